@@ -1,0 +1,3 @@
+//! Forebay's Dataset API, and the types and names that its runtimes share.
+
+pub mod names;

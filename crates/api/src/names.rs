@@ -1,0 +1,66 @@
+//! Names and labels that users' scripts, the operator and the CSI plugin agree on.
+
+/// The CSI driver behind every Dataset's volume.
+pub const CSI_DRIVER: &str = "fuse.csi.fluid.io";
+
+/// The folder on each node under which FUSE pods mount, unless configured otherwise.
+pub const DEFAULT_MOUNT_ROOT: &str = "/runtime-mnt";
+
+/// Label keys.
+pub mod label {
+    /// The Dataset's id: on the Dataset, its runtime and all that is made for them.
+    pub const DATASET_ID: &str = "fluid.io/dataset-id";
+    /// On worker pods: the id of their Dataset.
+    pub const WORKER_DATASET: &str = "fluid.io/dataset";
+    /// On worker pods: `Exclusive` or `Shared`.
+    pub const WORKER_PLACEMENT: &str = "fluid.io/dataset-placement";
+    /// On workloads and pods: `master`, `worker`, `fuse` or `sweep`, whatever the engine.
+    pub const COMPONENT: &str = "app.kubernetes.io/component";
+    /// Has the value `forebay` on every object that Forebay makes.
+    pub const MANAGED_BY: &str = "app.kubernetes.io/managed-by";
+    /// On a PV: `symlink` publishes it as a link, not as a bind mount.
+    pub const PUBLISH_METHOD: &str = "fluid.io/node-publish-method";
+}
+
+/// Annotation keys.
+pub mod annotation {
+    /// On a PV: the runtime's `fuse.cleanPolicy`. An annotation, since a PV's attributes cannot change.
+    pub const CLEAN_POLICY: &str = "forebay.io/fuse-clean-policy";
+    /// On a FUSE pod: a hash of the settings it started with. On a PV: that of the current settings.
+    pub const FUSE_REVISION: &str = "forebay.io/fuse-revision";
+    /// On a Dataset: the kind of the runtime that serves it.
+    pub const RUNTIME_KIND: &str = "forebay.io/runtime-kind";
+    /// On a Dataset: `name` or `uid`, whichever its PV and node labels are named after.
+    pub const NAMING: &str = "forebay.io/naming";
+    /// On a runtime: `true` lets its deletion go on without clearing the nodes' caches.
+    pub const SKIP_SWEEP: &str = "forebay.io/skip-sweep";
+}
+
+/// Keys of a PV's `csi.volumeAttributes`.
+pub mod attribute {
+    /// Where the FUSE pod mounts, on the node.
+    pub const PATH: &str = "fluid_path";
+    /// Text that the mount's file system type or source holds.
+    pub const MOUNT_TYPE: &str = "mount_type";
+    /// The runtime's namespace.
+    pub const RUNTIME_NAMESPACE: &str = "runtime_namespace";
+    /// The runtime's name.
+    pub const RUNTIME_NAME: &str = "runtime_name";
+    /// The node label that makes the FUSE pod run on a node.
+    pub const FUSE_LABEL: &str = "mount_pod_node_selector_key";
+    /// The folder of the mount that pods see.
+    pub const SUB_PATH: &str = "fluid_sub_path";
+    /// `symlink` publishes the volume as a link.
+    pub const PUBLISH_METHOD: &str = "node_publish_method";
+    /// `All` or `MountPod`: publish waits only for the path to exist.
+    pub const SKIP_MOUNT_CHECK: &str = "fluid.io/skip-check-mount-ready-target";
+}
+
+/// The node label that records that a Dataset's FUSE pod has run there, given the label that starts it.
+///
+/// The CSI plugin sets both. This one outlives the clean policy, so that deleting the runtime can
+/// find every node that may hold its cache.
+pub fn visited_label(fuse_label: &str) -> String {
+    let name = fuse_label.rsplit('/').next().unwrap_or(fuse_label);
+    format!("forebay.io/{name}")
+}

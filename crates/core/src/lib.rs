@@ -1,0 +1,1 @@
+//! Forebay's reconciler, and the traits that engines implement.

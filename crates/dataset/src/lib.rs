@@ -1,0 +1,1 @@
+//! Forebay's controller for Datasets that no runtime serves.

@@ -1,0 +1,1 @@
+//! The program that mounts a Dataset with rclone inside a FUSE pod.

@@ -1,0 +1,1 @@
+//! Forebay's ThinRuntime engine, with the built-in rclone profile.
