@@ -1,0 +1,50 @@
+//! The plugin's command line.
+
+use std::path::PathBuf;
+
+use forebay_api::names::{CSI_DRIVER, DEFAULT_MOUNT_ROOT};
+
+/// Settings of the CSI node plugin.
+///
+/// The plugin must see each folder at the path that it has on the node.
+#[derive(Clone, Debug, clap::Args)]
+#[non_exhaustive]
+pub struct Options {
+    /// The name of the Node that this plugin runs on.
+    #[arg(long, env = "NODE_NAME")]
+    pub node_name: String,
+
+    /// The kubelet's --root-dir.
+    #[arg(long, env = "KUBELET_ROOT", default_value = "/var/lib/kubelet")]
+    pub kubelet_root: PathBuf,
+
+    /// The folder under which FUSE pods mount.
+    #[arg(long, env = "MOUNT_ROOT", default_value = DEFAULT_MOUNT_ROOT)]
+    pub mount_root: PathBuf,
+
+    /// The Unix socket to serve CSI on [default: KUBELET_ROOT/csi-plugins/fuse.csi.fluid.io/csi.sock]
+    #[arg(long)]
+    pub endpoint: Option<PathBuf>,
+}
+
+impl Options {
+    /// Settings for a node with the usual folders.
+    pub fn new(node_name: impl Into<String>) -> Self {
+        Self {
+            node_name: node_name.into(),
+            kubelet_root: "/var/lib/kubelet".into(),
+            mount_root: DEFAULT_MOUNT_ROOT.into(),
+            endpoint: None,
+        }
+    }
+
+    pub(crate) fn csi_socket(&self) -> PathBuf {
+        let usual = || {
+            self.kubelet_root
+                .join("csi-plugins")
+                .join(CSI_DRIVER)
+                .join("csi.sock")
+        };
+        self.endpoint.clone().unwrap_or_else(usual)
+    }
+}
