@@ -1,0 +1,166 @@
+//! A real etcd and kube-apiserver on loopback, with no nodes.
+
+use std::fs;
+use std::net::{Ipv4Addr, SocketAddrV4, TcpListener};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::Result;
+use serde_json::json;
+
+use crate::api_server::{self, ApiServer, User};
+use crate::{Kubectl, Process, Request, Sandbox, audit, eventually};
+
+const OPERATOR: &str = "operator";
+const AUDIT_LOG: &str = "audit.log";
+const CONTROLLERS: &str =
+    "garbagecollector,namespace,persistentvolume-binder,pv-protection,pvc-protection";
+
+#[derive(Clone, Copy, Default)]
+pub struct Options {
+    /// Also run kube-controller-manager, to collect garbage, empty deleted namespaces, and bind
+    /// and protect volumes. Nothing makes pods or writes the status of workloads.
+    pub controllers: bool,
+    /// The ClusterRole that the `operator` user is bound to, in place of `cluster-admin`.
+    /// The test creates it.
+    pub operator_role: Option<&'static str>,
+}
+
+/// Ends, and removes its folder, when it is dropped or when this program ends in any way.
+pub struct ControlPlane {
+    kubectl: Kubectl,
+    // Fields drop in order: the processes must be gone before their folder.
+    processes: Vec<Process>,
+    sandbox: Sandbox,
+}
+
+impl ControlPlane {
+    /// Fails with [`Missing`](crate::Missing) if a program is not installed.
+    pub fn start(options: Options) -> Result<Self> {
+        // Another program can take a port between our finding it free and the server's binding it.
+        Self::try_start(options).or_else(|_| Self::try_start(options))
+    }
+
+    fn try_start(options: Options) -> Result<Self> {
+        let sandbox = Sandbox::new()?;
+        let [port, etcd_port, etcd_peer_port] = free_ports()?;
+        let server = ApiServer {
+            dir: sandbox.dir().into(),
+            address: SocketAddrV4::new(Ipv4Addr::LOCALHOST, port),
+            etcd_port,
+            etcd_peer_port,
+        };
+        server.write_credentials(&[User::admin(), User::new(OPERATOR, OPERATOR, None)])?;
+        let mut plane = Self {
+            kubectl: Kubectl::new(&api_server::kubeconfig(sandbox.dir(), "admin"))?,
+            processes: Vec::new(),
+            sandbox,
+        };
+        plane.run("etcd", &server.etcd()?)?;
+        plane.run("kube-apiserver", &audited_api_server(&server)?)?;
+        plane.wait_until_ready()?;
+        plane.bind_operator(options.operator_role.unwrap_or("cluster-admin"))?;
+        if options.controllers {
+            let mut manager = server.command("kube-controller-manager")?;
+            manager
+                .arg("--kubeconfig")
+                .arg(plane.admin_kubeconfig())
+                .args(["--controllers", CONTROLLERS])
+                .args(["--leader-elect=false", "--secure-port=0"])
+                .args(["--kube-api-qps=1000", "--kube-api-burst=2000"]);
+            plane.run("kube-controller-manager", &manager)?;
+        }
+        Ok(plane)
+    }
+
+    fn run(&mut self, name: &str, command: &Command) -> Result<()> {
+        self.processes.push(self.sandbox.spawn(name, command)?);
+        Ok(())
+    }
+
+    fn wait_until_ready(&self) -> Result<()> {
+        eventually("the API server to be ready", || {
+            let running = self.processes.iter().try_for_each(Process::ensure_running);
+            if running.is_ok() {
+                self.kubectl.run(&["get", "--raw=/readyz"])?;
+                self.kubectl.run(&["get", "namespace", "default"])?;
+            }
+            Ok(running)
+        })?
+    }
+
+    fn bind_operator(&self, role: &str) -> Result<()> {
+        self.kubectl.create(json!({
+            "apiVersion": "rbac.authorization.k8s.io/v1",
+            "kind": "ClusterRoleBinding",
+            "metadata": {"name": "testkit-operator"},
+            "roleRef": {"kind": "ClusterRole", "name": role},
+            "subjects": [{"kind": "User", "name": OPERATOR}],
+        }))?;
+        Ok(())
+    }
+
+    /// kubectl as `admin`.
+    pub fn kubectl(&self) -> &Kubectl {
+        &self.kubectl
+    }
+
+    /// A client as `admin`. It works under [`block_on`](crate::block_on) and in any other runtime.
+    #[cfg(feature = "client")]
+    pub fn client(&self) -> Result<kube::Client> {
+        crate::client::connect(&self.admin_kubeconfig())
+    }
+
+    /// A client as `operator`, whose requests show in [`requests`](Self::requests).
+    #[cfg(feature = "client")]
+    pub fn operator_client(&self) -> Result<kube::Client> {
+        crate::client::connect(&self.operator_kubeconfig())
+    }
+
+    pub fn admin_kubeconfig(&self) -> PathBuf {
+        api_server::kubeconfig(self.dir(), "admin")
+    }
+
+    pub fn operator_kubeconfig(&self) -> PathBuf {
+        api_server::kubeconfig(self.dir(), OPERATOR)
+    }
+
+    /// The folder of the logs. A test may keep files there.
+    pub fn dir(&self) -> &Path {
+        self.sandbox.dir()
+    }
+
+    /// Starts the program under test, with `KUBECONFIG` set to the `operator` user's.
+    pub fn spawn(&self, name: &str, command: &mut Command) -> Result<Process> {
+        command.env("KUBECONFIG", self.operator_kubeconfig());
+        self.sandbox.spawn(name, command)
+    }
+
+    /// Every request of the `operator` user so far, oldest first.
+    pub fn requests(&self) -> Result<Vec<Request>> {
+        audit::read(&self.dir().join(AUDIT_LOG))
+    }
+}
+
+fn audited_api_server(server: &ApiServer) -> Result<Command> {
+    let policy = audit::policy(OPERATOR).to_string();
+    fs::write(server.dir.join("audit-policy.json"), policy)?;
+    fs::write(server.dir.join(AUDIT_LOG), "")?;
+    let mut command = server.kube_apiserver()?;
+    command.args(["--audit-log-path", AUDIT_LOG]).args([
+        "--audit-policy-file=audit-policy.json",
+        // In megabytes. A rotated log would lose count.
+        "--audit-log-maxsize=100000",
+        // A loopback address is not a valid endpoint for the `kubernetes` Service.
+        "--endpoint-reconciler-type=none",
+        // No controller makes the default service accounts here.
+        "--disable-admission-plugins=ServiceAccount",
+    ]);
+    Ok(command)
+}
+
+fn free_ports() -> Result<[u16; 3]> {
+    let bind = || TcpListener::bind((Ipv4Addr::LOCALHOST, 0));
+    let [a, b, c] = [bind()?, bind()?, bind()?];
+    Ok([a.local_addr()?, b.local_addr()?, c.local_addr()?].map(|address| address.port()))
+}

@@ -1,0 +1,3 @@
+//! The test support, held against the real programs.
+
+mod control_plane;

@@ -1,0 +1,70 @@
+//! The tools that come from conda-forge. All are static or need only glibc, so they can be moved.
+
+use std::env;
+use std::path::Path;
+use std::process::Command;
+
+use anyhow::{Context, Result};
+use forebay_testkit::{command, programs};
+
+use super::keep;
+
+const PACKAGES: &[&str] = &[
+    "ca-certificates=2026.10.18",
+    "cni-plugins=1.3.0",
+    "coredns=1.8.4",
+    "etcd=3.4.16",
+    "kubernetes-client=1.34.3",
+    "kubernetes-node=1.34.3",
+    "kubernetes-server=1.34.3",
+    "minio-server=2025.01.20.14.49.07",
+    "rclone=1.73.3",
+    "shellcheck=0.11.0",
+];
+
+/// The files to keep, and the folder of the cache that each goes to.
+const FILES: &[(&str, &str)] = &[
+    ("bin/coredns", "bin"),
+    ("bin/etcd", "bin"),
+    ("bin/kube-apiserver", "bin"),
+    ("bin/kube-controller-manager", "bin"),
+    ("bin/kube-proxy", "bin"),
+    ("bin/kube-scheduler", "bin"),
+    ("bin/kubectl", "bin"),
+    ("bin/kubelet", "bin"),
+    ("bin/minio", "bin"),
+    ("bin/rclone", "bin"),
+    ("bin/shellcheck", "bin"),
+    ("lib/cni/host-local", "cni"),
+    ("lib/cni/loopback", "cni"),
+    ("lib/cni/ptp", "cni"),
+    ("ssl/cacert.pem", "share"),
+];
+
+pub fn pins() -> String {
+    format!("{PACKAGES:?} {FILES:?}")
+}
+
+pub fn fetch(scratch: &Path, output: &Path) -> Result<()> {
+    let micromamba = programs::on_path("micromamba").context("micromamba is not on PATH")?;
+    let prefix = scratch.join("prefix");
+    let mut create = Command::new(micromamba);
+    create
+        .args(["create", "--yes", "--quiet"])
+        .args(["--override-channels", "--channel=conda-forge", "--prefix"])
+        .arg(&prefix)
+        .args(PACKAGES)
+        // Keeps its downloads and its list of environments out of the user's home.
+        .env("HOME", scratch)
+        .env("MAMBA_ROOT_PREFIX", scratch.join("mamba"))
+        .env_remove("XDG_CACHE_HOME");
+    // The user's mirrors and proxies still apply.
+    if let (None, Some(home)) = (env::var_os("CONDARC"), env::home_dir()) {
+        create.env("CONDARC", home.join(".condarc"));
+    }
+    command::run(&mut create)?;
+    for (file, folder) in FILES {
+        keep(&prefix.join(file), &output.join(folder))?;
+    }
+    Ok(())
+}
