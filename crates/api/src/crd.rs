@@ -1,0 +1,80 @@
+//! Turns a derived CRD into the one that is installed.
+
+use std::collections::HashSet;
+
+use k8s_openapi::api::core::v1::PodSpec;
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{
+    CustomResourceDefinition, JSON, JSONSchemaProps, JSONSchemaPropsOrArray, JSONSchemaPropsOrBool,
+};
+use kube::CustomResourceExt;
+use serde_json::{Value, json};
+
+const QUANTITY_PATTERN: &str =
+    r"^[+-]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)?$";
+
+/// The CRD of `K`, ready to install.
+///
+/// Kubernetes' own descriptions are dropped, since they would take it past the 256 KiB that
+/// `kubectl apply` allows. What k8s-openapi's schemas lack is added: defaults, and the form of a quantity.
+pub fn definition<K: CustomResourceExt>() -> CustomResourceDefinition {
+    let mut borrowed = HashSet::new();
+    collect_descriptions(schemars::schema_for!(PodSpec).as_value(), &mut borrowed);
+    let mut crd = K::crd();
+    for version in &mut crd.spec.versions {
+        if let Some(root) = version
+            .schema
+            .as_mut()
+            .and_then(|it| it.open_api_v3_schema.as_mut())
+        {
+            finish(root, ["", ""], &borrowed);
+            // A Dataset with no spec is stored, and its status says what is missing.
+            root.required = None;
+        }
+    }
+    crd
+}
+
+fn collect_descriptions(schema: &Value, found: &mut HashSet<String>) {
+    for (key, child) in schema.as_object().into_iter().flatten() {
+        match child {
+            Value::String(text) if key == "description" => drop(found.insert(text.clone())),
+            _ => collect_descriptions(child, found),
+        }
+    }
+}
+
+/// `place` is the parent field's name and this field's.
+fn finish(schema: &mut JSONSchemaProps, place: [&str; 2], borrowed: &HashSet<String>) {
+    schema.description.take_if(|text| borrowed.contains(text));
+    schema.nullable = None;
+    if let Some(values) = &mut schema.enum_ {
+        values.retain(|value| !value.0.is_null());
+    }
+    if schema.x_kubernetes_int_or_string == Some(true) && place[1] != "port" {
+        schema.pattern = Some(QUANTITY_PATTERN.into());
+    }
+    if let Some(default) = built_in_default(place) {
+        schema.default = Some(JSON(default));
+    }
+    for (name, child) in schema.properties.iter_mut().flatten() {
+        finish(child, [place[1], name], borrowed);
+        if let (Some(required), Some(_)) = (&mut schema.required, &child.default) {
+            required.retain(|it| it != name);
+        }
+    }
+    schema.required.take_if(|names| names.is_empty());
+    if let Some(JSONSchemaPropsOrArray::Schema(items)) = &mut schema.items {
+        finish(items, place, borrowed);
+    }
+    if let Some(JSONSchemaPropsOrBool::Schema(values)) = &mut schema.additional_properties {
+        finish(values, place, borrowed);
+    }
+}
+
+/// Defaults that Kubernetes declares for its own types, and that Fluid's CRDs therefore have.
+fn built_in_default(place: [&str; 2]) -> Option<Value> {
+    match place {
+        ["ports", "protocol"] => Some(json!("TCP")),
+        _ => None,
+    }
+}
