@@ -1,42 +1,77 @@
 //! The program that mounts a Dataset with rclone inside a FUSE pod.
+//!
+//! It follows Fluid's contract for a thin runtime: the mounts are in
+//! `/etc/fluid/config/config.json`, and the file system must appear at `MOUNT_POINT`. The cache
+//! goes in `FOREBAY_CACHE_DIR`, bounded by `FOREBAY_CACHE_BYTES`; `FOREBAY_UID` and `FOREBAY_GID`
+//! optionally own the files. `rclone` and `fusermount3` must be on the `PATH`.
+//!
+//! rclone runs as a child and is configured through its API, so that no secret is in an argument,
+//! a variable or a file of ours.
 
-/// Why a configuration was refused or a command failed. Its text holds no secret.
-#[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-pub struct Error(String);
+mod cache;
+mod daemon;
+mod drain;
+mod error;
+mod health;
+mod location;
+mod log;
+mod mounts;
+mod plan;
+mod pod;
+mod probe;
+mod redact;
+mod remote;
+mod serve;
+mod source;
+mod spellings;
+mod sweep;
+mod tree;
+mod tuning;
+mod unsent;
+mod value;
+mod vfs;
+
+pub use error::Error;
 
 /// What [`check`] learned about a valid configuration.
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Checked {
-    /// Whether pods may write, so that the node may hold data that the store lacks.
+    /// Whether pods may write to some mount, so that the node may hold data that the store lacks.
     pub writable: bool,
-    /// Each option that is accepted and not acted on.
+    /// Each option that is accepted and not acted on, as in `option "x" of spec.mounts[0]`.
     pub ignored: Vec<String>,
 }
 
 /// Validates a FUSE pod's `config.json`, with no I/O.
+///
+/// The error names the field and the fix, and quotes no option's value and no URL.
 pub fn check(config_json: &str) -> Result<Checked, Error> {
-    let config: serde_json::Value =
-        serde_json::from_str(config_json).map_err(|_| Error("config.json is not JSON".into()))?;
-    let mut modes = config["accessModes"].as_array().into_iter().flatten();
+    let plan = plan::Plan::parse(config_json)?;
     Ok(Checked {
-        writable: modes.any(|mode| mode.as_str().is_some_and(|m| m.starts_with("ReadWrite"))),
-        ignored: Vec::new(),
+        writable: plan.writable(),
+        ignored: plan.ignored(),
     })
 }
 
-/// Serves the Dataset at `MOUNT_POINT` until `shutdown`, then uploads what is unsent.
-pub async fn mount(_shutdown: impl Future<Output = ()> + Send) -> Result<(), Error> {
-    Err(Error("this build cannot mount with rclone".into()))
+/// Serves the Dataset at `MOUNT_POINT` until `shutdown`, then uploads what is unsent, however
+/// long that takes.
+///
+/// It fails if a source cannot be listed or rclone dies. Unsent files then stay in the cache for
+/// the next [`mount`] or [`sweep`].
+pub async fn mount(shutdown: impl Future<Output = ()> + Send) -> Result<(), Error> {
+    serve::serve(shutdown).await.inspect_err(pod::report)
 }
 
 /// Uploads what is unsent on this node, then removes the cache.
-pub async fn sweep(_shutdown: impl Future<Output = ()> + Send) -> Result<(), Error> {
-    Err(Error("this build cannot sweep an rclone cache".into()))
+///
+/// It fails, and removes nothing, while a file cannot be uploaded. With nothing unsent it needs
+/// neither a valid configuration nor a store.
+pub async fn sweep(shutdown: impl Future<Output = ()> + Send) -> Result<(), Error> {
+    sweep::sweep(shutdown).await.inspect_err(pod::report)
 }
 
-/// The FUSE pod's readiness probe.
+/// The FUSE pod's readiness probe: the mount answers, and no upload keeps failing.
 pub fn ready() -> Result<(), Error> {
-    Err(Error("this build cannot mount with rclone".into()))
+    health::get()
 }
