@@ -1,6 +1,23 @@
 //! Forebay's CSI node plugin.
+//!
+//! It starts a Dataset's FUSE pod on a node by labelling the Node, binds that pod's mount into the
+//! pods that claim the Dataset, and clears the node afterwards. It registers itself with the kubelet.
 
+mod access;
+mod cluster;
+mod diagnosis;
+mod ledger;
+mod locks;
+mod mount;
+mod node;
+mod notices;
 mod options;
+mod rpc;
+mod volume;
+
+use std::{io, path::PathBuf, sync::Arc};
+
+use crate::{cluster::KubeCluster, mount::SystemMounter, node::NodePlugin};
 
 pub use options::Options;
 
@@ -9,24 +26,37 @@ pub use options::Options;
 #[non_exhaustive]
 pub enum Error {
     /// A socket could not be opened.
-    #[error("cannot listen on {path}: {source}")]
+    #[error("cannot listen on {path} (is --kubelet-root the kubelet's --root-dir?): {source}")]
     Listen {
         /// The socket.
-        path: std::path::PathBuf,
+        path: PathBuf,
         /// The cause.
-        source: std::io::Error,
+        source: io::Error,
     },
+    /// Changes of the mount table cannot be followed.
+    #[error("cannot watch the mount table (is /proc mounted?): {0}")]
+    MountTable(#[source] io::Error),
+    /// A gRPC server failed.
+    #[error("cannot serve the kubelet: {0}")]
+    Serve(#[source] Box<dyn std::error::Error + Send + Sync>),
 }
 
 /// Serves the kubelet until `shutdown` completes.
+///
+/// Published volumes stay mounted afterwards, and a later run takes them over. Calls that are
+/// still waiting are answered with `Unavailable`, so that the kubelet repeats them.
 pub async fn run(
-    _client: kube::Client,
+    client: kube::Client,
     options: Options,
     shutdown: impl Future<Output = ()> + Send,
 ) -> Result<(), Error> {
-    let path = options.csi_socket();
-    let _listener =
-        tokio::net::UnixListener::bind(&path).map_err(|source| Error::Listen { path, source })?;
-    shutdown.await;
-    Ok(())
+    let mounter = Arc::new(SystemMounter::new());
+    let cluster = Arc::new(KubeCluster::new(client, &options.node_name));
+    let plugin = Arc::new(NodePlugin::new(options, mounter.clone(), cluster.clone()));
+    tokio::select! {
+        served = rpc::serve(plugin.clone(), shutdown) => served,
+        failure = mounter.follow_table() => Err(Error::MountTable(failure)),
+        never = cluster.follow() => match never {},
+        never = plugin.keep_tidy() => match never {},
+    }
 }

@@ -25,6 +25,18 @@ pub struct Options {
     /// The Unix socket to serve CSI on [default: KUBELET_ROOT/csi-plugins/fuse.csi.fluid.io/csi.sock]
     #[arg(long)]
     pub endpoint: Option<PathBuf>,
+
+    /// How to publish a volume that does not ask for a link itself.
+    #[arg(long, env = "NODEPUBLISH_METHOD", value_enum, default_value_t)]
+    pub(crate) publish_method: PublishMethod,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, clap::ValueEnum)]
+pub(crate) enum PublishMethod {
+    #[default]
+    #[value(name = "bindMount")]
+    BindMount,
+    Symlink,
 }
 
 impl Options {
@@ -35,16 +47,25 @@ impl Options {
             kubelet_root: "/var/lib/kubelet".into(),
             mount_root: DEFAULT_MOUNT_ROOT.into(),
             endpoint: None,
+            publish_method: PublishMethod::default(),
         }
     }
 
     pub(crate) fn csi_socket(&self) -> PathBuf {
-        let usual = || {
-            self.kubelet_root
-                .join("csi-plugins")
-                .join(CSI_DRIVER)
-                .join("csi.sock")
-        };
+        let usual = || self.plugin_folder().join("csi.sock");
         self.endpoint.clone().unwrap_or_else(usual)
+    }
+
+    pub(crate) fn registration_socket(&self) -> PathBuf {
+        let registry = self.kubelet_root.join("plugins_registry");
+        registry.join(format!("{CSI_DRIVER}-reg.sock"))
+    }
+
+    pub(crate) fn ledger_folder(&self) -> PathBuf {
+        self.plugin_folder().join("staged")
+    }
+
+    fn plugin_folder(&self) -> PathBuf {
+        self.kubelet_root.join("csi-plugins").join(CSI_DRIVER)
     }
 }

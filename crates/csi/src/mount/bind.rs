@@ -1,0 +1,111 @@
+//! Builds a pod's view of a source out of sight, then attaches it in one step.
+//!
+//! Binding straight onto the target would go wrong twice. The node's copy of the mount would stay
+//! writable, because a remount does not propagate. And the target would be a peer of the source,
+//! so that unmounting it would also unmount what lies beneath the source.
+
+use std::{
+    fs, io,
+    path::{Path, PathBuf},
+    sync::atomic::{AtomicU64, Ordering},
+};
+
+use rustix::{
+    io::Errno,
+    mount::{
+        MountFlags, MountPropagationFlags as Propagation, UnmountFlags, mount,
+        mount_bind_recursive, mount_change, mount_remount, unmount,
+    },
+};
+use tracing::warn;
+
+use super::{
+    source::{Fault, Source, path_of},
+    table::{MOUNTINFO, MountTable},
+};
+
+/// A copy of a source's mounts on a private tmpfs, which is taken down when dropped.
+pub struct View {
+    scratch: PathBuf,
+}
+
+impl View {
+    /// Blocks for as long as the source's file system does.
+    pub fn build(source: &Source, flags: MountFlags) -> Result<Self, Fault> {
+        let folder = source.open()?;
+        let view =
+            Self::empty().map_err(|error| Fault::of("mount in", &std::env::temp_dir(), error))?;
+        // A private copy keeps its read-only folders when a stopping FUSE pod unmounts its own.
+        let propagation = match source.mount_id {
+            Some(_) => Propagation::PRIVATE,
+            None => Propagation::DOWNSTREAM,
+        };
+        mount_bind_recursive(path_of(&folder), view.tree())
+            .and_then(|()| mount_change(view.tree(), propagation | Propagation::REC))
+            .map_err(|errno| match errno {
+                Errno::INVAL => Fault::Replaced,
+                _ => Fault::of("bind", &source.path, errno),
+            })?;
+        view.restrict(flags)
+            .map_err(|error| Fault::of("restrict", &source.path, error))?;
+        Ok(view)
+    }
+
+    /// Never enters the source's file system.
+    pub fn attach(self, target: &Path) -> Result<(), Fault> {
+        mount_bind_recursive(self.tree(), target)
+            .map_err(|errno| Fault::of("mount on", target, errno))
+    }
+
+    fn empty() -> io::Result<Self> {
+        static COUNT: AtomicU64 = AtomicU64::new(0);
+        let number = COUNT.fetch_add(1, Ordering::Relaxed);
+        let name = format!("forebay-csi-{}-{number}", std::process::id());
+        let scratch = std::env::temp_dir().canonicalize()?.join(name);
+        fs::create_dir_all(&scratch)?;
+        let view = Self { scratch };
+        mount(
+            "tmpfs",
+            &view.scratch,
+            "tmpfs",
+            MountFlags::empty(),
+            c"mode=700",
+        )?;
+        mount_change(&view.scratch, Propagation::PRIVATE)?;
+        fs::create_dir(view.tree())?;
+        Ok(view)
+    }
+
+    fn tree(&self) -> PathBuf {
+        self.scratch.join("tree")
+    }
+
+    fn restrict(&self, flags: MountFlags) -> io::Result<()> {
+        let tree = self.tree();
+        let table = MountTable::parse(&fs::read(MOUNTINFO)?);
+        let paths = table.within(&tree).map(|mount| &mount.path);
+        for mount in paths.filter_map(|path| table.at(path)) {
+            if mount.flags.contains(flags) {
+                continue;
+            }
+            match mount_remount(&mount.path, MountFlags::BIND | mount.flags | flags, "") {
+                // Another mount hides this one, from the pod as well.
+                Err(Errno::NOENT | Errno::INVAL) if mount.path != tree => {}
+                remounted => remounted?,
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Drop for View {
+    fn drop(&mut self) {
+        // Private first: after a failed build, the tree may still be a peer of the source.
+        let unmounted = mount_change(&self.scratch, Propagation::PRIVATE | Propagation::REC)
+            .and_then(|()| unmount(&self.scratch, UnmountFlags::DETACH));
+        if let Err(error) = fs::remove_dir(&self.scratch) {
+            let folder = self.scratch.display();
+            warn!(%folder, ?unmounted, %error, "cannot remove a scratch folder");
+        }
+    }
+}

@@ -1,0 +1,44 @@
+//! The node's mounts, behind a port that tests can mock.
+
+mod bind;
+mod source;
+mod system;
+mod table;
+#[cfg(test)]
+mod tests;
+
+use std::{io, path::Path};
+
+use async_trait::async_trait;
+use rustix::mount::MountFlags;
+use tokio::sync::watch;
+
+pub use self::{
+    source::{Fault, Source},
+    system::SystemMounter,
+    table::{MountTable, restriction},
+};
+
+/// Calls that enter a [`Source`] take as long as its FUSE process does, which may be for ever.
+/// Callers can drop them at any time.
+#[cfg_attr(test, mockall::automock)]
+#[async_trait]
+pub trait Mounter: Send + Sync {
+    async fn table(&self) -> io::Result<MountTable>;
+
+    /// Signals each change of the table from now on.
+    fn changes(&self) -> watch::Receiver<()>;
+
+    /// Succeeds if the source's file system answers and has the sub path.
+    async fn probe(&self, source: &Source) -> Result<(), Fault>;
+
+    /// Mounts the source and all beneath it on the folder `target`, with `flags` added to each.
+    /// Unmounting the target has no effect on the source.
+    async fn bind(&self, source: &Source, target: &Path, flags: MountFlags) -> Result<(), Fault>;
+
+    /// Unmounts all that is stacked on `path`, with all beneath it, dead or busy.
+    async fn detach(&self, path: &Path) -> io::Result<()>;
+
+    /// Unmounts the source only if it is dead, and so never its successor.
+    async fn detach_if_dead(&self, source: &Source) -> Result<(), Fault>;
+}

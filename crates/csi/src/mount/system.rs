@@ -1,0 +1,141 @@
+//! The [`Mounter`] that calls the kernel.
+
+use std::{
+    collections::HashMap,
+    convert::Infallible,
+    fs::File,
+    io,
+    path::Path,
+    sync::{Mutex, PoisonError},
+};
+
+use async_trait::async_trait;
+use futures::{
+    FutureExt, TryFutureExt,
+    future::{BoxFuture, Shared},
+};
+use rustix::{
+    io::Errno,
+    mount::{MountFlags, UnmountFlags, unmount},
+};
+use tokio::{
+    io::{Interest, unix::AsyncFd},
+    sync::{oneshot, watch},
+};
+use tracing::info;
+
+use super::{
+    Fault, MountTable, Mounter, Source,
+    bind::View,
+    source::{path_of, require_folder},
+    table::MOUNTINFO,
+};
+
+type Probe = Shared<BoxFuture<'static, Result<(), Fault>>>;
+
+pub struct SystemMounter {
+    changed: watch::Sender<()>,
+    /// Callers share a running probe, so that a hung mount costs one thread however often it is asked.
+    probes: Mutex<HashMap<Source, Probe>>,
+}
+
+impl SystemMounter {
+    pub fn new() -> Self {
+        Self {
+            changed: watch::Sender::new(()),
+            probes: Mutex::default(),
+        }
+    }
+
+    /// Feeds [`Mounter::changes`], and returns only if it no longer can.
+    pub async fn follow_table(&self) -> io::Error {
+        let Err(error) = self.relay_changes().await;
+        error
+    }
+
+    async fn relay_changes(&self) -> io::Result<Infallible> {
+        #[allow(deprecated, reason = "sound for a File, which owns its descriptor")]
+        let mountinfo = AsyncFd::with_interest(File::open(MOUNTINFO)?, Interest::PRIORITY)?;
+        loop {
+            self.changed.send_replace(());
+            mountinfo.ready(Interest::PRIORITY).await?.clear_ready();
+        }
+    }
+}
+
+#[async_trait]
+impl Mounter for SystemMounter {
+    async fn table(&self) -> io::Result<MountTable> {
+        Ok(MountTable::parse(&tokio::fs::read(MOUNTINFO).await?))
+    }
+
+    fn changes(&self) -> watch::Receiver<()> {
+        self.changed.subscribe()
+    }
+
+    async fn probe(&self, source: &Source) -> Result<(), Fault> {
+        let probe = {
+            let mut probes = self.probes.lock().unwrap_or_else(PoisonError::into_inner);
+            probes.retain(|_, probe| probe.clone().now_or_never().is_none());
+            let start = || {
+                let source = source.clone();
+                enter(move || source.open().map(drop)).boxed().shared()
+            };
+            probes.entry(source.clone()).or_insert_with(start).clone()
+        };
+        probe.await
+    }
+
+    async fn bind(&self, source: &Source, target: &Path, flags: MountFlags) -> Result<(), Fault> {
+        let source = source.clone();
+        // Attached here, not on the thread, so that a call that was dropped never mounts later.
+        enter(move || View::build(&source, flags))
+            .await?
+            .attach(target)
+    }
+
+    async fn detach(&self, path: &Path) -> io::Result<()> {
+        let path = path.to_owned();
+        let detach_all = move || loop {
+            match unmount(&path, UnmountFlags::DETACH | UnmountFlags::NOFOLLOW) {
+                Ok(()) => {}
+                Err(Errno::INVAL | Errno::NOENT) => return Ok(()),
+                Err(errno) => return Err(errno.into()),
+            }
+        };
+        on_own_thread(detach_all).await?
+    }
+
+    async fn detach_if_dead(&self, source: &Source) -> Result<(), Fault> {
+        let source = source.clone();
+        enter(move || {
+            let mount = source.open_mount()?;
+            if require_folder(&mount, &source.path) == Err(Fault::Dead) {
+                match unmount(path_of(&mount), UnmountFlags::DETACH) {
+                    Ok(()) => info!(path = %source.path.display(), "removed a dead mount"),
+                    Err(Errno::INVAL) => return Err(Fault::Replaced),
+                    Err(errno) => return Err(Fault::of("unmount", &source.path, errno)),
+                }
+            }
+            Ok(())
+        })
+        .await
+    }
+}
+
+/// Runs work that enters a source's file system.
+fn enter<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T, Fault> + Send + 'static,
+) -> impl Future<Output = Result<T, Fault>> {
+    on_own_thread(work)
+        .unwrap_or_else(|error| Err(Fault::Other(format!("cannot run a thread: {error}"))))
+}
+
+/// Not `spawn_blocking`: the runtime waits for those threads when it ends, and these may hang.
+async fn on_own_thread<T: Send + 'static>(
+    work: impl FnOnce() -> T + Send + 'static,
+) -> io::Result<T> {
+    let (done, outcome) = oneshot::channel();
+    std::thread::Builder::new().spawn(move || drop(done.send(work())))?;
+    outcome.await.map_err(io::Error::other)
+}

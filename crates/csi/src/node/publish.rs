@@ -1,0 +1,142 @@
+//! Publishing gives a pod its view of the FUSE mount; unpublishing takes it away.
+
+use std::{
+    fs::{self, DirBuilder},
+    io::{self, ErrorKind},
+    os::unix::fs::{DirBuilderExt, symlink},
+    path::{Path, PathBuf},
+};
+
+use rustix::mount::MountFlags;
+use tonic::Status;
+use tracing::info;
+
+use super::{NodePlugin, cannot};
+use crate::{
+    access,
+    mount::{Fault, Source},
+    notices::Reader,
+    options::PublishMethod,
+    rpc::messages::{PublishRequest, UnpublishRequest},
+    volume::{Volume, beneath, required},
+};
+
+/// A checked publish request.
+pub(super) struct Publication {
+    pub volume: Volume,
+    pub target: PathBuf,
+    pub flags: MountFlags,
+    pub reader: Option<Reader>,
+}
+
+impl NodePlugin {
+    pub async fn publish(&self, request: PublishRequest) -> Result<(), Status> {
+        let context = &request.volume_context;
+        let volume = Volume::parse(&request.volume_id, context, &self.options.mount_root)?;
+        let publication = Publication {
+            target: self.target(&request.target_path)?,
+            flags: access::restrictions(
+                &volume.id,
+                request.volume_capability.as_ref(),
+                request.readonly,
+            )?,
+            reader: Reader::from_context(context),
+            volume,
+        };
+        let Publication { volume, target, .. } = &publication;
+        let _call = self.calls.claim(target)?;
+
+        // Also for a target that is there: the kubelet stages only once, and labels can be lost.
+        self.summon_fuse(volume).await?;
+        if !self.is_published(&publication).await? {
+            self.place_when_ready(&publication).await?;
+            info!(volume = volume.id, target = %target.display(), "published");
+        }
+        Ok(())
+    }
+
+    pub async fn unpublish(&self, request: UnpublishRequest) -> Result<(), Status> {
+        let id = required("volume_id", &request.volume_id)?;
+        let target = self.target(&request.target_path)?;
+        let _call = self.calls.claim(&target)?;
+
+        // First, since any other look at the target would enter a mount that may be dead or hung.
+        let detached = self.mounter.detach(&target).await;
+        detached.map_err(|error| cannot("unmount", &target, error))?;
+        remove_link_or_empty_folder(&target).map_err(|error| cannot("remove", &target, error))?;
+        info!(volume = id, target = %target.display(), "unpublished");
+        Ok(())
+    }
+
+    fn target(&self, path: &str) -> Result<PathBuf, Status> {
+        let root = &self.options.kubelet_root;
+        beneath(root, path).ok_or_else(|| {
+            Status::invalid_argument(format!(
+                "target_path {path:?} is not beneath {}; set the CSI plugin's --kubelet-root to the kubelet's --root-dir",
+                root.display()
+            ))
+        })
+    }
+
+    async fn is_published(&self, publication: &Publication) -> Result<bool, Status> {
+        let Publication {
+            volume,
+            target,
+            flags,
+            ..
+        } = publication;
+        let matches = match self.table().await?.at(target) {
+            Some(mount) => mount.restrictions().contains(*flags),
+            None => match fs::read_link(target) {
+                Ok(destination) => destination == volume.fuse.path,
+                Err(_) => return Ok(false),
+            },
+        };
+        if !matches {
+            let (id, target) = (&volume.id, target.display());
+            return Err(Status::already_exists(format!(
+                "{target} is in use, but not as PersistentVolume {id} now asks; recreate the pod"
+            )));
+        }
+        Ok(true)
+    }
+
+    /// Puts a source that has just answered at the target. `in_force` are the source's own flags.
+    pub(super) async fn place(
+        &self,
+        publication: &Publication,
+        source: &Source,
+        in_force: MountFlags,
+    ) -> Result<(), Fault> {
+        let Publication {
+            volume,
+            target,
+            flags,
+            ..
+        } = publication;
+        let failed = |error| Fault::Other(format!("cannot create {}: {error}", target.display()));
+
+        // A link cannot take rights away, and whoever can write to the Dataset could later swap a
+        // sub path for a link to the node's own files. Those volumes are bound instead.
+        let wants_link = volume.wants_link || self.options.publish_method == PublishMethod::Symlink;
+        if wants_link && in_force.contains(*flags) && volume.sub_path.as_os_str().is_empty() {
+            return remove_link_or_empty_folder(target)
+                .and_then(|()| symlink(&source.path, target))
+                .map_err(failed);
+        }
+        match DirBuilder::new().mode(0o750).create(target) {
+            Err(error) if error.kind() != ErrorKind::AlreadyExists => Err(failed(error)),
+            _ => self.mounter.bind(source, target, *flags).await,
+        }
+    }
+}
+
+/// Never recursive, so that it cannot delete data.
+fn remove_link_or_empty_folder(path: &Path) -> io::Result<()> {
+    match fs::symlink_metadata(path) {
+        Ok(found) if found.is_symlink() => fs::remove_file(path),
+        Ok(_) => fs::remove_dir(path),
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
+        Err(error) => Err(error),
+    }
+}

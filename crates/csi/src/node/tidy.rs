@@ -1,0 +1,104 @@
+//! Clears what FUSE pods leave on the node: mounts once the pod is gone, and empty folders once
+//! the runtime is. Only paths in the ledger are touched.
+
+use std::{convert::Infallible, fs, io::ErrorKind, time::Duration};
+
+use tokio::time::sleep;
+use tonic::Status;
+use tracing::{info, warn};
+
+use super::{NodePlugin, cannot, next};
+use crate::volume::Fuse;
+
+const RETRY: Duration = Duration::from_secs(5);
+
+impl NodePlugin {
+    pub async fn keep_tidy(&self) -> Infallible {
+        let mut changes = self.cluster.changes();
+        loop {
+            let tidied = self.tidy().await;
+            if let Err(status) = &tidied {
+                warn!("cannot tidy the node: {}", status.message());
+            }
+            tokio::select! {
+                () = next(&mut changes) => {}
+                () = sleep(RETRY), if tidied.is_err() => {}
+            }
+        }
+    }
+
+    pub(super) async fn tidy(&self) -> Result<(), Status> {
+        let staged = self.ledger.all();
+        let staged =
+            staged.map_err(|error| cannot("read", &self.options.ledger_folder(), error))?;
+        if staged.is_empty() {
+            return Ok(());
+        }
+        let (labels, table) = (self.cluster.node_labels().await?, self.table().await?);
+        let mut outcome = Ok(());
+        for fuse in staged
+            .iter()
+            .filter(|fuse| !labels.contains_key(&fuse.label))
+        {
+            let has_mounts = table.within(&fuse.path).next().is_some();
+            if has_mounts || !labels.contains_key(&fuse.visited_label()) {
+                // One that fails must not hold up the others.
+                outcome = outcome.and(self.tidy_after(fuse).await);
+            }
+        }
+        outcome
+    }
+
+    async fn tidy_after(&self, fuse: &Fuse) -> Result<(), Status> {
+        let _fuse = self.fuses.wait_for(&fuse.path).await;
+        // Read again, as a stage may have come first.
+        let labels = self.cluster.node_labels().await?;
+        if !self.ledger.holds(fuse)
+            || labels.contains_key(&fuse.label)
+            || !self.cluster.fuse_pods(fuse).await?.is_empty()
+        {
+            return Ok(());
+        }
+        self.detach_leftovers(fuse).await?;
+        if labels.contains_key(&fuse.visited_label()) {
+            return Ok(());
+        }
+        self.remove_empty_folders(fuse)?;
+        let forgotten = self.ledger.forget(fuse);
+        forgotten.map_err(|error| cannot("write to", &self.options.ledger_folder(), error))
+    }
+
+    /// The caller holds the path's lock, and has seen that neither the label nor a pod is there.
+    pub(super) async fn detach_leftovers(&self, fuse: &Fuse) -> Result<(), Status> {
+        let table = self.table().await?;
+        let mut paths: Vec<_> = table.within(&fuse.path).map(|mount| &mount.path).collect();
+        // Outermost first, so that no path leads through a dead mount.
+        paths.sort();
+        paths.dedup();
+        for path in paths {
+            let detached = self.mounter.detach(path).await;
+            detached.map_err(|error| cannot("unmount", path, error))?;
+            info!(path = %path.display(), "removed a mount that its FUSE pod left behind");
+        }
+        Ok(())
+    }
+
+    fn remove_empty_folders(&self, fuse: &Fuse) -> Result<(), Status> {
+        let root = &self.options.mount_root;
+        let is_ours = |folder: &&std::path::Path| folder.starts_with(root) && folder != root;
+        for folder in fuse.path.ancestors().take_while(is_ours) {
+            let Err(error) = fs::remove_dir(folder) else {
+                continue;
+            };
+            match error.kind() {
+                ErrorKind::NotFound => {}
+                // It holds another runtime's folder, or something that is not ours to delete.
+                ErrorKind::DirectoryNotEmpty
+                | ErrorKind::NotADirectory
+                | ErrorKind::ResourceBusy => break,
+                _ => return Err(cannot("remove", folder, error)),
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,152 @@
+//! The two gRPC servers: CSI, and the registration that tells the kubelet where CSI is.
+
+mod authority;
+pub mod messages;
+mod socket;
+#[cfg(test)]
+mod tests;
+
+use std::{convert::Infallible, pin::pin, sync::Arc, time::Duration};
+
+use forebay_api::names::CSI_DRIVER;
+use futures::{FutureExt, future::try_join};
+use prost::Message;
+use tokio::sync::watch;
+use tonic::{
+    Status,
+    body::Body,
+    codegen::http::{Request, Response},
+    server::Grpc,
+    transport::Server,
+};
+use tonic_prost::ProstCodec;
+use tower::service_fn;
+use tracing::{error, info, warn};
+
+use self::{messages::*, socket::Socket};
+use crate::{Error, node::NodePlugin};
+
+/// How long clients get to hang up after the last answer.
+const CLOSING_TIME: Duration = Duration::from_secs(2);
+
+/// Serves both sockets until `shutdown`, then removes them.
+pub async fn serve(
+    plugin: Arc<NodePlugin>,
+    shutdown: impl Future<Output = ()>,
+) -> Result<(), Error> {
+    // In this order, since the kubelet calls CSI as soon as it sees the registration socket.
+    let csi = Socket::listen(plugin.options().csi_socket())?;
+    let registration = Socket::listen(plugin.options().registration_socket())?;
+    info!(socket = %plugin.options().csi_socket().display(), "serving CSI");
+
+    let (stop, stopping) = watch::channel(());
+    let stopped = move || {
+        let mut stopping = stopping.clone();
+        async move { stopping.changed().map(drop).await }
+    };
+    let server = |socket: Socket| {
+        let (plugin, call_stopped) = (plugin.clone(), stopped.clone());
+        let service = service_fn(move |request| answer(plugin.clone(), request, call_stopped()));
+        Server::builder().serve_with_incoming_shutdown(service, socket, stopped())
+    };
+    let mut servers = pin!(try_join(server(csi), server(registration)));
+    let served = tokio::select! {
+        served = &mut servers => served.map(drop),
+        () = shutdown => {
+            drop(stop);
+            let closed = tokio::time::timeout(CLOSING_TIME, servers).await;
+            closed.map_or(Ok(()), |served| served.map(drop))
+        }
+    };
+    served.map_err(|error| Error::Serve(error.into()))
+}
+
+async fn answer(
+    plugin: Arc<NodePlugin>,
+    request: Request<Body>,
+    stopped: impl Future<Output = ()>,
+) -> Result<Response<Body>, Infallible> {
+    Ok(tokio::select! {
+        response = route(&plugin, request) => response,
+        () = stopped => Status::unavailable("the CSI plugin is stopping").into_http(),
+    })
+}
+
+async fn route(plugin: &NodePlugin, request: Request<Body>) -> Response<Body> {
+    let options = plugin.options();
+    match request.uri().path() {
+        "/pluginregistration.Registration/GetInfo" => {
+            let info = RegistrationInfo {
+                kind: "CSIPlugin".into(),
+                name: CSI_DRIVER.into(),
+                endpoint: options.csi_socket().display().to_string(),
+                supported_versions: vec!["1.0.0".into()],
+            };
+            reply(request, info).await
+        }
+        "/pluginregistration.Registration/NotifyRegistrationStatus" => {
+            call(request, log_registration).await
+        }
+        "/csi.v1.Identity/GetPluginInfo" => {
+            let info = PluginInfo {
+                name: CSI_DRIVER.into(),
+                vendor_version: env!("CARGO_PKG_VERSION").into(),
+            };
+            reply(request, info).await
+        }
+        // Empty answers mean "no controller service" and "ready".
+        "/csi.v1.Identity/GetPluginCapabilities" | "/csi.v1.Identity/Probe" => {
+            reply(request, Empty {}).await
+        }
+        "/csi.v1.Node/NodeGetInfo" => {
+            let node_id = options.node_name.clone();
+            reply(request, NodeInfo { node_id }).await
+        }
+        "/csi.v1.Node/NodeGetCapabilities" => {
+            let rpc = Some(NodeRpc::STAGE_UNSTAGE);
+            let capabilities = vec![NodeCapability { rpc }];
+            reply(request, NodeCapabilities { capabilities }).await
+        }
+        "/csi.v1.Node/NodeStageVolume" => call(request, |r| plugin.stage(r)).await,
+        "/csi.v1.Node/NodeUnstageVolume" => call(request, |r| plugin.unstage(r)).await,
+        "/csi.v1.Node/NodePublishVolume" => call(request, |r| plugin.publish(r)).await,
+        "/csi.v1.Node/NodeUnpublishVolume" => call(request, |r| plugin.unpublish(r)).await,
+        other => Status::unimplemented(format!("{CSI_DRIVER} has no {other}")).into_http(),
+    }
+}
+
+async fn log_registration(status: RegistrationStatus) -> Result<(), Status> {
+    if status.registered {
+        info!("registered with the kubelet");
+    } else {
+        error!(reason = status.error, "the kubelet refused the plugin");
+    }
+    Ok(())
+}
+
+/// Answers a question whose answer is known beforehand.
+async fn reply<Out>(request: Request<Body>, message: Out) -> Response<Body>
+where
+    Out: Message + Clone + 'static,
+{
+    let service = service_fn(|_| std::future::ready(Ok(tonic::Response::new(message.clone()))));
+    let mut grpc = Grpc::new(ProstCodec::<Out, Empty>::default());
+    grpc.unary(service, request).await
+}
+
+/// Runs a command, whose answer is empty.
+async fn call<In, Done>(request: Request<Body>, handler: impl Fn(In) -> Done) -> Response<Body>
+where
+    In: Message + Default + 'static,
+    Done: Future<Output = Result<(), Status>>,
+{
+    let method = request.uri().path().to_owned();
+    let service = service_fn(|request: tonic::Request<In>| {
+        handler(request.into_inner()).map(|done| {
+            done.map(|()| tonic::Response::new(Empty {}))
+                .inspect_err(|status| warn!(method, code = ?status.code(), "{}", status.message()))
+        })
+    });
+    let mut grpc = Grpc::new(ProstCodec::<Empty, In>::default());
+    grpc.unary(service, request).await
+}
