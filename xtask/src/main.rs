@@ -1,7 +1,17 @@
 //! Forebay's development tasks. docs/development.md describes them.
 
+mod cargo;
+#[cfg(target_os = "linux")]
+mod cluster;
+mod codegen;
+mod image;
+mod install;
 mod libraries;
+mod progress;
 mod tools;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::Parser;
@@ -9,13 +19,45 @@ use clap::Parser;
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask", about = "Forebay's development tasks")]
 enum Task {
+    /// Write deploy/crds from the Rust types
+    Codegen {
+        /// Change nothing, and fail if the files are stale
+        #[arg(long)]
+        check: bool,
+    },
+    /// Run a private two-node cluster (needs root)
+    #[cfg(target_os = "linux")]
+    #[command(subcommand)]
+    Cluster(cluster::Task),
+    /// Save Forebay's image and the demo's as one archive, for `docker load` or `ctr images import`
+    Images { archive: PathBuf },
     /// Install the pinned tools into the cache folder, and print where they are
     Tools,
 }
 
-fn main() -> Result<()> {
-    match Task::parse() {
-        Task::Tools => println!("{}", tools::install()?.bin().display()),
+fn run(task: Task) -> Result<()> {
+    match task {
+        Task::Codegen { check } => codegen::run(check),
+        #[cfg(target_os = "linux")]
+        Task::Cluster(task) => task.run(),
+        Task::Images { archive } => image::save_all(&tools::install()?, &archive),
+        Task::Tools => {
+            println!("{}", tools::install()?.bin().display());
+            Ok(())
+        }
     }
-    Ok(())
+}
+
+fn main() -> ExitCode {
+    match run(Task::parse()) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(_) if progress::is_interrupted() => {
+            eprintln!("Interrupted.");
+            ExitCode::from(130)
+        }
+        Err(error) => {
+            eprintln!("error: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
 }

@@ -1,4 +1,4 @@
-//! Test support for Forebay: a real control plane on loopback, and waits that explain themselves.
+//! Test support for Forebay: a real control plane on loopback, and a way into the private cluster.
 //!
 //! The API blocks, so that plain `#[test]`s can share one fixture through [`Shared`].
 
@@ -7,20 +7,33 @@ mod audit;
 pub mod bytes;
 #[cfg(feature = "client")]
 mod client;
+pub mod cluster;
 pub mod command;
 mod control_plane;
 mod kubectl;
+pub mod mounts;
 pub mod pki;
+mod pod;
 pub mod programs;
+mod relay;
+mod s3;
 mod sandbox;
 mod skip;
+#[cfg(feature = "client")]
+mod tls;
 mod wait;
 
 pub use audit::Request;
 #[cfg(feature = "client")]
 pub use client::block_on;
+pub use cluster::{Cluster, Node};
 pub use control_plane::{ControlPlane, Options};
 pub use kubectl::Kubectl;
+pub use pod::Pod;
+pub use relay::{Relay, Traffic};
+pub use s3::{Bucket, S3};
 pub use sandbox::{Process, Sandbox};
 pub use skip::{Missing, Shared, or_skip, skip};
+#[cfg(feature = "client")]
+pub use tls::TlsRelay;
 pub use wait::{Wait, eventually, eventually_eq};

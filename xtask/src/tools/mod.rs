@@ -22,6 +22,11 @@ impl Tools {
         programs::cache_dir().map(Self)
     }
 
+    #[cfg(test)]
+    pub fn at(dir: PathBuf) -> Self {
+        Self(dir)
+    }
+
     pub fn dir(&self) -> &Path {
         &self.0
     }
@@ -152,7 +157,7 @@ mod tests {
 
     fn cache() -> Result<(tempfile::TempDir, Tools)> {
         let dir = tempfile::tempdir()?;
-        let tools = Tools(dir.path().into());
+        let tools = Tools::at(dir.path().into());
         tools.lock()?;
         Ok((dir, tools))
     }

@@ -1,0 +1,102 @@
+//! A busybox pod that runs one command.
+
+use anyhow::{Result, bail, ensure};
+use serde_json::{Value, json};
+
+use crate::cluster::layout::BUSYBOX_IMAGE;
+use crate::{Kubectl, Wait};
+
+/// A first mount has to start a FUSE pod, on a machine that other tests keep busy.
+const PATIENCE: Wait = Wait::seconds(240);
+
+pub struct Pod {
+    name: String,
+    manifest: Value,
+}
+
+impl Pod {
+    /// Its one container is named `main`.
+    pub fn new(name: &str, command: &[&str]) -> Self {
+        let manifest = json!({
+            "apiVersion": "v1",
+            "kind": "Pod",
+            "metadata": {"name": name},
+            "spec": {
+                "restartPolicy": "Never",
+                // As process 1, a busybox command ignores SIGTERM.
+                "terminationGracePeriodSeconds": 1,
+                "containers": [{"name": "main", "image": BUSYBOX_IMAGE, "command": command}],
+            },
+        });
+        Self {
+            name: name.into(),
+            manifest,
+        }
+    }
+
+    /// Goes through the scheduler, so that a volume's node affinity still counts.
+    pub fn on_node(self, node: &str) -> Self {
+        self.with_spec(|spec| spec["nodeSelector"]["kubernetes.io/hostname"] = node.into())
+    }
+
+    /// Adds a volume, named after the claim, and mounts it at `path`.
+    pub fn with_claim(self, claim: &str, path: &str) -> Self {
+        self.with_spec(|spec| {
+            let volume = json!({"name": claim, "persistentVolumeClaim": {"claimName": claim}});
+            push(&mut spec["volumes"], volume);
+            let mount = json!({"name": claim, "mountPath": path});
+            push(&mut spec["containers"][0]["volumeMounts"], mount);
+        })
+    }
+
+    /// Any other change to the pod's `spec`.
+    pub fn with_spec(mut self, edit: impl FnOnce(&mut Value)) -> Self {
+        edit(&mut self.manifest["spec"]);
+        self
+    }
+
+    pub fn manifest(&self) -> &Value {
+        &self.manifest
+    }
+
+    /// Creates the pod and waits until it runs, for `kubectl exec`.
+    pub fn start(&self, kubectl: &Kubectl) -> Result<()> {
+        kubectl.create(&self.manifest)?;
+        let phase = self.wait_for(kubectl, &["Running", "Succeeded", "Failed"])?;
+        if phase != "Running" {
+            let output = kubectl.run(&["logs", &self.name])?;
+            bail!("pod {} ended ({phase}): {output}", self.name);
+        }
+        Ok(())
+    }
+
+    /// Runs the pod to its end, deletes it, and returns its output.
+    /// If its command fails, so does this, with the output in the error.
+    pub fn run(&self, kubectl: &Kubectl) -> Result<String> {
+        kubectl.create(&self.manifest)?;
+        let phase = self.wait_for(kubectl, &["Succeeded", "Failed"])?;
+        let output = kubectl.run(&["logs", &self.name])?;
+        kubectl.run(&["delete", "pod", &self.name, "--timeout=120s"])?;
+        ensure!(phase == "Succeeded", "pod {} failed: {output}", self.name);
+        Ok(output)
+    }
+
+    fn wait_for(&self, kubectl: &Kubectl, phases: &[&str]) -> Result<String> {
+        let reached = PATIENCE.until(&format!("pod {}", self.name), || {
+            let phase = kubectl.run(&["get", "pod", &self.name, "-o=jsonpath={.status.phase}"])?;
+            ensure!(phases.contains(&phase.as_str()), "it is {phase}");
+            Ok(phase)
+        });
+        reached.map_err(|error| {
+            let events = kubectl.run(&["events", "--for", &format!("pod/{}", self.name)]);
+            anyhow::anyhow!("{error:#}\n{}", events.unwrap_or_default())
+        })
+    }
+}
+
+fn push(list: &mut Value, item: Value) {
+    match list.as_array_mut() {
+        Some(items) => items.push(item),
+        None => *list = json!([item]),
+    }
+}

@@ -1,0 +1,60 @@
+//! Runs cargo on this workspace.
+
+use std::env;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use anyhow::{Context, Result, ensure};
+use forebay_testkit::command::describe;
+use serde_json::Value;
+
+pub fn workspace_root() -> &'static Path {
+    let xtask = Path::new(env!("CARGO_MANIFEST_DIR"));
+    xtask.parent().unwrap_or(xtask)
+}
+
+pub fn command() -> Command {
+    let mut cargo = Command::new(env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));
+    cargo.current_dir(workspace_root());
+    forget_xtask(&mut cargo);
+    cargo
+}
+
+/// `cargo run` describes xtask in variables that some build scripts watch. A nested cargo that saw
+/// them would rebuild those crates, and the next plain cargo would rebuild them again.
+pub fn forget_xtask(command: &mut Command) {
+    for (name, _) in env::vars_os() {
+        let text = name.to_string_lossy();
+        if text.starts_with("CARGO_PKG_") || text.starts_with("CARGO_MANIFEST_") {
+            command.env_remove(&name);
+        }
+    }
+}
+
+/// Runs a command whose output is for the user.
+pub fn show(command: &mut Command) -> Result<()> {
+    let status = command
+        .status()
+        .with_context(|| format!("cannot start `{}`", describe(command)))?;
+    ensure!(status.success(), "`{}` failed", describe(command));
+    Ok(())
+}
+
+/// Builds the `forebay` program in the dev profile, and returns its path.
+pub fn build_forebay() -> Result<PathBuf> {
+    let output = command()
+        // There are no examples. Asking for them makes cargo choose features as it does for
+        // `cargo test --workspace`, so that the two share every dependency.
+        .args(["build", "--workspace", "--bin=forebay", "--examples"])
+        .arg("--message-format=json-render-diagnostics")
+        .stderr(Stdio::inherit())
+        .output()
+        .context("cannot start cargo")?;
+    ensure!(output.status.success(), "the build of forebay failed");
+    String::from_utf8_lossy(&output.stdout)
+        .lines()
+        .filter_map(|line| serde_json::from_str::<Value>(line).ok())
+        .filter(|message| message["target"]["name"] == "forebay")
+        .find_map(|message| message["executable"].as_str().map(PathBuf::from))
+        .context("cargo did not say where forebay is")
+}

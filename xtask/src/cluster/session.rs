@@ -1,0 +1,209 @@
+//! Starting a cluster, and working inside its network.
+
+use std::fs::File;
+use std::os::fd::AsFd;
+use std::path::Path;
+use std::process::{Child, Command};
+use std::{env, thread};
+
+use anyhow::{Context, Result, anyhow, ensure};
+use forebay_testkit::cluster::layout::{self, CLUSTER_VARIABLE, FOREBAY_IMAGE, NODES};
+use forebay_testkit::{Cluster, Node, command};
+use rustix::thread::{LinkNameSpaceType, move_into_link_name_space};
+
+use super::folder::{Folder, Marker};
+use super::keeper;
+use crate::image::{self, Image};
+use crate::tools::Tools;
+use crate::{install, progress};
+
+/// While it lives, this thread and all that it starts are in a cluster's network namespace.
+pub struct Session {
+    folder: Folder,
+    cluster: Cluster,
+    _network: Visit,
+}
+
+/// Holds the network namespace to go back to.
+struct Visit(File);
+
+impl Visit {
+    fn begin(pid: u32) -> Result<Self> {
+        let home = Self(File::open("/proc/thread-self/ns/net")?);
+        switch_network(&File::open(format!("/proc/{pid}/ns/net"))?)?;
+        Ok(home)
+    }
+}
+
+impl Drop for Visit {
+    fn drop(&mut self) {
+        // Staying is harmless: the cluster's network leads nowhere.
+        let _ = switch_network(&self.0);
+    }
+}
+
+fn switch_network(namespace: &File) -> Result<()> {
+    move_into_link_name_space(namespace.as_fd(), Some(LinkNameSpaceType::Network))
+        .context("cannot enter the cluster's network namespace")
+}
+
+impl Session {
+    pub(super) fn enter(folder: Folder) -> Result<Self> {
+        folder.ensure_running()?;
+        let network = Visit::begin(layout::read_pid(folder.path())?)?;
+        Ok(Self {
+            cluster: Cluster::at(folder.path())?,
+            folder,
+            _network: network,
+        })
+    }
+
+    pub fn cluster(&self) -> &Cluster {
+        &self.cluster
+    }
+
+    /// Lets `command`, and tests that it runs, find the cluster and the tools.
+    pub fn set_environment(&self, command: &mut Command) -> Result<()> {
+        let tools = Tools::locate()?;
+        let host_path = env::var_os("PATH").unwrap_or_default();
+        let path = [tools.bin()]
+            .into_iter()
+            .chain(env::split_paths(&host_path));
+        command
+            .env(CLUSTER_VARIABLE, self.folder.path())
+            .env("KUBECONFIG", self.cluster.kubeconfig())
+            .env("KUBECACHEDIR", self.folder.path().join("kubectl-cache"))
+            .env("PATH", env::join_paths(path)?);
+        for proxy in ["HTTP_PROXY", "HTTPS_PROXY", "http_proxy", "https_proxy"] {
+            command.env_remove(proxy);
+        }
+        Ok(())
+    }
+
+    pub fn deploy(&self, tools: &Tools, binary: &Path) -> Result<()> {
+        progress::step("Building Forebay's image, and loading it on the nodes")?;
+        self.load_image(image::forebay(tools, binary)?)?;
+        progress::step("Installing Forebay from deploy/")?;
+        let kubectl = self.cluster.kubectl();
+        install::apply(kubectl, &install::manifests(kubectl, FOREBAY_IMAGE)?)
+            .inspect_err(|_| install::print_diagnosis(kubectl))
+    }
+
+    fn load_image(&self, image: Image) -> Result<()> {
+        let archive = tempfile::NamedTempFile::new_in(self.folder.path())?;
+        image::save(vec![image], archive.path())?;
+        self.load(archive.path())
+    }
+
+    pub fn load(&self, archive: &Path) -> Result<()> {
+        let archive = &std::fs::read(archive)
+            .with_context(|| format!("cannot read {}", archive.display()))?;
+        let import = |node: &Node| {
+            let mut ctr = node.command("ctr")?;
+            ctr.args(["--namespace=k8s.io", "images", "import", "-"]);
+            command::pipe(&mut ctr, archive).map(drop)
+        };
+        let nodes = self.cluster.nodes()?;
+        thread::scope(|scope| {
+            let imports: Vec<_> = nodes.iter().map(|n| scope.spawn(|| import(n))).collect();
+            let mut imports = imports.into_iter();
+            imports.try_for_each(|i| i.join().map_err(|_| anyhow!("an import panicked"))?)
+        })
+    }
+
+    fn wait_until_ready(&self, tools: &Tools) -> Result<()> {
+        let wait = |what, check: &dyn Fn() -> Result<()>| {
+            progress::wait_while(|| self.folder.ensure_running(), what, check)
+        };
+        let kubectl = self.cluster.kubectl();
+        wait("the nodes to start", &|| self.cluster.nodes().map(drop))?;
+        wait("the nodes to be Ready", &|| {
+            NODES.iter().try_for_each(|name| {
+                let node = kubectl.get(&["node", name])?;
+                // A node has a taint from its first moment until it is Ready.
+                ensure!(
+                    node["spec"]["taints"].is_null(),
+                    "{}",
+                    node["status"]["conditions"]
+                );
+                Ok(())
+            })
+        })?;
+        self.load_image(image::busybox(tools)?)?;
+        wait("the default service account", &|| {
+            kubectl.run(&["get", "serviceaccount", "default"]).map(drop)
+        })?;
+        wait("DNS, kube-proxy and the S3 server", &|| {
+            self.cluster.nodes()?.iter().try_for_each(|node| {
+                let name = "minio.storage.svc.cluster.local";
+                node.run("busybox", &["nslookup", "-type=a", name, "10.96.0.10"])?;
+                anyhow::Ok(())
+            })?;
+            self.cluster.s3().buckets().map(drop)
+        })
+    }
+}
+
+/// A cluster that ends when this is dropped, or when this program ends in any way.
+pub struct Owned {
+    // Dropped first, so that this thread has left the network when the cluster ends.
+    session: Session,
+    keeper: Keeper,
+}
+
+struct Keeper {
+    folder: Folder,
+    process: Child,
+}
+
+impl Owned {
+    pub fn start(tools: &Tools, name: &str) -> Result<Self> {
+        progress::step("Starting a private cluster: a control plane, two nodes, DNS and S3")?;
+        let (folder, lock) = Folder::create(tools, name)?;
+        let keeper = Keeper {
+            process: keeper::spawn(tools, &folder, lock)?,
+            folder: folder.clone(),
+        };
+        let enter = || Session::enter(folder.clone());
+        let ready = progress::wait_while(|| folder.ensure_running(), "the cluster", enter)
+            .and_then(|session| session.wait_until_ready(tools).map(|()| session));
+        if ready.is_err() && !progress::is_interrupted() {
+            folder.print_logs(15);
+        }
+        Ok(Self {
+            session: ready?,
+            keeper,
+        })
+    }
+
+    pub fn session(&self) -> &Session {
+        &self.session
+    }
+
+    /// Leaves the cluster running, and tells the user how to use it and how to end it.
+    pub fn keep(self) -> Result<()> {
+        let folder = &self.keeper.folder;
+        folder.mark(Marker::Keep)?;
+        let name = folder.name();
+        println!(
+            "Cluster {name} is running. Its logs are in {}",
+            folder.path().display()
+        );
+        println!("  Use it:  cargo xtask cluster exec --name {name} -- kubectl get pods -A");
+        println!("  End it:  cargo xtask cluster down --name {name}");
+        Ok(())
+    }
+}
+
+impl Drop for Keeper {
+    fn drop(&mut self) {
+        if self.folder.has(Marker::Keep) {
+            return;
+        }
+        progress::note("Removing the cluster");
+        if let Err(error) = self.folder.take_down() {
+            progress::note(&format!("The cluster was not removed: {error:#}"));
+        }
+        let _ = self.process.try_wait();
+    }
+}

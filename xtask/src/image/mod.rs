@@ -1,0 +1,103 @@
+//! What goes into each image.
+
+mod archive;
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::{Context, Result};
+use forebay_testkit::cluster::layout::{BUSYBOX_IMAGE, FOREBAY_IMAGE};
+use forebay_testkit::{command, programs};
+use serde_json::json;
+
+pub use self::archive::{Image, save};
+use crate::tools::Tools;
+use crate::{cargo, libraries};
+
+pub const MINIO_IMAGE: &str = "localhost/minio:1";
+const BIN: &str = "/usr/local/bin";
+
+/// Builds `forebay`, and saves every image that the demo needs on a cluster of the user's.
+pub fn save_all(tools: &Tools, archive: &Path) -> Result<()> {
+    let forebay = forebay(tools, &cargo::build_forebay()?)?;
+    save(vec![forebay, busybox(tools)?, minio(tools)?], archive)
+}
+
+/// Forebay's one image: the operator, the CSI plugin and the rclone engine.
+pub fn forebay(tools: &Tools, binary: &Path) -> Result<Image> {
+    let scratch = tempfile::tempdir()?;
+    let stripped = scratch.path().join("forebay");
+    command::run(Command::new("strip").arg("-o").arg(&stripped).arg(binary))?;
+
+    let config = json!({"Env": ["PATH=/usr/local/bin"], "Entrypoint": ["forebay"]});
+    let mut image = Image::new(FOREBAY_IMAGE, config);
+    let programs = [
+        stripped,
+        programs::find("rclone")?,
+        programs::find("fusermount3")?,
+    ];
+    add_programs(&mut image, tools, BIN, &programs)?;
+    add_system_files(&mut image)?;
+    let roots = Path::new("/etc/ssl/certs/ca-certificates.crt");
+    image.copy_file(roots, 0o644, &tools.ca_roots())?;
+    // Given a link here, fusermount3 does not call mount(8) to keep the file up to date.
+    image.add_link(Path::new("/etc/mtab"), "/proc/mounts")?;
+    Ok(image)
+}
+
+/// For readers, and for the sandbox of every pod.
+pub fn busybox(tools: &Tools) -> Result<Image> {
+    let config = json!({"Env": ["PATH=/bin"], "Cmd": ["sleep", "inf"]});
+    let mut image = Image::new(BUSYBOX_IMAGE, config);
+    let busybox = programs::find("busybox")?;
+    let applets = command::run(Command::new(&busybox).arg("--list"))?;
+    add_programs(&mut image, tools, "/bin", &[busybox])?;
+    for applet in applets.lines().filter(|applet| *applet != "busybox") {
+        image.add_link(&Path::new("/bin").join(applet), "busybox")?;
+    }
+    add_system_files(&mut image)?;
+    Ok(image)
+}
+
+fn minio(tools: &Tools) -> Result<Image> {
+    let config = json!({"Env": ["PATH=/usr/local/bin"], "Entrypoint": ["minio"]});
+    let mut image = Image::new(MINIO_IMAGE, config);
+    add_programs(&mut image, tools, BIN, &[programs::find("minio")?])?;
+    add_system_files(&mut image)?;
+    Ok(image)
+}
+
+fn add_system_files(image: &mut Image) -> Result<()> {
+    image.add_folder(Path::new("/tmp"), 0o1777)?;
+    image.add_folder(Path::new("/root"), 0o700)?;
+    image.add_file(Path::new("/etc/passwd"), 0o644, b"root:x:0:0::/root:\n")?;
+    image.add_file(Path::new("/etc/group"), 0o644, b"root:x:0:\n")
+}
+
+fn add_programs(image: &mut Image, tools: &Tools, bin: &str, programs: &[PathBuf]) -> Result<()> {
+    let mut needed = BTreeSet::new();
+    for program in programs {
+        image.copy_file(&beside(Path::new(bin), program)?, 0o755, program)?;
+        needed.extend(libraries::needed_by(program, &[tools.lib()])?);
+    }
+    let is_named = |path: &Path, prefix: &str| {
+        let name = path.file_name().unwrap_or_default();
+        name.to_string_lossy().starts_with(prefix)
+    };
+    // With no cache of libraries, the loader looks only in the folders built into it. libc is in one.
+    let libc = needed.iter().find(|path| is_named(path, "libc.so"));
+    let searched = libc.and_then(|libc| libc.parent());
+    for library in &needed {
+        let path = match searched {
+            Some(folder) if !is_named(library, "ld-") => beside(folder, library)?,
+            _ => library.clone(),
+        };
+        image.copy_file(&path, 0o755, library)?;
+    }
+    Ok(())
+}
+
+fn beside(folder: &Path, file: &Path) -> Result<PathBuf> {
+    Ok(folder.join(file.file_name().context("a file has no name")?))
+}
