@@ -4,12 +4,15 @@ mod cargo;
 #[cfg(target_os = "linux")]
 mod cluster;
 mod codegen;
+mod demo;
 mod image;
 mod install;
 mod libraries;
 mod progress;
+mod test;
 mod tools;
 
+use std::ffi::OsString;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -19,6 +22,17 @@ use clap::Parser;
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask", about = "Forebay's development tasks")]
 enum Task {
+    /// Show a pod reading a bucket through a Dataset, and another reading it from the cache
+    Demo(demo::Options),
+    /// Run every test: unit tests, tests on a real API server, and (as root) tests on real nodes
+    Test {
+        /// Leave the cluster running afterwards
+        #[arg(long)]
+        keep: bool,
+        /// Passed on to `cargo test --workspace`
+        #[arg(allow_hyphen_values = true, trailing_var_arg = true)]
+        args: Vec<OsString>,
+    },
     /// Write deploy/crds from the Rust types
     Codegen {
         /// Change nothing, and fail if the files are stale
@@ -37,10 +51,14 @@ enum Task {
 
 fn run(task: Task) -> Result<()> {
     match task {
+        Task::Demo(options) => demo::run(&options),
+        Task::Test { keep, args } => test::run(keep, &args),
         Task::Codegen { check } => codegen::run(check),
         #[cfg(target_os = "linux")]
         Task::Cluster(task) => task.run(),
-        Task::Images { archive } => image::save_all(&tools::install()?, &archive),
+        Task::Images { archive } => {
+            image::save_all(&tools::install()?, &cargo::build_forebay()?, &archive)
+        }
         Task::Tools => {
             println!("{}", tools::install()?.bin().display());
             Ok(())

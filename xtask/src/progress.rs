@@ -15,6 +15,10 @@ static START: LazyLock<Instant> = LazyLock::new(Instant::now);
 /// From here on a signal makes the next step or wait fail, so that destructors clean up.
 /// A second Ctrl-C ends the program at once.
 pub fn catch_interrupts() -> Result<()> {
+    static CAUGHT: AtomicBool = AtomicBool::new(false);
+    if CAUGHT.swap(true, Ordering::SeqCst) {
+        return Ok(());
+    }
     signal_hook::flag::register_conditional_default(SIGINT, INTERRUPTED.clone())?;
     for signal in [SIGINT, SIGTERM, SIGHUP] {
         signal_hook::flag::register(signal, INTERRUPTED.clone())?;

@@ -9,7 +9,6 @@ use tokio::net::TcpStream;
 use tokio::task::JoinHandle;
 use tokio_rustls::TlsAcceptor;
 use tokio_rustls::rustls::ServerConfig;
-use tokio_rustls::rustls::crypto::ring;
 use tokio_rustls::rustls::pki_types::pem::PemObject;
 use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer};
 
@@ -28,8 +27,7 @@ impl TlsRelay {
     pub fn start(listen: SocketAddr, server: SocketAddr) -> Result<Self> {
         let authority = Authority::new()?;
         let identity = authority.issue(&[RELAY_HOST, &listen.ip().to_string()])?;
-        let config = ServerConfig::builder_with_provider(Arc::new(ring::default_provider()))
-            .with_safe_default_protocol_versions()?
+        let config = ServerConfig::builder()
             .with_no_client_auth()
             .with_single_cert(
                 vec![CertificateDer::from_pem_slice(

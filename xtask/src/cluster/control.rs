@@ -110,6 +110,8 @@ fn controller_manager(server: &ApiServer) -> Result<Command> {
         ])
         .arg("--use-service-account-credentials")
         .args(["--kube-api-qps=200", "--kube-api-burst=400"])
+        // etcd 3.4 cannot serve these, and the fall-back fills the log with errors.
+        .arg("--feature-gates=WatchListClient=false")
         // It makes this folder, by default under the host's /usr.
         .arg("--flex-volume-plugin-dir=volume-plugins");
     Ok(command)

@@ -17,6 +17,7 @@ mod keeper;
 mod network;
 mod node;
 mod node_root;
+mod owned;
 mod session;
 mod supervisor;
 
@@ -29,7 +30,8 @@ use anyhow::{Context, Result, ensure};
 use clap::{Args, Subcommand};
 
 use self::folder::Folder;
-pub use self::session::{Owned, Session};
+pub use self::owned::Owned;
+use self::session::Session;
 use crate::tools::{self, Tools};
 use crate::{cargo, progress};
 
@@ -98,7 +100,9 @@ impl Task {
                 folder.ensure_running()?;
                 // First, because cargo and the installer may need the host's network.
                 let (tools, binary) = (tools::install()?, cargo::build_forebay()?);
-                Session::enter(folder)?.deploy(&tools, &binary)
+                let session = Session::enter(folder)?;
+                let deployed = session.deploy(&tools, &binary);
+                deployed.inspect_err(|_| session.print_diagnosis())
             }
             Self::Load { name, archive } => Session::enter(name.folder()?)?.load(&archive),
             Self::Exec {

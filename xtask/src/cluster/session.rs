@@ -1,9 +1,9 @@
-//! Starting a cluster, and working inside its network.
+//! Working inside a running cluster's network.
 
-use std::fs::File;
+use std::fs::{self, File};
 use std::os::fd::AsFd;
 use std::path::Path;
-use std::process::{Child, Command};
+use std::process::Command;
 use std::{env, thread};
 
 use anyhow::{Context, Result, anyhow, ensure};
@@ -11,8 +11,7 @@ use forebay_testkit::cluster::layout::{self, CLUSTER_VARIABLE, FOREBAY_IMAGE, NO
 use forebay_testkit::{Cluster, Node, command};
 use rustix::thread::{LinkNameSpaceType, move_into_link_name_space};
 
-use super::folder::{Folder, Marker};
-use super::keeper;
+use super::folder::Folder;
 use crate::image::{self, Image};
 use crate::tools::Tools;
 use crate::{install, progress};
@@ -80,13 +79,20 @@ impl Session {
         Ok(())
     }
 
+    /// Prints what usually explains a failure.
+    pub fn print_diagnosis(&self) {
+        if !progress::is_interrupted() {
+            self.folder.print_logs(5);
+            install::print_diagnosis(self.cluster.kubectl());
+        }
+    }
+
     pub fn deploy(&self, tools: &Tools, binary: &Path) -> Result<()> {
         progress::step("Building Forebay's image, and loading it on the nodes")?;
         self.load_image(image::forebay(tools, binary)?)?;
         progress::step("Installing Forebay from deploy/")?;
         let kubectl = self.cluster.kubectl();
         install::apply(kubectl, &install::manifests(kubectl, FOREBAY_IMAGE)?)
-            .inspect_err(|_| install::print_diagnosis(kubectl))
     }
 
     fn load_image(&self, image: Image) -> Result<()> {
@@ -96,8 +102,8 @@ impl Session {
     }
 
     pub fn load(&self, archive: &Path) -> Result<()> {
-        let archive = &std::fs::read(archive)
-            .with_context(|| format!("cannot read {}", archive.display()))?;
+        let archive =
+            &fs::read(archive).with_context(|| format!("cannot read {}", archive.display()))?;
         let import = |node: &Node| {
             let mut ctr = node.command("ctr")?;
             ctr.args(["--namespace=k8s.io", "images", "import", "-"]);
@@ -111,7 +117,7 @@ impl Session {
         })
     }
 
-    fn wait_until_ready(&self, tools: &Tools) -> Result<()> {
+    pub(super) fn wait_until_ready(&self, tools: &Tools) -> Result<()> {
         let wait = |what, check: &dyn Fn() -> Result<()>| {
             progress::wait_while(|| self.folder.ensure_running(), what, check)
         };
@@ -141,69 +147,5 @@ impl Session {
             })?;
             self.cluster.s3().buckets().map(drop)
         })
-    }
-}
-
-/// A cluster that ends when this is dropped, or when this program ends in any way.
-pub struct Owned {
-    // Dropped first, so that this thread has left the network when the cluster ends.
-    session: Session,
-    keeper: Keeper,
-}
-
-struct Keeper {
-    folder: Folder,
-    process: Child,
-}
-
-impl Owned {
-    pub fn start(tools: &Tools, name: &str) -> Result<Self> {
-        progress::step("Starting a private cluster: a control plane, two nodes, DNS and S3")?;
-        let (folder, lock) = Folder::create(tools, name)?;
-        let keeper = Keeper {
-            process: keeper::spawn(tools, &folder, lock)?,
-            folder: folder.clone(),
-        };
-        let enter = || Session::enter(folder.clone());
-        let ready = progress::wait_while(|| folder.ensure_running(), "the cluster", enter)
-            .and_then(|session| session.wait_until_ready(tools).map(|()| session));
-        if ready.is_err() && !progress::is_interrupted() {
-            folder.print_logs(15);
-        }
-        Ok(Self {
-            session: ready?,
-            keeper,
-        })
-    }
-
-    pub fn session(&self) -> &Session {
-        &self.session
-    }
-
-    /// Leaves the cluster running, and tells the user how to use it and how to end it.
-    pub fn keep(self) -> Result<()> {
-        let folder = &self.keeper.folder;
-        folder.mark(Marker::Keep)?;
-        let name = folder.name();
-        println!(
-            "Cluster {name} is running. Its logs are in {}",
-            folder.path().display()
-        );
-        println!("  Use it:  cargo xtask cluster exec --name {name} -- kubectl get pods -A");
-        println!("  End it:  cargo xtask cluster down --name {name}");
-        Ok(())
-    }
-}
-
-impl Drop for Keeper {
-    fn drop(&mut self) {
-        if self.folder.has(Marker::Keep) {
-            return;
-        }
-        progress::note("Removing the cluster");
-        if let Err(error) = self.folder.take_down() {
-            progress::note(&format!("The cluster was not removed: {error:#}"));
-        }
-        let _ = self.process.try_wait();
     }
 }

@@ -12,15 +12,15 @@ use forebay_testkit::{command, programs};
 use serde_json::json;
 
 pub use self::archive::{Image, save};
+use crate::libraries;
 use crate::tools::Tools;
-use crate::{cargo, libraries};
 
 pub const MINIO_IMAGE: &str = "localhost/minio:1";
 const BIN: &str = "/usr/local/bin";
 
-/// Builds `forebay`, and saves every image that the demo needs on a cluster of the user's.
-pub fn save_all(tools: &Tools, archive: &Path) -> Result<()> {
-    let forebay = forebay(tools, &cargo::build_forebay()?)?;
+/// Saves every image that the demo needs on a cluster of the user's.
+pub fn save_all(tools: &Tools, binary: &Path, archive: &Path) -> Result<()> {
+    let forebay = forebay(tools, binary)?;
     save(vec![forebay, busybox(tools)?, minio(tools)?], archive)
 }
 

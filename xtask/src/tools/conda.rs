@@ -1,13 +1,14 @@
 //! The tools that come from conda-forge. All are static or need only glibc, so they can be moved.
 
 use std::env;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use forebay_testkit::{command, programs};
 
 use super::keep;
+use crate::cargo;
 
 const PACKAGES: &[&str] = &[
     "ca-certificates=2026.10.18",
@@ -42,13 +43,16 @@ const FILES: &[(&str, &str)] = &[
 ];
 
 pub fn pins() -> String {
-    format!("{PACKAGES:?} {FILES:?}")
+    format!("{PACKAGES:?} {FILES:?} micromamba")
 }
 
 pub fn fetch(scratch: &Path, output: &Path) -> Result<()> {
-    let micromamba = programs::on_path("micromamba").context("micromamba is not on PATH")?;
+    let micromamba = match programs::on_path("micromamba") {
+        Some(installed) => installed,
+        None => get_micromamba(scratch)?,
+    };
     let prefix = scratch.join("prefix");
-    let mut create = Command::new(micromamba);
+    let mut create = Command::new(&micromamba);
     create
         .args(["create", "--yes", "--quiet"])
         .args(["--override-channels", "--channel=conda-forge", "--prefix"])
@@ -66,5 +70,24 @@ pub fn fetch(scratch: &Path, output: &Path) -> Result<()> {
     for (file, folder) in FILES {
         keep(&prefix.join(file), &output.join(folder))?;
     }
-    Ok(())
+    // For CI, which may have to install clippy.
+    keep(&micromamba, &output.join("bin"))
+}
+
+fn get_micromamba(scratch: &Path) -> Result<PathBuf> {
+    eprintln!("There is no micromamba on PATH. Building a small program to fetch it");
+    let micromamba = scratch.join("micromamba");
+    cargo::show(
+        cargo::command()
+            .args([
+                "run",
+                "--locked",
+                "--manifest-path=xtask/get-micromamba/Cargo.toml",
+            ])
+            .arg("--target-dir")
+            .arg(scratch.join("target"))
+            .arg("--")
+            .arg(&micromamba),
+    )?;
+    Ok(micromamba)
 }

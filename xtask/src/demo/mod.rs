@@ -1,0 +1,75 @@
+//! The demo: a pod reads a bucket through a Dataset, then a new pod reads it from the cache.
+
+mod guest;
+mod report;
+mod s3_pod;
+mod story;
+
+use std::fs;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, bail};
+use clap::Args;
+use forebay_testkit::cluster::layout::BUSYBOX_IMAGE;
+
+use self::report::Report;
+use crate::image::MINIO_IMAGE;
+
+#[derive(Args)]
+pub struct Options {
+    /// Also write the measurements to this file
+    #[arg(long, value_name = "FILE")]
+    json: Option<PathBuf>,
+    /// Leave everything running, and print how to use it and end it
+    #[arg(long)]
+    keep: bool,
+    /// Use this context of your kubeconfig in place of a private cluster
+    #[arg(long, value_name = "NAME")]
+    context: Option<String>,
+    /// Forebay's image, which the nodes have or can pull. Not needed on kind
+    #[arg(long, requires = "context")]
+    image: Option<String>,
+    /// A busybox image for the readers
+    #[arg(long, requires = "image", default_value = BUSYBOX_IMAGE)]
+    reader_image: String,
+    /// An image with `minio` on its PATH
+    #[arg(long, requires = "image", default_value = MINIO_IMAGE)]
+    s3_image: String,
+}
+
+pub fn run(options: &Options) -> Result<()> {
+    if let Some(file) = &options.json {
+        // Now, not after minutes of work.
+        let folder = std::path::absolute(file)?.with_file_name(".");
+        fs::metadata(folder).with_context(|| format!("cannot write {}", file.display()))?;
+    }
+    let present = |report: Report| {
+        println!("\n{report}");
+        if let Some(file) = &options.json {
+            fs::write(file, serde_json::to_string_pretty(&report)? + "\n")
+                .with_context(|| format!("cannot write {}", file.display()))?;
+        }
+        report.check()
+    };
+    if let Some(context) = &options.context {
+        return guest::run(context, options, present);
+    }
+
+    #[cfg(target_os = "linux")]
+    if crate::cluster::is_possible() {
+        crate::progress::step("Installing the tools and building Forebay")?;
+        return crate::cluster::Owned::with_forebay("demo", options.keep, |session| {
+            let cluster = session.cluster();
+            present(story::tell(&story::Stage {
+                kubectl: cluster.kubectl(),
+                s3: cluster.s3(),
+                bucket_bytes: &|| Ok(cluster.s3_traffic()?.downloaded),
+                reader_image: BUSYBOX_IMAGE,
+            })?)
+        });
+    }
+    bail!(
+        "the demo's private cluster needs root on Linux. Run the demo as root, or on a cluster \
+         that you have, such as kind: `cargo xtask demo --context NAME`"
+    )
+}

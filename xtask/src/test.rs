@@ -1,0 +1,46 @@
+//! Runs every test of the workspace, from one build.
+
+use std::env;
+use std::ffi::OsString;
+use std::process::Command;
+
+use anyhow::Result;
+
+use crate::{cargo, progress, tools};
+
+/// Tests on a cluster mostly wait, so more of them fit than there are cores.
+const LEAST_THREADS: usize = 4;
+
+pub fn run(keep: bool, args: &[OsString]) -> Result<()> {
+    if cfg!(target_os = "linux") {
+        tools::install()?;
+    }
+    // Before the cluster, which would compete for the processors and has no way to a registry.
+    progress::step("Building the tests")?;
+    cargo::show(cargo::command().args(["test", "--workspace", "--no-run"]))?;
+
+    #[cfg(target_os = "linux")]
+    if crate::cluster::is_possible() {
+        return crate::cluster::Owned::with_forebay("test", keep, |session| {
+            progress::step("Running the tests")?;
+            let mut tests = cargo_test(args);
+            session.set_environment(&mut tests)?;
+            cargo::show(&mut tests)
+        });
+    }
+    anyhow::ensure!(!keep, "there is no cluster to keep: it needs root on Linux");
+    progress::step("Running the tests. Those on real nodes need root on Linux, and are skipped")?;
+    cargo::show(&mut cargo_test(args))
+}
+
+fn cargo_test(args: &[OsString]) -> Command {
+    let mut cargo = cargo::command();
+    cargo
+        .args(["test", "--workspace", "--no-fail-fast"])
+        .args(args);
+    if env::var_os("RUST_TEST_THREADS").is_none() {
+        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        cargo.env("RUST_TEST_THREADS", cores.max(LEAST_THREADS).to_string());
+    }
+    cargo
+}
