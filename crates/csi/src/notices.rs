@@ -1,4 +1,4 @@
-//! What a waiting pod is told, and how often.
+//! What a pod is told, and how often.
 
 use std::{
     collections::{BTreeMap, HashMap},
@@ -48,6 +48,7 @@ pub enum Reason {
     Crashed,
     MountUnusable,
     PathMissing,
+    ReadOnlyWeak,
 }
 
 impl Reason {
@@ -62,6 +63,7 @@ impl Reason {
             Self::Crashed => "FuseCrashed",
             Self::MountUnusable => "FuseMountUnusable",
             Self::PathMissing => "FusePathMissing",
+            Self::ReadOnlyWeak => "ReadOnlyNotGuaranteed",
         }
     }
 

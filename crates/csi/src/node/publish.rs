@@ -9,13 +9,13 @@ use std::{
 
 use rustix::mount::MountFlags;
 use tonic::Status;
-use tracing::info;
+use tracing::{info, warn};
 
 use super::{NodePlugin, cannot};
 use crate::{
     access,
     mount::{Fault, Source},
-    notices::Reader,
+    notices::{Notice, Reader, Reason},
     options::PublishMethod,
     rpc::messages::{PublishRequest, UnpublishRequest},
     volume::{Volume, beneath, required},
@@ -51,8 +51,35 @@ impl NodePlugin {
         if !self.is_published(&publication).await? {
             self.place_when_ready(&publication).await?;
             info!(volume = volume.id, target = %target.display(), "published");
+            if publication.flags.contains(MountFlags::RDONLY) && !request.readonly {
+                let warned = self.warn_if_writable(&publication).await;
+                warned.unwrap_or_else(|status| warn!(volume = volume.id, "{}", status.message()));
+            }
         }
         Ok(())
+    }
+
+    /// The kubelet asks for a writable container mount unless the pod says otherwise, and runc 1.2
+    /// and later then clear our flag there. Only a read-only file system holds against that.
+    async fn warn_if_writable(&self, publication: &Publication) -> Result<(), Status> {
+        let Publication { volume, reader, .. } = publication;
+        let table = self.table().await?;
+        let holds = table
+            .at(&volume.fuse.path)
+            .is_some_and(|mount| mount.fs_read_only);
+        let Some(reader) = reader.as_ref().filter(|_| !holds) else {
+            return Ok(());
+        };
+        let message = format!(
+            "Dataset {}/{} is read-only for this pod, but its file system is mounted writable, and \
+             some container runtimes lift the restriction. Set readOnly: true in the pod's \
+             persistentVolumeClaim, or make the profile honour the ro in MOUNT_OPTIONS",
+            volume.fuse.namespace, volume.fuse.runtime
+        );
+        let reason = Reason::ReadOnlyWeak;
+        self.cluster
+            .create_event(reader, &Notice { reason, message })
+            .await
     }
 
     pub async fn unpublish(&self, request: UnpublishRequest) -> Result<(), Status> {
