@@ -54,7 +54,7 @@ pub fn fetch(scratch: &Path, output: &Path) -> Result<()> {
     let prefix = scratch.join("prefix");
     let mut create = Command::new(&micromamba);
     create
-        .args(["create", "--yes", "--quiet"])
+        .args(["create", "--yes"])
         .args(["--override-channels", "--channel=conda-forge", "--prefix"])
         .arg(&prefix)
         .args(PACKAGES)
@@ -63,8 +63,9 @@ pub fn fetch(scratch: &Path, output: &Path) -> Result<()> {
         .env("MAMBA_ROOT_PREFIX", scratch.join("mamba"))
         .env_remove("XDG_CACHE_HOME");
     // The user's mirrors and proxies still apply.
-    if let (None, Some(home)) = (env::var_os("CONDARC"), env::home_dir()) {
-        create.env("CONDARC", home.join(".condarc"));
+    let condarc = env::home_dir().map(|home| home.join(".condarc"));
+    if let (None, Some(condarc)) = (env::var_os("CONDARC"), condarc.filter(|file| file.exists())) {
+        create.env("CONDARC", condarc);
     }
     command::run(&mut create)?;
     for (file, folder) in FILES {
