@@ -9,8 +9,7 @@ use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{
 use kube::CustomResourceExt;
 use serde_json::{Value, json};
 
-const QUANTITY_PATTERN: &str =
-    r"^[+-]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)?$";
+const QUANTITY_PATTERN: &str = r"^[+-]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)?$";
 
 /// The CRD of `K`, ready to install.
 ///
@@ -21,11 +20,7 @@ pub fn definition<K: CustomResourceExt>() -> CustomResourceDefinition {
     collect_descriptions(schemars::schema_for!(PodSpec).as_value(), &mut borrowed);
     let mut crd = K::crd();
     for version in &mut crd.spec.versions {
-        if let Some(root) = version
-            .schema
-            .as_mut()
-            .and_then(|it| it.open_api_v3_schema.as_mut())
-        {
+        if let Some(root) = version.schema.as_mut().and_then(|it| it.open_api_v3_schema.as_mut()) {
             finish(root, ["", ""], &borrowed);
             // A Dataset with no spec is stored, and its status says what is missing.
             root.required = None;
@@ -57,10 +52,12 @@ fn finish(schema: &mut JSONSchemaProps, place: [&str; 2], borrowed: &HashSet<Str
         schema.default = Some(JSON(default));
     }
     for (name, child) in schema.properties.iter_mut().flatten() {
-        finish(child, [place[1], name], borrowed);
-        if let (Some(required), Some(_)) = (&mut schema.required, &child.default) {
+        // k8s-openapi requires the name in a reference to another object; Kubernetes does not.
+        let is_referent = child.description.as_ref().is_some_and(|it| it.starts_with("Name of the referent"));
+        if let Some(required) = schema.required.as_mut().filter(|_| is_referent) {
             required.retain(|it| it != name);
         }
+        finish(child, [place[1], name], borrowed);
     }
     schema.required.take_if(|names| names.is_empty());
     if let Some(JSONSchemaPropsOrArray::Schema(items)) = &mut schema.items {
@@ -75,6 +72,7 @@ fn finish(schema: &mut JSONSchemaProps, place: [&str; 2], borrowed: &HashSet<Str
 fn built_in_default(place: [&str; 2]) -> Option<Value> {
     match place {
         ["ports", "protocol"] => Some(json!("TCP")),
+        ["grpc", "service"] => Some(json!("")),
         _ => None,
     }
 }

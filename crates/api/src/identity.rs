@@ -27,9 +27,7 @@ impl Naming {
 
     /// The reverse of [`Self::as_str`].
     pub fn parse(text: &str) -> Option<Self> {
-        [Self::Name, Self::Uid]
-            .into_iter()
-            .find(|it| it.as_str() == text)
+        [Self::Name, Self::Uid].into_iter().find(|it| it.as_str() == text)
     }
 }
 
@@ -47,10 +45,7 @@ impl Identity {
             Naming::Name => format!("{namespace}-{name}"),
             Naming::Uid => uid.into(),
         };
-        Self {
-            stem,
-            uid: uid.into(),
-        }
+        Self { stem, uid: uid.into() }
     }
 
     /// The value of the `fluid.io/dataset-id` label.
@@ -90,22 +85,12 @@ impl Identity {
         }
         // Namespace `thin` with name `a-b` meets the engine label of `a`/`b`, and so on.
         let related = self.stem.ends_with(&other.stem) || other.stem.ends_with(&self.stem);
-        related
-            && self
-                .worker_labels()
-                .any(|mine| other.worker_labels().any(|theirs| mine == theirs))
+        related && self.worker_labels().any(|mine| other.worker_labels().any(|theirs| mine == theirs))
     }
 
     fn worker_labels(&self) -> impl Iterator<Item = String> {
-        let of_engine = |engine: &str| {
-            self.capacity_labels(engine)
-                .into_iter()
-                .chain([self.engine_label(engine)])
-        };
-        LABEL_TYPES
-            .into_iter()
-            .flat_map(of_engine)
-            .chain([self.storage_label()])
+        let of_engine = |engine: &str| self.capacity_labels(engine).into_iter().chain([self.engine_label(engine)]);
+        LABEL_TYPES.into_iter().flat_map(of_engine).chain([self.storage_label()])
     }
 
     fn label(&self, prefix: &str) -> String {
@@ -128,10 +113,7 @@ mod tests {
         assert_eq!(identity.id(), "lab-pics");
         assert_eq!(identity.fuse_label(), "fluid.io/f-lab-pics");
         assert_eq!(identity.engine_label("thin"), "fluid.io/s-thin-lab-pics");
-        assert_eq!(
-            identity.capacity_labels("thin")[2],
-            "fluid.io/s-h-thin-t-lab-pics"
-        );
+        assert_eq!(identity.capacity_labels("thin")[2], "fluid.io/s-h-thin-t-lab-pics");
     }
 
     #[test]

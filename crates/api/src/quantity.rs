@@ -11,9 +11,7 @@ pub struct InvalidQuantity;
 
 /// The whole number of bytes that `text` stands for, rounded up as Kubernetes does.
 pub fn bytes(text: &str) -> Result<u64, InvalidQuantity> {
-    let whole = u128::try_from(millis(text)?)
-        .map_err(|_| InvalidQuantity)?
-        .div_ceil(1000);
+    let whole = u128::try_from(millis(text)?).map_err(|_| InvalidQuantity)?.div_ceil(1000);
     u64::try_from(whole).map_err(|_| InvalidQuantity)
 }
 
@@ -25,11 +23,7 @@ pub fn millis(text: &str) -> Result<i128, InvalidQuantity> {
 /// A size as Fluid's status and node labels print it: `2GiB`, `1536MiB`, `100B`.
 pub fn display_exact(bytes: u64) -> String {
     let units = ["B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"];
-    let power = if bytes == 0 {
-        0
-    } else {
-        bytes.trailing_zeros() / 10
-    };
+    let power = if bytes == 0 { 0 } else { bytes.trailing_zeros() / 10 };
     format!("{}{}", bytes >> (10 * power), units[power as usize])
 }
 
@@ -47,19 +41,9 @@ fn parse(text: &str) -> Option<i128> {
     let tens = tens + 3 - i32::try_from(fraction.len()).ok()?;
     let scaled = digits.checked_mul(1 << twos)?;
     let factor = 10_u128.checked_pow(tens.unsigned_abs())?;
-    let millis = if tens >= 0 {
-        scaled.checked_mul(factor)?
-    } else {
-        scaled.div_ceil(factor)
-    };
-    let millis = i128::try_from(millis)
-        .ok()
-        .filter(|it| it / 1000 <= i64::MAX.into())?;
-    Some(if text.starts_with('-') {
-        -millis
-    } else {
-        millis
-    })
+    let millis = if tens >= 0 { scaled.checked_mul(factor)? } else { scaled.div_ceil(factor) };
+    let millis = i128::try_from(millis).ok().filter(|it| it / 1000 <= i64::MAX.into())?;
+    Some(if text.starts_with('-') { -millis } else { millis })
 }
 
 /// The powers of two and of ten that a suffix stands for.
@@ -105,9 +89,7 @@ mod tests {
 
     #[test]
     fn what_is_no_size_is_refused() {
-        for text in [
-            "", ".", "Gi", "10GB", "1 Gi", "1gi", "-1Gi", "1.2.3", "--1", "8Ei", "1e99", "１",
-        ] {
+        for text in ["", ".", "Gi", "10GB", "1 Gi", "1gi", "-1Gi", "1.2.3", "--1", "8Ei", "1e99", "１"] {
             assert_eq!(bytes(text), Err(InvalidQuantity), "{text}");
         }
     }

@@ -119,10 +119,7 @@ pub enum NetworkMode {
 fn volume_source(generator: &mut SchemaGenerator) -> Schema {
     let mut schema = Volume::json_schema(generator);
     schema.remove("required");
-    if let Some(properties) = schema
-        .get_mut("properties")
-        .and_then(|it| it.as_object_mut())
-    {
+    if let Some(properties) = schema.get_mut("properties").and_then(|it| it.as_object_mut()) {
         properties.remove("name");
     }
     schema

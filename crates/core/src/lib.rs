@@ -1,1 +1,31 @@
 //! Forebay's reconciler, and the traits that engines implement.
+//!
+//! An [`Operator`] runs any number of engines on one reconciler, one queue and one set of watches.
+//! A cache engine implements [`cache::CacheEngine`] and gets pairing, volumes, status and deletion
+//! for free. Anything else implements [`Engine`].
+
+pub mod cache;
+mod engine;
+mod error;
+mod events;
+#[cfg(test)]
+mod fixtures;
+mod metrics;
+mod objects;
+mod operator;
+mod pass;
+mod queue;
+mod reconciler;
+mod runtime;
+pub mod status;
+mod watch;
+
+pub use engine::{Engine, Readiness};
+pub use error::{Cause, Error, Result};
+pub use objects::{Desired, Drift};
+pub use operator::{Operator, StartError};
+#[cfg(any(test, feature = "mocks"))]
+pub use pass::MockReader;
+pub use pass::{Pass, Reader};
+pub use runtime::{ObservedStatus, RuntimeInterface};
+pub use watch::Watch;

@@ -1,0 +1,148 @@
+//! A validated Dataset, as an engine sees it.
+
+use forebay_api::names::{DEFAULT_MOUNT_ROOT, label};
+use forebay_api::{Dataset, Identity, Naming};
+use kube::ResourceExt;
+use kube::api::ObjectMeta;
+
+use super::mounts::{self, Source};
+use crate::{Error, Result};
+
+const READ_ONLY_MANY: &str = "ReadOnlyMany";
+const ACCESS_MODES: [&str; 4] = [READ_ONLY_MANY, "ReadWriteMany", "ReadWriteOnce", "ReadWriteOncePod"];
+
+/// The administrator's settings for all cache engines.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Settings {
+    /// The folder on each node under which FUSE pods mount. The CSI plugin must have the same.
+    pub mount_root: String,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self { mount_root: DEFAULT_MOUNT_ROOT.into() }
+    }
+}
+
+/// A Dataset that has passed the checks that hold for every engine.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Binding {
+    /// The namespace of the Dataset and its runtime.
+    pub namespace: String,
+    /// The name of the Dataset and its runtime.
+    pub name: String,
+    /// The Dataset as the user wrote it.
+    pub dataset: Dataset,
+    /// Its mounts, in order.
+    pub sources: Vec<Source>,
+    /// Its access modes; never empty.
+    pub access_modes: Vec<String>,
+    /// Its volume's name and node labels.
+    pub identity: Identity,
+    pub(super) naming: Naming,
+    mount_root: String,
+}
+
+impl Binding {
+    /// Checks all that can be checked without a cluster.
+    pub fn new(dataset: Dataset, naming: Naming, settings: &Settings) -> Result<Self> {
+        let (namespace, name) = (dataset.namespace().unwrap_or_default(), dataset.name_any());
+        let mut binding = Self {
+            identity: Identity::new(&namespace, &name, &dataset.uid().unwrap_or_default(), naming),
+            access_modes: dataset.spec.access_modes.clone(),
+            mount_root: settings.mount_root.trim_end_matches('/').into(),
+            sources: Vec::new(),
+            namespace,
+            name,
+            dataset,
+            naming,
+        };
+        if !is_dns_1035_label(&binding.name) {
+            let problem = "Services and pods are named after it, so it must start with a letter and have \
+                at most 63 lower-case letters, digits and '-'; create the Dataset and its runtime under such a name";
+            return Err(binding.invalid("metadata.name", problem));
+        }
+        if let Some(mode) = binding.access_modes.iter().find(|it| !ACCESS_MODES.contains(&it.as_str())) {
+            return Err(
+                binding.invalid("spec.accessModes", format!("{mode:?} is unknown; use {}", ACCESS_MODES.join(", ")))
+            );
+        }
+        if binding.access_modes.is_empty() {
+            binding.access_modes.push(READ_ONLY_MANY.into());
+        }
+        binding.sources = mounts::sources(&binding)?;
+        Ok(binding)
+    }
+
+    /// Whether no access mode allows writes.
+    pub fn is_read_only(&self) -> bool {
+        self.access_modes.iter().all(|it| it == READ_ONLY_MANY)
+    }
+
+    /// The folder on the node in which this runtime's FUSE pod makes its mount point.
+    pub fn mount_dir(&self, engine: &str) -> String {
+        format!("{}/{engine}/{}/{}", self.mount_root, self.namespace, self.name)
+    }
+
+    /// Metadata for the object `NAME-suffix`.
+    pub fn metadata(&self, suffix: &str) -> ObjectMeta {
+        ObjectMeta {
+            namespace: Some(self.namespace.clone()),
+            name: Some(format!("{}-{suffix}", self.name)),
+            labels: Some([(label::DATASET_ID.into(), self.identity.id())].into()),
+            ..ObjectMeta::default()
+        }
+    }
+
+    /// A field of the Dataset is wrong.
+    pub fn invalid(&self, field: impl std::fmt::Display, problem: impl std::fmt::Display) -> Error {
+        Error::invalid(format!("Dataset {}/{}", self.namespace, self.name), field, problem)
+    }
+
+    /// The Dataset's fields that are set and that core does not act on.
+    pub(super) fn ignored(&self, has_workers: bool) -> impl Iterator<Item = String> {
+        let spec = &self.dataset.spec;
+        let placed = spec.placement.is_some_and(|it| it != forebay_api::dataset::Placement::Unset);
+        let fields = [
+            ("spec.runtimes", !spec.runtimes.is_empty()),
+            ("spec.dataRestoreLocation", spec.data_restore_location.is_some()),
+            ("spec.nodeAffinity (there are no workers)", !has_workers && spec.node_affinity.is_some()),
+            ("spec.tolerations (there are no workers)", !has_workers && !spec.tolerations.is_empty()),
+            ("spec.placement (there are no workers)", !has_workers && placed),
+        ];
+        fields.into_iter().filter(|(_, set)| *set).map(|(field, _)| format!("Dataset {field}"))
+    }
+}
+
+/// Kubernetes has already checked the name's last character.
+fn is_dns_1035_label(name: &str) -> bool {
+    let allowed = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-';
+    name.len() <= 63 && name.starts_with(|c: char| c.is_ascii_lowercase()) && name.chars().all(allowed)
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::fixtures::binding;
+
+    #[test]
+    fn names_must_suit_a_service() {
+        assert!(is_dns_1035_label("pics-2"));
+        assert!(["7up", "a.b", &"a".repeat(64)].iter().all(|it| !is_dns_1035_label(it)));
+    }
+
+    #[test]
+    fn a_dataset_is_read_only_unless_it_says_otherwise() {
+        assert!(binding(json!({})).unwrap().is_read_only());
+        assert!(!binding(json!({"accessModes": ["ReadOnlyMany", "ReadWriteMany"]})).unwrap().is_read_only());
+        let error = binding(json!({"accessModes": ["RW"]})).unwrap_err().to_string();
+        assert!(
+            error.starts_with("Dataset lab/pics: spec.accessModes: \"RW\" is unknown; use ReadOnlyMany"),
+            "{error}"
+        );
+    }
+}

@@ -1,0 +1,149 @@
+//! What a cache engine has to say for itself.
+
+use std::collections::BTreeMap;
+
+use async_trait::async_trait;
+use forebay_api::status::RuntimeStatus;
+use k8s_openapi::api::core::v1::{PodSpec, PodTemplateSpec};
+
+use super::{Binding, Tier};
+use crate::status::{self, RuntimeStore, Workloads};
+use crate::{Desired, Drift, Reader, Result, RuntimeInterface, Watch};
+
+/// An engine that serves a Dataset through FUSE pods, with or without masters and workers.
+///
+/// Wrap it in [`super::Cached`] to run it. Each `setup_` method returns at most one workload, and
+/// the ConfigMaps and Services that go with it.
+#[async_trait]
+pub trait CacheEngine: Send + Sync + 'static {
+    /// The runtime resource.
+    type Runtime: RuntimeInterface<Status = RuntimeStatus>;
+    /// The validated settings that objects are made from.
+    type Model: Send + Sync;
+
+    /// The engine's name in `status.runtimes` and in node labels, such as `thin`.
+    fn name(&self) -> &'static str;
+
+    /// Kinds to watch besides Datasets, ConfigMaps, workloads, pods and volumes.
+    fn watches(&self) -> Vec<Watch> {
+        Vec::new()
+    }
+
+    /// Validates the runtime against its Dataset. Core checks the mounts and their Secrets.
+    async fn resolve(&self, runtime: &Self::Runtime, binding: &Binding, reader: &dyn Reader) -> Result<Self::Model>;
+
+    /// What the volume and the status need to know.
+    fn layout(&self, model: &Self::Model, binding: &Binding) -> Layout;
+
+    /// Whether to apply the master's objects.
+    fn should_setup_master(&self, _runtime: &Self::Runtime, drift: Drift) -> bool {
+        drift != Drift::None
+    }
+
+    /// The master StatefulSet; nothing if the engine has no master.
+    fn setup_master(&self, _model: &Self::Model, _binding: &Binding) -> Result<Vec<Desired>> {
+        Ok(Vec::new())
+    }
+
+    /// Whether the masters can serve. Called only if there is a master StatefulSet.
+    async fn check_master_ready(
+        &self,
+        store: &dyn RuntimeStore<Self::Runtime>,
+        workloads: &dyn Workloads,
+        namespace: &str,
+        name: &str,
+    ) -> Result<bool> {
+        status::check_master_ready(store, workloads, namespace, name).await
+    }
+
+    /// The worker StatefulSet; nothing if the engine has no workers.
+    fn setup_workers(&self, _model: &Self::Model, _binding: &Binding) -> Result<Vec<Desired>> {
+        Ok(Vec::new())
+    }
+
+    /// The FUSE DaemonSet.
+    fn setup_fuse(&self, model: &Self::Model, binding: &Binding) -> Result<Vec<Desired>>;
+
+    /// Talks to the running engine, and fills in the status that is its own. The Dataset is bound once this succeeds.
+    async fn sync(&self, _model: &Self::Model, _binding: &Binding, _status: &mut RuntimeStatus) -> Result<()> {
+        Ok(())
+    }
+
+    /// The pod that clears a node when the runtime is deleted, given the last FUSE pod template.
+    fn sweep(&self, _fuse: &PodTemplateSpec) -> Option<Sweep> {
+        None
+    }
+}
+
+/// When the FUSE pod leaves a node that has no more readers.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum CleanPolicy {
+    /// At once.
+    OnDemand,
+    /// When the runtime is deleted.
+    #[default]
+    OnRuntimeDeleted,
+    /// At once if it runs outdated settings.
+    OnFuseChanged,
+}
+
+impl CleanPolicy {
+    /// The value of `fuse.cleanPolicy`.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::OnDemand => "OnDemand",
+            Self::OnRuntimeDeleted => "OnRuntimeDeleted",
+            Self::OnFuseChanged => "OnFuseChanged",
+        }
+    }
+
+    /// Empty text is the default. The error lists the values.
+    pub fn parse(text: &str) -> Result<Self, String> {
+        let known = [Self::OnDemand, Self::OnRuntimeDeleted, Self::OnFuseChanged];
+        let found = known.into_iter().find(|it| it.as_str() == text).or(text.is_empty().then(Self::default));
+        found.ok_or_else(|| format!("{text:?} is unknown; use {}", known.map(Self::as_str).join(", ")))
+    }
+}
+
+/// Facts about a runtime that core acts on.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Layout {
+    /// Where the FUSE pod mounts, on the node.
+    pub mount_path: String,
+    /// Text that the mount's file system type or source holds.
+    pub mount_type: String,
+    /// When FUSE pods leave idle nodes.
+    pub clean_policy: CleanPolicy,
+    /// The nodes that may run FUSE pods, and therefore readers.
+    pub fuse_node_selector: BTreeMap<String, String>,
+    /// The cache of each worker, for node labels.
+    pub worker_tiers: Vec<Tier>,
+    /// Fields that are set and have no effect, each like `ThinRuntime spec.runAs`.
+    pub ignored: Vec<String>,
+}
+
+impl Layout {
+    /// A layout with defaults for all but the mount.
+    pub fn new(mount_path: impl Into<String>, mount_type: impl Into<String>) -> Self {
+        Self { mount_path: mount_path.into(), mount_type: mount_type.into(), ..Self::default() }
+    }
+}
+
+/// A pod to run to its end on each node that ever had the FUSE pod.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Sweep {
+    /// The pod. Core picks its node.
+    pub pod: PodSpec,
+    /// Whether the node may hold the only copy of written data. If so, deletion waits as long as it takes.
+    pub holds_writes: bool,
+}
+
+impl Sweep {
+    /// See the fields.
+    pub fn new(pod: PodSpec, holds_writes: bool) -> Self {
+        Self { pod, holds_writes }
+    }
+}

@@ -1,0 +1,102 @@
+//! Secrets reach pods as files. The operator looks only at the names of their keys.
+
+use std::collections::BTreeSet;
+
+use forebay_api::dataset::SecretKeyRef;
+use k8s_openapi::api::core::v1::{Secret, SecretVolumeSource, Volume, VolumeMount};
+
+use super::{Binding, mounts};
+use crate::objects::digest;
+use crate::{Error, Reader, Result};
+
+/// Each Secret is a folder in here, and each key a file.
+pub(super) const SECRETS_DIR: &str = "/etc/fluid/secrets";
+
+const NOT_FOUND: &str = "SecretNotFound";
+
+impl Binding {
+    /// A volume and its mount for each Secret that the Dataset names. Volume names start with `prefix`.
+    pub fn secret_volumes(&self, prefix: &str) -> Result<Vec<(Volume, VolumeMount)>> {
+        let names: BTreeSet<String> = self.secret_keys()?.into_iter().map(|(_, key)| key.name).collect();
+        Ok(names.iter().map(|name| secret_volume(prefix, name)).collect())
+    }
+
+    pub(super) async fn require_secrets(&self, reader: &dyn Reader) -> Result<()> {
+        for (field, wanted) in self.secret_keys()? {
+            let user = format!("Dataset {}/{}: {field}", self.namespace, self.name);
+            let keys = require_secret(reader, &self.namespace, &wanted.name, &user).await?;
+            if !keys.contains(&wanted.key) {
+                let (name, key) = (&wanted.name, &wanted.key);
+                let message = format!("{user}: Secret {name} has no key {key:?}; add it, or use one of {keys:?}");
+                return Err(Error::stalled(NOT_FOUND, message));
+            }
+        }
+        Ok(())
+    }
+
+    fn secret_keys(&self) -> Result<Vec<(String, SecretKeyRef)>> {
+        let mut keys = mounts::shared_secrets(self)?;
+        keys.extend(self.sources.iter().flat_map(|it| it.secrets.clone()));
+        Ok(keys)
+    }
+}
+
+/// The keys of a Secret that must exist. `user` is the object and field that name it.
+pub async fn require_secret(reader: &dyn Reader, namespace: &str, name: &str, user: &str) -> Result<Vec<String>> {
+    let could_exist = !name.is_empty()
+        && name.chars().all(|c| c.is_ascii_alphanumeric() || "-.".contains(c))
+        && !name.starts_with('.');
+    let secret = if could_exist { reader.get::<Secret>(namespace, name).await? } else { None };
+    let missing = || {
+        Error::stalled(NOT_FOUND, format!("{user}: Secret {name:?} does not exist in namespace {namespace}; create it"))
+    };
+    Ok(secret.ok_or_else(missing)?.data.unwrap_or_default().into_keys().collect())
+}
+
+/// A volume of `secret`, named after `prefix`, and its mount in `/etc/fluid/secrets`.
+pub fn secret_volume(prefix: &str, secret: &str) -> (Volume, VolumeMount) {
+    // A Secret's name may be longer than a volume's, and have dots.
+    let fits = prefix.len() + secret.len() <= 63 && !secret.contains('.');
+    let name = format!("{prefix}{}", if fits { secret.into() } else { digest(secret) });
+    let source = SecretVolumeSource { secret_name: Some(secret.into()), ..SecretVolumeSource::default() };
+    let mount = VolumeMount {
+        name: name.clone(),
+        mount_path: format!("{SECRETS_DIR}/{secret}"),
+        read_only: Some(true),
+        ..VolumeMount::default()
+    };
+    (Volume { name, secret: Some(source), ..Volume::default() }, mount)
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::MockReader;
+    use crate::fixtures::binding;
+
+    #[tokio::test]
+    async fn a_missing_secret_or_key_names_the_field() {
+        let mut reader = MockReader::new();
+        reader.expect_json().returning(|_, _, name| Ok((name == "keys").then(|| json!({"data": {"id": ""}}))));
+        for (name, key, expected) in [
+            ("keys", "id", None),
+            ("keys", "pass", Some(r#"Secret keys has no key "pass"; add it, or use one of ["id"]"#)),
+            ("lost", "id", Some(r#"Secret "lost" does not exist in namespace lab; create it"#)),
+            ("../keys", "id", Some(r#"Secret "../keys" does not exist in namespace lab; create it"#)),
+        ] {
+            let option = json!({"name": "a", "valueFrom": {"secretKeyRef": {"name": name, "key": key}}});
+            let outcome = binding(json!({"sharedEncryptOptions": [option]})).unwrap().require_secrets(&reader).await;
+            let field = "Dataset lab/pics: spec.sharedEncryptOptions[0].valueFrom.secretKeyRef";
+            assert_eq!(outcome.err().map(|it| it.to_string()), expected.map(|it| format!("{field}: {it}")));
+        }
+    }
+
+    #[test]
+    fn any_secret_gets_a_valid_volume_name() {
+        assert_eq!(secret_volume("conf-", "keys").0.name, "conf-keys");
+        assert_eq!(secret_volume("conf-", "s3.keys").0.name, format!("conf-{}", digest("s3.keys")));
+        assert_eq!(secret_volume("conf-", &"k".repeat(200)).0.name.len(), 21);
+    }
+}

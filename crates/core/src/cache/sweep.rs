@@ -1,0 +1,141 @@
+//! Stops the FUSE pods of a runtime that is being deleted, and clears the nodes that they ran on.
+
+use std::time::Duration;
+
+use forebay_api::Identity;
+use forebay_api::names::{annotation, label, visited_label};
+use k8s_openapi::api::core::v1::{Pod, PodSpec};
+use kube::ResourceExt;
+use kube::api::ObjectMeta;
+
+use super::health::{self, node_of, some_of};
+use super::workloads::FUSE;
+use super::{Sweep, nodes};
+use crate::objects::digest;
+use crate::{Desired, Error, Pass, Result};
+
+const SWEEP: &str = "sweep";
+
+/// A cache that holds only copies does not keep a deletion waiting for longer.
+const LONGEST_SWEEP: Duration = Duration::from_secs(60);
+
+pub(super) async fn clear_nodes(
+    runtime: &ObjectMeta,
+    identity: &Identity,
+    sweep: Option<Sweep>,
+    pass: &Pass,
+) -> Result<()> {
+    let (fuse_label, visited_label) = (identity.fuse_label(), visited_label(&identity.fuse_label()));
+    let (running, visited) =
+        tokio::try_join!(nodes::labelled(&fuse_label, pass), nodes::labelled(&visited_label, pass))?;
+    nodes::unlabel(&running, &fuse_label, pass).await?;
+
+    let skipped =
+        runtime.annotations.as_ref().and_then(|it| it.get(annotation::SKIP_SWEEP)).is_some_and(|it| it == "true");
+    if !skipped {
+        await_fuse_pods(sweep.as_ref().is_some_and(|it| it.holds_writes), pass)?;
+        if let Some(sweep) = sweep {
+            run(&sweep, &visited, pass).await?;
+        }
+    }
+    nodes::unlabel(&visited, &visited_label, pass).await
+}
+
+/// The DaemonSet deletes its pods once their nodes lose the label. A writable one uploads before it exits.
+fn await_fuse_pods(holds_writes: bool, pass: &Pass) -> Result<()> {
+    let mut pods = health::pods(FUSE, pass)?;
+    // A pod that outlives its grace period is on a node that no longer answers.
+    pods.retain(|it| it.metadata.deletion_timestamp.as_ref().is_none_or(|end| !pass.has_passed(end, Duration::ZERO)));
+    if pods.is_empty() {
+        return Ok(());
+    }
+    let pods: Vec<String> =
+        pods.iter().map(|it| format!("{} on node {}", it.name_any(), node_of(it).unwrap_or("none"))).collect();
+    Err(waiting("its FUSE pods to stop", &pods, holds_writes, pass))
+}
+
+async fn run(sweep: &Sweep, nodes: &[ObjectMeta], pass: &Pass) -> Result<()> {
+    let mut unfinished = Vec::new();
+    for node in nodes.iter().filter_map(|it| it.name.as_deref()) {
+        let desired = pod(&sweep.pod, node, pass)?;
+        let Some(live) = pass.cluster.get(&desired.id) else {
+            match pass.apply(&desired).await {
+                Ok(()) => pass.run_again_after(LONGEST_SWEEP),
+                Err(Error::Conflict) => return Err(Error::Conflict),
+                // No pod can be made in a namespace that is being deleted, and that never passes.
+                Err(error) if !sweep.holds_writes || error.to_string().contains("being terminated") => {
+                    tracing::warn!(node, %error, "the cache stays on this node");
+                    continue;
+                }
+                Err(error) => return Err(error),
+            }
+            unfinished.push(format!("pod {} on node {node}", desired.id.name));
+            continue;
+        };
+        let pod: Pod = live.parse()?;
+        let is_late = || pod.metadata.creation_timestamp.as_ref().is_some_and(|it| pass.has_passed(it, LONGEST_SWEEP));
+        match pod.status.as_ref().and_then(|it| it.phase.as_deref()) {
+            Some("Succeeded") => continue,
+            _ if !sweep.holds_writes && is_late() => {
+                tracing::warn!(node, "the sweep did not finish; the cache stays on this node");
+                continue;
+            }
+            // Evicted or refused by its node: the kubelet will not try again.
+            Some("Failed") if sweep.holds_writes && is_late() => {
+                pass.delete(&live).await?;
+                pass.run_again_after(Duration::from_secs(1));
+            }
+            _ => {}
+        }
+        let fault = health::fault(&pod, &|start, span| pass.has_passed(start, span));
+        unfinished.push(fault.unwrap_or_else(|| format!("pod {} on node {node}", desired.id.name)));
+    }
+    if unfinished.is_empty() {
+        Ok(())
+    } else {
+        Err(waiting("the nodes' caches to be cleared", &unfinished, sweep.holds_writes, pass))
+    }
+}
+
+fn pod(template: &PodSpec, node: &str, pass: &Pass) -> Result<Desired> {
+    let mut spec = PodSpec {
+        node_name: Some(node.into()),
+        node_selector: None,
+        restart_policy: Some("OnFailure".into()),
+        termination_grace_period_seconds: None,
+        ..template.clone()
+    };
+    // Secrets are often deleted along with the Dataset, and most sweeps need none.
+    for volume in spec.volumes.iter_mut().flatten() {
+        volume.secret.iter_mut().for_each(|it| it.optional = Some(true));
+        volume.config_map.iter_mut().for_each(|it| it.optional = Some(true));
+    }
+    let metadata = ObjectMeta {
+        namespace: Some(pass.id.namespace.clone()),
+        name: Some(format!("{}-sweep-{}", pass.id.name, &digest(&format!("{}{node}", pass.reference.uid))[..10])),
+        labels: Some([(label::COMPONENT.into(), SWEEP.into())].into()),
+        annotations: Some([("sidecar.istio.io/inject".into(), "false".into())].into()),
+        ..ObjectMeta::default()
+    };
+    // The garbage collector would take an owned pod away at once in a foreground deletion.
+    Ok(Desired::new(&Pod { metadata, spec: Some(spec), status: None })?.uncollected().stamp(&pass.id, &pass.reference))
+}
+
+/// Deletes the sweep pods, once the nodes' labels no longer call for them.
+pub(super) async fn remove_pods(pass: &Pass) -> Result<()> {
+    for pod in pass.applied("Pod") {
+        pass.delete(&pod).await?;
+    }
+    Ok(())
+}
+
+fn waiting(what: &str, pods: &[String], holds_writes: bool, pass: &Pass) -> Error {
+    let mut message = format!("Deletion waits for {what}: {}.", some_of(pods, "; "));
+    if holds_writes {
+        let (runtime, key) = (&pass.id, annotation::SKIP_SWEEP);
+        message += &format!(
+            " Written data is uploaded first; to leave it on the nodes instead, annotate {runtime} with {key}=true."
+        );
+    }
+    Error::waiting(super::teardown::DELETING, message)
+}

@@ -1,0 +1,93 @@
+//! Removes all that was made for a runtime. It works from the live objects, never from a spec.
+
+use std::time::Duration;
+
+use forebay_api::names::annotation;
+use forebay_api::{Condition, Dataset, Identity, Naming};
+use k8s_openapi::api::apps::v1::DaemonSet;
+use kube::api::ObjectMeta;
+
+use super::volume::{CLAIM, VOLUME};
+use super::{CacheEngine, no_runtime, nodes, pairing, readers, sweep};
+use crate::watch::Stored;
+use crate::{Error, Pass, Result};
+
+pub(super) const DELETING: &str = "Deleting";
+
+/// On the FUSE DaemonSet, with the naming: its node labels can then be found without the Dataset.
+pub(super) const DATASET_UID: &str = "forebay.io/dataset-uid";
+
+const CLAIM_PROTECTION: &str = "kubernetes.io/pvc-protection";
+/// Kubernetes gets this long to release an unused claim by itself.
+const PROTECTION_GRACE: Duration = Duration::from_secs(30);
+
+pub(super) async fn tear_down(engine: &impl CacheEngine, runtime: &ObjectMeta, pass: &Pass) -> Result<()> {
+    remove_volume(pass).await?;
+
+    let fuse = pass.applied("DaemonSet").pop();
+    let dataset = pairing::claimed(pass);
+    let recorded = fuse.as_deref().and_then(|it| recorded_identity(it, pass));
+    if let Some(identity) =
+        recorded.or_else(|| Some(pairing::identity(dataset.as_ref()?, pairing::naming(dataset.as_ref()?)?)))
+    {
+        let template = fuse.map(|it| it.parse::<DaemonSet>()).transpose()?.and_then(|it| it.spec);
+        let sweep = template.and_then(|it| engine.sweep(&it.template));
+        tokio::try_join!(
+            sweep::clear_nodes(runtime, &identity, sweep, pass),
+            nodes::forget_workers(engine.name(), &identity, pass),
+        )?;
+    }
+    sweep::remove_pods(pass).await?;
+    pass.prune(&[]).await?;
+
+    let Some(mut dataset) = dataset else { return Ok(()) };
+    if !dataset.is_deleting() {
+        let (parsed, _) = dataset.parse_leniently::<Dataset>()?;
+        let mut status = parsed.status.clone().unwrap_or_default();
+        let why = no_runtime(&pass.id.name);
+        status.unbind(parsed.metadata.generation, Condition::new(Condition::READY, false, why.reason, why.message));
+        if parsed.status.as_ref() != Some(&status) {
+            dataset = pass.write_status(&dataset, &status).await?;
+        }
+    }
+    pairing::unpair(&dataset, pass).await
+}
+
+fn recorded_identity(fuse: &Stored, pass: &Pass) -> Option<Identity> {
+    let naming = Naming::parse(fuse.annotation(annotation::NAMING)?)?;
+    Some(Identity::new(&pass.id.namespace, &pass.id.name, fuse.annotation(DATASET_UID)?, naming))
+}
+
+async fn remove_volume(pass: &Pass) -> Result<()> {
+    for claim in pass.applied(CLAIM) {
+        match &claim.metadata.deletion_timestamp {
+            None => {
+                readers::require_none(pass).await?;
+                pass.delete(&claim).await?;
+            }
+            // Kubernetes protects a claim for as long as any pod names it, even a finished one.
+            Some(since) if pass.overdue => {
+                let has_finished_pods = readers::require_none(pass).await.map_err(still_waiting)?;
+                if has_finished_pods || pass.has_passed(since, PROTECTION_GRACE) {
+                    pass.remove_finalizer(&claim, CLAIM_PROTECTION).await?;
+                }
+            }
+            Some(_) => {}
+        }
+    }
+    for volume in pass.applied(VOLUME) {
+        pass.delete(&volume).await?;
+    }
+    match [CLAIM, VOLUME].into_iter().flat_map(|kind| pass.applied(kind)).next() {
+        Some(left) => Err(Error::waiting(DELETING, format!("Deletion waits for {} to go.", left.id))),
+        None => Ok(()),
+    }
+}
+
+/// Keeps the pass overdue, so that the next one looks at the pods again.
+fn still_waiting(error: Error) -> Error {
+    match error {
+        Error::Stalled(cause) => Error::Waiting(cause),
+        other => other,
+    }
+}

@@ -1,0 +1,169 @@
+//! Validates a runtime's `tieredstore`.
+
+use forebay_api::quantity;
+use forebay_api::spec::{Level, Medium, TieredStore, VolumeType};
+use k8s_openapi::api::core::v1::EmptyDirVolumeSource;
+
+use super::clean_path;
+use crate::{Error, Result};
+
+/// A smaller quota is a slip, such as `512m` for `512Mi`.
+const SMALLEST_QUOTA: u64 = 1 << 20;
+
+/// One level of a tiered store.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Tier {
+    /// What it is made of.
+    pub medium: Medium,
+    /// Its folders; at least one.
+    pub dirs: Vec<TierDir>,
+    /// The share of the quota at which eviction starts, in thousandths.
+    pub high: Option<u16>,
+    /// The share of the quota at which eviction stops, in thousandths.
+    pub low: Option<u16>,
+    /// Set if the folders are emptyDirs and not host paths.
+    pub empty_dir: Option<EmptyDirVolumeSource>,
+}
+
+/// One folder of a level.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct TierDir {
+    /// Its absolute path, if the user gave one.
+    pub path: Option<String>,
+    /// Its quota in bytes, if the user gave one.
+    pub quota: Option<u64>,
+}
+
+/// The levels of `store`, in order. `runtime` names its object in errors, like `ThinRuntime lab/pics`.
+pub fn tiers(runtime: &str, store: Option<&TieredStore>) -> Result<Vec<Tier>> {
+    let levels = store.into_iter().flat_map(|it| &it.levels).enumerate();
+    let checked = |(index, level): (usize, &Level)| {
+        tier(level).map_err(|(field, problem)| {
+            Error::invalid(runtime, format!("spec.tieredstore.levels[{index}].{field}"), problem)
+        })
+    };
+    levels.map(checked).collect()
+}
+
+/// The field, and what is wrong with it.
+type Problem = (&'static str, String);
+
+fn tier(level: &Level) -> Result<Tier, Problem> {
+    let paths = paths(&level.path).map_err(|problem| ("path", problem))?;
+    let quotas: Vec<Option<u64>> = if level.quota_list.is_empty() {
+        let total = level.quota.as_ref().map(|it| quota("quota", &it.0)).transpose()?;
+        vec![total.map(|it| it / paths.len() as u64); paths.len()]
+    } else {
+        level.quota_list.split(',').map(|it| quota("quotaList", it.trim()).map(Some)).collect::<Result<_, _>>()?
+    };
+    if quotas.len() != paths.len() {
+        return Err((
+            "quotaList",
+            format!("it has {} sizes for {} paths; give one for each path", quotas.len(), paths.len()),
+        ));
+    }
+    let (high, low) = (watermark("high", &level.high)?, watermark("low", &level.low)?);
+    if low.zip(high).is_some_and(|(low, high)| low > high) {
+        return Err(("low", format!("{} is above high, {}; lower it", level.low, level.high)));
+    }
+    let mut empty_dir = level.volume_source.as_ref().and_then(|it| it.empty_dir.clone()).unwrap_or_default();
+    if level.mediumtype == Medium::Mem {
+        empty_dir.medium.get_or_insert("Memory".into());
+    }
+    Ok(Tier {
+        medium: level.mediumtype,
+        dirs: paths.into_iter().zip(quotas).map(|(path, quota)| TierDir { path, quota }).collect(),
+        high,
+        low,
+        empty_dir: (level.volume_type == VolumeType::EmptyDir).then_some(empty_dir),
+    })
+}
+
+fn paths(list: &str) -> Result<Vec<Option<String>>, String> {
+    if list.is_empty() {
+        return Ok(vec![None]);
+    }
+    let mut paths = Vec::new();
+    for path in list.split(',') {
+        let path = clean_path(path.trim())?;
+        if path == "/" {
+            return Err("the cache cannot be the node's root folder; name a folder in it".into());
+        }
+        if paths.contains(&Some(path.clone())) {
+            return Err(format!("{path:?} is repeated; keep one"));
+        }
+        paths.push(Some(path));
+    }
+    Ok(paths)
+}
+
+fn quota(field: &'static str, text: &str) -> Result<u64, Problem> {
+    match quantity::bytes(text) {
+        Ok(bytes) if bytes >= SMALLEST_QUOTA => Ok(bytes),
+        Ok(_) => Err((field, format!("{text:?} is less than 1Mi; write a size such as 512Mi or 50Gi"))),
+        Err(error) => Err((field, format!("{text:?}: {error}"))),
+    }
+}
+
+fn watermark(field: &'static str, text: &str) -> Result<Option<u16>, Problem> {
+    if text.is_empty() {
+        return Ok(None);
+    }
+    let share = quantity::millis(text).ok().and_then(|it| u16::try_from(it).ok());
+    let share = share.filter(|it| (1..=1000).contains(it));
+    share.map(Some).ok_or_else(|| {
+        (field, format!("{text:?} is no share of the quota; write one above 0 and up to 1, such as 0.95"))
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, from_value, json};
+
+    use super::*;
+
+    fn one(mut level: Value) -> Result<Tier> {
+        level["mediumtype"] = "SSD".into();
+        let store = from_value(json!({"levels": [level]})).unwrap();
+        tiers("ThinRuntime lab/pics", Some(&store)).map(|mut it| it.remove(0))
+    }
+
+    fn quotas(level: Value) -> Vec<Option<u64>> {
+        one(level).unwrap().dirs.iter().map(|it| it.quota).collect()
+    }
+
+    #[test]
+    fn a_quota_is_split_and_a_list_wins() {
+        assert_eq!(quotas(json!({"path": "/a, /b", "quota": "3Gi"})), [Some(3 << 29); 2]);
+        assert_eq!(
+            quotas(json!({"path": "/a,/b", "quota": "3Gi", "quotaList": "1Mi,2Mi"})),
+            [Some(1 << 20), Some(2 << 20)]
+        );
+        assert_eq!(quotas(json!({"quota": 5_000_000})), [Some(5_000_000)]);
+        assert_eq!(one(json!({"high": "0.95"})).unwrap().high, Some(950));
+    }
+
+    #[test]
+    fn bad_levels_name_their_field() {
+        for (level, expected) in [
+            (json!({"path": "cache"}), "path: \"cache\" is not absolute"),
+            (json!({"path": "/a/../etc"}), "path: \"/a/../etc\" has '..'"),
+            (json!({"path": "/"}), "path: the cache cannot be the node's root"),
+            (json!({"path": "/a,/a/"}), "path: \"/a\" is repeated"),
+            (json!({"quota": "512m"}), "quota: \"512m\" is less than 1Mi"),
+            (json!({"quota": "-1Gi"}), "quota: \"-1Gi\": it is not a size"),
+            (json!({"quotaList": "10GB"}), "quotaList: \"10GB\": it is not a size"),
+            (json!({"path": "/a,/b", "quotaList": "1Gi"}), "quotaList: it has 1 sizes for 2 paths"),
+            (json!({"high": "95"}), "high: \"95\" is no share"),
+            (json!({"high": "0.5", "low": "0.7"}), "low: 0.7 is above high, 0.5"),
+        ] {
+            let error = one(level).unwrap_err().to_string();
+            assert!(
+                error.starts_with(&format!("ThinRuntime lab/pics: spec.tieredstore.levels[0].{expected}")),
+                "{error}"
+            );
+        }
+    }
+}

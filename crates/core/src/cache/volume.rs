@@ -1,0 +1,159 @@
+//! The PV and the PVC through which pods use a Dataset.
+
+use std::collections::BTreeMap;
+
+use forebay_api::names::{CSI_DRIVER, annotation, attribute, label};
+use forebay_api::quantity;
+use k8s_openapi::api::core::v1::{PersistentVolume, PersistentVolumeClaim};
+use kube::ResourceExt;
+use kube::api::{ApiResource, ObjectMeta};
+use serde::Deserialize;
+use serde_json::{Value, from_value, json};
+
+use super::{Binding, Layout};
+use crate::watch::ObjectId;
+use crate::{Cause, Desired, Error, Pass, Readiness, Result};
+
+pub(super) const VOLUME: &str = "PersistentVolume";
+pub(super) const CLAIM: &str = "PersistentVolumeClaim";
+
+const SIZE_ANNOTATION: &str = "pvc.fluid.io/resources.requests.storage";
+const METADATA_ANNOTATION: &str = "data.fluid.io/metadataList";
+
+/// An entry of [`METADATA_ANNOTATION`]. Go reads JSON keys in any case, and its users rely on that.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct ExtraMetadata {
+    #[serde(alias = "Labels")]
+    labels: BTreeMap<String, String>,
+    #[serde(alias = "Annotations")]
+    annotations: BTreeMap<String, String>,
+    #[serde(alias = "Selector")]
+    selector: KindSelector,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct KindSelector {
+    #[serde(alias = "Kind")]
+    kind: String,
+}
+
+/// The PV and the PVC.
+pub(super) fn render(
+    runtime_id: &ObjectId,
+    runtime: &ObjectMeta,
+    binding: &Binding,
+    layout: &Layout,
+    revision: &str,
+) -> Result<[Desired; 2]> {
+    let runtime_annotation = |key: &str| runtime.annotations.as_ref().and_then(|all| all.get(key));
+    let extras: Vec<ExtraMetadata> = serde_json::from_str(
+        runtime_annotation(METADATA_ANNOTATION).map_or("[]", String::as_str),
+    )
+    .map_err(|error| {
+        let problem = format!("{error}; write a JSON list of objects with labels, annotations and selector.kind");
+        Error::invalid(runtime_id, format!("annotation {METADATA_ANNOTATION}"), problem)
+    })?;
+    let size = binding.dataset.annotations().get(SIZE_ANNOTATION).map_or("100Pi", String::as_str);
+    quantity::bytes(size).map_err(|error| binding.invalid(format!("annotation {SIZE_ANNOTATION}"), error))?;
+
+    let name = binding.identity.volume_name();
+    let mut volume_metadata = metadata(VOLUME, name, binding, &extras);
+    volume_metadata["annotations"][annotation::CLEAN_POLICY] = layout.clean_policy.as_str().into();
+    volume_metadata["annotations"][annotation::FUSE_REVISION] = revision.into();
+    let mut attributes = json!({
+        attribute::PATH: layout.mount_path,
+        attribute::MOUNT_TYPE: layout.mount_type,
+        attribute::RUNTIME_NAMESPACE: binding.namespace,
+        attribute::RUNTIME_NAME: binding.name,
+        attribute::FUSE_LABEL: binding.identity.fuse_label(),
+    });
+    if volume_metadata["labels"][label::PUBLISH_METHOD] == "symlink" {
+        attributes[attribute::PUBLISH_METHOD] = "symlink".into();
+    }
+    if let Some(target) = runtime_annotation(attribute::SKIP_MOUNT_CHECK) {
+        attributes[attribute::SKIP_MOUNT_CHECK] = target.as_str().into();
+    }
+    let on_nodes =
+        layout.fuse_node_selector.iter().map(|(key, value)| json!({"key": key, "operator": "In", "values": [value]}));
+    let on_nodes = json!({"required": {"nodeSelectorTerms": [{"matchExpressions": on_nodes.collect::<Value>()}]}});
+    let volume: PersistentVolume = from_value(json!({"metadata": volume_metadata, "spec": {
+        "accessModes": binding.access_modes,
+        "capacity": {"storage": size},
+        "storageClassName": "fluid",
+        "claimRef": {"apiVersion": "v1", "kind": CLAIM, "namespace": binding.namespace, "name": binding.name},
+        "csi": {"driver": CSI_DRIVER, "volumeHandle": name, "volumeAttributes": attributes},
+        "nodeAffinity": (!layout.fuse_node_selector.is_empty()).then_some(on_nodes),
+    }}))?;
+
+    let mut claim_metadata = metadata(CLAIM, &binding.name, binding, &extras);
+    claim_metadata["namespace"] = binding.namespace.as_str().into();
+    let claim: PersistentVolumeClaim = from_value(json!({"metadata": claim_metadata, "spec": {
+        "accessModes": binding.access_modes,
+        "resources": {"requests": {"storage": size}},
+        "storageClassName": "fluid",
+        "volumeName": name,
+    }}))?;
+
+    // A PV cannot have a namespaced owner, and the PVC must wait for its pods: cleanup deletes both.
+    Ok([
+        Desired::new(&volume)?
+            .uncollected()
+            .fixed("/spec/accessModes", "The Dataset's spec.accessModes")
+            .fixed("/spec/nodeAffinity", "spec.fuse.nodeSelector")
+            .fixed("/spec/csi/volumeAttributes/mount_type", "The profile's spec.fileSystemType")
+            .fixed("/spec/csi", "The mount root, the publish method and the skip-check annotation"),
+        Desired::new(&claim)?
+            .uncollected()
+            .fixed("/spec/resources", format!("The Dataset's annotation {SIZE_ANNOTATION}"))
+            .fixed("/spec/volumeName", "The Dataset's UID"),
+    ])
+}
+
+fn metadata(kind: &str, name: &str, binding: &Binding, extras: &[ExtraMetadata]) -> Value {
+    let (mut labels, mut annotations) = (BTreeMap::new(), BTreeMap::new());
+    for extra in extras.iter().filter(|it| it.selector.kind == kind) {
+        labels.extend(extra.labels.clone());
+        annotations.extend(extra.annotations.clone());
+    }
+    labels
+        .extend([(label::DATASET_ID.into(), binding.identity.id()), (binding.identity.storage_label(), "true".into())]);
+    annotations.insert("CreatedBy".into(), "fluid".into());
+    json!({"name": name, "labels": labels, "annotations": annotations})
+}
+
+/// Clears the way for a claim that does not exist yet.
+pub(super) async fn prepare_claim(binding: &Binding, pass: &Pass) -> Result<()> {
+    let claim = ObjectId::new(CLAIM, &binding.namespace, &binding.name);
+    // Kubernetes would bind our PV to someone else's claim of this name, so ask before making either.
+    if pass.cluster.get(&claim).is_some()
+        || pass.require_free(&ApiResource::erase::<PersistentVolumeClaim>(&()), &claim).await?.is_some()
+    {
+        return Ok(());
+    }
+    // A PV that remembers a deleted claim would refuse its successor.
+    for volume in pass.applied(VOLUME) {
+        if !volume.json()?["spec"]["claimRef"]["uid"].is_null() {
+            pass.merge(&volume, json!({"spec": {"claimRef": {"uid": null, "resourceVersion": null}}})).await?;
+        }
+    }
+    Ok(())
+}
+
+/// Binding the two is left to Kubernetes: each names the other, so nothing else can take either.
+pub(super) fn check(objects: &[Desired], pass: &Pass) -> Result<Readiness> {
+    let Some(Desired { id, .. }) = objects.first() else { return Ok(Readiness::Ready) };
+    let problem = match pass.cluster.get(id) {
+        None => "does not exist".into(),
+        Some(live) if live.is_deleting() && id.kind == VOLUME => {
+            "is being deleted; delete its claim too, and both are made again".into()
+        }
+        Some(live) if live.is_deleting() => "is being deleted; it is made again once no pod names it".into(),
+        Some(live) => match live.json()?["status"]["phase"].as_str() {
+            Some(phase @ ("Lost" | "Failed")) => format!("is {phase}; delete the claim, and it is made again"),
+            _ => return Ok(Readiness::Ready),
+        },
+    };
+    Ok(Readiness::NotReady(Cause::new("VolumeNotReady", format!("{id} {problem}"))))
+}

@@ -1,0 +1,223 @@
+//! Runs engines: starts the watches, hands out passes, and decides when to try again.
+
+use std::collections::HashMap;
+use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use futures::FutureExt;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
+use kube::api::{ApiResource, ListParams};
+use parking_lot::Mutex;
+use prometheus_client::registry::Registry;
+use tokio::task::JoinSet;
+use tracing::Instrument;
+
+use crate::metrics::Metrics;
+use crate::objects::Settled;
+use crate::reconciler::Reconcile;
+use crate::watch::{Cluster, ObjectId};
+use crate::{Engine, Error, Pass, Watch};
+
+const CONCURRENT_PASSES: usize = 16;
+/// The client has no deadline of its own.
+const LONGEST_PASS: Duration = Duration::from_secs(60);
+/// A shorter wait, such as a Dataset's for the runtime in the same file, costs no write.
+const PATIENCE: Duration = Duration::from_secs(1);
+const FIRST_RETRY: Duration = Duration::from_millis(100);
+const LAST_RETRY: Duration = Duration::from_secs(30);
+const SHUTDOWN_GRACE: Duration = Duration::from_secs(2);
+const FIRST_CONTACT: Duration = Duration::from_secs(30);
+
+/// Why the operator cannot start.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum StartError {
+    /// The names of the CRDs that the cluster lacks.
+    #[error("the cluster lacks these CRDs: {}. Install them with `kubectl apply --server-side -f deploy/crds`", .0.join(", "))]
+    MissingCrds(Vec<String>),
+    /// The API server did not answer, or refused.
+    #[error("{0}. Check the kubeconfig and its permissions")]
+    Api(String),
+}
+
+/// A set of engines that share one queue and one watch a kind.
+pub struct Operator {
+    client: kube::Client,
+    engines: HashMap<String, Arc<dyn Reconcile>>,
+    watches: Vec<Watch>,
+    metrics: Metrics,
+}
+
+/// What is kept between passes over one object. Losing it costs only time.
+#[derive(Default)]
+struct Memory {
+    waiting_since: Option<Instant>,
+    failures: u32,
+    settled: Settled,
+}
+
+impl Operator {
+    /// An operator with no engines yet.
+    pub fn new(client: kube::Client) -> Self {
+        Self { client, engines: HashMap::new(), watches: Vec::new(), metrics: Metrics::new() }
+    }
+
+    /// Adds an engine. A cache engine goes in wrapped in [`crate::cache::Cached`].
+    pub fn add<E: Engine>(&mut self, engine: E) {
+        let served = Watch::all::<E::Runtime>();
+        self.watches.extend(engine.watches());
+        self.engines.insert(served.resource.kind.clone(), Arc::new(engine));
+        self.watches.push(served);
+    }
+
+    /// Adds the operator's metrics to `registry`.
+    pub fn register_metrics(&self, registry: &mut Registry) {
+        self.metrics.register(registry);
+    }
+
+    /// Runs until `shutdown` resolves. Calls `on_ready` once every watch has its first list.
+    pub async fn run(self, on_ready: impl FnOnce(), shutdown: impl Future<Output = ()>) -> Result<(), StartError> {
+        let cluster = Cluster::new(self.client, self.watches, self.engines.keys().cloned().collect());
+        let mut shutdown = std::pin::pin!(shutdown);
+        let mut watches = JoinSet::new();
+        tokio::select! {
+            () = &mut shutdown => return Ok(()),
+            started = start(&cluster, &mut watches) => started?,
+        }
+        on_ready();
+
+        let mut memories: HashMap<ObjectId, Memory> = HashMap::new();
+        let mut passes: JoinSet<(ObjectId, Option<Duration>, Option<Memory>)> = JoinSet::new();
+        loop {
+            tokio::select! {
+                () = &mut shutdown => break,
+                Some(Ok((id, again_after, memory))) = passes.join_next() => {
+                    memories.extend(memory.map(|it| (id.clone(), it)));
+                    cluster.queue.finish(id, again_after);
+                }
+                id = cluster.queue.next(), if passes.len() < CONCURRENT_PASSES => {
+                    let Some(engine) = self.engines.get(&id.kind).cloned() else { continue };
+                    let mut memory = memories.remove(&id).unwrap_or_default();
+                    let (cluster, metrics) = (cluster.clone(), self.metrics.clone());
+                    let span = tracing::info_span!("pass", object = %id);
+                    passes.spawn(async move {
+                        let again_after = run_pass(&*engine, cluster, &id, &mut memory, &metrics).await;
+                        let needed = memory.waiting_since.is_some() || memory.failures > 0 || !memory.settled.is_empty();
+                        (id, again_after, needed.then_some(memory))
+                    }.instrument(span));
+                }
+            }
+        }
+        // A pass that is cut short is safe: the next one carries on from the live state.
+        let _ = tokio::time::timeout(SHUTDOWN_GRACE, passes.join_all()).await;
+        Ok(())
+    }
+}
+
+/// Until a store has its list, "not loaded" would read as "absent".
+async fn start(cluster: &Arc<Cluster>, watches: &mut JoinSet<()>) -> Result<(), StartError> {
+    let probes = cluster.kinds.values().map(|kind| is_served(cluster, &kind.watch.resource));
+    let served = tokio::time::timeout(FIRST_CONTACT, futures::future::try_join_all(probes)).await;
+    let served = served.map_err(|_| StartError::Api("the API server does not answer".into()))??;
+    let missing = cluster.kinds.values().zip(served).filter(|(_, served)| !served);
+    let missing: Vec<String> =
+        missing.map(|(it, _)| format!("{}.{}", it.watch.resource.plural, it.watch.resource.group)).collect();
+    if !missing.is_empty() {
+        return Err(StartError::MissingCrds(missing));
+    }
+    for name in cluster.kinds.keys() {
+        watches.spawn(cluster.clone().run_watch(name.clone()));
+    }
+    for kind in cluster.kinds.values() {
+        let _ = kind.listed.subscribe().wait_for(|listed| *listed).await;
+    }
+    Ok(())
+}
+
+/// A CRD that was applied a moment ago gets two seconds to be established.
+async fn is_served(cluster: &Cluster, resource: &ApiResource) -> Result<bool, StartError> {
+    for _ in 0..10 {
+        match cluster.api(resource, "").list_metadata(&ListParams::default().limit(1)).await {
+            Ok(_) => return Ok(true),
+            Err(kube::Error::Api(status)) if status.code == 404 => tokio::time::sleep(Duration::from_millis(200)).await,
+            Err(error) => {
+                return Err(StartError::Api(
+                    Error::from_api(format!("listing {}", resource.plural), &error).to_string(),
+                ));
+            }
+        }
+    }
+    Ok(false)
+}
+
+/// Returns how long to wait for the next pass, if no watch brings one sooner.
+async fn run_pass(
+    engine: &dyn Reconcile,
+    cluster: Arc<Cluster>,
+    id: &ObjectId,
+    memory: &mut Memory,
+    metrics: &Metrics,
+) -> Option<Duration> {
+    let (Some(stored), Some(kind)) = (cluster.get(id), cluster.kinds.get(&id.kind)) else {
+        cluster.follows.retain(id, Default::default());
+        *memory = Memory::default();
+        return None;
+    };
+    let reference = OwnerReference {
+        api_version: kind.watch.resource.api_version.clone(),
+        kind: id.kind.clone(),
+        name: id.name.clone(),
+        uid: stored.metadata.uid.clone().unwrap_or_default(),
+        controller: Some(true),
+        block_owner_deletion: Some(false),
+    };
+    let pass = Pass {
+        cluster: cluster.clone(),
+        id: id.clone(),
+        reference,
+        overdue: memory.waiting_since.is_some_and(|since| since.elapsed() >= PATIENCE),
+        settled: Mutex::new(std::mem::take(&mut memory.settled)),
+        followed: Mutex::default(),
+        again_after: Mutex::default(),
+    };
+
+    let began = Instant::now();
+    let work = AssertUnwindSafe(engine.reconcile(stored, &pass)).catch_unwind();
+    let outcome = match tokio::time::timeout(LONGEST_PASS, work).await {
+        Ok(Ok(outcome)) => outcome,
+        Ok(Err(_)) => Err(Error::transient("InternalError", "the engine panicked")),
+        Err(_) => Err(Error::transient("Timeout", "the pass ran out of time")),
+    };
+    metrics.record(&id.kind, &outcome, began.elapsed());
+    memory.schedule(&outcome, &pass);
+    if cluster.get(id).is_none() {
+        // The pass removed the last finalizer, so no event will come to clear what it leaves.
+        cluster.queue.wake(id);
+    }
+    memory.settled = pass.settled.into_inner();
+    cluster.follows.retain(id, pass.followed.into_inner());
+    pass.again_after.into_inner()
+}
+
+impl Memory {
+    fn schedule(&mut self, outcome: &crate::Result<()>, pass: &Pass) {
+        match outcome {
+            Ok(()) | Err(Error::Stalled(_)) => *self = Self::default(),
+            Err(Error::Waiting(_)) => {
+                self.failures = 0;
+                let since = self.waiting_since.get_or_insert_with(Instant::now);
+                if !pass.overdue {
+                    pass.run_again_after(PATIENCE.saturating_sub(since.elapsed()));
+                }
+            }
+            Err(error @ (Error::Transient(_) | Error::Conflict)) => {
+                if *error != Error::Conflict {
+                    tracing::warn!(%error, "the pass failed; retrying");
+                }
+                pass.run_again_after(LAST_RETRY.min(FIRST_RETRY * (1 << self.failures.min(16))));
+                self.failures = self.failures.saturating_add(1);
+            }
+        }
+    }
+}

@@ -1,0 +1,112 @@
+//! What all passes share: the client, the stores and the queue.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use forebay_api::names::label;
+use futures::StreamExt;
+use kube::api::{ApiResource, DynamicObject};
+use kube::runtime::{WatchStreamExt, watcher};
+use kube::{Api, Client};
+use parking_lot::Mutex;
+use tokio::sync::watch::Sender;
+
+use super::follows::Follows;
+use super::store::{Change, Store};
+use super::{MANAGER, ObjectId, Stored, Watch};
+use crate::queue::Queue;
+
+/// Small pages keep the peak of memory low while listing.
+const PAGE_SIZE: u32 = 100;
+
+pub(crate) struct Cluster {
+    pub client: Client,
+    pub queue: Arc<Queue>,
+    pub follows: Arc<Follows>,
+    pub kinds: BTreeMap<String, Kind>,
+    served: Vec<String>,
+}
+
+pub(crate) struct Kind {
+    pub watch: Watch,
+    pub store: Mutex<Store>,
+    pub listed: Sender<bool>,
+}
+
+impl Cluster {
+    /// `served` are the kinds that have an engine.
+    pub fn new(client: Client, watches: Vec<Watch>, served: Vec<String>) -> Arc<Self> {
+        let mut kinds: BTreeMap<String, Kind> = BTreeMap::new();
+        for watch in watches {
+            let only_ours = watch.only_ours;
+            let kind = kinds.entry(watch.resource.kind.clone());
+            let kind = kind.or_insert_with(|| Kind { watch, store: Mutex::default(), listed: Sender::new(false) });
+            kind.watch.only_ours &= only_ours;
+        }
+        let queue = Arc::new(Queue::default());
+        Arc::new(Self { client, follows: Follows::new(queue.clone()), queue, kinds, served })
+    }
+
+    pub fn api(&self, resource: &ApiResource, namespace: &str) -> Api<DynamicObject> {
+        match namespace {
+            "" => Api::all_with(self.client.clone(), resource),
+            _ => Api::namespaced_with(self.client.clone(), namespace, resource),
+        }
+    }
+
+    pub fn get(&self, id: &ObjectId) -> Option<Arc<Stored>> {
+        self.kinds.get(&id.kind)?.store.lock().get(id)
+    }
+
+    /// Feeds in the reply to a write of `writer`'s pass.
+    pub fn replied(&self, kind: &str, reply: DynamicObject, writer: &ObjectId) -> Arc<Stored> {
+        let object = Arc::new(Stored::new(kind, reply));
+        self.update(kind, Some(writer), |store| store.server_replied(object.clone()));
+        object
+    }
+
+    /// Records that `writer`'s pass found `object` gone.
+    pub fn deleted(&self, object: &Stored, writer: &ObjectId) {
+        self.update(&object.id.kind, Some(writer), |store| store.server_deleted(object));
+    }
+
+    /// Keeps one kind's store up to date, for ever.
+    pub async fn run_watch(self: Arc<Self>, name: String) {
+        let Some(kind) = self.kinds.get(&name) else { return };
+        let mut config = watcher::Config::default().page_size(PAGE_SIZE);
+        if kind.watch.only_ours {
+            config = config.labels(&format!("{}={MANAGER}", label::MANAGED_BY));
+        }
+        let mut events = std::pin::pin!(watcher(self.api(&kind.watch.resource, ""), config).default_backoff());
+        let mut listed = Vec::new();
+        let stored = |object: DynamicObject| Arc::new(Stored::new(&name, object));
+        while let Some(event) = events.next().await {
+            match event {
+                Ok(watcher::Event::Init) => listed.clear(),
+                Ok(watcher::Event::InitApply(object)) => listed.push(stored(object)),
+                Ok(watcher::Event::InitDone) => {
+                    self.update(&name, None, |store| store.relisted(std::mem::take(&mut listed)));
+                    kind.listed.send_replace(true);
+                }
+                Ok(watcher::Event::Apply(object)) => self.update(&name, None, |store| store.watch_saw(stored(object))),
+                Ok(watcher::Event::Delete(object)) => {
+                    self.update(&name, None, |store| store.watch_saw_deleted(&stored(object)));
+                }
+                Err(error) => tracing::warn!(kind = name, %error, "a watch failed; retrying"),
+            }
+        }
+    }
+
+    fn update(&self, kind: &str, writer: Option<&ObjectId>, edit: impl FnOnce(&mut Store) -> Change) {
+        let Some(kind) = self.kinds.get(kind) else { return };
+        let change = edit(&mut kind.store.lock());
+        for object in change {
+            self.follows.changed(&object.id, writer);
+            for id in [Some(&object.id), object.owner().as_ref()].into_iter().flatten() {
+                if Some(id) != writer && self.served.contains(&id.kind) {
+                    self.queue.wake(id);
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,186 @@
+//! An object as it is kept in memory: compact, and without what must not be kept.
+
+use std::fmt;
+
+use kube::api::{DynamicObject, ObjectMeta};
+use serde::de::DeserializeOwned;
+use serde_json::{Map, Value, json};
+
+use crate::{Error, Result};
+
+/// The field manager, and the value of the label that the watches select.
+pub(crate) const MANAGER: &str = "forebay";
+
+/// The annotation that marks an object as made by Forebay, and says for which runtime.
+pub(crate) const OWNER: &str = "forebay.io/owner";
+
+/// The namespace is empty for a cluster-scoped object.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub(crate) struct ObjectId {
+    pub kind: String,
+    pub namespace: String,
+    pub name: String,
+}
+
+impl ObjectId {
+    pub fn new(kind: &str, namespace: &str, name: &str) -> Self {
+        Self { kind: kind.into(), namespace: namespace.into(), name: name.into() }
+    }
+
+    pub fn of(kind: &str, metadata: &ObjectMeta) -> Self {
+        let (namespace, name) = (metadata.namespace.as_deref(), metadata.name.as_deref());
+        Self::new(kind, namespace.unwrap_or_default(), name.unwrap_or_default())
+    }
+
+    /// The value of [`OWNER`]. It has no UID, so that restored or re-created runtimes find their objects.
+    pub fn mark(&self) -> String {
+        format!("{}/{}/{}", self.kind, self.namespace, self.name)
+    }
+}
+
+impl fmt::Display for ObjectId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let slash = if self.namespace.is_empty() { "" } else { "/" };
+        write!(f, "{} {}{slash}{}", self.kind, self.namespace, self.name)
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct Stored {
+    pub id: ObjectId,
+    pub metadata: ObjectMeta,
+    pub version: u64,
+    /// The JSON of all but the metadata: a tenth of the size of the parsed form.
+    body: Box<str>,
+}
+
+impl Stored {
+    pub fn new(kind: &str, object: DynamicObject) -> Self {
+        let DynamicObject { mut metadata, mut data, .. } = object;
+        metadata.managed_fields = None;
+        match kind {
+            "Secret" => {
+                // kubectl's last-applied annotation repeats the values.
+                metadata.annotations = None;
+                let keys = data["data"].as_object().into_iter().flat_map(Map::keys);
+                data = json!({"data": keys.map(|key| (key.clone(), json!(""))).collect::<Map<_, _>>()});
+            }
+            "Pod" => {
+                let spec = json!({"containers": [], "nodeName": data["spec"]["nodeName"]});
+                data = json!({"spec": spec, "status": data["status"]});
+            }
+            _ => {}
+        }
+        let version = metadata.resource_version.as_deref().and_then(|it| it.parse().ok());
+        Self {
+            id: ObjectId::of(kind, &metadata),
+            version: version.unwrap_or_default(),
+            body: data.to_string().into(),
+            metadata,
+        }
+    }
+
+    pub fn annotation(&self, key: &str) -> Option<&str> {
+        self.metadata.annotations.as_ref()?.get(key).map(String::as_str)
+    }
+
+    pub fn label(&self, key: &str) -> Option<&str> {
+        self.metadata.labels.as_ref()?.get(key).map(String::as_str)
+    }
+
+    pub fn is_deleting(&self) -> bool {
+        self.metadata.deletion_timestamp.is_some()
+    }
+
+    /// The runtime that this was made for. A mark that points into another namespace is not ours.
+    pub fn owner(&self) -> Option<ObjectId> {
+        let (kind, rest) = self.annotation(OWNER)?.split_once('/')?;
+        let (namespace, name) = rest.split_once('/')?;
+        let near = namespace.is_empty() || [namespace, ""].contains(&self.id.namespace.as_str());
+        near.then(|| ObjectId::new(kind, namespace, name))
+    }
+
+    pub fn json(&self) -> Result<Value> {
+        let mut object: Map<String, Value> = serde_json::from_str(&self.body)?;
+        object.insert("metadata".into(), serde_json::to_value(&self.metadata)?);
+        Ok(object.into())
+    }
+
+    pub fn parse<K: DeserializeOwned>(&self) -> Result<K> {
+        serde_path_to_error::deserialize(self.json()?)
+            .map_err(|error| Error::invalid(&self.id, error.path(), error.inner()))
+    }
+
+    /// For users' resources: as much as can be read, and what is wrong with the spec if that cannot be.
+    pub fn parse_leniently<K: DeserializeOwned>(&self) -> Result<(K, Result<()>)> {
+        let mut json = self.json()?;
+        if json["spec"].is_null() {
+            json["spec"] = json!({});
+        }
+        let mut spec = Ok(());
+        loop {
+            let error = match serde_path_to_error::deserialize(&json) {
+                Ok(object) => return Ok((object, spec)),
+                Err(error) => error,
+            };
+            let invalid = Error::invalid(&self.id, error.path(), error.inner());
+            if error.path().to_string().starts_with("status") && !json["status"].is_null() {
+                json["status"] = Value::Null;
+            } else if spec.is_ok() {
+                json["spec"] = json!({});
+                spec = Err(invalid);
+            } else {
+                return Err(invalid);
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+pub(crate) mod tests {
+    use forebay_api::Dataset;
+
+    use super::*;
+
+    pub fn stored(kind: &str, object: Value) -> Stored {
+        Stored::new(kind, serde_json::from_value(object).unwrap())
+    }
+
+    #[test]
+    fn a_secret_keeps_only_the_names_of_its_keys() {
+        let metadata = json!({"name": "keys", "annotations": {"last-applied": "CANARY"}});
+        let secret = stored("Secret", json!({"metadata": metadata, "data": {"id": "CANARY"}}));
+        assert_eq!(secret.json().unwrap(), json!({"metadata": {"name": "keys"}, "data": {"id": ""}}));
+    }
+
+    #[test]
+    fn a_mark_from_another_namespace_is_not_believed() {
+        let marked = |namespace: &str| {
+            let metadata = json!({"namespace": namespace, "annotations": {OWNER: "ThinRuntime/lab/pics"}});
+            stored("ConfigMap", json!({"metadata": metadata})).owner()
+        };
+        assert_eq!(marked("lab"), Some(ObjectId::new("ThinRuntime", "lab", "pics")));
+        assert_eq!(marked(""), marked("lab"));
+        assert_eq!(marked("other"), None);
+    }
+
+    #[test]
+    fn an_unreadable_spec_is_named_and_the_rest_is_kept() {
+        let object = json!({
+            "metadata": {"namespace": "lab", "name": "pics"},
+            "spec": {"mounts": [{"mountPoint": 7}]},
+            "status": {"phase": "Bound", "conditions": []},
+        });
+        let (dataset, spec) = stored("Dataset", object).parse_leniently::<Dataset>().unwrap();
+        assert_eq!(dataset.status.unwrap().phase, "Bound");
+        let message = spec.unwrap_err().to_string();
+        assert!(message.starts_with("Dataset lab/pics: spec.mounts[0].mountPoint: "), "{message}");
+    }
+
+    #[test]
+    fn an_unreadable_status_and_a_missing_spec_count_as_empty() {
+        let object = json!({"metadata": {"name": "pics"}, "status": {"conditions": 3}});
+        let (dataset, spec) = stored("Dataset", object).parse_leniently::<Dataset>().unwrap();
+        assert_eq!((dataset.status, spec), (None, Ok(())));
+    }
+}
