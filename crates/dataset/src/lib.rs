@@ -1,1 +1,102 @@
 //! Forebay's controller for Datasets that no runtime serves.
+//!
+//! A runtime that claims a Dataset writes its status from then on. This engine has the rest: it
+//! says that a runtime is missing, and frees a Dataset whose runtime vanished without cleaning up.
+
+use async_trait::async_trait;
+use forebay_api::names::annotation;
+use forebay_api::{Condition, Dataset};
+use forebay_core::cache::{no_runtime, release};
+use forebay_core::{Engine, Error, Pass, Reader, Result, RuntimeInterface};
+use kube::ResourceExt;
+use kube::api::{ApiResource, ObjectMeta};
+
+/// Looks after unclaimed Datasets.
+pub struct DatasetEngine {
+    runtimes: Vec<ApiResource>,
+}
+
+impl DatasetEngine {
+    /// `runtimes` are the kinds of runtime that this operator serves. Datasets claimed by other kinds are left alone.
+    pub fn new(runtimes: Vec<ApiResource>) -> Self {
+        Self { runtimes }
+    }
+
+    async fn is_unserved(&self, dataset: &Dataset, reader: &dyn Reader) -> Result<bool> {
+        let claim = dataset.annotations().get(annotation::RUNTIME_KIND);
+        if claim.is_none() && dataset.metadata.deletion_timestamp.is_some() {
+            return Ok(true);
+        }
+        let candidates: Vec<&ApiResource> =
+            self.runtimes.iter().filter(|it| claim.is_none_or(|kind| *kind == it.kind)).collect();
+        for resource in &candidates {
+            let runtime = reader.json(resource, &dataset.namespace().unwrap_or_default(), &dataset.name_any()).await?;
+            // A runtime that has not claimed yet is about to, unless it is on its way out.
+            if runtime.is_some_and(|it| claim.is_some() || it["metadata"]["deletionTimestamp"].is_null()) {
+                return Ok(false);
+            }
+        }
+        Ok(claim.is_none() || !candidates.is_empty())
+    }
+}
+
+#[async_trait]
+impl Engine for DatasetEngine {
+    type Runtime = Dataset;
+    type Model = ();
+    type Stage = ();
+
+    async fn serves(&self, dataset: &Dataset, pass: &Pass) -> Result<bool> {
+        self.is_unserved(dataset, pass).await
+    }
+
+    /// Ends every pass here: with nothing made for it, a Dataset needs no finalizer.
+    async fn adopt(&self, metadata: &mut ObjectMeta, pass: &Pass) -> Result<()> {
+        pass.edit_own_metadata(release).await?;
+        Err(Error::Waiting(no_runtime(metadata.name.as_deref().unwrap_or_default())))
+    }
+
+    async fn resolve(&self, _dataset: &Dataset, _pass: &Pass) -> Result<()> {
+        Ok(())
+    }
+
+    fn status(&self, dataset: &mut Dataset, _model: Option<&()>, _outcome: &Result<()>) {
+        let generation = dataset.metadata.generation;
+        let status = dataset.status_mut();
+        if let Some(ready) = Condition::find(&status.conditions, Condition::READY).cloned() {
+            status.unbind(generation, ready);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use forebay_core::MockReader;
+    use kube::core::GroupVersionKind;
+    use serde_json::{Value, from_value, json};
+
+    use super::*;
+
+    #[tokio::test]
+    async fn only_a_dataset_that_no_runtime_answers_for_is_ours() {
+        let thin = ApiResource::from_gvk(&GroupVersionKind::gvk("data.fluid.io", "v1alpha1", "ThinRuntime"));
+        let engine = DatasetEngine::new(vec![thin]);
+        let (live, leaving) = (json!({}), json!({"deletionTimestamp": "2030-01-01T00:00:00Z"}));
+        let claimed_by = |kind: &str| json!({"annotations": {annotation::RUNTIME_KIND: kind}});
+        for (dataset, runtime, ours) in [
+            (live.clone(), None, true),
+            (live.clone(), Some(&live), false),
+            (live.clone(), Some(&leaving), true),
+            (leaving.clone(), Some(&live), true),
+            (claimed_by("ThinRuntime"), Some(&leaving), false),
+            (claimed_by("ThinRuntime"), None, true),
+            (claimed_by("OtherRuntime"), None, false),
+        ] {
+            let runtime: Option<Value> = runtime.map(|metadata| json!({"metadata": metadata}));
+            let mut reader = MockReader::new();
+            reader.expect_json().return_const(Ok(runtime.clone()));
+            let parsed = from_value(json!({"metadata": dataset, "spec": {}})).unwrap();
+            assert_eq!(engine.is_unserved(&parsed, &reader).await, Ok(ours), "{dataset} {runtime:?}");
+        }
+    }
+}

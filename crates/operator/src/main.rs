@@ -1,1 +1,98 @@
-fn main() {}
+//! The `forebay` program: the operator, the CSI plugin, and the built-in engine's FUSE pod.
+
+mod engines;
+mod metrics;
+mod run;
+
+use std::io::IsTerminal;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::Context;
+use clap::{Parser, Subcommand};
+use tokio::signal::unix::{SignalKind, signal};
+use tracing_subscriber::EnvFilter;
+
+/// Puts remote data next to the Kubernetes pods that read it.
+#[derive(Parser)]
+#[command(name = "forebay", version)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run the operator
+    Run(run::Options),
+    /// Run the CSI plugin of one node
+    Csi(forebay_csi::Options),
+    /// The programs of the built-in profile's pods
+    #[command(subcommand, hide = true)]
+    Rclone(Rclone),
+    /// Write the CRDs, one file each
+    #[command(hide = true)]
+    Crds {
+        #[arg(long, value_name = "DIR")]
+        out: PathBuf,
+    },
+}
+
+#[derive(Subcommand)]
+enum Rclone {
+    /// Mount the Dataset
+    Mount,
+    /// Upload what is unsent, and remove the cache
+    Sweep,
+    /// Succeed if the mount works
+    Ready,
+}
+
+fn main() -> ExitCode {
+    let command = Cli::parse().command;
+    tracing_subscriber::fmt()
+        .with_env_filter(EnvFilter::try_from_default_env().unwrap_or_else(|_| EnvFilter::new("info")))
+        .with_writer(std::io::stderr)
+        .with_ansi(std::io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none())
+        .with_target(false)
+        .init();
+    match execute(command) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("error: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn execute(command: Command) -> anyhow::Result<()> {
+    // All of the work is waiting for others, and each more thread costs memory.
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let outcome = runtime.block_on(async {
+        match command {
+            Command::Run(options) => run::run(options, shutdown()?).await?,
+            Command::Csi(options) => forebay_csi::run(run::client(None, None).await?, options, shutdown()?).await?,
+            Command::Rclone(Rclone::Mount) => forebay_rclone::mount(shutdown()?).await?,
+            Command::Rclone(Rclone::Sweep) => forebay_rclone::sweep(shutdown()?).await?,
+            Command::Rclone(Rclone::Ready) => forebay_rclone::ready()?,
+            Command::Crds { out } => engines::write_crds(&out)?,
+        }
+        Ok(())
+    });
+    // A thread that is stuck on a dead mount must not keep the process alive.
+    runtime.shutdown_background();
+    outcome
+}
+
+/// Resolves on SIGTERM or SIGINT, counted from this call.
+fn shutdown() -> anyhow::Result<impl Future<Output = ()> + Send> {
+    let mut terminate = signal(SignalKind::terminate()).context("listening for SIGTERM")?;
+    let mut interrupt = signal(SignalKind::interrupt()).context("listening for SIGINT")?;
+    Ok(async move {
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+        tracing::info!("stopping");
+    })
+}

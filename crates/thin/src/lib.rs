@@ -1,1 +1,34 @@
-//! Forebay's ThinRuntime engine, with the built-in rclone profile.
+//! Forebay's ThinRuntime engine: a FUSE pod on each node that has readers, and no cache cluster.
+//!
+//! A [`ThinRuntimeProfile`] describes the FUSE program. The profile `rclone` is built in.
+//!
+//! ```no_run
+//! use forebay_core::cache::{Cached, Settings};
+//! use forebay_thin::{ProfileEngine, ThinEngine};
+//!
+//! # async fn run(client: kube::Client) -> Result<(), forebay_core::StartError> {
+//! let mut operator = forebay_core::Operator::new(client);
+//! operator.add(Cached::new(ThinEngine::new("registry.example/forebay:1"), Settings::default()));
+//! operator.add(ProfileEngine::default());
+//! operator.run(|| (), std::future::pending()).await
+//! # }
+//! ```
+
+mod api;
+mod claims;
+mod config;
+mod engine;
+mod fuse;
+mod ignored;
+mod pod;
+mod profile;
+mod rclone;
+#[cfg(test)]
+mod tests;
+
+pub use api::{
+    FuseSpec, NodePublishSecretPolicy, ProfileStatus, ThinRuntime, ThinRuntimeProfile, ThinRuntimeProfileSpec,
+    ThinRuntimeSpec, WorkerSpec,
+};
+pub use engine::ThinEngine;
+pub use profile::ProfileEngine;

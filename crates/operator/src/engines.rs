@@ -1,0 +1,43 @@
+//! The one place that names engines.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+
+use anyhow::Context;
+use forebay_api::{Dataset, definition};
+use forebay_core::Operator;
+use forebay_core::cache::{Cached, Settings};
+use forebay_dataset::DatasetEngine;
+use forebay_thin::{ProfileEngine, ThinEngine, ThinRuntime, ThinRuntimeProfile};
+use kube::ResourceExt;
+use kube::api::ApiResource;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, clap::ValueEnum)]
+pub enum EngineName {
+    /// ThinRuntime, with the built-in rclone profile
+    Thin,
+}
+
+pub fn add(operator: &mut Operator, engines: &BTreeSet<EngineName>, image: &str, settings: &Settings) {
+    let mut runtimes = Vec::new();
+    for engine in engines {
+        match engine {
+            EngineName::Thin => {
+                operator.add(Cached::new(ThinEngine::new(image), settings.clone()));
+                operator.add(ProfileEngine::default());
+                runtimes.push(ApiResource::erase::<ThinRuntime>(&()));
+            }
+        }
+    }
+    operator.add(DatasetEngine::new(runtimes));
+}
+
+pub fn write_crds(folder: &Path) -> anyhow::Result<()> {
+    std::fs::create_dir_all(folder).with_context(|| format!("creating {}", folder.display()))?;
+    for crd in [definition::<Dataset>(), definition::<ThinRuntime>(), definition::<ThinRuntimeProfile>()] {
+        let file = folder.join(format!("{}.yaml", crd.name_any()));
+        let text = format!("# Written by `cargo xtask codegen`.\n{}", serde_saphyr::to_string(&crd)?);
+        std::fs::write(&file, text).with_context(|| format!("writing {}", file.display()))?;
+    }
+    Ok(())
+}

@@ -1,0 +1,177 @@
+//! The thin engine: resolves a runtime against its profile.
+
+use async_trait::async_trait;
+use forebay_api::status::RuntimeStatus;
+use forebay_core::cache::{Binding, CacheEngine, CleanPolicy, Component, Layout, Sweep, Tier, tiers};
+use forebay_core::{Desired, Error, Reader, Result, Watch};
+use k8s_openapi::api::core::v1::PodTemplateSpec;
+use kube::ResourceExt;
+
+use crate::claims::{self, Claim};
+use crate::profile::{check_pods, check_profile};
+use crate::rclone::{self, Rclone};
+use crate::{
+    FuseSpec, ThinRuntime, ThinRuntimeProfile, ThinRuntimeProfileSpec, ThinRuntimeSpec, config, fuse, ignored, pod,
+};
+
+pub(crate) const ENGINE: &str = "thin";
+
+const HOST_PID: &str = "runtime.fluid.io/fuse.hostpid";
+const WORKER_ROLE: &str = "thin-worker";
+
+/// Serves ThinRuntimes.
+#[derive(Clone, Debug)]
+pub struct ThinEngine {
+    image: String,
+}
+
+/// A runtime and its profile, validated and merged.
+pub struct Model {
+    pub(crate) runtime: ThinRuntimeSpec,
+    pub(crate) profile: ThinRuntimeProfileSpec,
+    pub(crate) fuse: FuseSpec,
+    /// The workers' pod settings and their number.
+    pub(crate) worker: Option<(FuseSpec, i32)>,
+    pub(crate) tiers: Vec<Tier>,
+    pub(crate) config: String,
+    pub(crate) claim: Option<Claim>,
+    pub(crate) host_pid: bool,
+    pub(crate) rclone: Option<Rclone>,
+}
+
+impl ThinEngine {
+    /// `image` is Forebay's own, which the built-in `rclone` profile runs.
+    pub fn new(image: impl Into<String>) -> Self {
+        Self { image: image.into() }
+    }
+
+    /// Also says whether it is the built-in one. A profile that someone installed as `rclone` wins over it.
+    async fn profile(&self, runtime: &str, name: &str, reader: &dyn Reader) -> Result<(ThinRuntimeProfileSpec, bool)> {
+        if name.is_empty() {
+            return Err(Error::invalid(
+                runtime,
+                "spec.profileName",
+                "it is empty; name a ThinRuntimeProfile, or rclone for the built-in one",
+            ));
+        }
+        match reader.get::<ThinRuntimeProfile>("", name).await? {
+            Some(profile) => check_profile(name, &profile.spec).map(|()| (profile.spec, false)),
+            None if name == rclone::PROFILE => Ok((rclone::profile(&self.image), true)),
+            None => {
+                let problem = format!(
+                    "ThinRuntimeProfile {name:?} does not exist; create it, or use rclone for the built-in one"
+                );
+                Err(Error::stalled("ProfileNotFound", format!("{runtime}: spec.profileName: {problem}")))
+            }
+        }
+    }
+}
+
+#[async_trait]
+impl CacheEngine for ThinEngine {
+    type Runtime = ThinRuntime;
+    type Model = Model;
+
+    fn name(&self) -> &'static str {
+        ENGINE
+    }
+
+    fn watches(&self) -> Vec<Watch> {
+        vec![Watch::all::<ThinRuntimeProfile>()]
+    }
+
+    async fn resolve(&self, runtime: &ThinRuntime, binding: &Binding, reader: &dyn Reader) -> Result<Model> {
+        let (object, spec) = (format!("ThinRuntime {}/{}", binding.namespace, binding.name), &runtime.spec);
+        let (profile, is_built_in) = self.profile(&object, &spec.profile_name, reader).await?;
+        check_pods(
+            &object,
+            spec.fuse.as_ref(),
+            spec.worker.as_ref(),
+            &spec.volumes.iter().chain(&profile.volumes).collect::<Vec<_>>(),
+        )?;
+        let tiers = tiers(&object, spec.tieredstore.as_ref())?;
+
+        let mut own = spec.fuse.clone().unwrap_or_default();
+        if is_built_in {
+            // Another command would not upload written data before it exits.
+            (own.command, own.args) = (Vec::new(), Vec::new());
+        }
+        let claim = if is_built_in {
+            None
+        } else {
+            claims::resolve(binding, profile.node_publish_secret_policy, reader).await?
+        };
+        let config = config::render(binding, &fuse::mount_path(binding), &own.options, claim.as_ref())?;
+        Ok(Model {
+            fuse: with_image(&object, "fuse", pod::merge(profile.fuse.clone().unwrap_or_default(), own))?,
+            worker: worker(&object, spec, &profile)?,
+            rclone: is_built_in.then(|| Rclone::resolve(&object, binding, &config, &tiers)).transpose()?,
+            host_pid: runtime.annotations().get(HOST_PID).is_some_and(|it| it.eq_ignore_ascii_case("true")),
+            runtime: spec.clone(),
+            profile,
+            tiers,
+            config,
+            claim,
+        })
+    }
+
+    fn layout(&self, model: &Model, binding: &Binding) -> Layout {
+        let mut layout = Layout::new(fuse::mount_path(binding), &model.profile.file_system_type);
+        layout.clean_policy = CleanPolicy::parse(&model.fuse.clean_policy).unwrap_or_default();
+        layout.fuse_node_selector = model.fuse.node_selector.clone();
+        layout.worker_tiers = model.tiers.clone();
+        layout.ignored = ignored::fields(model, binding);
+        layout
+    }
+
+    fn setup_workers(&self, model: &Model, binding: &Binding) -> Result<Vec<Desired>> {
+        let Some((spec, replicas)) = model.worker.clone() else { return Ok(Vec::new()) };
+        let cache = fuse::cache_volume(&model.tiers).into_iter().collect();
+        let pod = pod::build(WORKER_ROLE, spec, (&model.runtime, &model.profile), Vec::new(), cache);
+        let component = Component::new("worker", pod::selector(&binding.name, WORKER_ROLE), pod);
+        Ok(vec![component.worker_stateful_set(binding, replicas)?])
+    }
+
+    fn setup_fuse(&self, model: &Model, binding: &Binding) -> Result<Vec<Desired>> {
+        fuse::render(model, binding)
+    }
+
+    /// Each node has its own cache, so there are no figures for the Dataset as a whole.
+    async fn sync(&self, _model: &Model, _binding: &Binding, status: &mut RuntimeStatus) -> Result<()> {
+        let figures = ["cacheCapacity", "cached", "cachedPercentage", "cacheHitRatio", "cacheThroughputRatio"];
+        status.cache_states = figures.map(|key| (key.into(), "N/A".into())).into();
+        status.value_file = "N/A".into();
+        Ok(())
+    }
+
+    fn sweep(&self, fuse: &PodTemplateSpec) -> Option<Sweep> {
+        rclone::sweep(fuse)
+    }
+}
+
+fn worker(
+    object: &str,
+    runtime: &ThinRuntimeSpec,
+    profile: &ThinRuntimeProfileSpec,
+) -> Result<Option<(FuseSpec, i32)>> {
+    let (base, own) = (profile.worker.clone().unwrap_or_default(), runtime.worker.clone().unwrap_or_default());
+    if !base.enabled && !own.enabled {
+        return Ok(None);
+    }
+    let replicas = runtime.replicas.or(own.replicas).or(base.replicas).unwrap_or(1);
+    if replicas < 0 {
+        return Err(Error::invalid(object, "spec.replicas", "it is negative; use 0 or more"));
+    }
+    Ok(Some((with_image(object, "worker", pod::merge(pod::of_worker(base), pod::of_worker(own)))?, replicas)))
+}
+
+fn with_image(object: &str, part: &str, spec: FuseSpec) -> Result<FuseSpec> {
+    if spec.image.is_empty() {
+        return Err(Error::invalid(
+            object,
+            format!("spec.{part}.image"),
+            "neither the runtime nor its profile names an image; set one",
+        ));
+    }
+    Ok(spec)
+}

@@ -1,0 +1,124 @@
+//! The FUSE DaemonSet and its ConfigMap, by Fluid's contract with a profile's container.
+
+use std::collections::BTreeMap;
+
+use forebay_core::cache::{Binding, Component, Tier, clean_path, host_path};
+use forebay_core::{Desired, Result};
+use k8s_openapi::api::core::v1::{
+    ConfigMap, ConfigMapVolumeSource, EnvVar, ExecAction, Lifecycle, LifecycleHandler, Volume, VolumeMount,
+};
+
+use crate::config;
+use crate::engine::{ENGINE, Model};
+use crate::pod::{self, literal, mounted};
+
+pub(crate) const SECRET_VOLUME_PREFIX: &str = "thin-fuseconfig-";
+pub(crate) const MOUNT_VOLUME: &str = "thin-fuse-mount";
+pub(crate) const CACHE_VOLUME: &str = "cache-dir";
+
+const ROLE: &str = "thin-fuse";
+const CONFIG_SUFFIX: &str = "fuse-conf";
+const HOST_VOLUME_OPTION: &str = "fluid.fuse.hostvolume";
+
+pub(crate) fn mount_path(binding: &Binding) -> String {
+    format!("{}/{ROLE}", binding.mount_dir(ENGINE))
+}
+
+pub(crate) fn render(model: &Model, binding: &Binding) -> Result<Vec<Desired>> {
+    let metadata = binding.metadata(CONFIG_SUFFIX);
+    let source =
+        ConfigMapVolumeSource { name: metadata.name.clone().unwrap_or_default(), ..ConfigMapVolumeSource::default() };
+    let config_volume = Volume { name: "thin-conf".into(), config_map: Some(source), ..Volume::default() };
+    let config_map = ConfigMap {
+        metadata,
+        data: Some([(config::FILE.into(), model.config.clone())].into()),
+        ..ConfigMap::default()
+    };
+
+    let (dir, target) = (binding.mount_dir(ENGINE), mount_path(binding));
+    let (host_volume, mut host_mount) = mounted(host_path(MOUNT_VOLUME, &dir), &dir, false);
+    host_mount.mount_propagation = Some("Bidirectional".into());
+    let mut mounts = vec![(host_volume, host_mount), mounted(config_volume, config::DIR, true)];
+    mounts.extend(binding.secret_volumes(SECRET_VOLUME_PREFIX)?);
+    let identity = [
+        ("FLUID_RUNTIME_TYPE", ENGINE),
+        ("FLUID_RUNTIME_NS", &binding.namespace),
+        ("FLUID_RUNTIME_NAME", &binding.name),
+    ];
+    let mut env: Vec<EnvVar> =
+        identity.into_iter().chain([("MOUNT_POINT", &*target)]).map(|(name, value)| literal(name, value)).collect();
+
+    let mut spec = model.fuse.clone();
+    if let Some(rclone) = &model.rclone {
+        env.extend(rclone.env(binding));
+        mounts.push(rclone.cache_volume());
+    } else {
+        env.extend(mount_options(&spec.options, binding).map(|it| literal("MOUNT_OPTIONS", &it)));
+        mounts.extend(cache_volume(&model.tiers));
+        mounts.extend(host_volumes(binding)?);
+        mounts.extend(model.claim.as_ref().and_then(|it| it.secret.clone()));
+        let unmount = LifecycleHandler {
+            exec: Some(ExecAction { command: Some(vec!["umount".into(), target]) }),
+            ..LifecycleHandler::default()
+        };
+        spec.lifecycle.get_or_insert_with(Lifecycle::default).pre_stop.get_or_insert(unmount);
+    }
+
+    let pod_metadata = spec.pod_metadata.take().unwrap_or_default();
+    let mut pod = pod::build(ROLE, spec, (&model.runtime, &model.profile), env, mounts);
+    pod.host_pid = model.host_pid.then_some(true);
+    let mut component = Component::new("fuse", pod::selector(&binding.name, ROLE), pod);
+    component.pod_metadata = pod_metadata;
+    if let Some(rclone) = &model.rclone {
+        rclone.finish(&mut component);
+    }
+    Ok(vec![Desired::new(&config_map)?, component.fuse_daemon_set(binding)?])
+}
+
+/// The first path of the first level, at the same path in the container.
+pub(crate) fn cache_volume(tiers: &[Tier]) -> Option<(Volume, VolumeMount)> {
+    let tier = tiers.first()?;
+    let path = tier.dirs.first()?.path.as_deref()?;
+    Some(mounted(tier_volume(Some(tier), path), path, false))
+}
+
+pub(crate) fn tier_volume(tier: Option<&Tier>, path: &str) -> Volume {
+    match tier.and_then(|it| it.empty_dir.clone()) {
+        Some(source) => Volume { name: CACHE_VOLUME.into(), empty_dir: Some(source), ..Volume::default() },
+        None => host_path(CACHE_VOLUME, path),
+    }
+}
+
+/// Whether an option can stand in `MOUNT_OPTIONS` as one item.
+pub(crate) fn fits_in_list(key: &str, value: &str) -> bool {
+    !key.contains([',', '=']) && !value.contains(',')
+}
+
+fn mount_options(options: &BTreeMap<String, String>, binding: &Binding) -> Option<String> {
+    let mut options = options.clone();
+    options.retain(|key, value| fits_in_list(key, value));
+    if binding.is_read_only() {
+        options.remove("rw");
+        options.insert("ro".into(), String::new());
+    }
+    let items = options.into_iter().map(|(key, value)| if value.is_empty() { key } else { format!("{key}={value}") });
+    Some(items.collect::<Vec<_>>().join(",")).filter(|it| !it.is_empty())
+}
+
+fn host_volumes(binding: &Binding) -> Result<Vec<(Volume, VolumeMount)>> {
+    let mut volumes = Vec::new();
+    for (index, source) in binding.sources.iter().enumerate() {
+        let Some(value) = source.options.get(HOST_VOLUME_OPTION) else { continue };
+        let (host, container) = value.split_once(':').unwrap_or((value, value));
+        let clean = |path: &str| {
+            clean_path(path).map_err(|problem| {
+                binding.invalid(format!("option {HOST_VOLUME_OPTION} of spec.mounts[{index}]"), problem)
+            })
+        };
+        let mut volume = host_path(&format!("fluid-fuse-hostvolume-{}", volumes.len()), &clean(host)?);
+        // It is the user's own file or folder, so it is never made.
+        volume.host_path.iter_mut().for_each(|it| it.type_ = None);
+        volumes.push(mounted(volume, &clean(container)?, binding.is_read_only()));
+    }
+    Ok(volumes)
+}

@@ -1,0 +1,90 @@
+//! Names the fields that a thin runtime accepts and does not act on.
+
+use forebay_core::cache::Binding;
+
+use crate::engine::Model;
+use crate::{NodePublishSecretPolicy, fuse};
+
+pub(crate) fn fields(model: &Model, binding: &Binding) -> Vec<String> {
+    let Model { runtime, profile, .. } = model;
+    let (is_rclone, has_workers) = (model.rclone.is_some(), model.worker.is_some());
+    let level = runtime.tieredstore.as_ref().and_then(|it| it.levels.first());
+    let tier = model.tiers.first();
+    let copies_secret =
+        profile.node_publish_secret_policy == NodePublishSecretPolicy::CopyNodePublishSecretAndMountIfNotExists;
+    let first_level = [
+        ("path (all but the first)", tier.is_some_and(|it| it.dirs.len() > 1)),
+        (
+            "quota (the profile's program sets its own)",
+            !is_rclone && tier.is_some_and(|it| it.dirs.iter().any(|it| it.quota.is_some())),
+        ),
+        ("high", !is_rclone && tier.is_some_and(|it| it.high.is_some())),
+        ("low", tier.is_some_and(|it| it.low.is_some())),
+        (
+            "volumeSource",
+            level
+                .and_then(|it| it.volume_source.as_ref())
+                .is_some_and(|it| it.empty_dir.is_none() || tier.is_some_and(|it| it.empty_dir.is_none())),
+        ),
+    ];
+    let others = [
+        ("ThinRuntime spec.tieredstore.levels (all but the first)", model.tiers.len() > 1),
+        ("ThinRuntime spec.runAs", runtime.run_as.is_some()),
+        ("ThinRuntime spec.disablePrometheus", runtime.disable_prometheus),
+        ("ThinRuntime spec.management", runtime.management.is_some()),
+        (
+            "ThinRuntime spec.replicas (worker.enabled is not set)",
+            !has_workers && runtime.replicas.is_some_and(|it| it != 0),
+        ),
+        (
+            "ThinRuntime spec.worker (worker.enabled is not set)",
+            !has_workers && runtime.worker.as_ref().is_some_and(|it| *it != Default::default()),
+        ),
+        (
+            "ThinRuntime spec.fuse.args (use fuse.options)",
+            is_rclone && runtime.fuse.as_ref().is_some_and(|it| !it.args.is_empty()),
+        ),
+        ("ThinRuntime spec.fuse.command", is_rclone && runtime.fuse.as_ref().is_some_and(|it| !it.command.is_empty())),
+        (
+            "ThinRuntimeProfile spec.nodePublishSecretPolicy (Secrets are never copied)",
+            copies_secret && model.claim.is_some(),
+        ),
+        (
+            "Dataset spec.owner (the profile's program sets the owner)",
+            !is_rclone && binding.dataset.spec.owner.is_some(),
+        ),
+    ];
+    let first_level = first_level.map(|(field, set)| (format!("ThinRuntime spec.tieredstore.levels[0].{field}"), set));
+    let mut fields: Vec<(String, bool)> =
+        first_level.into_iter().chain(others.map(|(field, set)| (field.into(), set))).collect();
+
+    let mounts: Vec<&str> = model
+        .fuse
+        .volume_mounts
+        .iter()
+        .chain(model.worker.iter().flat_map(|(it, _)| &it.volume_mounts))
+        .map(|it| &*it.name)
+        .collect();
+    fields.extend(
+        runtime
+            .volumes
+            .iter()
+            .map(|it| (format!("ThinRuntime volume {:?} (nothing mounts it)", it.name), !mounts.contains(&&*it.name))),
+    );
+    match &model.rclone {
+        Some(rclone) => {
+            fields.extend(
+                binding
+                    .sources
+                    .iter()
+                    .enumerate()
+                    .map(|(index, it)| (format!("Dataset spec.mounts[{index}].shared"), it.mount.shared)),
+            );
+            fields.extend(rclone.ignored.iter().map(|it| (it.clone(), true)));
+        }
+        None => fields.extend(model.fuse.options.iter().map(|(key, value)| {
+            (format!("fuse option {key:?} in MOUNT_OPTIONS (a comma would split it)"), !fuse::fits_in_list(key, value))
+        })),
+    }
+    fields.into_iter().filter(|(_, set)| *set).map(|(field, _)| field).collect()
+}

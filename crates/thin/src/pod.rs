@@ -1,0 +1,191 @@
+//! Merges a runtime's pod settings over its profile's.
+
+use std::collections::BTreeMap;
+
+use forebay_api::spec::NetworkMode;
+use k8s_openapi::api::core::v1::{
+    Container, EnvVar, PodSpec, ResourceRequirements, SecurityContext, Volume, VolumeMount,
+};
+
+use crate::{FuseSpec, ThinRuntimeProfileSpec, ThinRuntimeSpec, WorkerSpec};
+
+/// The selector that Fluid gives a thin runtime's pods.
+pub(crate) fn selector(release: &str, role: &str) -> BTreeMap<String, String> {
+    let labels = [("app", "thin"), ("chart", "thin-0.1.5"), ("heritage", "Helm"), ("release", release), ("role", role)];
+    labels.into_iter().map(|(key, value)| (key.into(), value.into())).collect()
+}
+
+/// Single values replace, lists add, and maps merge.
+pub(crate) fn merge(base: FuseSpec, over: FuseSpec) -> FuseSpec {
+    let text = |base: String, over: String| if over.is_empty() { base } else { over };
+    // The profile's tag does not belong to an image that brings its own.
+    let base_tag = if has_tag(&over.image) { String::new() } else { base.image_tag };
+    let mut pod_metadata = base.pod_metadata.unwrap_or_default();
+    let over_metadata = over.pod_metadata.unwrap_or_default();
+    pod_metadata.labels.extend(over_metadata.labels);
+    pod_metadata.annotations.extend(over_metadata.annotations);
+    FuseSpec {
+        image: text(base.image, over.image),
+        image_tag: text(base_tag, over.image_tag),
+        image_pull_policy: text(base.image_pull_policy, over.image_pull_policy),
+        clean_policy: text(base.clean_policy, over.clean_policy),
+        image_pull_secrets: first_filled([over.image_pull_secrets, base.image_pull_secrets]),
+        command: first_filled([over.command, base.command]),
+        args: first_filled([over.args, base.args]),
+        options: base.options.into_iter().chain(over.options).collect(),
+        node_selector: base.node_selector.into_iter().chain(over.node_selector).collect(),
+        env: merge_by(base.env, over.env, |it| it.name.clone()),
+        ports: merge_by(base.ports, over.ports, |it| (it.container_port, it.protocol.clone().unwrap_or("TCP".into()))),
+        volume_mounts: merge_by(base.volume_mounts, over.volume_mounts, |it| it.mount_path.clone()),
+        resources: merge_resources(base.resources, over.resources),
+        liveness_probe: over.liveness_probe.or(base.liveness_probe),
+        readiness_probe: over.readiness_probe.or(base.readiness_probe),
+        lifecycle: over.lifecycle.filter(|it| it.pre_stop.is_some()).or(base.lifecycle),
+        network_mode: over.network_mode.filter(|it| *it != NetworkMode::Unset).or(base.network_mode),
+        pod_metadata: Some(pod_metadata),
+    }
+}
+
+/// A worker's pod settings are a subset of a FUSE pod's.
+pub(crate) fn of_worker(worker: WorkerSpec) -> FuseSpec {
+    FuseSpec {
+        image: worker.image,
+        image_tag: worker.image_tag,
+        image_pull_policy: worker.image_pull_policy,
+        image_pull_secrets: worker.image_pull_secrets,
+        env: worker.env,
+        ports: worker.ports,
+        resources: worker.resources,
+        liveness_probe: worker.liveness_probe,
+        readiness_probe: worker.readiness_probe,
+        node_selector: worker.node_selector,
+        network_mode: worker.network_mode,
+        volume_mounts: worker.volume_mounts,
+        ..FuseSpec::default()
+    }
+}
+
+/// A privileged pod of one container. `env` and `mounts` are Forebay's own, and win over the user's.
+pub(crate) fn build(
+    name: &str,
+    spec: FuseSpec,
+    (runtime, profile): (&ThinRuntimeSpec, &ThinRuntimeProfileSpec),
+    env: Vec<EnvVar>,
+    mounts: Vec<(Volume, VolumeMount)>,
+) -> PodSpec {
+    let mut volumes = merge_by(profile.volumes.clone(), runtime.volumes.clone(), |it| it.name.clone());
+    volumes.retain(|volume| spec.volume_mounts.iter().any(|it| it.name == volume.name));
+    let (own_volumes, own_mounts): (Vec<Volume>, Vec<VolumeMount>) = mounts.into_iter().unzip();
+    // Ours come first, so that the user's variables can refer to them.
+    let users_env = spec.env.into_iter().filter(|it| env.iter().all(|own| own.name != it.name));
+    let container = Container {
+        name: name.into(),
+        image: Some(image(&spec.image, &spec.image_tag)),
+        image_pull_policy: Some(spec.image_pull_policy).filter(|it| !it.is_empty()),
+        command: filled(spec.command),
+        args: filled(spec.args),
+        env: filled(env.iter().cloned().chain(users_env).collect()),
+        ports: filled(spec.ports),
+        resources: spec.resources,
+        liveness_probe: spec.liveness_probe,
+        readiness_probe: spec.readiness_probe,
+        lifecycle: spec.lifecycle,
+        volume_mounts: filled(merge_by(spec.volume_mounts, own_mounts, |it| it.mount_path.clone())),
+        security_context: Some(SecurityContext {
+            privileged: Some(true),
+            run_as_user: Some(0),
+            run_as_group: Some(0),
+            ..SecurityContext::default()
+        }),
+        ..Container::default()
+    };
+    let pull_secrets =
+        [spec.image_pull_secrets, runtime.image_pull_secrets.clone(), profile.image_pull_secrets.clone()];
+    PodSpec {
+        containers: vec![container],
+        volumes: filled(merge_by(volumes, own_volumes, |it| it.name.clone())),
+        image_pull_secrets: filled(first_filled(pull_secrets)),
+        node_selector: Some(spec.node_selector),
+        host_network: Some(spec.network_mode != Some(NetworkMode::ContainerNetwork)),
+        ..PodSpec::default()
+    }
+}
+
+/// A variable that the container gets as it is: the kubelet would expand `$(NAME)` and `$$`.
+pub(crate) fn literal(name: &str, value: &str) -> EnvVar {
+    let mut escaped = String::new();
+    for (index, character) in value.char_indices() {
+        if character == '$' && value[index + 1..].starts_with(['$', '(']) {
+            escaped.push('$');
+        }
+        escaped.push(character);
+    }
+    EnvVar { name: name.into(), value: Some(escaped), value_from: None }
+}
+
+pub(crate) fn mounted(volume: Volume, path: &str, read_only: bool) -> (Volume, VolumeMount) {
+    let (name, read_only) = (volume.name.clone(), read_only.then_some(true));
+    (volume, VolumeMount { name, mount_path: path.into(), read_only, ..VolumeMount::default() })
+}
+
+fn image(image: &str, tag: &str) -> String {
+    if tag.is_empty() {
+        return image.into();
+    }
+    let (folder, last) = image.split_at(image.rfind('/').unwrap_or(0));
+    format!("{folder}{}:{tag}", last.split([':', '@']).next().unwrap_or(last))
+}
+
+fn has_tag(image: &str) -> bool {
+    image.rsplit('/').next().is_some_and(|last| last.contains([':', '@']))
+}
+
+/// The items of both, in order; a later one takes the place of an earlier one with its key.
+fn merge_by<T, K: PartialEq>(base: Vec<T>, over: Vec<T>, key: impl Fn(&T) -> K) -> Vec<T> {
+    let mut merged: Vec<T> = Vec::new();
+    for item in base.into_iter().chain(over) {
+        match merged.iter_mut().find(|it| key(it) == key(&item)) {
+            Some(earlier) => *earlier = item,
+            None => merged.push(item),
+        }
+    }
+    merged
+}
+
+fn merge_resources(
+    base: Option<ResourceRequirements>,
+    over: Option<ResourceRequirements>,
+) -> Option<ResourceRequirements> {
+    let (Some(mut merged), Some(over)) = (base.clone(), over.clone()) else { return over.or(base) };
+    merged.requests.get_or_insert_default().extend(over.requests.unwrap_or_default());
+    merged.limits.get_or_insert_default().extend(over.limits.unwrap_or_default());
+    merged.claims = over.claims.or(merged.claims);
+    Some(merged)
+}
+
+fn first_filled<T, const N: usize>(lists: [Vec<T>; N]) -> Vec<T> {
+    lists.into_iter().find(|it| !it.is_empty()).unwrap_or_default()
+}
+
+fn filled<T>(list: Vec<T>) -> Option<Vec<T>> {
+    Some(list).filter(|it| !it.is_empty())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_tag_replaces_the_images_own_and_spares_a_port() {
+        assert_eq!(image("host:5000/fuse", ""), "host:5000/fuse");
+        assert_eq!(image("host:5000/fuse", "2"), "host:5000/fuse:2");
+        assert_eq!(image("fuse:1", "2"), "fuse:2");
+        assert!(has_tag("fuse@sha256:ab") && !has_tag("host:5000/fuse"));
+    }
+
+    #[test]
+    fn only_what_the_kubelet_would_expand_is_escaped() {
+        assert_eq!(literal("A", "a b&c'd$e").value.unwrap(), "a b&c'd$e");
+        assert_eq!(literal("A", "$(HOME) $$ $").value.unwrap(), "$$(HOME) $$$ $");
+    }
+}

@@ -1,0 +1,72 @@
+//! Validates profiles, so that a mistake shows on the profile before a runtime uses it.
+
+use async_trait::async_trait;
+use forebay_core::cache::CleanPolicy;
+use forebay_core::{Engine, Error, Pass, Result};
+use k8s_openapi::api::core::v1::Volume;
+use kube::ResourceExt;
+
+use crate::{FuseSpec, ThinRuntimeProfile, ThinRuntimeProfileSpec, WorkerSpec};
+
+/// Gives each ThinRuntimeProfile a `Ready` condition.
+#[derive(Debug, Default)]
+#[non_exhaustive]
+pub struct ProfileEngine;
+
+#[async_trait]
+impl Engine for ProfileEngine {
+    type Runtime = ThinRuntimeProfile;
+    type Model = ();
+    type Stage = ();
+
+    async fn resolve(&self, profile: &ThinRuntimeProfile, _pass: &Pass) -> Result<()> {
+        check_profile(&profile.name_any(), &profile.spec)
+    }
+}
+
+pub(crate) fn check_profile(name: &str, spec: &ThinRuntimeProfileSpec) -> Result<()> {
+    let object = format!("ThinRuntimeProfile {name}");
+    if spec.file_system_type.trim().is_empty() {
+        return Err(Error::invalid(
+            object,
+            "spec.fileSystemType",
+            "it is empty; name the mount's type, such as nfs or fuse",
+        ));
+    }
+    check_pods(&object, spec.fuse.as_ref(), spec.worker.as_ref(), &spec.volumes.iter().collect::<Vec<_>>())
+}
+
+/// The checks that a profile and a runtime share.
+pub(crate) fn check_pods(
+    object: &str,
+    fuse: Option<&FuseSpec>,
+    worker: Option<&WorkerSpec>,
+    volumes: &[&Volume],
+) -> Result<()> {
+    if let Some(fuse) = fuse {
+        if fuse.lifecycle.as_ref().is_some_and(|it| it.post_start.is_some()) {
+            return Err(Error::invalid(
+                object,
+                "spec.fuse.lifecycle.postStart",
+                "it is not supported; do that work in the command",
+            ));
+        }
+        CleanPolicy::parse(&fuse.clean_policy)
+            .map_err(|problem| Error::invalid(object, "spec.fuse.cleanPolicy", problem))?;
+    }
+    let fuse = fuse.map(|it| ("fuse", &it.image_pull_policy, &it.volume_mounts));
+    let worker = worker.map(|it| ("worker", &it.image_pull_policy, &it.volume_mounts));
+    for (part, pull_policy, mounts) in fuse.into_iter().chain(worker) {
+        if !["", "Always", "IfNotPresent", "Never"].contains(&pull_policy.as_str()) {
+            let problem = format!("{pull_policy:?} is unknown; use Always, IfNotPresent or Never");
+            return Err(Error::invalid(object, format!("spec.{part}.imagePullPolicy"), problem));
+        }
+        if let Some((index, mount)) =
+            mounts.iter().enumerate().find(|(_, mount)| volumes.iter().all(|it| it.name != mount.name))
+        {
+            let problem = format!("there is no volume {:?}; add it to spec.volumes", mount.name);
+            return Err(Error::invalid(object, format!("spec.{part}.volumeMounts[{index}].name"), problem));
+        }
+    }
+    Ok(())
+}

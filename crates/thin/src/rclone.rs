@@ -1,0 +1,131 @@
+//! The built-in profile: Forebay's own image, running `forebay rclone mount`.
+
+use forebay_core::cache::{Binding, Component, Sweep, Tier};
+use forebay_core::{Error, Result};
+use k8s_openapi::api::core::v1::{EnvVar, ExecAction, PodTemplateSpec, Probe, Volume, VolumeMount};
+
+use crate::pod::{literal, mounted};
+use crate::{FuseSpec, ThinRuntimeProfileSpec, fuse};
+
+pub(crate) const PROFILE: &str = "rclone";
+
+const DEFAULT_CACHE_PATH: &str = "/var/lib/forebay/cache";
+const DEFAULT_CACHE_BYTES: u64 = 10 << 30;
+const CACHE_DIR_IN_POD: &str = "/var/cache/forebay";
+
+/// A stopping FUSE pod uploads what was written. The kubelet must not cut that short.
+const UPLOAD_GRACE_SECONDS: i64 = 7 * 24 * 3600;
+
+/// On the pod template, so that a deletion knows the built-in profile without a spec.
+const ACCESS: &str = "forebay.io/rclone-access";
+const READ_WRITE: &str = "read-write";
+
+/// The settings that only the built-in profile has.
+pub(crate) struct Rclone {
+    pub ignored: Vec<String>,
+    writable: bool,
+    cache: Volume,
+    cache_bytes: u64,
+}
+
+pub(crate) fn profile(image: &str) -> ThinRuntimeProfileSpec {
+    let exec = Some(ExecAction { command: Some(command("ready")) });
+    let probe = Probe {
+        exec,
+        period_seconds: Some(5),
+        timeout_seconds: Some(5),
+        failure_threshold: Some(2),
+        ..Probe::default()
+    };
+    let fuse = FuseSpec {
+        image: image.into(),
+        command: command("mount"),
+        readiness_probe: Some(probe),
+        ..FuseSpec::default()
+    };
+    ThinRuntimeProfileSpec { file_system_type: PROFILE.into(), fuse: Some(fuse), ..ThinRuntimeProfileSpec::default() }
+}
+
+impl Rclone {
+    /// `runtime` names the ThinRuntime in errors.
+    pub fn resolve(runtime: &str, binding: &Binding, config: &str, tiers: &[Tier]) -> Result<Self> {
+        refuse_nested_mounts(binding)?;
+        let checked = forebay_rclone::check(config).map_err(|error| {
+            Error::stalled("InvalidSpec", format!("Dataset {}/{}: {error}", binding.namespace, binding.name))
+        })?;
+        let tier = tiers.first();
+        if checked.writable && tier.is_some_and(|it| it.empty_dir.is_some()) {
+            let problem = "an emptyDir would lose written data that is not uploaded yet; use hostPath, or make the Dataset read-only";
+            return Err(Error::invalid(runtime, "spec.tieredstore.levels[0].volumeType", problem));
+        }
+        let dir = tier.and_then(|it| it.dirs.first());
+        let root = dir.and_then(|it| it.path.as_deref()).unwrap_or(DEFAULT_CACHE_PATH);
+        let quota = dir.and_then(|it| it.quota).unwrap_or(DEFAULT_CACHE_BYTES);
+        let bound = u128::from(quota) * u128::from(tier.and_then(|it| it.high).unwrap_or(1000)) / 1000;
+        Ok(Self {
+            ignored: checked.ignored,
+            writable: checked.writable,
+            cache: fuse::tier_volume(tier, &format!("{root}/{}/{}", binding.namespace, binding.name)),
+            cache_bytes: u64::try_from(bound).unwrap_or(quota),
+        })
+    }
+
+    pub fn cache_volume(&self) -> (Volume, VolumeMount) {
+        mounted(self.cache.clone(), CACHE_DIR_IN_POD, false)
+    }
+
+    pub fn env(&self, binding: &Binding) -> Vec<EnvVar> {
+        let mut env = vec![
+            literal("FOREBAY_CACHE_DIR", CACHE_DIR_IN_POD),
+            literal("FOREBAY_CACHE_BYTES", &self.cache_bytes.to_string()),
+        ];
+        if let Some(owner) = &binding.dataset.spec.owner {
+            env.extend([
+                literal("FOREBAY_UID", &owner.uid.to_string()),
+                literal("FOREBAY_GID", &owner.gid.to_string()),
+            ]);
+        }
+        env
+    }
+
+    pub fn finish(&self, component: &mut Component) {
+        component
+            .pod_metadata
+            .annotations
+            .insert(ACCESS.into(), if self.writable { READ_WRITE } else { "read-only" }.into());
+        component.pod.termination_grace_period_seconds = self.writable.then_some(UPLOAD_GRACE_SECONDS);
+        component.pod.automount_service_account_token = Some(false);
+    }
+}
+
+/// The FUSE pod with another command. A user's profile has no sweep, nor has a cache that goes with its pod.
+pub(crate) fn sweep(fuse: &PodTemplateSpec) -> Option<Sweep> {
+    let access = fuse.metadata.as_ref()?.annotations.as_ref()?.get(ACCESS)?;
+    let mut pod = fuse.spec.clone()?;
+    let volumes = pod.volumes.as_mut()?;
+    volumes.iter().find(|it| it.name == fuse::CACHE_VOLUME)?.host_path.as_ref()?;
+    // The kubelet would make the mount folder again, after the CSI plugin has removed it.
+    volumes.retain(|it| it.name != fuse::MOUNT_VOLUME);
+    let container = pod.containers.first_mut()?;
+    container.volume_mounts.iter_mut().for_each(|all| all.retain(|it| it.name != fuse::MOUNT_VOLUME));
+    container.command = Some(command("sweep"));
+    (container.readiness_probe, container.liveness_probe, container.lifecycle, container.ports) =
+        (None, None, None, None);
+    Some(Sweep::new(pod, access == READ_WRITE))
+}
+
+fn command(verb: &str) -> Vec<String> {
+    ["forebay", PROFILE, verb].map(String::from).into()
+}
+
+fn refuse_nested_mounts(binding: &Binding) -> Result<()> {
+    for (index, inner) in binding.sources.iter().enumerate() {
+        let holds = |outer: &str| outer != inner.path && std::path::Path::new(&inner.path).starts_with(outer);
+        if let Some(outer) = binding.sources.iter().position(|it| holds(&it.path)) {
+            let problem =
+                format!("{:?} lies inside spec.mounts[{outer}]; give each mount a folder of its own", inner.path);
+            return Err(binding.invalid(format!("spec.mounts[{index}].path"), problem));
+        }
+    }
+    Ok(())
+}
