@@ -73,9 +73,7 @@ impl Cache {
             }
             tokio::time::sleep(Duration::from_millis(250)).await;
         }
-        let root = fs::canonicalize(directory)
-            .doing("resolve", directory)?
-            .join(FOLDER);
+        let root = fs::canonicalize(directory).doing("resolve", directory)?.join(FOLDER);
         Ok(Self { root, _lock: lock })
     }
 
@@ -86,10 +84,7 @@ impl Cache {
     /// Where rclone keeps the files of one folder of the Dataset.
     pub(crate) fn files(&self, folder: &[String]) -> Files {
         let under = |kind| inside(&self.root.join(kind).join(tree::TOP.join("/")), folder);
-        Files {
-            data: under("vfs"),
-            meta: under("vfsMeta"),
-        }
+        Files { data: under("vfs"), meta: under("vfsMeta") }
     }
 
     pub(crate) fn record(&self) -> Result<Vec<Recorded>> {
@@ -121,10 +116,7 @@ impl Cache {
         }
         let (path, draft) = (self.root.join(RECORD), self.root.join("mounts.new"));
         let write = || {
-            fs::DirBuilder::new()
-                .recursive(true)
-                .mode(0o700)
-                .create(&self.root)?;
+            fs::DirBuilder::new().recursive(true).mode(0o700).create(&self.root)?;
             let mut file = File::create(&draft)?;
             file.write_all(&serde_json::to_vec(next)?)?;
             file.sync_all()?;
@@ -144,12 +136,8 @@ impl Cache {
                 fs::set_permissions(path, Permissions::from_mode(mode)).doing("protect", path)
             })
         };
-        mounts
-            .iter()
-            .try_for_each(|mount| set(&mount.folder, 0o700))?;
-        let mut above = mounts
-            .iter()
-            .flat_map(|m| (0..m.folder.len()).map(|depth| &m.folder[..depth]));
+        mounts.iter().try_for_each(|mount| set(&mount.folder, 0o700))?;
+        let mut above = mounts.iter().flat_map(|m| (0..m.folder.len()).map(|depth| &m.folder[..depth]));
         above.try_for_each(|folder| set(folder, 0o500))
     }
 
@@ -193,12 +181,7 @@ mod tests {
 
     fn mount(path: &str, destination: &str) -> Recorded {
         let folder = path.split_terminator('/').map(str::to_owned).collect();
-        Recorded {
-            index: 0,
-            folder,
-            destination: destination.into(),
-            upload_to: None,
-        }
+        Recorded { index: 0, folder, destination: destination.into(), upload_to: None }
     }
 
     fn fill(cache: &Cache, mount: &Recorded) -> PathBuf {
@@ -212,25 +195,12 @@ mod tests {
     async fn an_edit_drops_the_cache_of_changed_mounts_only() {
         let directory = tempfile::tempdir().unwrap();
         let cache = Cache::open(directory.path()).await.unwrap();
-        let before = [
-            mount("d/same", "1"),
-            mount("d/edited", "2"),
-            mount("gone", "3"),
-        ];
+        let before = [mount("d/same", "1"), mount("d/edited", "2"), mount("gone", "3")];
         cache.adopt(&before).unwrap();
         let files = before.each_ref().map(|mount| fill(&cache, mount));
 
-        cache
-            .adopt(&[
-                mount("d/same", "1"),
-                mount("d/edited", "9"),
-                mount("new", "3"),
-            ])
-            .unwrap();
-        assert_eq!(
-            files.each_ref().map(|file| file.exists()),
-            [true, false, false]
-        );
+        cache.adopt(&[mount("d/same", "1"), mount("d/edited", "9"), mount("new", "3")]).unwrap();
+        assert_eq!(files.each_ref().map(|file| file.exists()), [true, false, false]);
         cache.adopt(&[mount("", "1")]).unwrap();
         assert!(!files[0].exists());
     }
@@ -243,10 +213,7 @@ mod tests {
         cache.adopt(&[mount("a", "1")]).unwrap();
         fill(&cache, &mount("a", "1"));
         cache.remove().unwrap();
-        let left: Vec<_> = fs::read_dir(&directory)
-            .unwrap()
-            .map(|e| e.unwrap().file_name())
-            .collect();
+        let left: Vec<_> = fs::read_dir(&directory).unwrap().map(|e| e.unwrap().file_name()).collect();
         assert_eq!(left, ["theirs"]);
     }
 

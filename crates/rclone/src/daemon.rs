@@ -1,9 +1,6 @@
 //! The rclone process, and calls to its JSON API over a private socket.
 
-use std::{
-    env, ffi::OsString, fs, os::unix::fs::DirBuilderExt, path::Path, process::Stdio, sync::Arc,
-    time::Duration,
-};
+use std::{env, ffi::OsString, fs, os::unix::fs::DirBuilderExt, path::Path, process::Stdio, sync::Arc, time::Duration};
 
 use http_body_util::{BodyExt, Full};
 use hyper::{Request, body::Bytes, header};
@@ -38,11 +35,7 @@ impl Daemon {
     pub(crate) async fn start(cache: &Path, remotes: &[Remote], tuning: &Tuning) -> Result<Self> {
         let (folder, socket) = (scratch(""), scratch(SOCKET));
         // The API has no password: the folder's mode is what keeps it private.
-        fs::DirBuilder::new()
-            .recursive(true)
-            .mode(0o700)
-            .create(&folder)
-            .doing("create", &folder)?;
+        fs::DirBuilder::new().recursive(true).mode(0o700).create(&folder).doing("create", &folder)?;
         if socket.exists() {
             fs::remove_file(&socket).doing("remove", &socket)?;
         }
@@ -51,35 +44,15 @@ impl Daemon {
 
         let mut command = Command::new("rclone");
         // An empty --config keeps the configuration, and so the keys, in memory.
-        command.args([
-            "rcd",
-            "--config=",
-            "--rc-no-auth",
-            "--use-json-log",
-            "--rc-addr",
-        ]);
-        command
-            .arg(address)
-            .arg("--cache-dir")
-            .arg(cache)
-            .args(tuning.arguments());
+        command.args(["rcd", "--config=", "--rc-no-auth", "--use-json-log", "--rc-addr"]);
+        command.arg(address).arg("--cache-dir").arg(cache).args(tuning.arguments());
         // Loading a large cache is one long call.
-        command.args([
-            "--rc-server-read-timeout=24h",
-            "--rc-server-write-timeout=24h",
-        ]);
-        command
-            .stdin(Stdio::null())
-            .stdout(Stdio::null())
-            .stderr(Stdio::piped())
-            .kill_on_drop(true);
+        command.args(["--rc-server-read-timeout=24h", "--rc-server-write-timeout=24h"]);
+        command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::piped()).kill_on_drop(true);
         for (name, _) in env::vars_os() {
             // These would get around the checked options, and rename the cache folder.
             if name.as_encoded_bytes().starts_with(b"RCLONE_") {
-                tracing::warn!(
-                    ?name,
-                    "variable not passed on; use the Dataset's or runtime's options"
-                );
+                tracing::warn!(?name, "variable not passed on; use the Dataset's or runtime's options");
                 command.env_remove(name);
             }
         }
@@ -92,16 +65,10 @@ impl Daemon {
         let mut child = command.spawn().doing("start", Path::new("rclone"))?;
 
         let mut redactor = Redactor::default();
-        remotes
-            .iter()
-            .for_each(|remote| remote.hide_secrets(&mut redactor));
+        remotes.iter().for_each(|remote| remote.hide_secrets(&mut redactor));
         let redactor = Arc::new(redactor);
         let log = Log::follow(child.stderr.take(), redactor.clone());
-        let mut daemon = Self {
-            child,
-            redactor,
-            log,
-        };
+        let mut daemon = Self { child, redactor, log };
 
         let deadline = Instant::now() + START_TIMEOUT;
         while UnixStream::connect(&socket).await.is_err() {
@@ -119,15 +86,8 @@ impl Daemon {
             () = sleep(time) => return Ok(()),
             status = self.child.wait() => status.doing("wait for", Path::new("rclone"))?,
         };
-        let last_words = self
-            .log
-            .last_error()
-            .await
-            .map(|line| format!("; its last error: {line}"));
-        Err(Error::new(format!(
-            "rclone ended ({status}){}",
-            last_words.unwrap_or_default()
-        )))
+        let last_words = self.log.last_error().await.map(|line| format!("; its last error: {line}"));
+        Err(Error::new(format!("rclone ended ({status}){}", last_words.unwrap_or_default())))
     }
 
     /// rclone saves nothing more on a gentler signal, and would wait for the mount's users.
@@ -140,20 +100,14 @@ impl Daemon {
     pub(crate) async fn call(&self, method: &str, input: Json) -> Result<Json> {
         let message = match post(method, &input).await {
             Ok((true, output)) => return Ok(output),
-            Ok((false, output)) => output["error"]
-                .as_str()
-                .unwrap_or("no reason given")
-                .to_owned(),
+            Ok((false, output)) => output["error"].as_str().unwrap_or("no reason given").to_owned(),
             Err(cause) => format!("rclone did not answer {method}: {cause}"),
         };
         Err(Error::new(gist(&self.redactor.clean(&message))))
     }
 }
 
-async fn post(
-    method: &str,
-    input: &Json,
-) -> Result<(bool, Json), Box<dyn std::error::Error + Send + Sync>> {
+async fn post(method: &str, input: &Json) -> Result<(bool, Json), Box<dyn std::error::Error + Send + Sync>> {
     let stream = TokioIo::new(UnixStream::connect(scratch(SOCKET)).await?);
     let (mut sender, connection) = hyper::client::conn::http1::handshake(stream).await?;
     tokio::spawn(connection);
@@ -169,10 +123,7 @@ async fn post(
 
 /// Adds the mounts' private CAs to the public ones, which rclone's `--ca-cert` would replace.
 fn trust(command: &mut Command, remotes: &[Remote]) -> Result<()> {
-    let pems: Vec<&str> = remotes
-        .iter()
-        .filter_map(|remote| remote.ca_cert.as_deref())
-        .collect();
+    let pems: Vec<&str> = remotes.iter().filter_map(|remote| remote.ca_cert.as_deref()).collect();
     if pems.is_empty() {
         return Ok(());
     }

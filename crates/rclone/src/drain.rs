@@ -17,11 +17,7 @@ use crate::{
 /// Repairs the notes of the writable mounts, and lists those that hold unsent files.
 pub(crate) fn backlog(cache: &Cache) -> Result<Vec<Recorded>> {
     let mut backlog = Vec::new();
-    for mount in cache
-        .record()?
-        .into_iter()
-        .filter(|mount| mount.upload_to.is_some())
-    {
+    for mount in cache.record()?.into_iter().filter(|mount| mount.upload_to.is_some()) {
         let files = cache.files(&mount.folder);
         files.repair()?;
         if files.count_unsent()? > 0 {
@@ -54,36 +50,27 @@ pub(crate) async fn drain(cache: &Cache) -> Result<()> {
     match cause {
         _ if left == 0 => Ok(()),
         Some(cause) => Err(unsent(left, &cause.to_string())),
-        None => Err(unsent(
-            left,
-            "rclone did not take them up; see the pod's log",
-        )),
+        None => Err(unsent(left, "rclone did not take them up; see the pod's log")),
     }
 }
 
 pub(crate) fn unsent(count: usize, cause: &str) -> Error {
     let files = if count == 1 { "file is" } else { "files are" };
-    Error::new(format!(
-        "{count} written {files} kept on the node and not uploaded yet: {cause}"
-    ))
+    Error::new(format!("{count} written {files} kept on the node and not uploaded yet: {cause}"))
 }
 
 async fn upload(cache: &Cache, mount: &Recorded, plan: Option<&Plan>) -> Result<()> {
     let remote = remote_for(mount, plan)?;
     tracing::info!("uploading unsent files to {}", remote.source.describe());
     let tuning = plan.map(|plan| plan.tuning.clone()).unwrap_or_default();
-    let at_once = Map::from_iter([
-        ("WriteBack".into(), "250ms".into()),
-        ("Refresh".into(), false.into()),
-    ]);
+    let at_once = Map::from_iter([("WriteBack".into(), "250ms".into()), ("Refresh".into(), false.into())]);
     let mut vfs = Vfs::start(cache, &mount.folder, &[remote], &tuning, at_once).await?;
     let outcome = async {
-        while !vfs.uploads().await?.iter().all(Upload::keeps_failing) {
+        while !vfs.uploads().await?.iter().all(Upload::has_failed) {
             vfs.pause(Duration::from_millis(200)).await?;
         }
-        vfs.log()
-            .last_upload_error()
-            .map_or(Ok(()), |cause| Err(Error::new(cause)))
+        let failure = vfs.log().failed_upload();
+        failure.map_or(Ok(()), |failure| Err(Error::new(failure.message)))
     }
     .await;
     vfs.stop().await;
@@ -95,18 +82,12 @@ async fn upload(cache: &Cache, mount: &Recorded, plan: Option<&Plan>) -> Result<
 fn remote_for(mount: &Recorded, plan: Option<&Plan>) -> Result<Remote> {
     let mut present: Vec<&Source> = plan.iter().flat_map(|plan| &plan.sources).collect();
     present.sort_by_key(|source| (source.folder != mount.folder, !source.writable));
-    let mut present = present
-        .into_iter()
-        .filter_map(|source| Remote::resolve(source).ok());
+    let mut present = present.into_iter().filter_map(|source| Remote::resolve(source).ok());
     if let Some(mut remote) = present.find(|remote| remote.destination() == mount.destination) {
         remote.source.folder = mount.folder.clone();
         return Ok(remote);
     }
-    let source = Source::new(
-        mount.index,
-        mount.upload_to.clone().unwrap_or_default(),
-        true,
-    )?;
+    let source = Source::new(mount.index, mount.upload_to.clone().unwrap_or_default(), true)?;
     let cause = match Remote::resolve(&source) {
         Ok(remote) if remote.destination() == mount.destination => return Ok(remote),
         Ok(_) => "its Secret now names another server".to_owned(),

@@ -22,12 +22,6 @@ pub(crate) trait Doing<T> {
 
 impl<T, E: Into<io::Error>> Doing<T> for Result<T, E> {
     fn doing(self, verb: &str, path: &Path) -> Result<T> {
-        self.map_err(|cause| {
-            Error(format!(
-                "cannot {verb} {}: {}",
-                path.display(),
-                cause.into()
-            ))
-        })
+        self.map_err(|cause| Error(format!("cannot {verb} {}: {}", path.display(), cause.into())))
     }
 }

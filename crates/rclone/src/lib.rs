@@ -48,10 +48,7 @@ pub struct Checked {
 /// The error names the field and the fix, and quotes no option's value and no URL.
 pub fn check(config_json: &str) -> Result<Checked, Error> {
     let plan = plan::Plan::parse(config_json)?;
-    Ok(Checked {
-        writable: plan.writable(),
-        ignored: plan.ignored(),
-    })
+    Ok(Checked { writable: plan.writable(), ignored: plan.ignored() })
 }
 
 /// Serves the Dataset at `MOUNT_POINT` until `shutdown`, then uploads what is unsent, however

@@ -45,10 +45,9 @@ impl Location {
         let (authority, path) = rest.split_once('/').unwrap_or((rest, ""));
         match scheme.to_ascii_lowercase().as_str() {
             "s3" | "s3a" | "s3n" => Self::bucket(Store::S3, authority, path),
-            "minio" | "oss" | "cos" | "cosn" | "obs" => Ok(Self {
-                needs_endpoint: true,
-                ..Self::bucket(Store::S3, authority, path)?
-            }),
+            "minio" | "oss" | "cos" | "cosn" | "obs" => {
+                Ok(Self { needs_endpoint: true, ..Self::bucket(Store::S3, authority, path)? })
+            }
             "gs" | "gcs" => Self::bucket(Store::Gcs, authority, path),
             "az" | "azure" | "azureblob" => Self::bucket(Store::Azure, authority, path),
             "wasb" | "wasbs" | "abfs" | "abfss" => Self::hadoop_azure(authority, path),
@@ -62,22 +61,15 @@ impl Location {
             return Err(USER_INFO);
         }
         if !is_host_like(bucket.strip_prefix('$').unwrap_or(bucket)) {
-            return Err(
-                "must name a bucket after ://; a server's address goes in the option \
-                        \"endpoint\"",
-            );
+            return Err("must name a bucket after ://; a server's address goes in the option \
+                        \"endpoint\"");
         }
         let mut root = vec![bucket];
         root.extend(prefix.split('/').filter(|part| !part.is_empty()));
         if root.iter().any(|part| matches!(*part, "." | "..")) {
             return Err("must not hold . or .. as a folder; write the prefix out");
         }
-        Ok(Self {
-            store,
-            root: root.join("/"),
-            implied: Vec::new(),
-            needs_endpoint: false,
-        })
+        Ok(Self { store, root: root.join("/"), implied: Vec::new(), needs_endpoint: false })
     }
 
     fn hadoop_azure(authority: &str, prefix: &str) -> Result<Self, &'static str> {
@@ -90,10 +82,7 @@ impl Location {
             _ => return Err(FORM),
         };
         Ok(Self {
-            implied: vec![
-                ("account", account.to_owned()),
-                ("endpoint", format!("https://{account}.blob.{cloud}")),
-            ],
+            implied: vec![("account", account.to_owned()), ("endpoint", format!("https://{account}.blob.{cloud}"))],
             ..Self::bucket(Store::Azure, container, prefix)?
         })
     }
@@ -101,10 +90,8 @@ impl Location {
     fn web(scheme: &str, authority: &str, path: &str) -> Result<Self, &'static str> {
         check_authority(authority)?;
         if path.contains(['?', '#']) {
-            return Err(
-                "must be a folder's address, with no query or fragment; a token goes in \
-                        the option \"headers\"",
-            );
+            return Err("must be a folder's address, with no query or fragment; a token goes in \
+                        the option \"headers\"");
         }
         let url = format!("{scheme}://{authority}/{path}");
         Ok(Self {
@@ -118,9 +105,7 @@ impl Location {
 
 fn is_host_like(text: &str) -> bool {
     text.starts_with(|c: char| c.is_ascii_alphanumeric())
-        && text
-            .chars()
-            .all(|c| c.is_ascii_alphanumeric() || "-._".contains(c))
+        && text.chars().all(|c| c.is_ascii_alphanumeric() || "-._".contains(c))
 }
 
 /// Accepts `host`, `host:port` and `[v6]:port`.
@@ -132,9 +117,7 @@ pub(crate) fn check_authority(authority: &str) -> Result<(), &'static str> {
         Some((host, port)) if port.parse::<u16>().is_ok() => host,
         _ => authority,
     };
-    let v6 = host
-        .strip_prefix('[')
-        .and_then(|host| host.strip_suffix(']'));
+    let v6 = host.strip_prefix('[').and_then(|host| host.strip_suffix(']'));
     if is_host_like(host) || v6.is_some_and(|v6| v6.parse::<std::net::Ipv6Addr>().is_ok()) {
         Ok(())
     } else {
@@ -170,10 +153,8 @@ mod tests {
 
     #[test]
     fn a_web_address_always_names_a_folder() {
-        for (url, folder) in [
-            ("https://h.example/a", "https://h.example/a/"),
-            ("http://[::1]:80", "http://[::1]:80/"),
-        ] {
+        for (url, folder) in [("https://h.example/a", "https://h.example/a/"), ("http://[::1]:80", "http://[::1]:80/")]
+        {
             assert_eq!(Location::parse(url).unwrap().implied[0].1, folder);
         }
     }

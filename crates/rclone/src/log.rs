@@ -15,9 +15,16 @@ use crate::redact::Redactor;
 #[derive(Default)]
 struct Errors {
     last: Option<String>,
-    last_upload: Option<String>,
+    last_upload: Option<FailedUpload>,
     /// An unsent file that was moved to where no mount is.
     misplaced: Option<String>,
+}
+
+#[derive(Clone)]
+pub(crate) struct FailedUpload {
+    /// As rclone's queue names the file. It is not redacted, so it is never shown.
+    pub name: String,
+    pub message: String,
 }
 
 pub(crate) struct Log(watch::Receiver<Errors>);
@@ -50,7 +57,7 @@ impl Log {
         self.0.borrow().last.clone()
     }
 
-    pub(crate) fn last_upload_error(&self) -> Option<String> {
+    pub(crate) fn failed_upload(&self) -> Option<FailedUpload> {
         self.0.borrow().last_upload.clone()
     }
 
@@ -64,19 +71,9 @@ impl Log {
 pub(crate) fn gist(error: &str) -> String {
     let error = error.strip_prefix("error in ListJSON: ").unwrap_or(error);
     let is_noise = |part: &&str| {
-        [
-            "RequestID: ",
-            "HostID: ",
-            "https response error StatusCode: 0",
-        ]
-        .iter()
-        .any(|noise| part.starts_with(noise))
+        ["RequestID: ", "HostID: ", "https response error StatusCode: 0"].iter().any(|noise| part.starts_with(noise))
     };
-    error
-        .split(", ")
-        .filter(|part| !is_noise(part))
-        .collect::<Vec<_>>()
-        .join(", ")
+    error.split(", ").filter(|part| !is_noise(part)).collect::<Vec<_>>().join(", ")
 }
 
 fn pass_on(line: &[u8], redactor: &Redactor, errors: &mut Errors) {
@@ -90,9 +87,7 @@ fn pass_on(line: &[u8], redactor: &Redactor, errors: &mut Errors) {
     let object = redactor.clean(&line.object);
     // At its start rclone tries to tidy away the cache folders that were sealed on purpose.
     let is_about_seal = line.msg.contains("permission denied")
-        && ["Failed to rmdir", "failed to remove empty directories"]
-            .iter()
-            .any(|t| line.msg.contains(t));
+        && ["Failed to rmdir", "failed to remove empty directories"].iter().any(|t| line.msg.contains(t));
     if is_about_seal || message.is_empty() {
         return;
     }
@@ -102,10 +97,8 @@ fn pass_on(line: &[u8], redactor: &Redactor, errors: &mut Errors) {
     }
     tracing::warn!(target: "rclone", object, "{message}");
     if message.contains("failed to upload") || message.contains("failed to reload item") {
-        let cause = message
-            .split_once("from cache to remote: ")
-            .map_or(&*message, |split| split.1);
-        errors.last_upload = Some(format!("{object}: {}", gist(cause)));
+        let cause = message.split_once("from cache to remote: ").map_or(&*message, |split| split.1);
+        errors.last_upload = Some(FailedUpload { name: line.object, message: format!("{object}: {}", gist(cause)) });
     }
     if message.contains("failed to write metadata file") && message.ends_with("permission denied") {
         errors.misplaced = Some(object);
@@ -119,8 +112,7 @@ mod tests {
 
     #[test]
     fn the_gist_is_the_same_for_every_request() {
-        let error =
-            "error in ListJSON: StatusCode: 403, RequestID: 18F4, HostID: dd90, api error X";
+        let error = "error in ListJSON: StatusCode: 403, RequestID: 18F4, HostID: dd90, api error X";
         assert_eq!(gist(error), "StatusCode: 403, api error X");
     }
 
@@ -132,7 +124,7 @@ mod tests {
         let line = br#"{"level":"error","object":"out/x","msg":"vfs cache: failed to upload try #1, will retry in 10s: vfs cache: failed to transfer file from cache to remote: bad key CANARY\u002691c4"}"#;
         pass_on(line, &redactor, &mut errors);
         pass_on(b"panic: CANARY&91c4", &redactor, &mut errors);
-        assert_eq!(errors.last_upload.unwrap(), "out/x: bad key [redacted]");
+        assert_eq!(errors.last_upload.unwrap().message, "out/x: bad key [redacted]");
         assert_eq!(errors.last.unwrap(), "panic: [redacted]");
     }
 }

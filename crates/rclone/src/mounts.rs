@@ -47,17 +47,12 @@ pub(crate) fn verify(target: &Path, guarded: &[Vec<String>]) -> Result<()> {
         let path = inside(target, folder);
         let flags = rustix::fs::statvfs(&path).doing("reach", &path)?.f_flag;
         if !flags.contains(StatVfsMountFlags::RDONLY) {
-            return Err(Error::new(format!(
-                "{} is no longer read-only",
-                path.display()
-            )));
+            return Err(Error::new(format!("{} is no longer read-only", path.display())));
         }
     }
     Ok(())
 }
 
 pub(crate) fn inside(root: &Path, folder: &[String]) -> PathBuf {
-    folder
-        .iter()
-        .fold(root.to_owned(), |path, part| path.join(part))
+    folder.iter().fold(root.to_owned(), |path, part| path.join(part))
 }

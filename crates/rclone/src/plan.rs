@@ -31,9 +31,7 @@ impl Plan {
         // serde's own message may quote a value.
         let config: Config = serde_json::from_str(config_json).map_err(|error| {
             let (line, column) = (error.line(), error.column());
-            Error::new(format!(
-                "config.json is malformed at line {line}, column {column}"
-            ))
+            Error::new(format!("config.json is malformed at line {line}, column {column}"))
         })?;
         let tuning = Tuning::new(&config.runtime_options.unwrap_or_default())?;
         let mut modes = config.access_modes.iter().flatten();
@@ -53,10 +51,7 @@ impl Plan {
     /// The folders that must refuse writes although the file system takes them.
     pub(crate) fn guarded_folders(&self) -> Vec<Vec<String>> {
         let writable = self.writable();
-        let guarded = self
-            .sources
-            .iter()
-            .filter(|source| writable && !source.writable);
+        let guarded = self.sources.iter().filter(|source| writable && !source.writable);
         guarded.map(|source| source.folder.clone()).collect()
     }
 
@@ -80,9 +75,7 @@ impl Plan {
                 )));
             }
         }
-        if self.tuning.lists_more_often_than(SHORTEST_GUARDED_LISTING)
-            && !self.guarded_folders().is_empty()
-        {
+        if self.tuning.lists_more_often_than(SHORTEST_GUARDED_LISTING) && !self.guarded_folders().is_empty() {
             return Err(Error::new(format!(
                 "{} must be at least 2s when only some mounts are read-only",
                 tuning::field("dir-cache-time")

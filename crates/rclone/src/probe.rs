@@ -24,10 +24,7 @@ pub(crate) async fn probe(daemon: &Daemon, remote: &Remote) -> Result<()> {
     };
     let advice = advice(remote, &cause).map(|advice| format!("{advice}: "));
     let source = remote.source.describe();
-    Err(Error::new(format!(
-        "cannot list {source}: {}{cause}",
-        advice.unwrap_or_default()
-    )))
+    Err(Error::new(format!("cannot list {source}: {}{cause}", advice.unwrap_or_default())))
 }
 
 async fn ask(daemon: &Daemon, remote: &Remote) -> Result<()> {
@@ -56,9 +53,9 @@ async fn ask(daemon: &Daemon, remote: &Remote) -> Result<()> {
     let stat = json!({"fs": fs, "remote": prefix, "opt": brief, "_config": impatient});
     // A key that is confined to the prefix may not ask this, which is no fault.
     match daemon.call("operations/stat", stat).await {
-        Ok(found) if found["item"]["Size"].as_i64() > Some(0) => Err(Error::new(
-            "it is one object; mount the folder that holds it",
-        )),
+        Ok(found) if found["item"]["Size"].as_i64() > Some(0) => {
+            Err(Error::new("it is one object; mount the folder that holds it"))
+        }
         _ => Ok(()),
     }
 }
@@ -66,30 +63,13 @@ async fn ask(daemon: &Daemon, remote: &Remote) -> Result<()> {
 fn advice(remote: &Remote, cause: &str) -> Option<&'static str> {
     let is_web = remote.source.location.store == Store::Http;
     let has = |name| remote.parameters.contains_key(name);
-    let is_anonymous_s3 =
-        remote.source.location.store == Store::S3 && !has("access_key_id") && !has("env_auth");
+    let is_anonymous_s3 = remote.source.location.store == Store::S3 && !has("access_key_id") && !has("env_auth");
     [
         ("directory not found", !is_web, "the bucket does not exist"),
-        (
-            "directory not found",
-            is_web,
-            "the server has no index page there",
-        ),
-        (
-            "HTTP response to HTTPS client",
-            true,
-            "start the address with http://",
-        ),
-        (
-            "unknown authority",
-            true,
-            "give the server's CA as the option \"ca_cert\"",
-        ),
-        (
-            "AccessDenied",
-            is_anonymous_s3,
-            "no keys are set; add them to encryptOptions",
-        ),
+        ("directory not found", is_web, "the server has no index page there"),
+        ("HTTP response to HTTPS client", true, "start the address with http://"),
+        ("unknown authority", true, "give the server's CA as the option \"ca_cert\""),
+        ("AccessDenied", is_anonymous_s3, "no keys are set; add them to encryptOptions"),
     ]
     .into_iter()
     .find(|(sign, applies, _)| *applies && cause.contains(sign))

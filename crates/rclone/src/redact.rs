@@ -35,10 +35,7 @@ impl Redactor {
         // Spans are found in the original, so that secrets that overlap are both covered.
         let mut spans: Vec<(usize, usize)> = user_info_spans(text).collect();
         for needle in &self.needles {
-            spans.extend(
-                text.match_indices(needle)
-                    .map(|(at, _)| (at, at + needle.len())),
-            );
+            spans.extend(text.match_indices(needle).map(|(at, _)| (at, at + needle.len())));
         }
         spans.sort_by_key(|&(start, end)| (start, Reverse(end)));
         let mut clean = String::new();
@@ -91,10 +88,7 @@ mod tests {
             ("a/b+c d", "a%2Fb%2Bc+d"),
             ("a\"b", "a\\\"b"),
             ("https://h/c?sv=1&sig=c2lnbmF0dXJl", "c2lnbmF0dXJl"),
-            (
-                r#"{"private_key":"BEGIN\nMIIEvQIBADAN\nEND"}"#,
-                "MIIEvQIBADAN",
-            ),
+            (r#"{"private_key":"BEGIN\nMIIEvQIBADAN\nEND"}"#, "MIIEvQIBADAN"),
             ("Authorization,Bearer eyJhbGciOi", "eyJhbGciOi"),
         ] {
             assert_eq!(clean(&[secret], &format!("<{echo}>")), "<[redacted]>");
@@ -109,9 +103,6 @@ mod tests {
     #[test]
     fn user_info_is_hidden_without_being_known() {
         let text = "proxy http://me:p@ss@proxy:3128/a@b refused";
-        assert_eq!(
-            clean(&[""], text),
-            "proxy http://[redacted]@proxy:3128/a@b refused"
-        );
+        assert_eq!(clean(&[""], text), "proxy http://[redacted]@proxy:3128/a@b refused");
     }
 }

@@ -28,23 +28,17 @@ impl Remote {
         Self::resolve_with(source, |path| fs::read_to_string(path))
     }
 
-    pub(crate) fn resolve_with(
-        source: &Source,
-        read: impl Fn(&Path) -> io::Result<String>,
-    ) -> Result<Self> {
+    pub(crate) fn resolve_with(source: &Source, read: impl Fn(&Path) -> io::Result<String>) -> Result<Self> {
         let mut parameters: Parameters = source.location.implied.iter().cloned().collect();
         let mut secrets = Vec::new();
         for (&name, setting) in &source.settings {
             let (field, mut value) = (&setting.field, setting.value.clone());
             if setting.is_secret_file() {
-                let content = read(Path::new(&value)).map_err(|cause| {
-                    Error::new(format!("cannot read the Secret of {field}: {cause}"))
-                })?;
+                let content = read(Path::new(&value))
+                    .map_err(|cause| Error::new(format!("cannot read the Secret of {field}: {cause}")))?;
                 let content = content.trim_end_matches(['\r', '\n']);
                 if content.is_empty() {
-                    return Err(Error::new(format!(
-                        "the Secret of {field} is empty; fill it in"
-                    )));
+                    return Err(Error::new(format!("the Secret of {field} is empty; fill it in")));
                 }
                 // A certificate is public, and its lines would only slow every log line down.
                 if setting.kind != Kind::Pem {
@@ -57,19 +51,11 @@ impl Remote {
                 secrets.push(value.clone());
             }
             let value = setting.kind.canonical(&value);
-            parameters.insert(
-                name,
-                value.map_err(|fix| Error::new(format!("{field} {fix}")))?,
-            );
+            parameters.insert(name, value.map_err(|fix| Error::new(format!("{field} {fix}")))?);
         }
         let ca_cert = parameters.remove(CA_CERT);
         add_defaults(source, &mut parameters);
-        Ok(Self {
-            source: source.clone(),
-            parameters,
-            ca_cert,
-            secrets,
-        })
+        Ok(Self { source: source.clone(), parameters, ca_cert, secrets })
     }
 
     pub(crate) fn hide_secrets(&self, redactor: &mut Redactor) {
@@ -83,20 +69,12 @@ impl Remote {
         let location = &self.source.location;
         let sas_address = get("sas_url").split('?').next().unwrap_or_default();
         let mut connection: Vec<&str> = (get("connection_string").split(';'))
-            .filter(|part| {
-                ["AccountName=", "BlobEndpoint=", "EndpointSuffix="]
-                    .iter()
-                    .any(|n| part.starts_with(n))
-            })
+            .filter(|part| ["AccountName=", "BlobEndpoint=", "EndpointSuffix="].iter().any(|n| part.starts_with(n)))
             .collect();
         connection.sort_unstable();
         let parts = [location.store.backend(), &location.root, sas_address];
         let mut digest = Sha256::new();
-        for part in parts
-            .into_iter()
-            .chain(["endpoint", "url", "account"].map(get))
-            .chain(connection)
-        {
+        for part in parts.into_iter().chain(["endpoint", "url", "account"].map(get)).chain(connection) {
             digest.update(part);
             digest.update([0]);
         }
@@ -117,10 +95,7 @@ fn add_defaults(source: &Source, parameters: &mut Parameters) {
         };
         parameters.entry("endpoint").or_insert(endpoint);
     }
-    if let Some(endpoint) = parameters
-        .get_mut("endpoint")
-        .filter(|url| !url.contains("://"))
-    {
+    if let Some(endpoint) = parameters.get_mut("endpoint").filter(|url| !url.contains("://")) {
         *endpoint = format!("{scheme}://{endpoint}");
     }
     let is_on = |name| parameters.get(name).is_some_and(|value| value != "false");
@@ -132,24 +107,11 @@ fn add_defaults(source: &Source, parameters: &mut Parameters) {
         }
         Store::Gcs => {
             // With no credentials rclone would go looking for the metadata server.
-            let ways = [
-                "service_account_file",
-                "service_account_credentials",
-                "access_token",
-                "env_auth",
-            ];
-            let anonymous = if ways.into_iter().any(is_on) {
-                "false"
-            } else {
-                "true"
-            };
+            let ways = ["service_account_file", "service_account_credentials", "access_token", "env_auth"];
+            let anonymous = if ways.into_iter().any(is_on) { "false" } else { "true" };
             // Buckets with uniform access, the usual kind, refuse an upload that has an ACL.
             let no_acl = if is_on("object_acl") { "false" } else { "true" };
-            vec![
-                ("anonymous", anonymous),
-                ("bucket_policy_only", no_acl),
-                ("no_check_bucket", "true"),
-            ]
+            vec![("anonymous", anonymous), ("bucket_policy_only", no_acl), ("no_check_bucket", "true")]
         }
         Store::Azure => vec![("no_check_container", "true")],
         Store::Http => Vec::new(),
@@ -168,10 +130,7 @@ fn s3_provider(endpoint: Option<&String>, path_style: bool) -> &'static str {
     let Some(endpoint) = endpoint else {
         return "AWS";
     };
-    let host = endpoint
-        .split('/')
-        .nth(2)
-        .and_then(|authority| authority.split(':').next());
+    let host = endpoint.split('/').nth(2).and_then(|authority| authority.split(':').next());
     [
         (".amazonaws.com", "AWS"),
         (".amazonaws.com.cn", "AWS"),
@@ -194,24 +153,13 @@ mod tests {
     const KEY: &str = "/etc/fluid/secrets/s/key";
 
     fn resolve(url: &str, options: &[(&str, &str)], secret: &str) -> Result<Remote> {
-        let options = options
-            .iter()
-            .map(|(k, v)| (k.to_string(), v.to_string()))
-            .collect();
-        let mount = Mount {
-            mount_point: url.into(),
-            name: "m".into(),
-            options,
-            ..Mount::default()
-        };
+        let options = options.iter().map(|(k, v)| (k.to_string(), v.to_string())).collect();
+        let mount = Mount { mount_point: url.into(), name: "m".into(), options, ..Mount::default() };
         Remote::resolve_with(&Source::new(0, mount, true)?, |_| Ok(secret.to_owned()))
     }
 
     fn parameter(url: &str, options: &[(&str, &str)], name: &str) -> Option<String> {
-        resolve(url, options, "a b&c'd$e \n")
-            .unwrap()
-            .parameters
-            .remove(name)
+        resolve(url, options, "a b&c'd$e \n").unwrap().parameters.remove(name)
     }
 
     #[test]
@@ -234,60 +182,29 @@ mod tests {
             (wasbs, &[("fs.azure.account.key.you.blob.core.windows.net", "k")], "key", None),
         ];
         for (url, options, name, value) in cases {
-            assert_eq!(
-                parameter(url, options, name).as_deref(),
-                *value,
-                "{url} {options:?}"
-            );
+            assert_eq!(parameter(url, options, name).as_deref(), *value, "{url} {options:?}");
         }
     }
 
     #[test]
     fn the_machines_identity_is_used_only_when_asked_for() {
         assert_eq!(parameter("s3://b", &[], "env_auth"), None);
-        assert_eq!(
-            parameter("gs://b", &[("env_auth", "false")], "anonymous").unwrap(),
-            "true"
-        );
-        assert_eq!(
-            parameter("gs://b", &[("env_auth", "true")], "anonymous").unwrap(),
-            "false"
-        );
+        assert_eq!(parameter("gs://b", &[("env_auth", "false")], "anonymous").unwrap(), "true");
+        assert_eq!(parameter("gs://b", &[("env_auth", "true")], "anonymous").unwrap(), "false");
     }
 
     #[test]
     fn the_destination_follows_the_place_and_not_the_key() {
         let of = |url, options: &[_], secret| resolve(url, options, secret).unwrap().destination();
-        let keys = [
-            ("endpoint", "http://h"),
-            ("access-key", "i"),
-            ("secret-key", KEY),
-        ];
-        assert_eq!(
-            of("s3://b/p", &keys, "old"),
-            of("s3a://b/p/", &keys[..1], "")
-        );
+        let keys = [("endpoint", "http://h"), ("access-key", "i"), ("secret-key", KEY)];
+        assert_eq!(of("s3://b/p", &keys, "old"), of("s3a://b/p/", &keys[..1], ""));
         assert_ne!(of("s3://b/p", &keys, "k"), of("s3://b/q", &keys, "k"));
         assert_ne!(of("s3://b/p", &keys, "k"), of("s3://b/p", &keys[1..], "k"));
         for (option, first, rotated, moved) in [
-            (
-                "sas_url",
-                "https://a/c?sig=1",
-                "https://a/c?sig=2",
-                "https://z/c?sig=1",
-            ),
-            (
-                "connection_string",
-                "AccountName=a;AccountKey=1",
-                "AccountKey=2;AccountName=a",
-                "AccountName=z",
-            ),
+            ("sas_url", "https://a/c?sig=1", "https://a/c?sig=2", "https://z/c?sig=1"),
+            ("connection_string", "AccountName=a;AccountKey=1", "AccountKey=2;AccountName=a", "AccountName=z"),
         ] {
-            let of = |secret| {
-                resolve("az://c", &[(option, KEY)], secret)
-                    .unwrap()
-                    .destination()
-            };
+            let of = |secret| resolve("az://c", &[(option, KEY)], secret).unwrap().destination();
             assert_eq!(of(first), of(rotated));
             assert_ne!(of(first), of(moved));
         }
@@ -296,14 +213,8 @@ mod tests {
     #[test]
     fn a_bad_secret_is_named_and_not_quoted() {
         for secret in ["\n", "CANARY\n91c4"] {
-            let error = resolve("s3://b", &[("region", KEY)], secret)
-                .err()
-                .unwrap()
-                .to_string();
-            assert!(
-                error.contains(r#"option "region" of spec.mounts[0]"#),
-                "{error}"
-            );
+            let error = resolve("s3://b", &[("region", KEY)], secret).err().unwrap().to_string();
+            assert!(error.contains(r#"option "region" of spec.mounts[0]"#), "{error}");
             assert!(!error.contains("CANARY"), "{error}");
         }
     }

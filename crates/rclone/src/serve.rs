@@ -17,7 +17,7 @@ use crate::{
     error::{Error, Result},
     health, mounts, pod,
     remote::Remote,
-    vfs::{self, Vfs},
+    vfs::{self, Upload, Vfs},
 };
 
 const WATCH_PERIOD: Duration = Duration::from_secs(1);
@@ -53,7 +53,7 @@ pub(crate) async fn serve(shutdown: impl Future<Output = ()>) -> Result<()> {
         if failure.is_none()
             && let Err(error) = served.wind_down(&cache).await
         {
-            tracing::warn!(%error, "uploading the rest with a new rclone");
+            tracing::warn!(%error, "cannot wind down in order");
         }
         served.vfs.stop().await;
         // The kubelet restarts the container, which shows the crash and resumes the uploads.
@@ -72,11 +72,7 @@ pub(crate) async fn serve(shutdown: impl Future<Output = ()>) -> Result<()> {
 
 async fn start(cache: &Cache, target: &Path) -> Result<Served> {
     let plan = pod::plan()?;
-    let remotes = plan
-        .sources
-        .iter()
-        .map(Remote::resolve)
-        .collect::<Result<Vec<_>>>()?;
+    let remotes = plan.sources.iter().map(Remote::resolve).collect::<Result<Vec<_>>>()?;
     let record: Vec<Recorded> = remotes.iter().map(Recorded::of).collect();
     let carries_over = |old: &Recorded| record.iter().any(|new| old.carries_over_to(new));
     if !drain::backlog(cache)?.iter().all(carries_over) {
@@ -93,21 +89,9 @@ async fn start(cache: &Cache, target: &Path) -> Result<Served> {
         options.extend(id.map(|id| (field.into(), id.into())));
     }
     let vfs = Vfs::start(cache, &[], &remotes, &plan.tuning, options).await?;
-    let served = Served {
-        vfs,
-        target: target.to_owned(),
-        guarded,
-        writable,
-    };
-    served
-        .on_mount(|target, guarded| mounts::publish(&vfs::stage(), guarded, target))
-        .await?;
-    tracing::info!(
-        mounts = remotes.len(),
-        writable,
-        "mounted at {}",
-        target.display()
-    );
+    let served = Served { vfs, target: target.to_owned(), guarded, writable };
+    served.on_mount(|target, guarded| mounts::publish(&vfs::stage(), guarded, target)).await?;
+    tracing::info!(mounts = remotes.len(), writable, "mounted at {}", target.display());
     Ok(served)
 }
 
@@ -131,18 +115,13 @@ impl Served {
     async fn check(&self) -> Result<()> {
         self.keep_guards().await?;
         self.on_mount(mounts::verify).await?;
-        let uploads = if self.writable {
-            self.vfs.uploads().await?
-        } else {
-            Vec::new()
-        };
-        let failing = uploads
-            .iter()
-            .filter(|upload| upload.keeps_failing())
-            .count();
+        let uploads = if self.writable { self.vfs.uploads().await? } else { Vec::new() };
+        let failed: Vec<&Upload> = uploads.iter().filter(|upload| upload.has_failed()).collect();
         let log = self.vfs.log();
-        let problem = match (log.last_upload_error(), log.misplaced_file()) {
-            (Some(cause), _) if failing > 0 => Some(drain::unsent(failing, &cause).to_string()),
+        // A try also ends when the file is written again; only a real failure is in the log.
+        let failure = log.failed_upload().filter(|f| failed.iter().any(|u| u.name == f.name));
+        let problem = match (failure, log.misplaced_file()) {
+            (Some(failure), _) => Some(drain::unsent(failed.len(), &failure.message).to_string()),
             (_, Some(file)) => Some(format!(
                 "a file was moved to /{file}, outside every mount; delete this pod to have it \
                  uploaded under its old name"
@@ -156,41 +135,38 @@ impl Served {
     /// rclone forgets a listing that is not renewed and then gives its folders new inodes, at
     /// which the kernel drops the binds on them. These listings are local and cost no request.
     async fn keep_guards(&self) -> Result<()> {
-        let above = self
-            .guarded
-            .iter()
-            .flat_map(|f| (0..f.len()).map(|depth| &f[..depth]));
+        let above = self.guarded.iter().flat_map(|f| (0..f.len()).map(|depth| &f[..depth]));
         for folder in above.collect::<BTreeSet<_>>() {
             self.vfs.relist(folder).await?;
         }
         Ok(())
     }
 
-    /// Lets running uploads finish and writers close. It ends even if pods keep writing.
     async fn wind_down(&mut self, cache: &Cache) -> Result<()> {
-        if !self.writable {
-            return Ok(());
-        }
         mounts::detach(&self.target)?;
+        if self.writable {
+            self.await_writers(cache).await?;
+        }
+        self.vfs.settle().await
+    }
+
+    /// Lets writers close their files and running uploads finish. It ends even if pods write on.
+    async fn await_writers(&mut self, cache: &Cache) -> Result<()> {
         let deadline = Instant::now() + WRITERS_GRACE;
         let earlier: BTreeSet<u64> = self.vfs.uploads().await?.iter().map(|u| u.id).collect();
-        let mut hurried = BTreeSet::new();
         loop {
             self.keep_guards().await?;
-            let mut uploads = self.vfs.uploads().await?;
-            let is_late = Instant::now() > deadline;
-            let done = if uploads.is_empty() {
-                is_late || cache.files(&[]).count_unsent()? == 0
+            let uploads = self.vfs.uploads().await?;
+            let in_grace = Instant::now() < deadline;
+            let is_awaited = |u: &Upload| !u.has_failed() && (in_grace || earlier.contains(&u.id));
+            let waits = if uploads.is_empty() {
+                in_grace && cache.files(&[]).count_unsent()? > 0
             } else {
-                let mut hopeful = uploads.iter().filter(|upload| !upload.keeps_failing());
-                !hopeful.any(|upload| {
-                    !is_late || (earlier.contains(&upload.id) && upload.is_first_try())
-                })
+                uploads.iter().any(is_awaited)
             };
-            if done {
+            if !waits {
                 return Ok(());
             }
-            uploads.retain(|upload| hurried.insert(upload.id));
             self.vfs.hurry(&uploads).await;
             self.vfs.pause(Duration::from_millis(250)).await?;
         }

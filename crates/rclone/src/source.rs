@@ -81,9 +81,7 @@ impl Source {
     fn set(&mut self, spelling: &str, value: String) -> Result<()> {
         let field = format!("option {spelling:?} of spec.mounts[{}]", self.index);
         if spellings::runs_a_program(spelling) {
-            return Err(Error::new(format!(
-                "{field} could run a program; remove it"
-            )));
+            return Err(Error::new(format!("{field} could run a program; remove it")));
         }
         let Some((name, kind)) = self.meaning(spelling, &value) else {
             self.ignored.push(field);
@@ -95,14 +93,12 @@ impl Source {
             return Ok(());
         }
         if !setting.is_secret_file() {
-            kind.parse(&setting.value)
-                .map_err(|fix| Error::new(format!("{} {fix}", setting.field)))?;
+            kind.parse(&setting.value).map_err(|fix| Error::new(format!("{} {fix}", setting.field)))?;
         }
         match self.settings.get(name) {
-            Some(other) if other.value != setting.value => Err(Error::new(format!(
-                "{} and {} both set {name}; keep one",
-                other.field, setting.field
-            ))),
+            Some(other) if other.value != setting.value => {
+                Err(Error::new(format!("{} and {} both set {name}; keep one", other.field, setting.field)))
+            }
             _ => {
                 self.settings.insert(name, setting);
                 Ok(())
@@ -113,19 +109,14 @@ impl Source {
     fn meaning(&self, spelling: &str, value: &str) -> Option<(&'static str, Kind)> {
         let store = self.location.store;
         // Hadoop ends an Azure option with the account's host; another account's is not ours.
-        let account = self
-            .location
-            .implied
-            .iter()
-            .find(|(name, _)| *name == "account");
+        let account = self.location.implied.iter().find(|(name, _)| *name == "account");
         let own_host = account.and_then(|(_, account)| {
             let (stem, host) = spelling.rsplit_once(&format!(".{account}."))?;
             (host.starts_with("blob.") || host.starts_with("dfs.")).then_some(stem)
         });
         // s3fs calls the server `url` and the region `endpoint`.
-        let is_s3fs_region = spelling == "endpoint"
-            && self.mount.options.contains_key("url")
-            && !value.contains(['.', ':', '/']);
+        let is_s3fs_region =
+            spelling == "endpoint" && self.mount.options.contains_key("url") && !value.contains(['.', ':', '/']);
         if store == Store::S3 && is_s3fs_region {
             return spellings::find(store, "region");
         }
@@ -135,9 +126,7 @@ impl Source {
     }
 
     fn check_complete(&self) -> Result<()> {
-        let has = |name: &str| {
-            self.settings.contains_key(name) || self.location.implied.iter().any(|i| i.0 == name)
-        };
+        let has = |name: &str| self.settings.contains_key(name) || self.location.implied.iter().any(|i| i.0 == name);
         let lack = match self.location.store {
             Store::S3 if has("access_key_id") && !has("secret_access_key") => {
                 "has an access key but no secret key; add \"secret_access_key\" to encryptOptions"

@@ -100,9 +100,7 @@ fn prefixes(store: Store) -> &'static [&'static str] {
 
 /// Makes `--s3-chunk-size`, `s3.chunk.size` and `S3_CHUNK_SIZE` one spelling.
 pub(crate) fn normalize(name: &str) -> String {
-    name.trim_start_matches('-')
-        .to_ascii_lowercase()
-        .replace(['-', '.'], "_")
+    name.trim_start_matches('-').to_ascii_lowercase().replace(['-', '.'], "_")
 }
 
 /// rclone's name and the type of a mount's option, if this store has it.
@@ -114,13 +112,10 @@ pub(crate) fn find(store: Store, spelling: &str) -> Option<(&'static str, Kind)>
         Store::Http => HTTP,
     };
     let spelling = normalize(spelling);
-    let stems = prefixes(store)
-        .iter()
-        .filter_map(|prefix| spelling.strip_prefix(prefix));
+    let stems = prefixes(store).iter().filter_map(|prefix| spelling.strip_prefix(prefix));
     stems.chain([spelling.as_str()]).find_map(|stem| {
         let mut rows = rows.iter().chain(EVERY_STORE);
-        let (name, kind, _) =
-            rows.find(|(name, _, others)| *name == stem || others.contains(&stem))?;
+        let (name, kind, _) = rows.find(|(name, _, others)| *name == stem || others.contains(&stem))?;
         Some((*name, *kind))
     })
 }
@@ -128,14 +123,9 @@ pub(crate) fn find(store: Store, spelling: &str) -> Option<(&'static str, Kind)>
 /// Options with which rclone would start another program.
 pub(crate) fn runs_a_program(spelling: &str) -> bool {
     let spelling = normalize(spelling);
-    [
-        "password_command",
-        "metadata_mapper",
-        "use_az",
-        "shared_credentials_file",
-    ]
-    .iter()
-    .any(|name| spelling.ends_with(name))
+    ["password_command", "metadata_mapper", "use_az", "shared_credentials_file"]
+        .iter()
+        .any(|name| spelling.ends_with(name))
 }
 
 /// Options whose value is kept out of messages even when it is not from a Secret.
@@ -170,23 +160,14 @@ mod tests {
         ];
         for (store, name, spellings) in cases {
             for spelling in *spellings {
-                assert_eq!(
-                    find(*store, spelling).map(|found| found.0),
-                    Some(*name),
-                    "{spelling}"
-                );
+                assert_eq!(find(*store, spelling).map(|found| found.0), Some(*name), "{spelling}");
             }
         }
     }
 
     #[test]
     fn rclones_ways_into_its_global_settings_are_not_options() {
-        for spelling in [
-            "type",
-            "global.password_command",
-            "override.dump",
-            "profile",
-        ] {
+        for spelling in ["type", "global.password_command", "override.dump", "profile"] {
             assert_eq!(find(Store::S3, spelling), None);
         }
         assert_eq!(find(Store::Http, "url"), None);

@@ -15,43 +15,28 @@ pub(crate) struct Combine {
 pub(crate) fn combine(leaves: &[(&[String], String)]) -> Vec<Combine> {
     let mut remotes = Vec::new();
     let root = subtree(leaves, &mut remotes);
-    remotes.push(Combine {
-        name: TOP[0].into(),
-        upstreams: upstream(TOP[1], &root),
-    });
+    remotes.push(Combine { name: TOP[0].into(), upstreams: upstream(TOP[1], &root) });
     remotes
 }
 
 /// rclone's name for a folder of the Dataset.
 pub(crate) fn path(folder: &[String]) -> String {
-    folder
-        .iter()
-        .fold(format!("{}:{}/", TOP[0], TOP[1]), |path, part| {
-            path + part + "/"
-        })
+    folder.iter().fold(format!("{}:{}/", TOP[0], TOP[1]), |path, part| path + part + "/")
 }
 
 fn subtree(leaves: &[(&[String], String)], remotes: &mut Vec<Combine>) -> String {
     let mut children: BTreeMap<&str, Vec<(&[String], String)>> = BTreeMap::new();
     for (folder, target) in leaves {
         match folder.split_first() {
-            Some((first, rest)) => children
-                .entry(first)
-                .or_default()
-                .push((rest, target.clone())),
+            Some((first, rest)) => children.entry(first).or_default().push((rest, target.clone())),
             None => return target.clone(),
         }
     }
-    let upstreams: Vec<String> = children
-        .iter()
-        .map(|(name, leaves)| upstream(name, &subtree(leaves, remotes)))
-        .collect();
+    let upstreams: Vec<String> =
+        children.iter().map(|(name, leaves)| upstream(name, &subtree(leaves, remotes))).collect();
     let name = format!("folder{}", remotes.len());
     let path = format!("{name}:");
-    remotes.push(Combine {
-        name,
-        upstreams: upstreams.join(" "),
-    });
+    remotes.push(Combine { name, upstreams: upstreams.join(" ") });
     path
 }
 
@@ -65,18 +50,10 @@ mod tests {
     use super::*;
 
     fn arrange(leaves: &[(&str, &str)]) -> Vec<String> {
-        let folders: Vec<Vec<String>> = (leaves.iter())
-            .map(|(path, _)| path.split_terminator('/').map(str::to_owned).collect())
-            .collect();
-        let leaves: Vec<_> = folders
-            .iter()
-            .zip(leaves)
-            .map(|(f, l)| (&f[..], l.1.into()))
-            .collect();
-        combine(&leaves)
-            .iter()
-            .map(|c| format!("{} {}", c.name, c.upstreams))
-            .collect()
+        let folders: Vec<Vec<String>> =
+            (leaves.iter()).map(|(path, _)| path.split_terminator('/').map(str::to_owned).collect()).collect();
+        let leaves: Vec<_> = folders.iter().zip(leaves).map(|(f, l)| (&f[..], l.1.into())).collect();
+        combine(&leaves).iter().map(|c| format!("{} {}", c.name, c.upstreams)).collect()
     }
 
     #[test]

@@ -54,7 +54,8 @@ const OPTIONS: &[(&str, Kind, Place, Option<&str>)] = &[
     ("tpslimit", Count, Process, None),
     ("transfers", Count, Process, Some("8")),
     ("checkers", Count, Process, None),
-    ("low_level_retries", Count, Process, Some("5")),
+    // rclone nests three loops of these, and a store that is down shows only after them all.
+    ("low_level_retries", Count, Process, Some("4")),
     ("timeout", Time, Process, None),
     ("contimeout", Time, Process, Some("15s")),
     ("no_check_certificate", Flag, Process, None),
@@ -78,9 +79,7 @@ impl Tuning {
     pub(crate) fn new(options: &BTreeMap<String, String>) -> Result<Self> {
         let mut tuning = Self::default();
         for (spelling, value) in options {
-            tuning
-                .set(spelling, value)
-                .map_err(|fix| Error::new(format!("{} {fix}", field(spelling))))?;
+            tuning.set(spelling, value).map_err(|fix| Error::new(format!("{} {fix}", field(spelling))))?;
         }
         Ok(tuning)
     }
@@ -124,50 +123,30 @@ impl Tuning {
 
     fn fields(&self, pick: impl Fn(Place) -> Option<&'static str>) -> Map<String, Json> {
         self.effective()
-            .filter_map(|(_, kind, place, value)| {
-                Some((pick(place)?.into(), kind.parse(value).ok()?))
-            })
+            .filter_map(|(_, kind, place, value)| Some((pick(place)?.into(), kind.parse(value).ok()?)))
             .collect()
     }
 
     pub(crate) fn vfs_options(&self) -> Map<String, Json> {
-        self.fields(|place| {
-            if let Vfs(field) = place {
-                Some(field)
-            } else {
-                None
-            }
-        })
+        self.fields(|place| if let Vfs(field) = place { Some(field) } else { None })
     }
 
     pub(crate) fn fuse_options(&self) -> Map<String, Json> {
-        self.fields(|place| {
-            if let Fuse(field) = place {
-                Some(field)
-            } else {
-                None
-            }
-        })
+        self.fields(|place| if let Fuse(field) = place { Some(field) } else { None })
     }
 
     pub(crate) fn arguments(&self) -> Vec<String> {
         self.effective()
             .filter(|(_, _, place, _)| matches!(place, Process))
             .filter_map(|(name, kind, _, value)| {
-                Some(format!(
-                    "--{}={}",
-                    name.replace('_', "-"),
-                    kind.canonical(value).ok()?
-                ))
+                Some(format!("--{}={}", name.replace('_', "-"), kind.canonical(value).ok()?))
             })
             .collect()
     }
 
     pub(crate) fn lists_more_often_than(&self, period: Duration) -> bool {
         let chosen = self.chosen.get("dir_cache_time");
-        chosen
-            .and_then(|text| value::duration(text))
-            .is_some_and(|time| time < period)
+        chosen.and_then(|text| value::duration(text)).is_some_and(|time| time < period)
     }
 }
 
@@ -175,9 +154,7 @@ fn check_range(name: &str, value: &Json) -> Result<(), &'static str> {
     let text = value.as_str().unwrap_or_default();
     match name {
         // At zero rclone stops retrying uploads, or stops enforcing the quota.
-        "vfs_write_back" | "vfs_cache_poll_interval"
-            if value::duration(text) < Some(Duration::from_millis(100)) =>
-        {
+        "vfs_write_back" | "vfs_cache_poll_interval" if value::duration(text) < Some(Duration::from_millis(100)) => {
             Err("must be at least 100ms")
         }
         "transfers" | "checkers" | "low_level_retries" if value == 0 => Err("must be at least 1"),
@@ -194,21 +171,13 @@ mod tests {
     use super::*;
 
     fn tuning(options: &[(&str, &str)]) -> Result<Tuning> {
-        Tuning::new(
-            &options
-                .iter()
-                .map(|(k, v)| (k.to_string(), v.to_string()))
-                .collect(),
-        )
+        Tuning::new(&options.iter().map(|(k, v)| (k.to_string(), v.to_string())).collect())
     }
 
     #[test]
     fn every_default_is_a_valid_choice() {
         for (name, _, _, default) in OPTIONS {
-            assert!(
-                default.is_none_or(|value| tuning(&[(name, value)]).is_ok()),
-                "{name}"
-            );
+            assert!(default.is_none_or(|value| tuning(&[(name, value)]).is_ok()), "{name}");
         }
     }
 
@@ -223,11 +192,7 @@ mod tests {
         .unwrap();
         assert_eq!(tuning.vfs_options()["DirCacheTime"], "5s");
         assert_eq!(tuning.fuse_options()["AttrTimeout"], "7200s");
-        assert!(
-            tuning
-                .arguments()
-                .contains(&"--user-agent=a b&c'd$e".to_owned())
-        );
+        assert!(tuning.arguments().contains(&"--user-agent=a b&c'd$e".to_owned()));
         assert_eq!(tuning.ignored, [field("kernel_cache")]);
     }
 

@@ -68,10 +68,7 @@ impl Files {
             entries => entries.doing("list", &self.data)?,
         };
         for entry in entries {
-            let child = Self {
-                data: entry.path(),
-                meta: self.meta.join(entry.file_name()),
-            };
+            let child = Self { data: entry.path(), meta: self.meta.join(entry.file_name()) };
             if entry.file_type().doing("inspect", &child.data)?.is_dir() {
                 child.each(visit)?;
             } else {
@@ -101,18 +98,8 @@ impl Files {
         while let Some(last) = ranges.pop_if(|last| last.pos.saturating_add(last.size) >= start) {
             start = start.min(last.pos);
         }
-        ranges.push(Range {
-            pos: start,
-            size: length - start,
-        });
-        write_note(
-            &self.meta,
-            &Note {
-                size: length,
-                rs: Some(ranges),
-                ..note
-            },
-        )
+        ranges.push(Range { pos: start, size: length - start });
+        write_note(&self.meta, &Note { size: length, rs: Some(ranges), ..note })
     }
 
     /// rclone deletes a file whose note is lost. Nothing says whether it was written or only
@@ -124,25 +111,11 @@ impl Files {
         if length == 0 || first_hole.is_ok_and(|at| at < length.unsigned_abs()) {
             return Ok(());
         }
-        let stamp = std::time::UNIX_EPOCH
-            .elapsed()
-            .unwrap_or_default()
-            .as_secs();
+        let stamp = std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
         let name = self.data.file_name().unwrap_or_default().to_string_lossy();
-        let name = format!(
-            "{}{RECOVERED}-{stamp}",
-            &name[..name.floor_char_boundary(220)]
-        );
-        let rs = Some(vec![Range {
-            pos: 0,
-            size: length,
-        }]);
-        let note = Note {
-            dirty: true,
-            size: length,
-            rs,
-            ..Note::default()
-        };
+        let name = format!("{}{RECOVERED}-{stamp}", &name[..name.floor_char_boundary(220)]);
+        let rs = Some(vec![Range { pos: 0, size: length }]);
+        let note = Note { dirty: true, size: length, rs, ..Note::default() };
         write_note(&self.meta.with_file_name(&name), &note)?;
         tracing::warn!(file = %self.data.display(), "its state was lost; uploading it as {name}");
         fs::rename(&self.data, self.data.with_file_name(name))
@@ -169,15 +142,9 @@ mod tests {
 
     fn cache(files: &[(&str, &str, String)]) -> (tempfile::TempDir, Files) {
         let root = tempfile::tempdir().unwrap();
-        let cache = Files {
-            data: root.path().join("d"),
-            meta: root.path().join("m"),
-        };
+        let cache = Files { data: root.path().join("d"), meta: root.path().join("m") };
         for (name, data, note) in files {
-            for (path, content) in [
-                (cache.data.join(name), *data),
-                (cache.meta.join(name), note),
-            ] {
+            for (path, content) in [(cache.data.join(name), *data), (cache.meta.join(name), note)] {
                 fs::create_dir_all(path.parent().unwrap()).unwrap();
                 fs::write(path, content).unwrap();
             }
@@ -186,10 +153,7 @@ mod tests {
     }
 
     fn note(dirty: bool, size: i64, ranges: &[(i64, i64)]) -> String {
-        let ranges: Vec<_> = ranges
-            .iter()
-            .map(|(p, s)| json!({"Pos": p, "Size": s}))
-            .collect();
+        let ranges: Vec<_> = ranges.iter().map(|(p, s)| json!({"Pos": p, "Size": s})).collect();
         json!({"Dirty": dirty, "Size": size, "Rs": ranges, "Fingerprint": "f"}).to_string()
     }
 
@@ -210,31 +174,19 @@ mod tests {
             ("appended", "0123456789", note(true, 6, &[(0, 2), (6, 1)])),
         ]);
         cache.repair().unwrap();
-        for (name, ranges) in [
-            ("rewritten", &[(0, 10)][..]),
-            ("appended", &[(0, 2), (6, 4)]),
-        ] {
-            let found: Json =
-                serde_json::from_slice(&fs::read(cache.meta.join(name)).unwrap()).unwrap();
+        for (name, ranges) in [("rewritten", &[(0, 10)][..]), ("appended", &[(0, 2), (6, 4)])] {
+            let found: Json = serde_json::from_slice(&fs::read(cache.meta.join(name)).unwrap()).unwrap();
             assert_eq!(found, note(true, 10, ranges).parse::<Json>().unwrap());
         }
     }
 
     #[test]
     fn a_whole_file_with_a_torn_note_is_kept_under_another_name() {
-        let (_root, cache) = cache(&[
-            ("whole", "abc", String::new()),
-            ("holes", "", String::new()),
-        ]);
-        File::create(cache.data.join("holes"))
-            .unwrap()
-            .set_len(1 << 20)
-            .unwrap();
+        let (_root, cache) = cache(&[("whole", "abc", String::new()), ("holes", "", String::new())]);
+        File::create(cache.data.join("holes")).unwrap().set_len(1 << 20).unwrap();
         cache.repair().unwrap();
         assert_eq!(cache.count_unsent().unwrap(), 1);
-        let mut paths = fs::read_dir(&cache.data)
-            .unwrap()
-            .map(|entry| entry.unwrap().path());
+        let mut paths = fs::read_dir(&cache.data).unwrap().map(|entry| entry.unwrap().path());
         let kept = paths.find(|path| path.to_string_lossy().contains("whole.forebay-recovered-"));
         assert_eq!(fs::read_to_string(kept.unwrap()).unwrap(), "abc");
     }

@@ -25,9 +25,7 @@ impl Kind {
     /// The value as rclone's API takes it, or what it should have looked like.
     pub(crate) fn parse(self, text: &str) -> Result<Json, &'static str> {
         match self {
-            Self::Text | Self::File if text.contains(char::is_control) => {
-                Err("must be one line of text")
-            }
+            Self::Text | Self::File if text.contains(char::is_control) => Err("must be one line of text"),
             Self::Text | Self::File => Ok(text.into()),
             Self::Flag => match text.to_ascii_lowercase().as_str() {
                 // A FUSE option is switched on by its name alone.

@@ -17,6 +17,9 @@ use crate::{
     tuning::Tuning,
 };
 
+const SETTLE_POLLS: u32 = 60;
+const SETTLE_PAUSE: Duration = Duration::from_millis(50);
+
 pub(crate) struct Vfs {
     daemon: Daemon,
 }
@@ -25,18 +28,17 @@ pub(crate) struct Vfs {
 #[derive(Deserialize)]
 pub(crate) struct Upload {
     pub id: u64,
+    pub name: String,
+    /// Seconds until it may start.
+    expiry: f64,
     tries: u32,
     uploading: bool,
 }
 
 impl Upload {
-    pub(crate) fn is_first_try(&self) -> bool {
-        self.tries <= self.uploading.into()
-    }
-
-    /// One failure is weather; a second is worth reporting.
-    pub(crate) fn keeps_failing(&self) -> bool {
-        self.tries.saturating_sub(self.uploading.into()) >= 2
+    /// A try is over, and the file is still here. Each try is itself many requests.
+    pub(crate) fn has_failed(&self) -> bool {
+        self.tries > self.uploading.into()
     }
 }
 
@@ -56,9 +58,7 @@ impl Vfs {
         tuning: &Tuning,
         overrides: Map<String, Json>,
     ) -> Result<Self> {
-        let vfs = Self {
-            daemon: Daemon::start(cache.root(), remotes, tuning).await?,
-        };
+        let vfs = Self { daemon: Daemon::start(cache.root(), remotes, tuning).await? };
         match vfs.mount(cache, folder, remotes, tuning, overrides).await {
             Ok(()) => Ok(vfs),
             Err(error) => {
@@ -81,19 +81,10 @@ impl Vfs {
         for (number, remote) in remotes.iter().enumerate() {
             probe(daemon, remote).await?;
             let (name, location) = (format!("source{number}"), &remote.source.location);
-            create_remote(
-                daemon,
-                &name,
-                location.store.backend(),
-                json!(remote.parameters),
-            )
-            .await?;
+            create_remote(daemon, &name, location.store.backend(), json!(remote.parameters)).await?;
             // The slash tells rclone that this is a folder, which saves it from asking.
             let slash = if location.root.is_empty() { "" } else { "/" };
-            leaves.push((
-                &remote.source.folder[..],
-                format!("{name}:{}{slash}", location.root),
-            ));
+            leaves.push((&remote.source.folder[..], format!("{name}:{}{slash}", location.root)));
         }
         for combine in tree::combine(&leaves) {
             let parameters = json!({"upstreams": combine.upstreams});
@@ -123,12 +114,7 @@ impl Vfs {
         // in one place only.
         let stats = daemon.call("vfs/stats", json!({})).await?;
         let expected = cache.files(folder).data;
-        if stats["diskCache"]["path"]
-            .as_str()
-            .map(PathBuf::from)
-            .as_ref()
-            != Some(&expected)
-        {
+        if stats["diskCache"]["path"].as_str().map(PathBuf::from).as_ref() != Some(&expected) {
             return Err(Error::new(format!(
                 "rclone cannot keep its cache in {}; see the FUSE pod's log",
                 expected.display()
@@ -146,7 +132,7 @@ impl Vfs {
 
     /// Starts the uploads that are only waiting out `vfs-write-back`.
     pub(crate) async fn hurry(&self, uploads: &[Upload]) {
-        for upload in uploads.iter().filter(|upload| upload.tries == 0) {
+        for upload in uploads.iter().filter(|upload| upload.tries == 0 && upload.expiry > 0.0) {
             let now = json!({"id": upload.id, "expiry": 0});
             // It fails for an upload that has just finished.
             self.daemon.call("vfs/queue-set-expiry", now).await.ok();
@@ -159,17 +145,28 @@ impl Vfs {
 
     /// Lists a folder again, which also keeps rclone from forgetting its entries.
     pub(crate) async fn relist(&self, folder: &[String]) -> Result<()> {
-        let input = if folder.is_empty() {
-            json!({})
-        } else {
-            json!({"dir": folder.join("/")})
-        };
+        let input = if folder.is_empty() { json!({}) } else { json!({"dir": folder.join("/")}) };
         self.daemon.call("vfs/refresh", input).await.map(drop)
     }
 
     /// Sleeps, but fails as soon as rclone exits.
     pub(crate) async fn pause(&mut self, time: Duration) -> Result<()> {
         self.daemon.pause(time).await
+    }
+
+    /// Unmounts, and gives rclone a moment to finish closing files. The kernel tells it of a close
+    /// after the program has moved on, and only then does it note which bytes are cached.
+    pub(crate) async fn settle(&mut self) -> Result<()> {
+        mounts::detach(&stage())?;
+        // rclone lists the mount until the last pod has let go and the last request is answered.
+        for _ in 0..SETTLE_POLLS {
+            let listed = self.daemon.call("mount/listmounts", json!({})).await?;
+            if listed["mountPoints"][0].is_null() {
+                break;
+            }
+            self.pause(SETTLE_PAUSE).await?;
+        }
+        Ok(())
     }
 
     pub(crate) async fn stop(self) {
@@ -180,12 +177,7 @@ impl Vfs {
     }
 }
 
-pub(crate) async fn create_remote(
-    daemon: &Daemon,
-    name: &str,
-    backend: &str,
-    parameters: Json,
-) -> Result<()> {
+pub(crate) async fn create_remote(daemon: &Daemon, name: &str, backend: &str, parameters: Json) -> Result<()> {
     let quiet = json!({"nonInteractive": true, "noOutput": true});
     let input = json!({"name": name, "type": backend, "parameters": parameters, "opt": quiet});
     daemon.call("config/create", input).await.map(drop)

@@ -23,24 +23,11 @@ fn writable_takes_a_write_mode_and_a_mount_that_can_be_written() {
     let read_only = json!({"mountPoint": "s3://b", "name": "r", "readOnly": true});
     for (mounts, mode, runtime, writable) in [
         (json!([bucket(json!({}))]), "ReadOnlyMany", json!({}), false),
-        (
-            json!([bucket(json!({})), web]),
-            "ReadWriteOnce",
-            json!({}),
-            true,
-        ),
-        (
-            json!([bucket(json!({}))]),
-            "ReadWriteMany",
-            json!({"ro": ""}),
-            false,
-        ),
+        (json!([bucket(json!({})), web]), "ReadWriteOnce", json!({}), true),
+        (json!([bucket(json!({}))]), "ReadWriteMany", json!({"ro": ""}), false),
         (json!([read_only, web]), "ReadWriteMany", Value::Null, false),
     ] {
-        assert_eq!(
-            checked(mounts, &[mode], runtime).unwrap().writable,
-            writable
-        );
+        assert_eq!(checked(mounts, &[mode], runtime).unwrap().writable, writable);
     }
 }
 
@@ -49,9 +36,7 @@ fn options_that_do_nothing_are_named() {
     let options = json!({"alluxio.underfs.s3.inherit.acl": "false", "region": "r"});
     let runtime = json!({"kernel_cache": "", "allow_other": "", "dir-cache-time": "1s"});
     assert_eq!(
-        checked(json!([bucket(options)]), &[], runtime)
-            .unwrap()
-            .ignored,
+        checked(json!([bucket(options)]), &[], runtime).unwrap().ignored,
         [
             r#"option "alluxio.underfs.s3.inherit.acl" of spec.mounts[0]"#,
             r#"option "kernel_cache" of the runtime's spec.fuse.options"#,
@@ -64,72 +49,29 @@ fn a_refusal_names_the_field_and_quotes_no_value() {
     let at = |url: &str| json!({"mountPoint": url, "name": "b"});
     let first = json!({"mountPoint": "s3://a", "name": "a"});
     for (second, words) in [
-        (
-            at("s3://key:CANARY@b"),
-            "spec.mounts[1].mountPoint must not hold a user",
-        ),
-        (
-            at("https://h/?token=CANARY"),
-            "spec.mounts[1].mountPoint must be a folder",
-        ),
-        (
-            at("hdfs://CANARY/"),
-            "spec.mounts[1].mountPoint must start with",
-        ),
-        (
-            at("oss://b"),
-            r#"spec.mounts[1] needs the server's address"#,
-        ),
+        (at("s3://key:CANARY@b"), "spec.mounts[1].mountPoint must not hold a user"),
+        (at("https://h/?token=CANARY"), "spec.mounts[1].mountPoint must be a folder"),
+        (at("hdfs://CANARY/"), "spec.mounts[1].mountPoint must start with"),
+        (at("oss://b"), r#"spec.mounts[1] needs the server's address"#),
         (at("az://c"), r#"spec.mounts[1] needs its storage account"#),
-        (
-            json!({"mountPoint": "s3://b"}),
-            "spec.mounts[1].name is empty",
-        ),
-        (
-            json!({"mountPoint": "s3://b", "path": "/k=v"}),
-            "spec.mounts[1].path holds =",
-        ),
-        (
-            json!({"mountPoint": "s3://b", "path": "/a/b"}),
-            "spec.mounts[1].path is at or inside",
-        ),
-        (
-            bucket(json!({"secret-key": "CANARY"})),
-            "spec.mounts[1] has a secret key but no",
-        ),
-        (
-            bucket(json!({"url": "http://u:CANARY@h"})),
-            r#"option "url" of spec.mounts[1] must"#,
-        ),
-        (
-            bucket(json!({"chunk_size": "CANARY"})),
-            r#"option "chunk_size" of spec.mounts[1] must"#,
-        ),
-        (
-            bucket(json!({"region": "CANARY", "fs.s3.region": "x"})),
-            "both set region",
-        ),
-        (
-            bucket(json!({"global.password_command": "CANARY"})),
-            "could run a program",
-        ),
+        (json!({"mountPoint": "s3://b"}), "spec.mounts[1].name is empty"),
+        (json!({"mountPoint": "s3://b", "path": "/k=v"}), "spec.mounts[1].path holds ="),
+        (json!({"mountPoint": "s3://b", "path": "/a/b"}), "spec.mounts[1].path is at or inside"),
+        (bucket(json!({"secret-key": "CANARY"})), "spec.mounts[1] has a secret key but no"),
+        (bucket(json!({"url": "http://u:CANARY@h"})), r#"option "url" of spec.mounts[1] must"#),
+        (bucket(json!({"chunk_size": "CANARY"})), r#"option "chunk_size" of spec.mounts[1] must"#),
+        (bucket(json!({"region": "CANARY", "fs.s3.region": "x"})), "both set region"),
+        (bucket(json!({"global.password_command": "CANARY"})), "could run a program"),
         (bucket(json!("CANARY")), "config.json is malformed"),
     ] {
-        let error = checked(json!([first, second]), &[], json!({}))
-            .unwrap_err()
-            .to_string();
-        assert!(
-            error.contains(words) && !error.contains("CANARY"),
-            "{error}"
-        );
+        let error = checked(json!([first, second]), &[], json!({})).unwrap_err().to_string();
+        assert!(error.contains(words) && !error.contains("CANARY"), "{error}");
     }
 }
 
 /// Text made of the characters that the parsers split on.
 fn tricky() -> impl Strategy<Value = String> {
-    let pieces = [
-        "/", "://", ":", "@", ".", "..", "=", " ", "\"", "\n", "é", "1", "a", "s", "M", "[",
-    ];
+    let pieces = ["/", "://", ":", "@", ".", "..", "=", " ", "\"", "\n", "é", "1", "a", "s", "M", "["];
     vec(select(pieces.to_vec()), 0..8).prop_map(|pieces| pieces.concat())
 }
 
