@@ -33,9 +33,7 @@ pub fn forget_xtask(command: &mut Command) {
 
 /// Runs a command whose output is for the user.
 pub fn show(command: &mut Command) -> Result<()> {
-    let status = command
-        .status()
-        .with_context(|| format!("cannot start `{}`", describe(command)))?;
+    let status = command.status().with_context(|| format!("cannot start `{}`", describe(command)))?;
     ensure!(status.success(), "`{}` failed", describe(command));
     Ok(())
 }

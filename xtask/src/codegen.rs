@@ -53,8 +53,7 @@ fn read_files(dir: &Path) -> Result<BTreeMap<OsString, Vec<u8>>> {
     if dir.exists() {
         for entry in fs::read_dir(dir)? {
             let entry = entry?;
-            let content = fs::read(entry.path())
-                .with_context(|| format!("reading {}", entry.path().display()))?;
+            let content = fs::read(entry.path()).with_context(|| format!("reading {}", entry.path().display()))?;
             files.insert(entry.file_name(), content);
         }
     }

@@ -15,13 +15,7 @@ pub fn read_objects(kubectl: &Kubectl, paths: &[&str]) -> Result<Value> {
     let mut convert = kubectl.command();
     convert.current_dir(cargo::workspace_root());
     // Of kubectl's ways to turn YAML into JSON, this one needs no CRD on the server.
-    convert.args([
-        "patch",
-        "--local",
-        "--type=merge",
-        "--patch={}",
-        "--output=json",
-    ]);
+    convert.args(["patch", "--local", "--type=merge", "--patch={}", "--output=json"]);
     for path in paths {
         convert.args(["--filename", path]);
     }
@@ -66,25 +60,15 @@ pub fn apply(kubectl: &Kubectl, manifests: &Value) -> Result<()> {
 fn ensure_rolled_out(workload: &Value) -> Result<()> {
     let (name, status) = (&workload["metadata"]["name"], &workload["status"]);
     let (desired, counts) = match workload["kind"].as_str() {
-        Some("DaemonSet") => (
-            &status["desiredNumberScheduled"],
-            [
-                "currentNumberScheduled",
-                "updatedNumberScheduled",
-                "numberAvailable",
-            ],
-        ),
-        _ => (
-            &workload["spec"]["replicas"],
-            ["replicas", "updatedReplicas", "availableReplicas"],
-        ),
+        Some("DaemonSet") => {
+            (&status["desiredNumberScheduled"], ["currentNumberScheduled", "updatedNumberScheduled", "numberAvailable"])
+        }
+        _ => (&workload["spec"]["replicas"], ["replicas", "updatedReplicas", "availableReplicas"]),
     };
     let count = |value: &Value| value.as_u64().unwrap_or(0);
     ensure!(
         status["observedGeneration"] == workload["metadata"]["generation"]
-            && counts
-                .iter()
-                .all(|name| count(&status[name]) == count(desired)),
+            && counts.iter().all(|name| count(&status[name]) == count(desired)),
         "{name} is not ready: {status}"
     );
     Ok(())
@@ -113,14 +97,7 @@ pub fn print_diagnosis(kubectl: &Kubectl) {
         let name = metadata["name"].as_str().unwrap_or_default();
         // The pods of every engine have a role.
         if namespace == NAMESPACE || metadata["labels"]["role"].is_string() {
-            print(&[
-                "logs",
-                "-n",
-                namespace,
-                name,
-                "--all-containers",
-                "--tail=60",
-            ]);
+            print(&["logs", "-n", namespace, name, "--all-containers", "--tail=60"]);
         }
     }
 }

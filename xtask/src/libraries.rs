@@ -9,12 +9,10 @@ use forebay_testkit::command;
 /// Every library that `program` loads, the loader included. `first` is searched before the system.
 pub fn needed_by(program: &Path, first: &[PathBuf]) -> Result<Vec<PathBuf>> {
     let mut ldd = Command::new("ldd");
-    ldd.arg(program)
-        .env("LD_LIBRARY_PATH", std::env::join_paths(first)?);
+    ldd.arg(program).env("LD_LIBRARY_PATH", std::env::join_paths(first)?);
     // The exit status is not looked at: ldd fails on a static program.
     let output = command::output(&mut ldd, &[])?;
-    parse(&String::from_utf8_lossy(&output.stdout))
-        .with_context(|| format!("{} cannot run", program.display()))
+    parse(&String::from_utf8_lossy(&output.stdout)).with_context(|| format!("{} cannot run", program.display()))
 }
 
 fn parse(listing: &str) -> Result<Vec<PathBuf>> {

@@ -56,9 +56,7 @@ fn run(task: Task) -> Result<()> {
         Task::Codegen { check } => codegen::run(check),
         #[cfg(target_os = "linux")]
         Task::Cluster(task) => task.run(),
-        Task::Images { archive } => {
-            image::save_all(&tools::install()?, &cargo::build_forebay()?, &archive)
-        }
+        Task::Images { archive } => image::save_all(&tools::install()?, &cargo::build_forebay()?, &archive),
         Task::Tools => {
             println!("{}", tools::install()?.bin().display());
             Ok(())

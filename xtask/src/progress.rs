@@ -45,12 +45,7 @@ pub fn step(what: &str) -> Result<()> {
 pub fn note(what: &str) {
     let seconds = START.elapsed().as_secs();
     // Clean-up must go on when the terminal is gone, where `eprintln!` panics.
-    let _ = writeln!(
-        io::stderr(),
-        "[{}:{:02}] {what}",
-        seconds / 60,
-        seconds % 60
-    );
+    let _ = writeln!(io::stderr(), "[{}:{:02}] {what}", seconds / 60, seconds % 60);
 }
 
 /// Retries `check` until it is `Ok`, the user interrupts, or five minutes pass.
@@ -59,15 +54,9 @@ pub fn wait_for<T>(what: &str, check: impl FnMut() -> Result<T>) -> Result<T> {
 }
 
 /// Like [`wait_for`], but gives up as soon as `hope` fails.
-pub fn wait_while<T>(
-    hope: impl Fn() -> Result<()>,
-    what: &str,
-    mut check: impl FnMut() -> Result<T>,
-) -> Result<T> {
-    Wait::seconds(300).until(what, || {
-        match ensure_not_interrupted().and_then(|()| hope()) {
-            Ok(()) => check().map(Ok),
-            Err(hopeless) => Ok(Err(hopeless)),
-        }
+pub fn wait_while<T>(hope: impl Fn() -> Result<()>, what: &str, mut check: impl FnMut() -> Result<T>) -> Result<T> {
+    Wait::seconds(300).until(what, || match ensure_not_interrupted().and_then(|()| hope()) {
+        Ok(()) => check().map(Ok),
+        Err(hopeless) => Ok(Err(hopeless)),
     })?
 }

@@ -35,9 +35,7 @@ pub fn run(keep: bool, args: &[OsString]) -> Result<()> {
 
 fn cargo_test(args: &[OsString]) -> Command {
     let mut cargo = cargo::command();
-    cargo
-        .args(["test", "--workspace", "--no-fail-fast"])
-        .args(args);
+    cargo.args(["test", "--workspace", "--no-fail-fast"]).args(args);
     if env::var_os("RUST_TEST_THREADS").is_none() {
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
         cargo.env("RUST_TEST_THREADS", cores.max(LEAST_THREADS).to_string());

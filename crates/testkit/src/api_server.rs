@@ -29,11 +29,7 @@ pub struct User {
 
 impl User {
     pub fn new(id: &str, name: &str, group: Option<&'static str>) -> Self {
-        Self {
-            id: id.into(),
-            name: name.into(),
-            group,
-        }
+        Self { id: id.into(), name: name.into(), group }
     }
 
     pub fn admin() -> Self {
@@ -121,10 +117,7 @@ impl ApiServer {
             .args(["--etcd-servers", &loopback(self.etcd_port)])
             .args(["--bind-address", &ip, "--advertise-address", &ip])
             .args(["--secure-port", &self.address.port().to_string()])
-            .args([
-                "--service-account-signing-key-file",
-                SERVICE_ACCOUNT_KEY_FILE,
-            ])
+            .args(["--service-account-signing-key-file", SERVICE_ACCOUNT_KEY_FILE])
             .args([
                 "--tls-cert-file=apiserver.crt",
                 "--tls-private-key-file=apiserver.key",

@@ -7,9 +7,7 @@ use ring::rand::{SecureRandom, SystemRandom};
 /// Bytes that no layer can compress or deduplicate.
 pub fn random(len: usize) -> Result<Vec<u8>> {
     let mut bytes = vec![0; len];
-    SystemRandom::new()
-        .fill(&mut bytes)
-        .map_err(|_| anyhow!("the system gave no random bytes"))?;
+    SystemRandom::new().fill(&mut bytes).map_err(|_| anyhow!("the system gave no random bytes"))?;
     Ok(bytes)
 }
 

@@ -12,9 +12,7 @@ use tokio::runtime::{Builder, Runtime};
 pub(crate) fn runtime() -> Result<&'static Runtime> {
     static RUNTIME: LazyLock<std::io::Result<Runtime>> =
         LazyLock::new(|| Builder::new_multi_thread().enable_all().build());
-    RUNTIME
-        .as_ref()
-        .map_err(|error| anyhow!("cannot start tokio: {error}"))
+    RUNTIME.as_ref().map_err(|error| anyhow!("cannot start tokio: {error}"))
 }
 
 /// Runs a fallible future from a plain `#[test]`: `block_on(api.get("name"))?`.
@@ -34,8 +32,7 @@ pub(crate) fn connect(kubeconfig: &Path) -> Result<Client> {
 }
 
 async fn build(kubeconfig: Kubeconfig) -> Result<Client> {
-    let mut config =
-        Config::from_custom_kubeconfig(kubeconfig, &KubeConfigOptions::default()).await?;
+    let mut config = Config::from_custom_kubeconfig(kubeconfig, &KubeConfigOptions::default()).await?;
     // The server is on this machine, whatever HTTPS_PROXY says.
     config.proxy_url = None;
     Ok(Client::try_from(config)?)

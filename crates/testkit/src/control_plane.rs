@@ -13,8 +13,7 @@ use crate::{Kubectl, Process, Request, Sandbox, audit, eventually};
 
 const OPERATOR: &str = "operator";
 const AUDIT_LOG: &str = "audit.log";
-const CONTROLLERS: &str =
-    "garbagecollector,namespace,persistentvolume-binder,pv-protection,pvc-protection";
+const CONTROLLERS: &str = "garbagecollector,namespace,persistentvolume-binder,pv-protection,pvc-protection";
 
 #[derive(Clone, Copy, Default)]
 pub struct Options {

@@ -41,9 +41,7 @@ impl Kubectl {
     /// The same, with another default namespace.
     pub fn in_namespace(&self, namespace: &str) -> Self {
         let mut kubectl = self.clone();
-        kubectl
-            .flags
-            .extend(["--namespace".into(), namespace.into()]);
+        kubectl.flags.extend(["--namespace".into(), namespace.into()]);
         kubectl
     }
 

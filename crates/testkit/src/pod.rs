@@ -28,10 +28,7 @@ impl Pod {
                 "containers": [{"name": "main", "image": BUSYBOX_IMAGE, "command": command}],
             },
         });
-        Self {
-            name: name.into(),
-            manifest,
-        }
+        Self { name: name.into(), manifest }
     }
 
     /// Goes through the scheduler, so that a volume's node affinity still counts.

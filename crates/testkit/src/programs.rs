@@ -18,10 +18,7 @@ pub fn cache_dir() -> Result<PathBuf> {
 
 /// Looks in `$KUBEBUILDER_ASSETS`, the cache and `PATH`, in that order. Fails with [`Missing`].
 pub fn find(name: &str) -> Result<PathBuf> {
-    let preferred = [
-        variable("KUBEBUILDER_ASSETS"),
-        cache_dir().ok().map(|cache| cache.join("bin")),
-    ];
+    let preferred = [variable("KUBEBUILDER_ASSETS"), cache_dir().ok().map(|cache| cache.join("bin"))];
     let found = preferred
         .into_iter()
         .flatten()
@@ -34,13 +31,9 @@ pub fn find(name: &str) -> Result<PathBuf> {
 
 /// Looks in `PATH` only.
 pub fn on_path(name: &str) -> Option<PathBuf> {
-    env::split_paths(&env::var_os("PATH")?)
-        .map(|dir| dir.join(name))
-        .find(|program| program.is_file())
+    env::split_paths(&env::var_os("PATH")?).map(|dir| dir.join(name)).find(|program| program.is_file())
 }
 
 fn variable(name: &str) -> Option<PathBuf> {
-    env::var_os(name)
-        .filter(|value| !value.is_empty())
-        .map(PathBuf::from)
+    env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from)
 }

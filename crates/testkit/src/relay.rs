@@ -46,10 +46,7 @@ struct State {
 impl Relay {
     pub fn start(listen: SocketAddr, server: SocketAddr) -> Result<Self> {
         let listener = TcpListener::bind(listen).with_context(|| format!("binding {listen}"))?;
-        let relay = Self {
-            address: listener.local_addr()?,
-            link: Arc::default(),
-        };
+        let relay = Self { address: listener.local_addr()?, link: Arc::default() };
         let link = relay.link.clone();
         thread::spawn(move || {
             for client in listener.incoming().flatten() {

@@ -23,10 +23,7 @@ impl S3 {
     /// Makes the bucket if it does not exist.
     pub fn bucket(&self, name: &str) -> Result<Bucket> {
         command::run(&mut self.rclone("mkdir", name)?)?;
-        Ok(Bucket {
-            server: self.clone(),
-            name: name.into(),
-        })
+        Ok(Bucket { server: self.clone(), name: name.into() })
     }
 
     pub fn buckets(&self) -> Result<Vec<String>> {

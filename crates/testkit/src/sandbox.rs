@@ -51,9 +51,7 @@ impl Sandbox {
         let log = self.dir().join(format!("{name}.log"));
         let output = File::options().create(true).append(true).open(&log)?;
         let mut tied = tie_to_parent(command)?;
-        tied.stdin(self.lifeline.try_clone()?)
-            .stdout(output.try_clone()?)
-            .stderr(output);
+        tied.stdin(self.lifeline.try_clone()?).stdout(output.try_clone()?).stderr(output);
 
         // To the kernel the parent is a thread, and a test's own thread ends with the test.
         let (started, start) = mpsc::channel();
@@ -76,9 +74,7 @@ fn tie_to_parent(command: &Command) -> Result<Command> {
     let setpriv = programs::on_path("setpriv")
         .ok_or_else(|| Missing("setpriv, from Linux's util-linux, is not on PATH".into()))?;
     let mut tied = Command::new(setpriv);
-    tied.args(["--pdeathsig", "KILL", "--"])
-        .arg(command.get_program())
-        .args(command.get_args());
+    tied.args(["--pdeathsig", "KILL", "--"]).arg(command.get_program()).args(command.get_args());
     for (name, value) in command.get_envs() {
         match value {
             Some(value) => tied.env(name, value),

@@ -44,10 +44,7 @@ pub struct Shared<T> {
 
 impl<T> Shared<T> {
     pub const fn new(make: fn() -> Result<T>) -> Self {
-        Self {
-            make,
-            made: OnceLock::new(),
-        }
+        Self { make, made: OnceLock::new() }
     }
 
     /// `None` means that the test is skipped, which has been reported.

@@ -9,6 +9,7 @@ use tokio::net::TcpStream;
 use tokio::task::JoinHandle;
 use tokio_rustls::TlsAcceptor;
 use tokio_rustls::rustls::ServerConfig;
+use tokio_rustls::rustls::crypto::ring;
 use tokio_rustls::rustls::pki_types::pem::PemObject;
 use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer};
 
@@ -27,12 +28,13 @@ impl TlsRelay {
     pub fn start(listen: SocketAddr, server: SocketAddr) -> Result<Self> {
         let authority = Authority::new()?;
         let identity = authority.issue(&[RELAY_HOST, &listen.ip().to_string()])?;
-        let config = ServerConfig::builder()
+        #[expect(deprecated, reason = "kube uses ring too, and aws-lc would take long to compile")]
+        let provider = Arc::new(ring::default_provider());
+        let config = ServerConfig::builder_with_provider(provider)
+            .with_safe_default_protocol_versions()?
             .with_no_client_auth()
             .with_single_cert(
-                vec![CertificateDer::from_pem_slice(
-                    identity.certificate.as_bytes(),
-                )?],
+                vec![CertificateDer::from_pem_slice(identity.certificate.as_bytes())?],
                 PrivateKeyDer::from_pem_slice(identity.key.as_bytes())?,
             )?;
         let listener = TcpListener::bind(listen)?;

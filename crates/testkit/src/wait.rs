@@ -50,12 +50,7 @@ impl Wait {
         }
     }
 
-    pub fn until_eq<T, E>(
-        self,
-        what: &str,
-        expected: E,
-        mut read: impl FnMut() -> Result<T>,
-    ) -> Result<()>
+    pub fn until_eq<T, E>(self, what: &str, expected: E, mut read: impl FnMut() -> Result<T>) -> Result<()>
     where
         T: PartialEq<E> + Debug,
         E: Debug,
@@ -85,12 +80,7 @@ mod tests {
 
     #[test]
     fn reports_the_last_value() {
-        let error = Wait::seconds(0)
-            .until_eq("the phase", "Bound", || Ok("NotBound"))
-            .unwrap_err();
-        assert_eq!(
-            format!("{error:#}"),
-            r#"waited 0 s for the phase: expected "Bound", last saw "NotBound""#
-        );
+        let error = Wait::seconds(0).until_eq("the phase", "Bound", || Ok("NotBound")).unwrap_err();
+        assert_eq!(format!("{error:#}"), r#"waited 0 s for the phase: expected "Bound", last saw "NotBound""#);
     }
 }

@@ -57,14 +57,8 @@ impl Hierarchies {
             let name = controllers.trim_start_matches("name=");
             fs::create_dir(top.join(name))?;
             let options = CString::new(controllers.as_str())?;
-            mount(
-                "cgroup",
-                top.join(name),
-                "cgroup",
-                MountFlags::empty(),
-                &*options,
-            )
-            .with_context(|| format!("mounting the cgroup tree {name}"))?;
+            mount("cgroup", top.join(name), "cgroup", MountFlags::empty(), &*options)
+                .with_context(|| format!("mounting the cgroup tree {name}"))?;
             for alias in name.split(',').filter(|alias| *alias != name) {
                 symlink(name, top.join(alias))?;
             }
@@ -130,8 +124,7 @@ fn pass_on<'a>(cgroup: &Path, controllers: impl Iterator<Item = &'a str>) -> Res
 
 fn join(cgroup: &Path) -> Result<()> {
     // Zero means the writer.
-    fs::write(cgroup.join("cgroup.procs"), "0")
-        .with_context(|| format!("joining {}", cgroup.display()))
+    fs::write(cgroup.join("cgroup.procs"), "0").with_context(|| format!("joining {}", cgroup.display()))
 }
 
 /// The cgroups that were made for each node of one cluster.
@@ -144,10 +137,7 @@ impl Cgroups {
         let unique = bytes::random_hex(4)?;
         let cgroups = Self(BTreeMap::from(NODES.map(|node| {
             let name = format!("forebay-{}-{node}-{unique}", folder.name());
-            (
-                node.into(),
-                parents.iter().map(|dir| dir.join(&name)).collect(),
-            )
+            (node.into(), parents.iter().map(|dir| dir.join(&name)).collect())
         })));
         // Recorded first, so that they are found whatever happens next.
         fs::write(Self::record(folder), serde_json::to_vec(&cgroups)?)?;
@@ -219,10 +209,7 @@ mod tests {
             ("user/1000/session", ""),
         ] {
             fs::create_dir_all(top.path().join(cgroup))?;
-            fs::write(
-                top.path().join(cgroup).join("cgroup.subtree_control"),
-                passed,
-            )?;
+            fs::write(top.path().join(cgroup).join("cgroup.subtree_control"), passed)?;
         }
         let parent = v2_parent(top.path(), Path::new("/user/1000/session"))?;
         assert_eq!(parent, top.path().join("user"));

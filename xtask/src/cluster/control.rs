@@ -6,9 +6,7 @@ use std::{fs, thread};
 
 use anyhow::Result;
 use forebay_testkit::api_server::{self, ApiServer, CA_FILE, SERVICE_ACCOUNT_KEY_FILE, User};
-use forebay_testkit::cluster::layout::{
-    GATEWAY, S3_ACCESS_KEY, S3_METER, S3_RELAY, S3_SECRET_KEY, S3_SERVER,
-};
+use forebay_testkit::cluster::layout::{GATEWAY, S3_ACCESS_KEY, S3_METER, S3_RELAY, S3_SECRET_KEY, S3_SERVER};
 use forebay_testkit::{Kubectl, Relay, Wait};
 
 use super::folder::{Folder, Marker};
@@ -41,9 +39,7 @@ pub fn run(folder: &Folder) -> Result<()> {
         Ok(()) => kubectl.run(&["get", "--raw=/readyz"]).map(Ok),
         Err(ended) => Ok(Err(ended)),
     })??;
-    Wait::seconds(60).until("the cluster's Services", || {
-        kubectl.apply(include_str!("config/services.yaml"))
-    })?;
+    Wait::seconds(60).until("the cluster's Services", || kubectl.apply(include_str!("config/services.yaml")))?;
 
     for id in NodeId::all() {
         services.start(&id.name(), node::command(folder, id), OnExit::EndAll)?;
@@ -104,10 +100,7 @@ fn controller_manager(server: &ApiServer) -> Result<Command> {
     let mut command = controller(server, "kube-controller-manager")?;
     command
         .args(["--root-ca-file", CA_FILE])
-        .args([
-            "--service-account-private-key-file",
-            SERVICE_ACCOUNT_KEY_FILE,
-        ])
+        .args(["--service-account-private-key-file", SERVICE_ACCOUNT_KEY_FILE])
         .arg("--use-service-account-credentials")
         .args(["--kube-api-qps=200", "--kube-api-burst=400"])
         // etcd 3.4 cannot serve these, and the fall-back fills the log with errors.

@@ -133,11 +133,7 @@ impl Folder {
             self.is_locked()?,
             "cluster {name} is not running. Start it with `cargo xtask cluster up --name {name}`"
         );
-        ensure!(
-            !self.has(Marker::Failed),
-            "cluster {name} has ended: {}",
-            tail(&self.logs().join("cluster.log"), 10)
-        );
+        ensure!(!self.has(Marker::Failed), "cluster {name} has ended: {}", tail(&self.logs().join("cluster.log"), 10));
         Ok(())
     }
 
@@ -169,8 +165,7 @@ impl Folder {
     pub fn remove(&self) -> Result<()> {
         if self.has(Marker::Ours) {
             Cgroups::load(self)?.remove()?;
-            fs::remove_dir_all(&self.0)
-                .with_context(|| format!("removing {}", self.0.display()))?;
+            fs::remove_dir_all(&self.0).with_context(|| format!("removing {}", self.0.display()))?;
         }
         Ok(())
     }

@@ -24,9 +24,7 @@ pub const POLL: Duration = Duration::from_millis(100);
 pub fn spawn(tools: &Tools, folder: &Folder, lock: File) -> Result<Child> {
     let log = File::create(folder.logs().join("cluster.log"))?;
     let host_path = env::var_os("PATH").unwrap_or_default();
-    let path = [tools.bin()]
-        .into_iter()
-        .chain(env::split_paths(&host_path));
+    let path = [tools.bin()].into_iter().chain(env::split_paths(&host_path));
     Command::new(folder.path().join("xtask"))
         .args(["cluster", "keeper"])
         .arg(folder.path())
@@ -49,9 +47,7 @@ pub fn run(folder: &Folder, owner: i32) -> Result<()> {
     // Out of reach of the terminal's Ctrl-C and hang-up.
     setsid()?;
     progress::catch_interrupts()?;
-    let mut control = start_control(folder)
-        .inspect_err(|error| eprintln!("{error:#}"))
-        .ok();
+    let mut control = start_control(folder).inspect_err(|error| eprintln!("{error:#}")).ok();
     loop {
         let abandoned = getppid() != Pid::from_raw(owner) && !folder.has(Marker::Keep);
         let asked = folder.has(Marker::Stop) || !folder.has(Marker::Ours);
@@ -77,12 +73,6 @@ fn start_control(folder: &Folder) -> Result<Child> {
     Cgroups::create(folder)?;
     let mut command = Command::new(programs::find("setpriv")?);
     // No new /proc: through the host's, each first process can learn its id on the host.
-    command.args(["--pdeathsig=KILL", "--", "unshare"]).args([
-        "--net",
-        "--mount",
-        "--pid",
-        "--fork",
-        "--kill-child",
-    ]);
+    command.args(["--pdeathsig=KILL", "--", "unshare"]).args(["--net", "--mount", "--pid", "--fork", "--kill-child"]);
     Ok(folder.add_task(&mut command, "control").spawn()?)
 }

@@ -86,10 +86,7 @@ impl Name {
 
 impl Task {
     pub fn run(self) -> Result<()> {
-        ensure!(
-            matches!(self, Self::List) || is_possible(),
-            "the private cluster needs root"
-        );
+        ensure!(matches!(self, Self::List) || is_possible(), "the private cluster needs root");
         match self {
             Self::Up(Name { name }) => {
                 progress::catch_interrupts()?;
@@ -105,11 +102,7 @@ impl Task {
                 deployed.inspect_err(|_| session.print_diagnosis())
             }
             Self::Load { name, archive } => Session::enter(name.folder()?)?.load(&archive),
-            Self::Exec {
-                name,
-                node,
-                command,
-            } => exec(name.folder()?, node, &command),
+            Self::Exec { name, node, command } => exec(name.folder()?, node, &command),
             Self::Down(name) => name.folder()?.take_down(),
             Self::List => {
                 for folder in Folder::all(&Tools::locate()?)? {

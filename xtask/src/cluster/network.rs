@@ -68,13 +68,7 @@ pub fn set_up_gateway() -> Result<()> {
 /// Runs in the node's network namespace.
 pub fn set_up_node(node: NodeId) -> Result<()> {
     ip(&["link", "set", "eth0", "up"])?;
-    ip(&[
-        "address",
-        "add",
-        &format!("{}/24", node.address()),
-        "dev",
-        "eth0",
-    ])?;
+    ip(&["address", "add", &format!("{}/24", node.address()), "dev", "eth0"])?;
     ip(&["route", "add", "default", "via", &GATEWAY.to_string()])?;
     become_router(NodeId::all().filter(|other| *other != node))
 }

@@ -22,9 +22,7 @@ pub fn command(folder: &Folder, node: NodeId) -> Command {
     let mut command = Command::new("nsenter");
     command
         .arg(format!("--net=/run/netns/{}", node.name()))
-        .args([
-            "--", "unshare", "--mount", "--uts", "--ipc", "--pid", "--fork",
-        ]);
+        .args(["--", "unshare", "--mount", "--uts", "--ipc", "--pid", "--fork"]);
     let task = folder.add_task(&mut command, "join-cgroup");
     task.arg(node.0.to_string());
     command
@@ -54,9 +52,7 @@ pub fn run(folder: &Folder, node: NodeId) -> Result<()> {
 
     let mut services = Supervisor::new("/var/log".into());
     services.start("containerd", program("containerd"), OnExit::Restart)?;
-    Wait::seconds(120).until("containerd", || {
-        Ok(fs::metadata("/run/containerd/containerd.sock")?)
-    })?;
+    Wait::seconds(120).until("containerd", || Ok(fs::metadata("/run/containerd/containerd.sock")?))?;
     services.start("kubelet", kubelet(node), OnExit::Restart)?;
     services.start("kube-proxy", kube_proxy(), OnExit::Restart)?;
     services.run()
@@ -66,27 +62,15 @@ fn write_configuration(folder: &Folder, node: NodeId, etc: &Path) -> Result<()> 
     let credential = |id: &str| fs::read_to_string(api_server::kubeconfig(folder.path(), id));
     for (name, content) in [
         ("cni/net.d/10-pods.conflist", node.cni_config().to_string()),
-        (
-            "containerd/config.toml",
-            include_str!("config/containerd.toml").into(),
-        ),
+        ("containerd/config.toml", include_str!("config/containerd.toml").into()),
         ("hostname", node.name()),
         ("hosts", "127.0.0.1 localhost\n".into()),
         ("machine-id", bytes::random_hex(16)?),
         ("resolv.conf", String::new()),
-        (
-            "kubernetes/ca.crt",
-            fs::read_to_string(folder.path().join(CA_FILE))?,
-        ),
-        (
-            "kubernetes/kubelet.yaml",
-            include_str!("config/kubelet.yaml").into(),
-        ),
+        ("kubernetes/ca.crt", fs::read_to_string(folder.path().join(CA_FILE))?),
+        ("kubernetes/kubelet.yaml", include_str!("config/kubelet.yaml").into()),
         ("kubernetes/kubelet.kubeconfig", credential(&node.name())?),
-        (
-            "kubernetes/kube-proxy.kubeconfig",
-            credential("kube-proxy")?,
-        ),
+        ("kubernetes/kube-proxy.kubeconfig", credential("kube-proxy")?),
     ] {
         let file = etc.join(name);
         fs::create_dir_all(file.parent().unwrap_or(etc))?;

@@ -11,27 +11,14 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 use forebay_testkit::cluster::layout::NODE_TOOLS;
 use rustix::mount::{
-    MountFlags, MountPropagationFlags, UnmountFlags, mount, mount_bind, mount_bind_recursive,
-    mount_change, mount_remount, unmount,
+    MountFlags, MountPropagationFlags, UnmountFlags, mount, mount_bind, mount_bind_recursive, mount_change,
+    mount_remount, unmount,
 };
 
 use crate::tools::Tools;
 
-const HOST_FOLDERS: &[&str] = &[
-    "/usr",
-    "/bin",
-    "/sbin",
-    "/lib",
-    "/lib64",
-    "/etc/alternatives",
-];
-const HOST_FILES: &[&str] = &[
-    "/etc/group",
-    "/etc/ld.so.cache",
-    "/etc/os-release",
-    "/etc/passwd",
-    "/etc/protocols",
-];
+const HOST_FOLDERS: &[&str] = &["/usr", "/bin", "/sbin", "/lib", "/lib64", "/etc/alternatives"];
+const HOST_FILES: &[&str] = &["/etc/group", "/etc/ld.so.cache", "/etc/os-release", "/etc/passwd", "/etc/protocols"];
 /// The kubelet sets these, and they belong to no namespace.
 const KERNEL_WIDE_SETTINGS: &[&str] = &[
     "kernel/keys/root_maxbytes",

@@ -25,19 +25,11 @@ struct Keeper {
 impl Owned {
     /// Starts a cluster, installs Forebay, and does `work` in it. With `keep`, the cluster is
     /// named after the `purpose` and stays up unless the user interrupts.
-    pub fn with_forebay<T>(
-        purpose: &str,
-        keep: bool,
-        work: impl FnOnce(&Session) -> Result<T>,
-    ) -> Result<T> {
+    pub fn with_forebay<T>(purpose: &str, keep: bool, work: impl FnOnce(&Session) -> Result<T>) -> Result<T> {
         let tools = tools::install()?;
         let binary = cargo::build_forebay()?;
         progress::catch_interrupts()?;
-        let name = if keep {
-            purpose.into()
-        } else {
-            format!("{purpose}-{}", process::id())
-        };
+        let name = if keep { purpose.into() } else { format!("{purpose}-{}", process::id()) };
         let owned = Self::start(&tools, &name)?;
         let session = &owned.session;
         let result = session.deploy(&tools, &binary).and_then(|()| work(session));
@@ -53,20 +45,14 @@ impl Owned {
     pub fn start(tools: &Tools, name: &str) -> Result<Self> {
         progress::step("Starting a private cluster: a control plane, two nodes, DNS and S3")?;
         let (folder, lock) = Folder::create(tools, name)?;
-        let keeper = Keeper {
-            process: keeper::spawn(tools, &folder, lock)?,
-            folder: folder.clone(),
-        };
+        let keeper = Keeper { process: keeper::spawn(tools, &folder, lock)?, folder: folder.clone() };
         let enter = || Session::enter(folder.clone());
         let ready = progress::wait_while(|| folder.ensure_running(), "the cluster", enter)
             .and_then(|session| session.wait_until_ready(tools).map(|()| session));
         if ready.is_err() && !progress::is_interrupted() {
             folder.print_logs(15);
         }
-        Ok(Self {
-            session: ready?,
-            keeper,
-        })
+        Ok(Self { session: ready?, keeper })
     }
 
     /// Leaves the cluster running, and tells the user how to use it and how to end it.
@@ -74,10 +60,7 @@ impl Owned {
         let folder = &self.keeper.folder;
         folder.mark(Marker::Keep)?;
         let name = folder.name();
-        println!(
-            "Cluster {name} is running. Its logs are in {}",
-            folder.path().display()
-        );
+        println!("Cluster {name} is running. Its logs are in {}", folder.path().display());
         println!("  Use it:  cargo xtask cluster exec --name {name} -- kubectl get pods -A");
         println!("  End it:  cargo xtask cluster down --name {name}");
         Ok(())

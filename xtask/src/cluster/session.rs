@@ -50,11 +50,7 @@ impl Session {
     pub(super) fn enter(folder: Folder) -> Result<Self> {
         folder.ensure_running()?;
         let network = Visit::begin(layout::read_pid(folder.path())?)?;
-        Ok(Self {
-            cluster: Cluster::at(folder.path())?,
-            folder,
-            _network: network,
-        })
+        Ok(Self { cluster: Cluster::at(folder.path())?, folder, _network: network })
     }
 
     pub fn cluster(&self) -> &Cluster {
@@ -65,9 +61,7 @@ impl Session {
     pub fn set_environment(&self, command: &mut Command) -> Result<()> {
         let tools = Tools::locate()?;
         let host_path = env::var_os("PATH").unwrap_or_default();
-        let path = [tools.bin()]
-            .into_iter()
-            .chain(env::split_paths(&host_path));
+        let path = [tools.bin()].into_iter().chain(env::split_paths(&host_path));
         command
             .env(CLUSTER_VARIABLE, self.folder.path())
             .env("KUBECONFIG", self.cluster.kubeconfig())
@@ -102,8 +96,7 @@ impl Session {
     }
 
     pub fn load(&self, archive: &Path) -> Result<()> {
-        let archive =
-            &fs::read(archive).with_context(|| format!("cannot read {}", archive.display()))?;
+        let archive = &fs::read(archive).with_context(|| format!("cannot read {}", archive.display()))?;
         let import = |node: &Node| {
             let mut ctr = node.command("ctr")?;
             ctr.args(["--namespace=k8s.io", "images", "import", "-"]);
@@ -118,27 +111,20 @@ impl Session {
     }
 
     pub(super) fn wait_until_ready(&self, tools: &Tools) -> Result<()> {
-        let wait = |what, check: &dyn Fn() -> Result<()>| {
-            progress::wait_while(|| self.folder.ensure_running(), what, check)
-        };
+        let wait =
+            |what, check: &dyn Fn() -> Result<()>| progress::wait_while(|| self.folder.ensure_running(), what, check);
         let kubectl = self.cluster.kubectl();
         wait("the nodes to start", &|| self.cluster.nodes().map(drop))?;
         wait("the nodes to be Ready", &|| {
             NODES.iter().try_for_each(|name| {
                 let node = kubectl.get(&["node", name])?;
                 // A node has a taint from its first moment until it is Ready.
-                ensure!(
-                    node["spec"]["taints"].is_null(),
-                    "{}",
-                    node["status"]["conditions"]
-                );
+                ensure!(node["spec"]["taints"].is_null(), "{}", node["status"]["conditions"]);
                 Ok(())
             })
         })?;
         self.load_image(image::busybox(tools)?)?;
-        wait("the default service account", &|| {
-            kubectl.run(&["get", "serviceaccount", "default"]).map(drop)
-        })?;
+        wait("the default service account", &|| kubectl.run(&["get", "serviceaccount", "default"]).map(drop))?;
         wait("DNS, kube-proxy and the S3 server", &|| {
             self.cluster.nodes()?.iter().try_for_each(|node| {
                 let name = "minio.storage.svc.cluster.local";

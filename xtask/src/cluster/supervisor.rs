@@ -46,20 +46,12 @@ struct Service {
 
 impl Supervisor {
     pub fn new(logs: PathBuf) -> Self {
-        Self {
-            logs,
-            services: Vec::new(),
-        }
+        Self { logs, services: Vec::new() }
     }
 
     pub fn start(&mut self, name: &str, command: Command, on_exit: OnExit) -> Result<()> {
-        let mut service = Service {
-            name: name.into(),
-            command,
-            on_exit,
-            log: self.logs.join(format!("{name}.log")),
-            pid: None,
-        };
+        let mut service =
+            Service { name: name.into(), command, on_exit, log: self.logs.join(format!("{name}.log")), pid: None };
         service.spawn()?;
         self.services.push(service);
         Ok(())

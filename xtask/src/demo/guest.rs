@@ -13,11 +13,7 @@ use super::s3_pod::{self, S3Pod};
 use super::story::{self, EXAMPLE, READERS, SECRET, Stage};
 use crate::{cargo, image, install, progress, tools};
 
-pub fn run(
-    context: &str,
-    options: &Options,
-    present: impl FnOnce(Report) -> Result<()>,
-) -> Result<()> {
+pub fn run(context: &str, options: &Options, present: impl FnOnce(Report) -> Result<()>) -> Result<()> {
     if cfg!(target_os = "linux") {
         tools::install()?;
     }
@@ -25,9 +21,7 @@ pub fn run(
     let image = options.image.as_deref().unwrap_or(FOREBAY_IMAGE);
     let manifests = install::manifests(&kubectl, image)?;
 
-    progress::step(&format!(
-        "Checking that the demo's names are free in {context}"
-    ))?;
+    progress::step(&format!("Checking that the demo's names are free in {context}"))?;
     ensure_free(&kubectl, &manifests.to_string())?;
     if options.image.is_none() {
         load_into_kind(context)?;
@@ -74,15 +68,9 @@ fn ensure_free(kubectl: &Kubectl, manifests: &str) -> Result<()> {
         &["pvc", "demo"],
         &["pods", READERS[0], READERS[1]],
     ] {
-        taken += &kubectl
-            .in_namespace("default")
-            .run(&[&get[..], objects].concat())?;
+        taken += &kubectl.in_namespace("default").run(&[&get[..], objects].concat())?;
     }
-    ensure!(
-        taken.is_empty(),
-        "the demo would have to replace these, so it has changed nothing:\n{}",
-        taken.trim_end()
-    );
+    ensure!(taken.is_empty(), "the demo would have to replace these, so it has changed nothing:\n{}", taken.trim_end());
     Ok(())
 }
 
@@ -101,10 +89,7 @@ fn load_into_kind(context: &str) -> Result<()> {
     let archive = tempfile::NamedTempFile::new()?;
     image::save_all(&tools, &binary, archive.path())?;
     let mut kind = Command::new("kind");
-    cargo::show(
-        kind.args(["load", "image-archive", "--name", name])
-            .arg(archive.path()),
-    )
+    cargo::show(kind.args(["load", "image-archive", "--name", name]).arg(archive.path()))
 }
 
 /// The arguments of each `kubectl delete`. The Dataset goes while the operator still runs, and
@@ -119,10 +104,7 @@ const REMOVAL: &[&[&str]] = &[
 
 fn print_removal(context: &str) {
     for args in REMOVAL {
-        println!(
-            "    kubectl --context {context} delete --ignore-not-found {}",
-            args.join(" ")
-        );
+        println!("    kubectl --context {context} delete --ignore-not-found {}", args.join(" "));
     }
 }
 
@@ -130,9 +112,7 @@ fn remove(kubectl: &Kubectl) -> Result<()> {
     for args in REMOVAL {
         let mut delete = kubectl.command();
         delete.current_dir(cargo::workspace_root());
-        delete
-            .args(["delete", "--ignore-not-found", "--timeout=3m"])
-            .args(*args);
+        delete.args(["delete", "--ignore-not-found", "--timeout=3m"]).args(*args);
         match command::run(&mut delete) {
             // The demo ended before it had installed the CRDs.
             Err(error) if error.to_string().contains("no matches for kind") => {}

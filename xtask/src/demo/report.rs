@@ -28,19 +28,10 @@ pub struct Read {
 impl Report {
     pub fn check(&self) -> Result<()> {
         for (name, read) in self.reads() {
-            ensure!(
-                read.sha256 == self.sha256,
-                "the {name} read gave other data than the bucket has"
-            );
+            ensure!(read.sha256 == self.sha256, "the {name} read gave other data than the bucket has");
         }
-        ensure!(
-            self.cold.bucket_bytes >= self.bytes,
-            "the cold read did not come from the bucket"
-        );
-        ensure!(
-            self.warm.bucket_bytes * 100 < self.bytes,
-            "the warm read did not come from the cache"
-        );
+        ensure!(self.cold.bucket_bytes >= self.bytes, "the cold read did not come from the bucket");
+        ensure!(self.warm.bucket_bytes * 100 < self.bytes, "the warm read did not come from the cache");
         Ok(())
     }
 
@@ -53,27 +44,14 @@ impl fmt::Display for Report {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         let size = self.bytes as f64 / MIB;
         writeln!(out, "{size:.0} MiB, sha256 {}\n", self.sha256)?;
-        writeln!(
-            out,
-            "read   seconds    MiB/s   bytes from the bucket   checksum"
-        )?;
+        writeln!(out, "read   seconds    MiB/s   bytes from the bucket   checksum")?;
         for (name, read) in self.reads() {
             let (seconds, from_bucket) = (read.seconds, read.bucket_bytes);
             let rate = size / seconds;
-            let verdict = if read.sha256 == self.sha256 {
-                "same"
-            } else {
-                "DIFFERENT"
-            };
-            writeln!(
-                out,
-                "{name}  {seconds:8.2} {rate:8.0}   {from_bucket:21}   {verdict}"
-            )?;
+            let verdict = if read.sha256 == self.sha256 { "same" } else { "DIFFERENT" };
+            writeln!(out, "{name}  {seconds:8.2} {rate:8.0}   {from_bucket:21}   {verdict}")?;
         }
-        writeln!(
-            out,
-            "\nThis bucket is inside the cluster. A distant one makes the cold read slower."
-        )
+        writeln!(out, "\nThis bucket is inside the cluster. A distant one makes the cold read slower.")
     }
 }
 
@@ -83,17 +61,10 @@ mod tests {
 
     #[test]
     fn passes_only_with_right_data_from_the_right_place() {
-        for (warm_sha256, cold_bytes, warm_bytes, passes) in [
-            ("right", 1000, 9, true),
-            ("wrong", 1000, 9, false),
-            ("right", 999, 9, false),
-            ("right", 1000, 10, false),
-        ] {
-            let read = |sha256: &str, bucket_bytes| Read {
-                seconds: 1.0,
-                sha256: sha256.into(),
-                bucket_bytes,
-            };
+        for (warm_sha256, cold_bytes, warm_bytes, passes) in
+            [("right", 1000, 9, true), ("wrong", 1000, 9, false), ("right", 999, 9, false), ("right", 1000, 10, false)]
+        {
+            let read = |sha256: &str, bucket_bytes| Read { seconds: 1.0, sha256: sha256.into(), bucket_bytes };
             let report = Report {
                 bytes: 1000,
                 sha256: "right".into(),

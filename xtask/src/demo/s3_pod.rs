@@ -29,9 +29,7 @@ impl S3Pod {
         let kubectl = kubectl.in_namespace(NAMESPACE);
         let (access_key, secret_key) = (bytes::random_hex(8)?, bytes::random_hex(16)?);
         kubectl.run(&["create", "namespace", NAMESPACE])?;
-        progress::wait_for("the default service account", || {
-            kubectl.run(&["get", "serviceaccount", "default"])
-        })?;
+        progress::wait_for("the default service account", || kubectl.run(&["get", "serviceaccount", "default"]))?;
         kubectl.create(pod(options, &access_key, &secret_key))?;
         kubectl.run(&["expose", "pod", NAME, "--port", &PORT.to_string()])?;
         progress::wait_for("the S3 server's pod", || {
@@ -43,11 +41,7 @@ impl S3Pod {
         let (forward, address) = PortForward::start(&kubectl)?;
         Ok(Self {
             kubectl,
-            s3: S3 {
-                endpoint: format!("http://{address}"),
-                access_key,
-                secret_key,
-            },
+            s3: S3 { endpoint: format!("http://{address}"), access_key, secret_key },
             _forward: forward,
         })
     }
@@ -55,9 +49,7 @@ impl S3Pod {
     /// Counted by the kernel at the pod's interface, which a port forward does not pass.
     pub fn bytes_sent(&self) -> Result<u64> {
         let counter = "/sys/class/net/eth0/statistics/tx_bytes";
-        let count = self
-            .kubectl
-            .run(&["exec", NAME, "--container=meter", "--", "cat", counter])?;
+        let count = self.kubectl.run(&["exec", NAME, "--container=meter", "--", "cat", counter])?;
         Ok(count.trim().parse()?)
     }
 }
@@ -100,12 +92,7 @@ impl PortForward {
     fn start(kubectl: &Kubectl) -> Result<(Self, SocketAddr)> {
         let mut command = kubectl.command();
         command
-            .args([
-                "port-forward",
-                "--address=127.0.0.1",
-                NAME,
-                &format!(":{PORT}"),
-            ])
+            .args(["port-forward", "--address=127.0.0.1", NAME, &format!(":{PORT}")])
             .stdin(Stdio::null())
             .stdout(Stdio::piped());
         let mut forward = Self(command.spawn()?);

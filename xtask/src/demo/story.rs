@@ -25,10 +25,7 @@ pub struct Stage<'a> {
 
 pub fn tell(stage: &Stage) -> Result<Report> {
     let kubectl = &stage.kubectl.in_namespace("default");
-    progress::step(&format!(
-        "Putting {} MiB of random data in s3://{NAME}",
-        SIZE >> 20
-    ))?;
+    progress::step(&format!("Putting {} MiB of random data in s3://{NAME}", SIZE >> 20))?;
     let data = bytes::random(SIZE)?;
     stage.s3.bucket(NAME)?.put("sample.bin", &data)?;
 
@@ -39,6 +36,8 @@ pub fn tell(stage: &Stage) -> Result<Report> {
     progress::wait_for("the Dataset to be Bound", || {
         let status = &kubectl.get(&["dataset", NAME])?["status"];
         ensure!(status["phase"] == "Bound", "{status}");
+        let claim = &kubectl.get(&["pvc", NAME])?["status"];
+        ensure!(claim["phase"] == "Bound", "its claim is {}", claim["phase"]);
         Ok(())
     })?;
     eprint!("{}", kubectl.run(&["get", "dataset,pvc", NAME])?);
@@ -46,29 +45,17 @@ pub fn tell(stage: &Stage) -> Result<Report> {
     progress::step("Cold read: a pod reads the file through the claim")?;
     let (cold, node) = read(stage, kubectl, READERS[0], None)?;
 
-    progress::step(&format!(
-        "Restarting the FUSE pod on {node}, which drops the page cache"
-    ))?;
+    progress::step(&format!("Restarting the FUSE pod on {node}, which drops the page cache"))?;
     let deleted = kubectl.run(&["delete", "pods", FUSE_PODS, "--output=name", "--timeout=3m"])?;
     eprint!("{deleted}");
 
     progress::step(&format!("Warm read: a new pod on {node} reads the file"))?;
     let (warm, _) = read(stage, kubectl, READERS[1], Some(&node))?;
-    Ok(Report {
-        bytes: SIZE as u64,
-        sha256: bytes::sha256(&data),
-        cold,
-        warm,
-    })
+    Ok(Report { bytes: SIZE as u64, sha256: bytes::sha256(&data), cold, warm })
 }
 
 /// Runs a reader, and returns what it measured and the node that it ran on.
-fn read(
-    stage: &Stage,
-    kubectl: &Kubectl,
-    name: &str,
-    node: Option<&str>,
-) -> Result<(Read, String)> {
+fn read(stage: &Stage, kubectl: &Kubectl, name: &str, node: Option<&str>) -> Result<(Read, String)> {
     let before = (stage.bucket_bytes)()?;
     kubectl.create(reader(name, stage.reader_image, node).manifest())?;
     let pod = progress::wait_for(&format!("pod {name} to end"), || {
@@ -79,37 +66,21 @@ fn read(
     })?;
     let log = |container| kubectl.run(&["logs", name, "--container", container]);
     let timing = log("read")?;
-    ensure!(
-        pod["status"]["phase"] == "Succeeded",
-        "pod {name} failed: {timing}"
-    );
+    ensure!(pod["status"]["phase"] == "Succeeded", "pod {name} failed: {timing}");
     let seconds = timing.lines().last().and_then(|line| line.parse().ok());
     let read = Read {
         seconds: seconds.with_context(|| format!("pod {name} printed no time: {timing}"))?,
-        sha256: log("main")?
-            .chars()
-            .take_while(char::is_ascii_hexdigit)
-            .collect(),
+        sha256: log("main")?.chars().take_while(char::is_ascii_hexdigit).collect(),
         bucket_bytes: (stage.bucket_bytes)()? - before,
     };
     kubectl.run(&["delete", "pod", name, "--timeout=3m"])?;
-    let node = pod["spec"]["nodeName"]
-        .as_str()
-        .context("the pod has no node")?;
+    let node = pod["spec"]["nodeName"].as_str().context("the pod has no node")?;
     Ok((read, node.into()))
 }
 
 /// Times a copy of the file into memory, then checksums the copy: sha256sum is slower than the cache.
 fn reader(name: &str, image: &str, node: Option<&str>) -> Pod {
-    let copy = [
-        "time",
-        "-f",
-        "%e",
-        "dd",
-        "if=/mnt/data/sample.bin",
-        "of=/copy/file",
-        "bs=1M",
-    ];
+    let copy = ["time", "-f", "%e", "dd", "if=/mnt/data/sample.bin", "of=/copy/file", "bs=1M"];
     let container = |name: &str, command: &[&str]| -> Value {
         json!({
             "name": name,

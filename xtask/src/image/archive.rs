@@ -20,12 +20,7 @@ pub struct Image {
 impl Image {
     /// `config` holds `Env`, `Entrypoint` and the like.
     pub fn new(name: &'static str, config: Value) -> Self {
-        Self {
-            name,
-            config,
-            layer: Builder::new(Vec::new()),
-            folders: Vec::new(),
-        }
+        Self { name, config, layer: Builder::new(Vec::new()), folders: Vec::new() }
     }
 
     pub fn add_folder(&mut self, path: &Path, mode: u32) -> Result<()> {
@@ -82,8 +77,7 @@ pub fn save(images: Vec<Image>, archive: &Path) -> Result<()> {
         let config_name = format!("{}.json", sha256(config.as_bytes()));
         append(&mut tar, &layer_name, &layer)?;
         append(&mut tar, &config_name, config.as_bytes())?;
-        manifest
-            .push(json!({"RepoTags": [image.name], "Config": config_name, "Layers": [layer_name]}));
+        manifest.push(json!({"RepoTags": [image.name], "Config": config_name, "Layers": [layer_name]}));
     }
     append(&mut tar, "manifest.json", &serde_json::to_vec(&manifest)?)?;
     Ok(tar.finish()?)

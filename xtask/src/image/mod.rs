@@ -32,11 +32,7 @@ pub fn forebay(tools: &Tools, binary: &Path) -> Result<Image> {
 
     let config = json!({"Env": ["PATH=/usr/local/bin"], "Entrypoint": ["forebay"]});
     let mut image = Image::new(FOREBAY_IMAGE, config);
-    let programs = [
-        stripped,
-        programs::find("rclone")?,
-        programs::find("fusermount3")?,
-    ];
+    let programs = [stripped, programs::find("rclone")?, programs::find("fusermount3")?];
     add_programs(&mut image, tools, BIN, &programs)?;
     add_system_files(&mut image)?;
     let roots = Path::new("/etc/ssl/certs/ca-certificates.crt");

@@ -80,11 +80,7 @@ fn get_micromamba(scratch: &Path) -> Result<PathBuf> {
     let micromamba = scratch.join("micromamba");
     cargo::show(
         cargo::command()
-            .args([
-                "run",
-                "--locked",
-                "--manifest-path=xtask/get-micromamba/Cargo.toml",
-            ])
+            .args(["run", "--locked", "--manifest-path=xtask/get-micromamba/Cargo.toml"])
             .arg("--target-dir")
             .arg(scratch.join("target"))
             .arg("--")

@@ -19,10 +19,7 @@ use crate::libraries;
 /// Each package, and the programs to keep from it.
 const PACKAGES: &[(&str, &[&str])] = &[
     ("busybox-static", &["busybox"]),
-    (
-        "containerd",
-        &["containerd", "containerd-shim-runc-v2", "ctr"],
-    ),
+    ("containerd", &["containerd", "containerd-shim-runc-v2", "ctr"]),
     ("fuse3", &["fusermount3"]),
     ("iproute2", &["ip"]),
     ("nftables", &["nft"]),
@@ -34,20 +31,13 @@ fn program_names() -> impl Iterator<Item = &'static str> {
 }
 
 pub fn is_available() -> bool {
-    ["apt-get", "dpkg-deb"]
-        .iter()
-        .all(|name| programs::on_path(name).is_some())
+    ["apt-get", "dpkg-deb"].iter().all(|name| programs::on_path(name).is_some())
 }
 
 pub fn report_missing() {
-    let missing: Vec<_> = program_names()
-        .filter(|name| programs::find(name).is_err())
-        .collect();
+    let missing: Vec<_> = program_names().filter(|name| programs::find(name).is_err()).collect();
     if !missing.is_empty() {
-        eprintln!(
-            "There is no apt here. For the private cluster, put these on PATH: {}",
-            missing.join(", ")
-        );
+        eprintln!("There is no apt here. For the private cluster, put these on PATH: {}", missing.join(", "));
     }
 }
 
@@ -115,16 +105,9 @@ fn download(scratch: &Path) -> Result<Vec<PathBuf>> {
     let update = command::run(apt_get().arg("update"));
     let download = command::run(
         apt_get()
-            .args([
-                "install",
-                "--yes",
-                "--download-only",
-                "--no-install-recommends",
-            ])
+            .args(["install", "--yes", "--download-only", "--no-install-recommends"])
             .args(PACKAGES.iter().map(|(package, _)| package)),
     );
     download.or_else(|error| update.and(Err(error)))?;
-    fs::read_dir(scratch.join("archives"))?
-        .map(|entry| Ok(entry?.path()))
-        .collect()
+    fs::read_dir(scratch.join("archives"))?.map(|entry| Ok(entry?.path())).collect()
 }

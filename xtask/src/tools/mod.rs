@@ -46,22 +46,14 @@ impl Tools {
     }
 
     /// Runs `fetch(scratch, output)` unless the store has its result, and links to that result.
-    fn provide(
-        &self,
-        source: &str,
-        pins: &str,
-        fetch: fn(&Path, &Path) -> Result<()>,
-    ) -> Result<()> {
+    fn provide(&self, source: &str, pins: &str, fetch: fn(&Path, &Path) -> Result<()>) -> Result<()> {
         let digest = bytes::sha256(pins.as_bytes());
         let entry = Path::new("store").join(format!("{source}-{}", &digest[..12]));
         if !self.0.join(&entry).exists() {
             eprintln!("Installing tools from {source} into {}", self.0.display());
-            let scratch = tempfile::Builder::new()
-                .prefix(SCRATCH_PREFIX)
-                .tempdir_in(self.0.join("store"))?;
+            let scratch = tempfile::Builder::new().prefix(SCRATCH_PREFIX).tempdir_in(self.0.join("store"))?;
             let output = scratch.path().join("output");
-            fetch(scratch.path(), &output)
-                .with_context(|| format!("cannot install the tools from {source}"))?;
+            fetch(scratch.path(), &output).with_context(|| format!("cannot install the tools from {source}"))?;
             fs::rename(output, self.0.join(&entry))?;
         }
         self.link(&entry)
@@ -83,8 +75,7 @@ impl Tools {
     }
 
     fn lock(&self) -> Result<File> {
-        fs::create_dir_all(self.0.join("store"))
-            .with_context(|| format!("cannot make {}", self.0.display()))?;
+        fs::create_dir_all(self.0.join("store")).with_context(|| format!("cannot make {}", self.0.display()))?;
         let lock = File::create(self.0.join("store/lock"))?;
         if let Err(TryLockError::WouldBlock) = lock.try_lock() {
             eprintln!("Waiting for another installation of the tools");
@@ -96,11 +87,7 @@ impl Tools {
     fn remove_interrupted_work(&self) -> Result<()> {
         for entry in fs::read_dir(self.0.join("store"))? {
             let entry = entry?;
-            if entry
-                .file_name()
-                .to_string_lossy()
-                .starts_with(SCRATCH_PREFIX)
-            {
+            if entry.file_name().to_string_lossy().starts_with(SCRATCH_PREFIX) {
                 // The download of a killed run may still be writing there. A later run gets it.
                 let _ = fs::remove_dir_all(entry.path());
             }

@@ -32,10 +32,7 @@ pub const S3_METER: SocketAddr = address(Ipv4Addr::LOCALHOST, 9002);
 /// Where a node sees the cache folder.
 pub const NODE_TOOLS: &str = "/opt/forebay";
 pub const NODE_ENVIRONMENT: [(&str, &str); 3] = [
-    (
-        "PATH",
-        "/opt/forebay/bin:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin",
-    ),
+    ("PATH", "/opt/forebay/bin:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"),
     ("LD_LIBRARY_PATH", "/opt/forebay/lib"),
     ("HOME", "/root"),
 ];

@@ -21,8 +21,7 @@ pub struct Cluster {
 impl Cluster {
     /// The cluster that this program was started in. Outside one, fails with [`Missing`].
     pub fn attach() -> Result<Self> {
-        let reason =
-            "needs real nodes: as root, use `cargo xtask test` or `cargo xtask cluster exec`";
+        let reason = "needs real nodes: as root, use `cargo xtask test` or `cargo xtask cluster exec`";
         let dir = env::var_os(CLUSTER_VARIABLE).ok_or_else(|| Missing(reason.into()))?;
         Self::at(Path::new(&dir))
     }
@@ -36,10 +35,7 @@ impl Cluster {
             "this program is outside the network of the cluster in {}",
             dir.display()
         );
-        Ok(Self {
-            kubectl: Kubectl::new(&api_server::kubeconfig(dir, "admin"))?,
-            dir: dir.into(),
-        })
+        Ok(Self { kubectl: Kubectl::new(&api_server::kubeconfig(dir, "admin"))?, dir: dir.into() })
     }
 
     /// kubectl as `admin`.
@@ -62,9 +58,7 @@ impl Cluster {
         let name = format!("{prefix}-{}", bytes::random_hex(3)?);
         self.kubectl.run(&["create", "namespace", &name])?;
         let kubectl = self.kubectl.in_namespace(&name);
-        eventually("the default service account", || {
-            kubectl.run(&["get", "serviceaccount", "default"])
-        })?;
+        eventually("the default service account", || kubectl.run(&["get", "serviceaccount", "default"]))?;
         Ok((name, kubectl))
     }
 

@@ -26,10 +26,7 @@ pub struct NodeProcess {
 
 impl Node {
     pub(super) fn at(name: &str, dir: &Path) -> Result<Self> {
-        Ok(Self {
-            name: name.into(),
-            init: layout::read_pid(dir).with_context(|| format!("there is no node {name}"))?,
-        })
+        Ok(Self { name: name.into(), init: layout::read_pid(dir).with_context(|| format!("there is no node {name}"))? })
     }
 
     pub fn name(&self) -> &str {
@@ -79,8 +76,7 @@ impl Node {
 
     /// Sends a signal such as `KILL`. The id is the node's, so it can hit nothing outside the node.
     pub fn kill(&self, id: u32, signal: &str) -> Result<()> {
-        self.run("busybox", &["kill", "-s", signal, &id.to_string()])
-            .map(drop)
+        self.run("busybox", &["kill", "-s", signal, &id.to_string()]).map(drop)
     }
 
     fn proc(&self) -> PathBuf {

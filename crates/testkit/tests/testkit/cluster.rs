@@ -85,11 +85,7 @@ fn a_host_path_stays_on_its_node_and_a_process_can_be_killed() -> Result<()> {
     let field = |path| kubectl.run(&["get", "pod", "sleeper", &format!("-o=jsonpath={{{path}}}")]);
     let uid = field(".metadata.uid")?;
     let pod_folder = Path::new("/var/lib/kubelet/pods").join(&uid);
-    assert!(
-        node.mounts()?
-            .iter()
-            .any(|m| m.point.starts_with(&pod_folder))
-    );
+    assert!(node.mounts()?.iter().any(|m| m.point.starts_with(&pod_folder)));
 
     let processes = node.pod_processes(&uid)?;
     let sleep = processes.iter().find(|p| p.args == ["sleep", "600"]);

@@ -3,19 +3,14 @@ use std::process::Command;
 use std::{env, fs, thread};
 
 use anyhow::{Context, Result, ensure};
-use forebay_testkit::{
-    ControlPlane, Options, Sandbox, block_on, eventually, eventually_eq, or_skip,
-};
+use forebay_testkit::{ControlPlane, Options, Sandbox, block_on, eventually, eventually_eq, or_skip};
 use k8s_openapi::api::core::v1::{ConfigMap, Secret};
 use kube::Api;
 use serde_json::json;
 
 #[test]
 fn the_operator_is_limited_to_its_role_and_audited() -> Result<()> {
-    let options = Options {
-        controllers: true,
-        operator_role: Some("config-reader"),
-    };
+    let options = Options { controllers: true, operator_role: Some("config-reader") };
     let Some(plane) = or_skip(ControlPlane::start(options))? else {
         return Ok(());
     };
@@ -46,9 +41,7 @@ fn the_operator_is_limited_to_its_role_and_audited() -> Result<()> {
         ]},
     }))?;
     kubectl.run(&["delete", "configmap", "owner"])?;
-    eventually_eq("garbage collection", "", || {
-        kubectl.run(&["get", "configmap", "owned", "--ignore-not-found"])
-    })
+    eventually_eq("garbage collection", "", || kubectl.run(&["get", "configmap", "owned", "--ignore-not-found"]))
 }
 
 /// Runs this test binary again as the victim, which makes a sandbox and hangs.
@@ -58,9 +51,7 @@ fn a_killed_test_leaves_no_process_or_folder() -> Result<()> {
     let sandbox = Sandbox::new()?;
     if let Some(report) = env::var_os(REPORT) {
         let process = sandbox.spawn("sleep", Command::new("sleep").arg("600"))?;
-        eventually_eq("sleep to start", "sleep\n", || {
-            Ok(fs::read_to_string(format!("/proc/{}/comm", process.id()))?)
-        })?;
+        eventually_eq("sleep to start", "sleep\n", || Ok(fs::read_to_string(format!("/proc/{}/comm", process.id()))?))?;
         fs::write(report, json!([sandbox.dir(), process.id()]).to_string())?;
         loop {
             thread::park();
@@ -74,9 +65,8 @@ fn a_killed_test_leaves_no_process_or_folder() -> Result<()> {
     let Some(victim) = or_skip(sandbox.spawn("victim", &again))? else {
         return Ok(());
     };
-    let (dir, pid): (String, u32) = eventually("the victim's report", || {
-        Ok(serde_json::from_slice(&fs::read(&report)?)?)
-    })?;
+    let (dir, pid): (String, u32) =
+        eventually("the victim's report", || Ok(serde_json::from_slice(&fs::read(&report)?)?))?;
     assert!(Path::new(&dir).exists());
 
     victim.kill()?;

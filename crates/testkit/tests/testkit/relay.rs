@@ -37,10 +37,7 @@ fn a_cut_ends_old_and_new_connections_until_restored() -> Result<()> {
 
     relay.restore();
     assert_eq!(echo(&connect()?, b"three")?, b"three");
-    let expected = Traffic {
-        downloaded: 8,
-        uploaded: 8,
-    };
+    let expected = Traffic { downloaded: 8, uploaded: 8 };
     assert_eq!(relay.traffic(), expected);
     Ok(())
 }
