@@ -14,28 +14,20 @@ pub fn restrictions(
     capability: Option<&VolumeCapability>,
     readonly: bool,
 ) -> Result<MountFlags, Status> {
-    let refuse =
-        |why: &str| Status::invalid_argument(format!("PersistentVolume {volume_id}: {why}"));
+    let refuse = |why: &str| Status::invalid_argument(format!("PersistentVolume {volume_id}: {why}"));
     let capability = capability.ok_or_else(|| refuse("volume_capability must be set"))?;
     if capability.block.is_some() {
-        return Err(refuse(
-            "a Dataset is no block device; set spec.volumeMode to Filesystem",
-        ));
+        return Err(refuse("a Dataset is no block device; set spec.volumeMode to Filesystem"));
     }
-    let reader_only = capability.access_mode.as_ref().is_some_and(|access| {
-        matches!(
-            access.mode(),
-            Mode::SingleNodeReaderOnly | Mode::MultiNodeReaderOnly
-        )
-    });
+    let reader_only = capability
+        .access_mode
+        .as_ref()
+        .is_some_and(|access| matches!(access.mode(), Mode::SingleNodeReaderOnly | Mode::MultiNodeReaderOnly));
 
     let mut flags = MountFlags::empty();
     flags.set(MountFlags::RDONLY, readonly || reader_only);
     let options = capability.mount.iter().flat_map(|mount| &mount.mount_flags);
-    for option in options
-        .flat_map(|list| list.split(','))
-        .filter(|option| *option != "rw")
-    {
+    for option in options.flat_map(|list| list.split(',')).filter(|option| *option != "rw") {
         flags |= restriction(option.as_bytes()).ok_or_else(|| {
             // An option's value may be a password.
             let name = option.split('=').next().unwrap_or_default();
@@ -68,18 +60,8 @@ pub mod tests {
         for (mode, options, readonly, expected) in [
             (writer, &["rw"][..], false, MountFlags::empty()),
             (writer, &["rw"], true, MountFlags::RDONLY),
-            (
-                writer,
-                &["noexec,ro", "rw"],
-                false,
-                MountFlags::RDONLY | MountFlags::NOEXEC,
-            ),
-            (
-                Mode::MultiNodeReaderOnly,
-                &["rw"],
-                false,
-                MountFlags::RDONLY,
-            ),
+            (writer, &["noexec,ro", "rw"], false, MountFlags::RDONLY | MountFlags::NOEXEC),
+            (Mode::MultiNodeReaderOnly, &["rw"], false, MountFlags::RDONLY),
             (Mode::SingleNodeReaderOnly, &[], false, MountFlags::RDONLY),
         ] {
             let flags = restrictions("pv", Some(&capability(mode, options)), readonly);
@@ -97,10 +79,7 @@ pub mod tests {
 
     #[test]
     fn refuses_a_block_volume() {
-        let block = VolumeCapability {
-            block: Some(Empty {}),
-            ..Default::default()
-        };
+        let block = VolumeCapability { block: Some(Empty {}), ..Default::default() };
         let refusal = restrictions("pv", Some(&block), false).unwrap_err();
         assert!(refusal.message().contains("spec.volumeMode"), "{refusal}");
     }

@@ -75,20 +75,14 @@ pub struct KubeCluster {
 
 impl KubeCluster {
     pub fn new(client: Client, node: &str) -> Self {
-        Self {
-            client,
-            node: node.to_owned(),
-            changed: watch::Sender::new(()),
-        }
+        Self { client, node: node.to_owned(), changed: watch::Sender::new(()) }
     }
 
     /// Feeds [`Cluster::changes`].
     pub async fn follow(&self) -> Infallible {
         let own_node = watcher::Config::default().fields(&format!("metadata.name={}", self.node));
         let mut last_labels = None;
-        let labels = watcher(self.nodes(), own_node)
-            .default_backoff()
-            .applied_objects();
+        let labels = watcher(self.nodes(), own_node).default_backoff().applied_objects();
         let labels = labels.filter_map(move |node| {
             ready(match node.map(|node| node.metadata.labels) {
                 Ok(labels) if labels == last_labels => None,
@@ -99,10 +93,7 @@ impl KubeCluster {
         let fuse_pods = watcher::Config::default()
             .labels(&format!("{}=fuse", label::COMPONENT))
             .fields(&format!("spec.nodeName={}", self.node));
-        let pods = watcher(
-            Api::<PartialObjectMeta<Pod>>::all(self.client.clone()),
-            fuse_pods,
-        );
+        let pods = watcher(Api::<PartialObjectMeta<Pod>>::all(self.client.clone()), fuse_pods);
         let pods = pods.default_backoff().map(|event| event.map(drop));
 
         let mut changes = stream::select(labels.boxed(), pods.boxed());
@@ -124,18 +115,12 @@ impl KubeCluster {
         let patch = Patch::Merge(json!({"metadata": {"labels": labels}}));
         let (nodes, params) = (self.nodes(), PatchParams::default());
         let action = format!("label Node {}", self.node);
-        ask(&action, nodes.patch(&self.node, &params, &patch))
-            .await
-            .map(drop)
+        ask(&action, nodes.patch(&self.node, &params, &patch)).await.map(drop)
     }
 
     async fn fuse_pods_on(&self, fuse: &Fuse, node: &str) -> Result<Vec<Pod>, Status> {
         let params = ListParams::default()
-            .labels(&format!(
-                "{}=fuse,{RELEASE}={}",
-                label::COMPONENT,
-                fuse.runtime
-            ))
+            .labels(&format!("{}=fuse,{RELEASE}={}", label::COMPONENT, fuse.runtime))
             .fields(&format!("spec.nodeName={node}"));
         let pods = Api::namespaced(self.client.clone(), &fuse.namespace);
         Ok(ask("list FUSE pods", pods.list(&params)).await?.items)
@@ -155,8 +140,7 @@ impl Cluster for KubeCluster {
     }
 
     async fn add_labels(&self, fuse: &Fuse) -> Result<(), Status> {
-        self.patch_labels(json!({&fuse.label: "true", fuse.visited_label(): "true"}))
-            .await
+        self.patch_labels(json!({&fuse.label: "true", fuse.visited_label(): "true"})).await
     }
 
     async fn remove_fuse_label(&self, fuse: &Fuse) -> Result<(), Status> {
@@ -180,27 +164,19 @@ impl Cluster for KubeCluster {
         let params = ListParams::default().labels(&format!("{}=fuse", label::COMPONENT));
         let sets = Api::<DaemonSet>::namespaced(self.client.clone(), &fuse.namespace);
         let sets = ask("list FUSE DaemonSets", sets.list(&params)).await?;
-        Ok(sets.into_iter().find(|set| {
-            node_selector(set).is_some_and(|selector| selector.contains_key(&fuse.label))
-        }))
+        Ok(sets.into_iter().find(|set| node_selector(set).is_some_and(|selector| selector.contains_key(&fuse.label))))
     }
 
     async fn has_left(&self, reader: &Reader) -> Result<bool, Status> {
-        let pods =
-            Api::<PartialObjectMeta<Pod>>::namespaced(self.client.clone(), &reader.namespace);
+        let pods = Api::<PartialObjectMeta<Pod>>::namespaced(self.client.clone(), &reader.namespace);
         let pod = ask("read the waiting pod", pods.get_opt(&reader.name)).await?;
-        Ok(pod.is_none_or(|pod| {
-            pod.uid().as_ref() != Some(&reader.uid) || pod.metadata.deletion_timestamp.is_some()
-        }))
+        Ok(pod.is_none_or(|pod| pod.uid().as_ref() != Some(&reader.uid) || pod.metadata.deletion_timestamp.is_some()))
     }
 
     async fn create_event(&self, reader: &Reader, notice: &Notice) -> Result<(), Status> {
         let now = Some(Time(Timestamp::now()));
         let event = Event {
-            metadata: ObjectMeta {
-                generate_name: Some(format!("{}-", reader.name)),
-                ..Default::default()
-            },
+            metadata: ObjectMeta { generate_name: Some(format!("{}-", reader.name)), ..Default::default() },
             involved_object: ObjectReference {
                 api_version: Some("v1".into()),
                 kind: Some("Pod".into()),
@@ -212,33 +188,19 @@ impl Cluster for KubeCluster {
             type_: Some(notice.reason.event_type().into()),
             reason: Some(notice.reason.name().into()),
             message: Some(notice.message.clone()),
-            source: Some(EventSource {
-                component: Some(CSI_DRIVER.into()),
-                host: Some(self.node.clone()),
-            }),
+            source: Some(EventSource { component: Some(CSI_DRIVER.into()), host: Some(self.node.clone()) }),
             first_timestamp: now.clone(),
             last_timestamp: now,
             count: Some(1),
             ..Default::default()
         };
         let events = Api::namespaced(self.client.clone(), &reader.namespace);
-        ask(
-            "create an event",
-            events.create(&PostParams::default(), &event),
-        )
-        .await
-        .map(drop)
+        ask("create an event", events.create(&PostParams::default(), &event)).await.map(drop)
     }
 }
 
 pub fn node_selector(set: &DaemonSet) -> Option<&Labels> {
-    set.spec
-        .as_ref()?
-        .template
-        .spec
-        .as_ref()?
-        .node_selector
-        .as_ref()
+    set.spec.as_ref()?.template.spec.as_ref()?.node_selector.as_ref()
 }
 
 async fn ask<T>(action: &str, request: impl Future<Output = kube::Result<T>>) -> Result<T, Status> {

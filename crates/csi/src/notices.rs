@@ -24,16 +24,8 @@ pub struct Reader {
 impl Reader {
     /// The kubelet adds these keys for a CSIDriver with `podInfoOnMount`.
     pub fn from_context(context: &BTreeMap<String, String>) -> Option<Self> {
-        let get = |key| {
-            context
-                .get(&format!("csi.storage.k8s.io/pod.{key}"))
-                .cloned()
-        };
-        Some(Self {
-            namespace: get("namespace")?,
-            name: get("name")?,
-            uid: get("uid")?,
-        })
+        let get = |key| context.get(&format!("csi.storage.k8s.io/pod.{key}")).cloned();
+        Some(Self { namespace: get("namespace")?, name: get("name")?, uid: get("uid")? })
     }
 }
 
@@ -97,14 +89,10 @@ impl Told {
     pub fn is_news(&self, reader: &Reader, volume_id: &str, notice: &Notice) -> bool {
         let mut told = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         told.retain(|_, (_, when)| when.elapsed() < REPEAT_AFTER);
-        let topic = Topic {
-            pod_uid: reader.uid.clone(),
-            volume_id: volume_id.to_owned(),
-            reason: notice.reason,
-        };
-        let is_news = told.get(&topic).is_none_or(|(message, when)| {
-            *message != notice.message && when.elapsed() >= NEW_TEXT_AFTER
-        });
+        let topic = Topic { pod_uid: reader.uid.clone(), volume_id: volume_id.to_owned(), reason: notice.reason };
+        let is_news = told
+            .get(&topic)
+            .is_none_or(|(message, when)| *message != notice.message && when.elapsed() >= NEW_TEXT_AFTER);
         if is_news {
             told.insert(topic, (notice.message.clone(), Instant::now()));
         }
@@ -122,19 +110,8 @@ mod tests {
     async fn a_new_reason_is_told_at_once_and_an_old_one_seldom() {
         let told = Told::default();
         let tell = |uid: &str, reason, message: &str| {
-            let reader = Reader {
-                namespace: "lab".into(),
-                name: "reader".into(),
-                uid: uid.into(),
-            };
-            told.is_news(
-                &reader,
-                "lab-pics",
-                &Notice {
-                    reason,
-                    message: message.into(),
-                },
-            )
+            let reader = Reader { namespace: "lab".into(), name: "reader".into(), uid: uid.into() };
+            told.is_news(&reader, "lab-pics", &Notice { reason, message: message.into() })
         };
         assert!(tell("1", Reason::Starting, "a"));
         assert!(tell("1", Reason::Crashed, "b"));

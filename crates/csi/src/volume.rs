@@ -40,11 +40,7 @@ pub struct Volume {
 }
 
 impl Volume {
-    pub fn parse(
-        id: &str,
-        attributes: &BTreeMap<String, String>,
-        mount_root: &Path,
-    ) -> Result<Self, Status> {
+    pub fn parse(id: &str, attributes: &BTreeMap<String, String>, mount_root: &Path) -> Result<Self, Status> {
         let id = required("volume_id", id)?;
         let get = |key| attributes.get(key).map_or("", String::as_str);
         let refuse = |key, rule: &str| {
@@ -88,20 +84,14 @@ impl Volume {
             "" | "bindMount" => false,
             _ => return Err(refuse(attribute::PUBLISH_METHOD, "be symlink or bindMount")),
         };
-        let skip_mount_check =
-            skips_mount_check(get(attribute::SKIP_MOUNT_CHECK)).ok_or_else(|| {
-                let rule = "list only All, None, MountPod or Sidecar";
-                refuse(attribute::SKIP_MOUNT_CHECK, rule)
-            })?;
+        let skip_mount_check = skips_mount_check(get(attribute::SKIP_MOUNT_CHECK)).ok_or_else(|| {
+            let rule = "list only All, None, MountPod or Sidecar";
+            refuse(attribute::SKIP_MOUNT_CHECK, rule)
+        })?;
 
         Ok(Self {
             id: id.to_owned(),
-            fuse: Fuse {
-                namespace,
-                runtime,
-                path,
-                label: label.to_owned(),
-            },
+            fuse: Fuse { namespace, runtime, path, label: label.to_owned() },
             mount_type: get(attribute::MOUNT_TYPE).to_owned(),
             sub_path,
             wants_link,
@@ -136,19 +126,15 @@ fn is_label_name(text: &str) -> bool {
     text.len() <= 63
         && text.starts_with(plain)
         && text.ends_with(plain)
-        && text
-            .chars()
-            .all(|letter| plain(letter) || "-_.".contains(letter))
+        && text.chars().all(|letter| plain(letter) || "-_.".contains(letter))
 }
 
 fn skips_mount_check(targets: &str) -> Option<bool> {
-    targets
-        .split(',')
-        .try_fold(false, |skips, target| match target {
-            "All" | "MountPod" => Some(true),
-            "" | "None" | "Sidecar" => Some(skips),
-            _ => None,
-        })
+    targets.split(',').try_fold(false, |skips, target| match target {
+        "All" | "MountPod" => Some(true),
+        "" | "None" | "Sidecar" => Some(skips),
+        _ => None,
+    })
 }
 
 #[cfg(test)]
@@ -188,10 +174,7 @@ pub mod tests {
             (attribute::PATH, "/runtime-mnt/thin"),
             (attribute::PATH, "/runtime-mnt/thin/other/pics/thin-fuse"),
             (attribute::FUSE_LABEL, ""),
-            (
-                attribute::FUSE_LABEL,
-                "node-role.kubernetes.io/control-plane",
-            ),
+            (attribute::FUSE_LABEL, "node-role.kubernetes.io/control-plane"),
             (attribute::FUSE_LABEL, "fluid.io/s-lab-pics"),
             (attribute::FUSE_LABEL, "fluid.io/f-a/b"),
             (attribute::RUNTIME_NAME, "pics,role=other"),
@@ -217,12 +200,7 @@ pub mod tests {
 
     #[test]
     fn only_all_and_mount_pod_skip_the_check() {
-        for (targets, skips) in [
-            ("All", true),
-            ("MountPod,Sidecar", true),
-            ("Sidecar", false),
-            ("None", false),
-        ] {
+        for (targets, skips) in [("All", true), ("MountPod,Sidecar", true), ("Sidecar", false), ("None", false)] {
             let volume = parse_with(attribute::SKIP_MOUNT_CHECK, targets).unwrap();
             assert_eq!(volume.skip_mount_check, skips, "{targets}");
         }

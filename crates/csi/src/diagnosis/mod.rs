@@ -32,10 +32,7 @@ pub enum Obstacle {
 pub enum FusePod {
     Here(Box<Pod>),
     Unscheduled(Box<Pod>),
-    Absent {
-        daemon_set: Option<Box<DaemonSet>>,
-        node_labels: Labels,
-    },
+    Absent { daemon_set: Option<Box<DaemonSet>>, node_labels: Labels },
 }
 
 pub struct Diagnosis<'a> {
@@ -51,25 +48,16 @@ impl Diagnosis<'_> {
     pub fn explain(&self, fuse_pod: &FusePod, obstacle: &Obstacle) -> Notice {
         let (reason, cause) = match fuse_pod {
             FusePod::Here(pod) => {
-                let (reason, state) = self
-                    .pod_trouble(pod, obstacle)
-                    .unwrap_or_else(|| self.mount_trouble(obstacle));
+                let (reason, state) = self.pod_trouble(pod, obstacle).unwrap_or_else(|| self.mount_trouble(obstacle));
                 (reason, format!("FUSE pod {} {state}", pod.name_any()))
             }
             FusePod::Unscheduled(pod) => unscheduled(pod),
-            FusePod::Absent {
-                daemon_set,
-                node_labels,
-            } => (
-                Reason::NoPod,
-                self.absence(daemon_set.as_deref(), node_labels),
-            ),
+            FusePod::Absent { daemon_set, node_labels } => {
+                (Reason::NoPod, self.absence(daemon_set.as_deref(), node_labels))
+            }
         };
         let (fuse, node) = (&self.volume.fuse, self.node);
-        let message = format!(
-            "Waiting for Dataset {}/{} on node {node}: {cause}",
-            fuse.namespace, fuse.runtime
-        );
+        let message = format!("Waiting for Dataset {}/{} on node {node}: {cause}", fuse.namespace, fuse.runtime);
         Notice { reason, message }
     }
 
@@ -80,9 +68,7 @@ impl Diagnosis<'_> {
         let unmet: Vec<_> = node_selector(set)
             .into_iter()
             .flatten()
-            .filter(|(key, value)| {
-                **key != self.volume.fuse.label && node_labels.get(*key) != Some(value)
-            })
+            .filter(|(key, value)| **key != self.volume.fuse.label && node_labels.get(*key) != Some(value))
             .map(|(key, value)| format!("{key}={value}"))
             .collect();
         if unmet.is_empty() {
@@ -109,17 +95,9 @@ impl Diagnosis<'_> {
             let why = join(&status.reason, &status.message);
             return Some((Reason::CannotStart, format!("has failed: {why}")));
         }
-        let no_mount = matches!(
-            obstacle,
-            Obstacle::NotMounted | Obstacle::Fault(Fault::Dead)
-        );
-        let finished =
-            |container: &&ContainerStatus| exit(container).is_some_and(|exit| exit.exit_code == 0);
-        let init = status
-            .init_container_statuses
-            .iter()
-            .flatten()
-            .filter(|container| !finished(container));
+        let no_mount = matches!(obstacle, Obstacle::NotMounted | Obstacle::Fault(Fault::Dead));
+        let finished = |container: &&ContainerStatus| exit(container).is_some_and(|exit| exit.exit_code == 0);
+        let init = status.init_container_statuses.iter().flatten().filter(|container| !finished(container));
         init.chain(status.container_statuses.iter().flatten())
             .find_map(|container| self.container_trouble(container, no_mount))
     }
@@ -132,19 +110,13 @@ impl Diagnosis<'_> {
                 "" | "ContainerCreating" | "PodInitializing" | "CrashLoopBackOff" => {}
                 reason if reason.contains("Image") => {
                     let image = &container.image;
-                    return Some((
-                        Reason::ImagePullFailed,
-                        format!("cannot get image {image}: {why}"),
-                    ));
+                    return Some((Reason::ImagePullFailed, format!("cannot get image {image}: {why}")));
                 }
                 _ => return Some((Reason::CannotStart, format!("cannot start: {why}"))),
             }
         }
         // An earlier crash explains nothing once the container runs and has mounted.
-        let earlier = container
-            .last_state
-            .as_ref()
-            .and_then(|last| last.terminated.as_ref());
+        let earlier = container.last_state.as_ref().and_then(|last| last.terminated.as_ref());
         let exit = exit(container).or(earlier.filter(|_| no_mount || state.running.is_none()))?;
         let output = exit.message.as_deref().filter(|_| self.may_quote).map(tail);
         let (name, code) = (&container.name, exit.exit_code);
@@ -152,19 +124,15 @@ impl Diagnosis<'_> {
             Some(_) => join(&exit.reason, &output),
             None => format!("{}. See its log", join(&exit.reason, &None)),
         };
-        Some((
-            Reason::Crashed,
-            format!("crashed: container {name} exited with code {code}: {why}"),
-        ))
+        Some((Reason::Crashed, format!("crashed: container {name} exited with code {code}: {why}")))
     }
 
     fn mount_trouble(&self, obstacle: &Obstacle) -> Finding {
         let (path, mount_type) = (self.volume.fuse.path.display(), &self.volume.mount_type);
         match obstacle {
-            Obstacle::NotMounted | Obstacle::Fault(Fault::Replaced) => (
-                Reason::Starting,
-                format!("has not mounted {path} yet. If this lasts, see that pod's events and log"),
-            ),
+            Obstacle::NotMounted | Obstacle::Fault(Fault::Replaced) => {
+                (Reason::Starting, format!("has not mounted {path} yet. If this lasts, see that pod's events and log"))
+            }
             Obstacle::WrongType(found) => (
                 Reason::MountUnusable,
                 format!(
@@ -172,37 +140,21 @@ impl Diagnosis<'_> {
                      The profile's spec.fileSystemType must occur in the mount's type or source"
                 ),
             ),
-            Obstacle::NoAnswer => (
-                Reason::MountUnusable,
-                format!("does not answer at {path}. Its log may say why"),
-            ),
+            Obstacle::NoAnswer => (Reason::MountUnusable, format!("does not answer at {path}. Its log may say why")),
             Obstacle::Fault(Fault::Missing(missing)) => (
                 Reason::PathMissing,
-                format!(
-                    "has no folder {}. Create it, or correct the volume's sub path",
-                    missing.display()
-                ),
+                format!("has no folder {}. Create it, or correct the volume's sub path", missing.display()),
             ),
-            Obstacle::Fault(fault) => (
-                Reason::MountUnusable,
-                format!("cannot be used at {path}: {fault}"),
-            ),
+            Obstacle::Fault(fault) => (Reason::MountUnusable, format!("cannot be used at {path}: {fault}")),
         }
     }
 }
 
 /// Whether the DaemonSet controller made this pod for `node`, which it says by affinity.
 pub fn is_meant_for(pod: &Pod, node: &str) -> bool {
-    let affinity = pod
-        .spec
-        .as_ref()
-        .and_then(|spec| spec.affinity.as_ref()?.node_affinity.as_ref());
+    let affinity = pod.spec.as_ref().and_then(|spec| spec.affinity.as_ref()?.node_affinity.as_ref());
     affinity
-        .and_then(|affinity| {
-            affinity
-                .required_during_scheduling_ignored_during_execution
-                .as_ref()
-        })
+        .and_then(|affinity| affinity.required_during_scheduling_ignored_during_execution.as_ref())
         .into_iter()
         .flat_map(|required| &required.node_selector_terms)
         .flat_map(|term| term.match_fields.iter().flatten())
@@ -211,24 +163,13 @@ pub fn is_meant_for(pod: &Pod, node: &str) -> bool {
 
 fn unscheduled(pod: &Pod) -> Finding {
     let name = pod.name_any();
-    let mut conditions = pod
-        .status
-        .iter()
-        .flat_map(|status| status.conditions.iter().flatten());
-    match conditions
-        .find(|condition| condition.type_ == "PodScheduled" && condition.status == "False")
-    {
+    let mut conditions = pod.status.iter().flat_map(|status| status.conditions.iter().flatten());
+    match conditions.find(|condition| condition.type_ == "PodScheduled" && condition.status == "False") {
         Some(refusal) => {
             let why = join(&refusal.reason, &refusal.message);
-            (
-                Reason::Unschedulable,
-                format!("FUSE pod {name} cannot be scheduled: {why}"),
-            )
+            (Reason::Unschedulable, format!("FUSE pod {name} cannot be scheduled: {why}"))
         }
-        None => (
-            Reason::Starting,
-            format!("FUSE pod {name} is being scheduled"),
-        ),
+        None => (Reason::Starting, format!("FUSE pod {name} is being scheduled")),
     }
 }
 

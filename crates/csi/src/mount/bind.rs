@@ -13,8 +13,8 @@ use std::{
 use rustix::{
     io::Errno,
     mount::{
-        MountFlags, MountPropagationFlags as Propagation, UnmountFlags, mount,
-        mount_bind_recursive, mount_change, mount_remount, unmount,
+        MountFlags, MountPropagationFlags as Propagation, UnmountFlags, mount, mount_bind_recursive, mount_change,
+        mount_remount, unmount,
     },
 };
 use tracing::warn;
@@ -33,8 +33,7 @@ impl View {
     /// Blocks for as long as the source's file system does.
     pub fn build(source: &Source, flags: MountFlags) -> Result<Self, Fault> {
         let folder = source.open()?;
-        let view =
-            Self::empty().map_err(|error| Fault::of("mount in", &std::env::temp_dir(), error))?;
+        let view = Self::empty().map_err(|error| Fault::of("mount in", &std::env::temp_dir(), error))?;
         // A private copy keeps its read-only folders when a stopping FUSE pod unmounts its own.
         let propagation = match source.mount_id {
             Some(_) => Propagation::PRIVATE,
@@ -46,15 +45,13 @@ impl View {
                 Errno::INVAL => Fault::Replaced,
                 _ => Fault::of("bind", &source.path, errno),
             })?;
-        view.restrict(flags)
-            .map_err(|error| Fault::of("restrict", &source.path, error))?;
+        view.restrict(flags).map_err(|error| Fault::of("restrict", &source.path, error))?;
         Ok(view)
     }
 
     /// Never enters the source's file system.
     pub fn attach(self, target: &Path) -> Result<(), Fault> {
-        mount_bind_recursive(self.tree(), target)
-            .map_err(|errno| Fault::of("mount on", target, errno))
+        mount_bind_recursive(self.tree(), target).map_err(|errno| Fault::of("mount on", target, errno))
     }
 
     fn empty() -> io::Result<Self> {
@@ -64,13 +61,7 @@ impl View {
         let scratch = std::env::temp_dir().canonicalize()?.join(name);
         fs::create_dir_all(&scratch)?;
         let view = Self { scratch };
-        mount(
-            "tmpfs",
-            &view.scratch,
-            "tmpfs",
-            MountFlags::empty(),
-            c"mode=700",
-        )?;
+        mount("tmpfs", &view.scratch, "tmpfs", MountFlags::empty(), c"mode=700")?;
         mount_change(&view.scratch, Propagation::PRIVATE)?;
         fs::create_dir(view.tree())?;
         Ok(view)

@@ -60,8 +60,7 @@ impl Source {
         let opened = opened.map_err(|errno| Fault::of("open", root, errno))?;
         let mount = descend(opened, root, relative)?;
         if let Some(expected) = self.mount_id {
-            let found =
-                mount_id(&mount).map_err(|error| Fault::of("identify", &self.path, error))?;
+            let found = mount_id(&mount).map_err(|error| Fault::of("identify", &self.path, error))?;
             if found != Some(expected) {
                 return Err(Fault::Replaced);
             }

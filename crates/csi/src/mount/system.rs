@@ -41,10 +41,7 @@ pub struct SystemMounter {
 
 impl SystemMounter {
     pub fn new() -> Self {
-        Self {
-            changed: watch::Sender::new(()),
-            probes: Mutex::default(),
-        }
+        Self { changed: watch::Sender::new(()), probes: Mutex::default() }
     }
 
     /// Feeds [`Mounter::changes`], and returns only if it no longer can.
@@ -89,9 +86,7 @@ impl Mounter for SystemMounter {
     async fn bind(&self, source: &Source, target: &Path, flags: MountFlags) -> Result<(), Fault> {
         let source = source.clone();
         // Attached here, not on the thread, so that a call that was dropped never mounts later.
-        enter(move || View::build(&source, flags))
-            .await?
-            .attach(target)
+        enter(move || View::build(&source, flags)).await?.attach(target)
     }
 
     async fn detach(&self, path: &Path) -> io::Result<()> {
@@ -127,14 +122,11 @@ impl Mounter for SystemMounter {
 fn enter<T: Send + 'static>(
     work: impl FnOnce() -> Result<T, Fault> + Send + 'static,
 ) -> impl Future<Output = Result<T, Fault>> {
-    on_own_thread(work)
-        .unwrap_or_else(|error| Err(Fault::Other(format!("cannot run a thread: {error}"))))
+    on_own_thread(work).unwrap_or_else(|error| Err(Fault::Other(format!("cannot run a thread: {error}"))))
 }
 
 /// Not `spawn_blocking`: the runtime waits for those threads when it ends, and these may hang.
-async fn on_own_thread<T: Send + 'static>(
-    work: impl FnOnce() -> T + Send + 'static,
-) -> io::Result<T> {
+async fn on_own_thread<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> io::Result<T> {
     let (done, outcome) = oneshot::channel();
     std::thread::Builder::new().spawn(move || drop(done.send(work())))?;
     outcome.await.map_err(io::Error::other)

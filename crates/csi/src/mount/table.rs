@@ -76,9 +76,7 @@ impl MountTable {
 
     /// The mounts at this path or beneath it.
     pub fn within<'a>(&'a self, path: &'a Path) -> impl Iterator<Item = &'a Mount> {
-        self.0
-            .iter()
-            .filter(move |mount| mount.path.starts_with(path))
+        self.0.iter().filter(move |mount| mount.path.starts_with(path))
     }
 }
 
@@ -94,10 +92,7 @@ pub fn restriction(option: &[u8]) -> Option<MountFlags> {
 }
 
 fn restrictions(options: &[u8]) -> MountFlags {
-    options
-        .split(|&byte| byte == b',')
-        .filter_map(restriction)
-        .collect()
+    options.split(|&byte| byte == b',').filter_map(restriction).collect()
 }
 
 /// Undoes the kernel's octal escapes, such as `\040` for a space.
@@ -105,13 +100,7 @@ fn unescape(mut field: &[u8]) -> Vec<u8> {
     let mut plain = Vec::with_capacity(field.len());
     loop {
         field = match field {
-            [
-                b'\\',
-                high @ b'0'..=b'3',
-                middle @ b'0'..=b'7',
-                low @ b'0'..=b'7',
-                rest @ ..,
-            ] => {
+            [b'\\', high @ b'0'..=b'3', middle @ b'0'..=b'7', low @ b'0'..=b'7', rest @ ..] => {
                 plain.push((high - b'0') << 6 | (middle - b'0') << 3 | (low - b'0'));
                 rest
             }
@@ -141,10 +130,7 @@ mod tests {
     fn finds_the_top_of_a_stack_in_any_order() {
         let table = MountTable::parse(TABLE);
         let top = table.at(Path::new("/mnt/a/fuse")).unwrap();
-        assert_eq!(
-            (top.id, top.flags),
-            (31, MountFlags::RDONLY | MountFlags::NOSUID)
-        );
+        assert_eq!((top.id, top.flags), (31, MountFlags::RDONLY | MountFlags::NOSUID));
         assert!(top.is_of_type("rclone") && top.is_of_type("bucket"));
         assert!(!top.is_of_type("allow_other") && !top.is_of_type("mnt"));
     }
@@ -154,10 +140,7 @@ mod tests {
         let table = MountTable::parse(TABLE);
         assert_eq!(table.at(Path::new("/mnt/b/fuse")), None);
         assert_eq!(table.at(Path::new("/mnt/a")), None);
-        let within: Vec<_> = table
-            .within(Path::new("/mnt/a/fuse"))
-            .map(|mount| mount.id)
-            .collect();
+        let within: Vec<_> = table.within(Path::new("/mnt/a/fuse")).map(|mount| mount.id).collect();
         assert_eq!(within, [31, 30, 33]);
     }
 
@@ -165,17 +148,11 @@ mod tests {
     fn a_read_only_file_system_restricts_a_writable_mount() {
         let table = MountTable::parse(TABLE);
         let mount = table.at(Path::new("/mnt/a/fuse-2")).unwrap();
-        assert_eq!(
-            (mount.flags, mount.restrictions()),
-            (MountFlags::empty(), MountFlags::RDONLY)
-        );
+        assert_eq!((mount.flags, mount.restrictions()), (MountFlags::empty(), MountFlags::RDONLY));
     }
 
     fn awkward_bytes() -> impl Strategy<Value = Vec<u8>> {
-        vec(
-            prop_oneof![select(&b" \t\n\\-0147/"[..]), 1..=u8::MAX],
-            0..24,
-        )
+        vec(prop_oneof![select(&b" \t\n\\-0147/"[..]), 1..=u8::MAX], 0..24)
     }
 
     fn escape(field: &[u8]) -> Vec<u8> {

@@ -11,9 +11,7 @@ use std::{
     time::Duration,
 };
 
-use rustix::mount::{
-    MountPropagationFlags, mount, mount_bind, mount_bind_recursive, mount_change, mount_remount,
-};
+use rustix::mount::{MountPropagationFlags, mount, mount_bind, mount_bind_recursive, mount_change, mount_remount};
 use tokio::time::timeout;
 
 use super::*;
@@ -45,11 +43,7 @@ fn in_own_namespace(test: impl AsyncFnOnce(Rig)) {
         .unwrap();
     let report = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
     assert!(report.contains("ok. 1 passed"), "{report}");
-    assert_eq!(
-        fs::read_dir(&sandbox).unwrap().count(),
-        2,
-        "a scratch folder is left"
-    );
+    assert_eq!(fs::read_dir(&sandbox).unwrap().count(), 2, "a scratch folder is left");
 }
 
 fn tmpfs(path: &Path) {
@@ -58,8 +52,7 @@ fn tmpfs(path: &Path) {
 }
 
 fn refuses_writes(folder: PathBuf) -> bool {
-    fs::write(folder.join("new"), "")
-        .is_err_and(|error| error.kind() == ErrorKind::ReadOnlyFilesystem)
+    fs::write(folder.join("new"), "").is_err_and(|error| error.kind() == ErrorKind::ReadOnlyFilesystem)
 }
 
 impl Rig {
@@ -71,70 +64,30 @@ impl Rig {
             fs::create_dir(folder).unwrap();
         }
         mount_bind_recursive(&node, &plugin).unwrap();
-        Self {
-            node,
-            plugin,
-            mounter: SystemMounter::new(),
-        }
+        Self { node, plugin, mounter: SystemMounter::new() }
     }
 
     /// A FUSE mount that hangs while the file is open, and is dead once it is closed.
     fn silent_fuse(&self) -> File {
-        let device = File::options()
-            .read(true)
-            .write(true)
-            .open("/dev/fuse")
-            .unwrap();
-        let options = format!(
-            "fd={},rootmode=40000,user_id=0,group_id=0",
-            device.as_raw_fd()
-        );
+        let device = File::options().read(true).write(true).open("/dev/fuse").unwrap();
+        let options = format!("fd={},rootmode=40000,user_id=0,group_id=0", device.as_raw_fd());
         let options = CString::new(options).unwrap();
-        mount(
-            "silent",
-            self.node.join("fuse"),
-            "fuse",
-            MountFlags::empty(),
-            &*options,
-        )
-        .unwrap();
+        mount("silent", self.node.join("fuse"), "fuse", MountFlags::empty(), &*options).unwrap();
         device
     }
 
     async fn source(&self, sub_path: &str) -> Source {
         let path = self.plugin.join("fuse");
-        let mount_id = self
-            .mounter
-            .table()
-            .await
-            .unwrap()
-            .at(&path)
-            .map(|mount| mount.id);
-        Source {
-            mount_root: self.plugin.clone(),
-            path,
-            mount_id,
-            sub_path: sub_path.into(),
-        }
+        let mount_id = self.mounter.table().await.unwrap().at(&path).map(|mount| mount.id);
+        Source { mount_root: self.plugin.clone(), path, mount_id, sub_path: sub_path.into() }
     }
 
     async fn bind(&self, sub_path: &str, flags: MountFlags) -> Result<(), Fault> {
-        self.mounter
-            .bind(
-                &self.source(sub_path).await,
-                &self.plugin.join("target"),
-                flags,
-            )
-            .await
+        self.mounter.bind(&self.source(sub_path).await, &self.plugin.join("target"), flags).await
     }
 
     async fn mounts_on_node(&self, folder: &str) -> usize {
-        self.mounter
-            .table()
-            .await
-            .unwrap()
-            .within(&self.node.join(folder))
-            .count()
+        self.mounter.table().await.unwrap().within(&self.node.join(folder)).count()
     }
 }
 
@@ -161,20 +114,12 @@ fn neither_side_is_changed_by_unmounting_the_other() {
         tmpfs(&rig.node.join("fuse"));
         fs::create_dir(&guarded).unwrap();
         mount_bind(&guarded, &guarded).unwrap();
-        mount_remount(
-            rig.plugin.join("fuse/guarded"),
-            MountFlags::BIND | MountFlags::RDONLY,
-            "",
-        )
-        .unwrap();
+        mount_remount(rig.plugin.join("fuse/guarded"), MountFlags::BIND | MountFlags::RDONLY, "").unwrap();
 
         for _stacked in 0..2 {
             rig.bind("", MountFlags::empty()).await.unwrap();
         }
-        rig.mounter
-            .detach(&rig.plugin.join("target"))
-            .await
-            .unwrap();
+        rig.mounter.detach(&rig.plugin.join("target")).await.unwrap();
         assert_eq!(rig.mounts_on_node("target").await, 0);
         assert_eq!(rig.mounts_on_node("fuse").await, 2);
 
@@ -197,10 +142,7 @@ fn a_sub_path_shows_its_folder_and_follows_no_link() {
         let link = Fault::NotAFolder(rig.plugin.join("fuse/a/out"));
         let missing = Fault::Missing(rig.plugin.join("fuse/c"));
         for (sub_path, fault) in [("a/out", &link), ("a/out/fuse", &link), ("c", &missing)] {
-            assert_eq!(
-                rig.bind(sub_path, MountFlags::empty()).await.as_ref(),
-                Err(fault)
-            );
+            assert_eq!(rig.bind(sub_path, MountFlags::empty()).await.as_ref(), Err(fault));
         }
         rig.bind("a/b", MountFlags::empty()).await.unwrap();
         assert_eq!(fs::read(rig.node.join("target/data")).unwrap(), b"inside");
@@ -214,10 +156,7 @@ fn the_folder_under_a_vanished_mount_is_not_bound() {
         let source = rig.source("").await;
         rig.mounter.detach(&source.path).await.unwrap();
         let target = rig.plugin.join("target");
-        let bound = rig
-            .mounter
-            .bind(&source, &target, MountFlags::empty())
-            .await;
+        let bound = rig.mounter.bind(&source, &target, MountFlags::empty()).await;
         assert_eq!(bound, Err(Fault::Replaced));
     });
 }
@@ -229,10 +168,7 @@ fn an_unchecked_folder_gets_later_mounts_and_gives_back_no_unmount() {
         tmpfs(&rig.node.join("fuse/later"));
         assert_eq!(rig.mounts_on_node("target/later").await, 1);
 
-        rig.mounter
-            .detach(&rig.plugin.join("target"))
-            .await
-            .unwrap();
+        rig.mounter.detach(&rig.plugin.join("target")).await.unwrap();
         assert_eq!(rig.mounts_on_node("target").await, 0);
         assert_eq!(rig.mounts_on_node("fuse/later").await, 1);
     });
@@ -257,10 +193,7 @@ fn a_hung_mount_costs_one_thread_and_is_removed_once_dead() {
         assert_eq!(rig.mounts_on_node("fuse").await, 0);
 
         tmpfs(&rig.node.join("fuse"));
-        rig.mounter
-            .detach_if_dead(&rig.source("").await)
-            .await
-            .unwrap();
+        rig.mounter.detach_if_dead(&rig.source("").await).await.unwrap();
         assert_eq!(rig.mounts_on_node("fuse").await, 1);
     });
 }

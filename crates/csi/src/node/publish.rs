@@ -35,26 +35,22 @@ impl NodePlugin {
         let volume = Volume::parse(&request.volume_id, context, &self.options.mount_root)?;
         let publication = Publication {
             target: self.target(&request.target_path)?,
-            flags: access::restrictions(
-                &volume.id,
-                request.volume_capability.as_ref(),
-                request.readonly,
-            )?,
+            flags: access::restrictions(&volume.id, request.volume_capability.as_ref(), request.readonly)?,
             reader: Reader::from_context(context),
             volume,
         };
         let Publication { volume, target, .. } = &publication;
         let _call = self.calls.claim(target)?;
 
-        // Also for a target that is there: the kubelet stages only once, and labels can be lost.
-        self.summon_fuse(volume).await?;
-        if !self.is_published(&publication).await? {
-            self.place_when_ready(&publication).await?;
-            info!(volume = volume.id, target = %target.display(), "published");
-            if publication.flags.contains(MountFlags::RDONLY) && !request.readonly {
-                let warned = self.warn_if_writable(&publication).await;
-                warned.unwrap_or_else(|status| warn!(volume = volume.id, "{}", status.message()));
-            }
+        if self.is_published(&publication).await? {
+            // The kubelet stages only once, and a Node that is made anew has lost its labels.
+            return self.summon_fuse(volume).await.map(drop);
+        }
+        self.place_when_ready(&publication).await?;
+        info!(volume = volume.id, target = %target.display(), "published");
+        if publication.flags.contains(MountFlags::RDONLY) && !request.readonly {
+            let warned = self.warn_if_writable(&publication).await;
+            warned.unwrap_or_else(|status| warn!(volume = volume.id, "{}", status.message()));
         }
         Ok(())
     }
@@ -64,9 +60,7 @@ impl NodePlugin {
     async fn warn_if_writable(&self, publication: &Publication) -> Result<(), Status> {
         let Publication { volume, reader, .. } = publication;
         let table = self.table().await?;
-        let holds = table
-            .at(&volume.fuse.path)
-            .is_some_and(|mount| mount.fs_read_only);
+        let holds = table.at(&volume.fuse.path).is_some_and(|mount| mount.fs_read_only);
         let Some(reader) = reader.as_ref().filter(|_| !holds) else {
             return Ok(());
         };
@@ -77,9 +71,7 @@ impl NodePlugin {
             volume.fuse.namespace, volume.fuse.runtime
         );
         let reason = Reason::ReadOnlyWeak;
-        self.cluster
-            .create_event(reader, &Notice { reason, message })
-            .await
+        self.cluster.create_event(reader, &Notice { reason, message }).await
     }
 
     pub async fn unpublish(&self, request: UnpublishRequest) -> Result<(), Status> {
@@ -106,12 +98,7 @@ impl NodePlugin {
     }
 
     async fn is_published(&self, publication: &Publication) -> Result<bool, Status> {
-        let Publication {
-            volume,
-            target,
-            flags,
-            ..
-        } = publication;
+        let Publication { volume, target, flags, .. } = publication;
         let matches = match self.table().await?.at(target) {
             Some(mount) => mount.restrictions().contains(*flags),
             None => match fs::read_link(target) {
@@ -135,21 +122,14 @@ impl NodePlugin {
         source: &Source,
         in_force: MountFlags,
     ) -> Result<(), Fault> {
-        let Publication {
-            volume,
-            target,
-            flags,
-            ..
-        } = publication;
+        let Publication { volume, target, flags, .. } = publication;
         let failed = |error| Fault::Other(format!("cannot create {}: {error}", target.display()));
 
         // A link cannot take rights away, and whoever can write to the Dataset could later swap a
         // sub path for a link to the node's own files. Those volumes are bound instead.
         let wants_link = volume.wants_link || self.options.publish_method == PublishMethod::Symlink;
         if wants_link && in_force.contains(*flags) && volume.sub_path.as_os_str().is_empty() {
-            return remove_link_or_empty_folder(target)
-                .and_then(|()| symlink(&source.path, target))
-                .map_err(failed);
+            return remove_link_or_empty_folder(target).and_then(|()| symlink(&source.path, target)).map_err(failed);
         }
         match DirBuilder::new().mode(0o750).create(target) {
             Err(error) if error.kind() != ErrorKind::AlreadyExists => Err(failed(error)),

@@ -9,7 +9,7 @@ use tokio::time::timeout;
 use tonic::Status;
 use tracing::{debug, info, warn};
 
-use super::{NodePlugin, cannot, next};
+use super::{NodePlugin, cannot};
 use crate::{
     access,
     mount::Fault,
@@ -17,19 +17,13 @@ use crate::{
     volume::{Fuse, Volume, required},
 };
 
-/// How long the DaemonSet controller gets to act on a label that was just removed.
-const DISMISSAL_TIME: Duration = Duration::from_secs(10);
 /// A dead mount fails at once, so one that takes longer than this is not dead.
 const PROBE_TIME: Duration = Duration::from_secs(1);
 
 impl NodePlugin {
     pub async fn stage(&self, request: StageRequest) -> Result<(), Status> {
         let staging_path = required("staging_target_path", &request.staging_target_path)?;
-        let volume = Volume::parse(
-            &request.volume_id,
-            &request.volume_context,
-            &self.options.mount_root,
-        )?;
+        let volume = Volume::parse(&request.volume_id, &request.volume_context, &self.options.mount_root)?;
         access::restrictions(&volume.id, request.volume_capability.as_ref(), false)?;
         let _call = self.calls.claim(Path::new(staging_path))?;
 
@@ -41,11 +35,16 @@ impl NodePlugin {
                 debug!(volume = volume.id, ?detached, "found a dead mount");
             }
         }
-        self.summon_fuse(&volume).await
+        // If that has to wait, publishing does it.
+        self.summon_fuse(&volume).await.map(drop)
     }
 
-    /// Makes sure of the labels that bring the FUSE pod here.
-    pub(super) async fn summon_fuse(&self, volume: &Volume) -> Result<(), Status> {
+    /// Makes sure of the labels that bring the FUSE pod here, and says whether they are set.
+    ///
+    /// They are not while a dismissed pod is still here. Its mount may be alive, even after it has
+    /// ended, and only while the label is off can that not be taken for its successor's. No time is
+    /// lost, as a DaemonSet starts no successor before then.
+    pub(super) async fn summon_fuse(&self, volume: &Volume) -> Result<bool, Status> {
         let fuse = &volume.fuse;
         let _fuse = self.fuses.wait_for(&fuse.path).await;
         let labels = self.cluster.node_labels().await?;
@@ -56,10 +55,13 @@ impl NodePlugin {
         let recorded = self.ledger.record(fuse);
         recorded.map_err(|error| cannot("write to", &self.options.ledger_folder(), error))?;
         if summoned && visited {
-            return Ok(());
+            return Ok(true);
         }
         if !summoned {
-            self.see_off_last_pod(fuse).await?;
+            if !self.cluster.fuse_pods(fuse).await?.is_empty() {
+                return Ok(false);
+            }
+            self.detach_leftovers(fuse).await?;
         }
         // The runtime's deletion removes the volume before the labels; later ones would stay for good.
         if self.cluster.persistent_volume(&volume.id).await?.is_none() {
@@ -69,32 +71,8 @@ impl NodePlugin {
             )));
         }
         self.cluster.add_labels(fuse).await?;
-        info!(
-            volume = volume.id,
-            label = fuse.label,
-            "asked for the FUSE pod"
-        );
-        Ok(())
-    }
-
-    /// A FUSE pod that runs without its label is about to be deleted, perhaps even after the label
-    /// is back. Waiting until that shows keeps a reader from binding its mount.
-    async fn see_off_last_pod(&self, fuse: &Fuse) -> Result<(), Status> {
-        let mut changes = self.cluster.changes();
-        let dismissed = timeout(DISMISSAL_TIME, async {
-            loop {
-                let pods = self.cluster.fuse_pods(fuse).await?;
-                if pods.iter().all(is_stopping) {
-                    return Ok::<_, Status>(pods.is_empty());
-                }
-                next(&mut changes).await;
-            }
-        });
-        let is_gone = dismissed.await.unwrap_or(Ok(false))?;
-        if is_gone {
-            self.detach_leftovers(fuse).await?;
-        }
-        Ok(())
+        info!(volume = volume.id, label = fuse.label, "asked for the FUSE pod");
+        Ok(true)
     }
 
     pub async fn unstage(&self, request: UnstageRequest) -> Result<(), Status> {
@@ -109,9 +87,7 @@ impl NodePlugin {
         let csi = pv.spec.as_ref().and_then(|spec| spec.csi.as_ref());
         let attributes = csi.and_then(|csi| csi.volume_attributes.as_ref());
         // What cannot be parsed was never staged.
-        let Some(Ok(volume)) =
-            attributes.map(|found| Volume::parse(id, found, &self.options.mount_root))
-        else {
+        let Some(Ok(volume)) = attributes.map(|found| Volume::parse(id, found, &self.options.mount_root)) else {
             return Ok(());
         };
 
@@ -119,37 +95,22 @@ impl NodePlugin {
         if self.policy_stops_fuse(&pv, &volume.fuse).await? {
             self.require_unpublished(id).await?;
             self.cluster.remove_fuse_label(&volume.fuse).await?;
-            info!(
-                volume = id,
-                label = volume.fuse.label,
-                "dismissed the FUSE pod"
-            );
+            info!(volume = id, label = volume.fuse.label, "dismissed the FUSE pod");
         }
         Ok(())
     }
 
     async fn policy_stops_fuse(&self, pv: &PersistentVolume, fuse: &Fuse) -> Result<bool, Status> {
-        match pv
-            .annotations()
-            .get(annotation::CLEAN_POLICY)
-            .map(String::as_str)
-        {
+        match pv.annotations().get(annotation::CLEAN_POLICY).map(String::as_str) {
             Some("OnDemand") => Ok(true),
             Some("OnFuseChanged") => {
                 let current = pv.annotations().get(annotation::FUSE_REVISION);
-                let is_outdated =
-                    |pod: &Pod| pod.annotations().get(annotation::FUSE_REVISION) != current;
-                Ok(
-                    current.is_some()
-                        && self.cluster.fuse_pods(fuse).await?.iter().any(is_outdated),
-                )
+                let is_outdated = |pod: &Pod| pod.annotations().get(annotation::FUSE_REVISION) != current;
+                Ok(current.is_some() && self.cluster.fuse_pods(fuse).await?.iter().any(is_outdated))
             }
             None | Some("" | "OnRuntimeDeleted") => Ok(false),
             Some(policy) => {
-                warn!(
-                    volume = pv.name_any(),
-                    policy, "unknown clean policy; keeping the FUSE pod"
-                );
+                warn!(volume = pv.name_any(), policy, "unknown clean policy; keeping the FUSE pod");
                 Ok(false)
             }
         }
@@ -157,14 +118,9 @@ impl NodePlugin {
 
     /// The kubelet unstages only after the last unpublish, unless it lost track in a restart.
     async fn require_unpublished(&self, id: &str) -> Result<(), Status> {
-        let target = Path::new("volumes/kubernetes.io~csi")
-            .join(id)
-            .join("mount");
+        let target = Path::new("volumes/kubernetes.io~csi").join(id).join("mount");
         let table = self.table().await?;
-        match table
-            .within(&self.options.kubelet_root)
-            .find(|mount| mount.path.ends_with(&target))
-        {
+        match table.within(&self.options.kubelet_root).find(|mount| mount.path.ends_with(&target)) {
             Some(mount) => Err(Status::failed_precondition(format!(
                 "PersistentVolume {id} is still mounted at {}; its FUSE pod stays until that pod is gone",
                 mount.path.display()
@@ -172,8 +128,4 @@ impl NodePlugin {
             None => Ok(()),
         }
     }
-}
-
-pub(super) fn is_stopping(pod: &Pod) -> bool {
-    pod.metadata.deletion_timestamp.is_some()
 }

@@ -29,17 +29,13 @@ impl NodePlugin {
 
     pub(super) async fn tidy(&self) -> Result<(), Status> {
         let staged = self.ledger.all();
-        let staged =
-            staged.map_err(|error| cannot("read", &self.options.ledger_folder(), error))?;
+        let staged = staged.map_err(|error| cannot("read", &self.options.ledger_folder(), error))?;
         if staged.is_empty() {
             return Ok(());
         }
         let (labels, table) = (self.cluster.node_labels().await?, self.table().await?);
         let mut outcome = Ok(());
-        for fuse in staged
-            .iter()
-            .filter(|fuse| !labels.contains_key(&fuse.label))
-        {
+        for fuse in staged.iter().filter(|fuse| !labels.contains_key(&fuse.label)) {
             let has_mounts = table.within(&fuse.path).next().is_some();
             if has_mounts || !labels.contains_key(&fuse.visited_label()) {
                 // One that fails must not hold up the others.
@@ -93,9 +89,7 @@ impl NodePlugin {
             match error.kind() {
                 ErrorKind::NotFound => {}
                 // It holds another runtime's folder, or something that is not ours to delete.
-                ErrorKind::DirectoryNotEmpty
-                | ErrorKind::NotADirectory
-                | ErrorKind::ResourceBusy => break,
+                ErrorKind::DirectoryNotEmpty | ErrorKind::NotADirectory | ErrorKind::ResourceBusy => break,
                 _ => return Err(cannot("remove", folder, error)),
             }
         }

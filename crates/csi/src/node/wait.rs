@@ -1,16 +1,17 @@
 //! Waits for a usable FUSE mount, and meanwhile tells the pod why.
 
-use std::time::Duration;
+use std::{convert::Infallible, future::pending, time::Duration};
 
+use k8s_openapi::api::core::v1::Pod;
 use rustix::mount::MountFlags;
 use tokio::{
     sync::watch,
-    time::{sleep, timeout},
+    time::{Instant, sleep, sleep_until, timeout},
 };
 use tonic::Status;
 use tracing::warn;
 
-use super::{NodePlugin, next, publish::Publication, stage::is_stopping};
+use super::{NodePlugin, next, publish::Publication};
 use crate::{
     diagnosis::{Diagnosis, FusePod, Obstacle, is_meant_for},
     mount::{Fault, Source},
@@ -23,6 +24,8 @@ const PATIENCE: Duration = Duration::from_secs(100);
 /// A FUSE pod that starts within this time causes no event.
 const FIRST_REPORT: Duration = Duration::from_secs(3);
 const SLOWEST_REPORT: Duration = Duration::from_secs(12);
+/// A mount that takes longer is reported as not answering, and still awaited.
+const ANSWER_TIME: Duration = Duration::from_secs(5);
 /// Only for what nothing signals, such as a folder that appears inside a mount.
 const RECHECK: Duration = Duration::from_secs(1);
 
@@ -36,44 +39,41 @@ impl NodePlugin {
             reason = self.keep_reporting(publication, &obstacle, &mut last_notice) => return Err(reason),
             () = sleep(PATIENCE) => {}
         }
-        let unexplained = || {
-            format!(
-                "no usable mount at {} yet",
-                publication.volume.fuse.path.display()
-            )
-        };
-        Err(Status::unavailable(
-            last_notice.map_or_else(unexplained, |notice| notice.message),
-        ))
+        let unexplained = || format!("no usable mount at {} yet", publication.volume.fuse.path.display());
+        Err(Status::unavailable(last_notice.map_or_else(unexplained, |notice| notice.message)))
     }
 
-    async fn keep_trying(
-        &self,
-        publication: &Publication,
-        obstacle: &watch::Sender<Obstacle>,
-    ) -> Result<(), Status> {
+    async fn keep_trying(&self, publication: &Publication, obstacle: &watch::Sender<Obstacle>) -> Result<(), Status> {
         let volume = &publication.volume;
         let (mut mounts, mut pods) = (self.mounter.changes(), self.cluster.changes());
+        while !self.summon_fuse(volume).await? {
+            next(&mut pods).await;
+        }
+        let mut asked_at = None;
         loop {
             let found = match self.find_source(volume).await? {
                 Err(found) => found,
                 Ok((source, in_force)) => {
-                    obstacle.send_replace(Obstacle::NoAnswer);
+                    let overdue_at = *asked_at.get_or_insert_with(Instant::now) + ANSWER_TIME;
+                    let overdue = async {
+                        sleep_until(overdue_at).await;
+                        obstacle.send_replace(Obstacle::NoAnswer);
+                        pending::<Infallible>().await
+                    };
                     let probed = tokio::select! {
                         biased;
                         probed = self.mounter.probe(&source) => probed,
+                        never = overdue => match never {},
                         // A hung mount may have been replaced. If not, the same probe is rejoined.
                         () = next(&mut mounts) => continue,
                     };
-                    match self
-                        .try_source(publication, &source, in_force, probed)
-                        .await?
-                    {
+                    match self.try_source(publication, &source, in_force, probed).await? {
                         Some(found) => found,
                         None => return Ok(()),
                     }
                 }
             };
+            asked_at = None;
             let is_unsignalled = matches!(found, Obstacle::Fault(_));
             obstacle.send_replace(found);
             tokio::select! {
@@ -85,18 +85,13 @@ impl NodePlugin {
     }
 
     /// The source by the mount table alone, and the flags in force on it.
-    async fn find_source(
-        &self,
-        volume: &Volume,
-    ) -> Result<Result<(Source, MountFlags), Obstacle>, Status> {
+    async fn find_source(&self, volume: &Volume) -> Result<Result<(Source, MountFlags), Obstacle>, Status> {
         let table = self.table().await?;
         let mount = table.at(&volume.fuse.path);
         let in_force = mount.map_or(MountFlags::empty(), |mount| mount.restrictions());
         Ok(match mount {
             _ if volume.skip_mount_check => Ok((self.source(volume, None), in_force)),
-            Some(mount) if mount.is_of_type(&volume.mount_type) => {
-                Ok((self.source(volume, Some(mount.id)), in_force))
-            }
+            Some(mount) if mount.is_of_type(&volume.mount_type) => Ok((self.source(volume, Some(mount.id)), in_force)),
             Some(mount) => Err(Obstacle::WrongType(mount.fs_type.clone())),
             None => Err(Obstacle::NotMounted),
         })
@@ -124,17 +119,10 @@ impl NodePlugin {
         };
         let fault = match fault {
             // The FUSE container may be unable to mount again until this is out of its way.
-            Fault::Dead => self
-                .mounter
-                .detach_if_dead(source)
-                .await
-                .err()
-                .unwrap_or(Fault::Dead),
+            Fault::Dead => self.mounter.detach_if_dead(source).await.err().unwrap_or(Fault::Dead),
             Fault::NotAFolder(_) => {
                 let id = &volume.id;
-                return Err(Status::failed_precondition(format!(
-                    "PersistentVolume {id}: {fault}"
-                )));
+                return Err(Status::failed_precondition(format!("PersistentVolume {id}: {fault}")));
             }
             fault => fault,
         };
@@ -162,9 +150,7 @@ impl NodePlugin {
                 && matches!(self.cluster.has_left(reader).await, Ok(true))
             {
                 let (namespace, name) = (&reader.namespace, &reader.name);
-                return Status::cancelled(format!(
-                    "pod {namespace}/{name} was deleted while it waited"
-                ));
+                return Status::cancelled(format!("pod {namespace}/{name} was deleted while it waited"));
             }
             match self.report(publication, obstacle).await {
                 Ok(notice) => *last_notice = Some(notice),
@@ -177,19 +163,13 @@ impl NodePlugin {
         }
     }
 
-    async fn report(
-        &self,
-        publication: &Publication,
-        obstacle: &watch::Sender<Obstacle>,
-    ) -> Result<Notice, Status> {
+    async fn report(&self, publication: &Publication, obstacle: &watch::Sender<Obstacle>) -> Result<Notice, Status> {
         let Publication { volume, reader, .. } = publication;
         let fuse_pod = self.find_fuse_pod(volume).await?;
         let diagnosis = Diagnosis {
             volume,
             node: &self.options.node_name,
-            may_quote: reader
-                .as_ref()
-                .is_some_and(|reader| reader.namespace == volume.fuse.namespace),
+            may_quote: reader.as_ref().is_some_and(|reader| reader.namespace == volume.fuse.namespace),
         };
         let notice = diagnosis.explain(&fuse_pod, &obstacle.borrow());
         if let Some(reader) = reader
@@ -207,13 +187,7 @@ impl NodePlugin {
 
     async fn find_fuse_pod(&self, volume: &Volume) -> Result<FusePod, Status> {
         let fuse = &volume.fuse;
-        if let Some(pod) = self
-            .cluster
-            .fuse_pods(fuse)
-            .await?
-            .into_iter()
-            .max_by_key(is_stopping)
-        {
+        if let Some(pod) = self.cluster.fuse_pods(fuse).await?.into_iter().max_by_key(is_stopping) {
             return Ok(FusePod::Here(pod.into()));
         }
         let mut unscheduled = self.cluster.unscheduled_fuse_pods(fuse).await?.into_iter();
@@ -225,4 +199,8 @@ impl NodePlugin {
             node_labels: self.cluster.node_labels().await?,
         })
     }
+}
+
+fn is_stopping(pod: &Pod) -> bool {
+    pod.metadata.deletion_timestamp.is_some()
 }

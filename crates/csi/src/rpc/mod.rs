@@ -30,10 +30,7 @@ use crate::{Error, node::NodePlugin};
 const CLOSING_TIME: Duration = Duration::from_secs(2);
 
 /// Serves both sockets until `shutdown`, then removes them.
-pub async fn serve(
-    plugin: Arc<NodePlugin>,
-    shutdown: impl Future<Output = ()>,
-) -> Result<(), Error> {
+pub async fn serve(plugin: Arc<NodePlugin>, shutdown: impl Future<Output = ()>) -> Result<(), Error> {
     // In this order, since the kubelet calls CSI as soon as it sees the registration socket.
     let csi = Socket::listen(plugin.options().csi_socket())?;
     let registration = Socket::listen(plugin.options().registration_socket())?;
@@ -84,20 +81,13 @@ async fn route(plugin: &NodePlugin, request: Request<Body>) -> Response<Body> {
             };
             reply(request, info).await
         }
-        "/pluginregistration.Registration/NotifyRegistrationStatus" => {
-            call(request, log_registration).await
-        }
+        "/pluginregistration.Registration/NotifyRegistrationStatus" => call(request, log_registration).await,
         "/csi.v1.Identity/GetPluginInfo" => {
-            let info = PluginInfo {
-                name: CSI_DRIVER.into(),
-                vendor_version: env!("CARGO_PKG_VERSION").into(),
-            };
+            let info = PluginInfo { name: CSI_DRIVER.into(), vendor_version: env!("CARGO_PKG_VERSION").into() };
             reply(request, info).await
         }
         // Empty answers mean "no controller service" and "ready".
-        "/csi.v1.Identity/GetPluginCapabilities" | "/csi.v1.Identity/Probe" => {
-            reply(request, Empty {}).await
-        }
+        "/csi.v1.Identity/GetPluginCapabilities" | "/csi.v1.Identity/Probe" => reply(request, Empty {}).await,
         "/csi.v1.Node/NodeGetInfo" => {
             let node_id = options.node_name.clone();
             reply(request, NodeInfo { node_id }).await

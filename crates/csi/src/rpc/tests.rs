@@ -36,19 +36,11 @@ where
     Out: Message + Default + 'static,
 {
     let socket = socket.to_owned();
-    let connector = service_fn(move |_| {
-        UnixStream::connect(socket.clone()).map(|opened| opened.map(TokioIo::new))
-    });
-    let channel = Endpoint::from_static("http://localhost")
-        .connect_with_connector(connector)
-        .await;
+    let connector = service_fn(move |_| UnixStream::connect(socket.clone()).map(|opened| opened.map(TokioIo::new)));
+    let channel = Endpoint::from_static("http://localhost").connect_with_connector(connector).await;
     let mut client = tonic::client::Grpc::new(channel.unwrap());
     client.ready().await.unwrap();
-    let answer = client.unary(
-        tonic::Request::new(message),
-        method.parse().unwrap(),
-        ProstCodec::default(),
-    );
+    let answer = client.unary(tonic::Request::new(message), method.parse().unwrap(), ProstCodec::default());
     answer.await.map(tonic::Response::into_inner)
 }
 
@@ -62,36 +54,18 @@ async fn registration_leads_to_a_working_node_service() {
     }))
     .await;
     let registration = world.options().registration_socket();
-    let info: RegistrationInfo = ask(
-        &registration,
-        "/pluginregistration.Registration/GetInfo",
-        Empty {},
-    )
-    .await
-    .unwrap();
-    assert_eq!(
-        (&*info.kind, &*info.name),
-        ("CSIPlugin", "fuse.csi.fluid.io")
-    );
+    let info: RegistrationInfo =
+        ask(&registration, "/pluginregistration.Registration/GetInfo", Empty {}).await.unwrap();
+    assert_eq!((&*info.kind, &*info.name), ("CSIPlugin", "fuse.csi.fluid.io"));
 
     let csi = Path::new(&info.endpoint);
-    let node: NodeInfo = ask(csi, "/csi.v1.Node/NodeGetInfo", Empty {})
-        .await
-        .unwrap();
+    let node: NodeInfo = ask(csi, "/csi.v1.Node/NodeGetInfo", Empty {}).await.unwrap();
     assert_eq!(node.node_id, "node1");
     let publish = world.publish_request(&[]);
     let target = publish.target_path.clone();
-    let Empty {} = ask(csi, "/csi.v1.Node/NodePublishVolume", publish)
-        .await
-        .unwrap();
+    let Empty {} = ask(csi, "/csi.v1.Node/NodePublishVolume", publish).await.unwrap();
     assert!(Path::new(&target).is_dir());
-    let Empty {} = ask(
-        csi,
-        "/csi.v1.Node/NodeUnpublishVolume",
-        world.unpublish_request(),
-    )
-    .await
-    .unwrap();
+    let Empty {} = ask(csi, "/csi.v1.Node/NodeUnpublishVolume", world.unpublish_request()).await.unwrap();
     assert!(!Path::new(&target).exists());
 
     for (method, code) in [
@@ -99,13 +73,7 @@ async fn registration_leads_to_a_working_node_service() {
         ("/csi.v1.Node/NodeUnstageVolume", Code::InvalidArgument),
         ("/csi.v1.Node/NodeExpandVolume", Code::Unimplemented),
     ] {
-        assert_eq!(
-            ask::<_, Empty>(csi, method, Empty {})
-                .await
-                .unwrap_err()
-                .code(),
-            code
-        );
+        assert_eq!(ask::<_, Empty>(csi, method, Empty {}).await.unwrap_err().code(), code);
     }
 }
 
@@ -115,11 +83,7 @@ async fn shutdown_answers_a_waiting_call_and_removes_the_sockets() {
     let running = start(world.plugin(|_, _| {})).await;
     let options = world.options();
     let csi = options.csi_socket();
-    let publish = ask::<_, Empty>(
-        &csi,
-        "/csi.v1.Node/NodePublishVolume",
-        world.publish_request(&[]),
-    );
+    let publish = ask::<_, Empty>(&csi, "/csi.v1.Node/NodePublishVolume", world.publish_request(&[]));
     let stop_once_it_waits = async {
         while !options.ledger_folder().exists() {
             tokio::task::yield_now().await;
@@ -154,20 +118,13 @@ async fn accepts_a_path_as_the_authority() {
     const SETTINGS: u8 = 4;
     const RESET_OR_GO_AWAY: [u8; 2] = [3, 7];
     let frame = |kind: u8, flags: u8, stream: u8, payload: &[u8]| {
-        [
-            &[0, 0, payload.len() as u8, kind, flags, 0, 0, 0, stream],
-            payload,
-        ]
-        .concat()
+        [&[0, 0, payload.len() as u8, kind, flags, 0, 0, 0, stream], payload].concat()
     };
-    let literal =
-        |index: u8, value: &str| [&[0x40 | index, value.len() as u8], value.as_bytes()].concat();
+    let literal = |index: u8, value: &str| [&[0x40 | index, value.len() as u8], value.as_bytes()].concat();
 
     let world = World::staged();
     let _running = start(world.plugin(|_, _| {})).await;
-    let mut client = UnixStream::connect(world.options().registration_socket())
-        .await
-        .unwrap();
+    let mut client = UnixStream::connect(world.options().registration_socket()).await.unwrap();
     let post_over_http = vec![0x83, 0x86];
     let spelt_out = [
         post_over_http.clone(),
@@ -175,17 +132,11 @@ async fn accepts_a_path_as_the_authority() {
         literal(1, "%2Fvar%2Flib%2Fkubelet%2Fplugins_registry%2Fa.sock"),
     ];
     let by_reference = [post_over_http, vec![0x80 | 63], vec![0x80 | 62]];
-    client
-        .write_all(b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n")
-        .await
-        .unwrap();
+    client.write_all(b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n").await.unwrap();
     client.write_all(&frame(SETTINGS, 0, 0, &[])).await.unwrap();
 
     for (stream, headers) in [(1, spelt_out), (3, by_reference)] {
-        let request = [
-            frame(HEADERS, 4, stream, &headers.concat()),
-            frame(DATA, 1, stream, &[0; 5]),
-        ];
+        let request = [frame(HEADERS, 4, stream, &headers.concat()), frame(DATA, 1, stream, &[0; 5])];
         client.write_all(&request.concat()).await.unwrap();
         let answer = loop {
             let mut head = [0; 9];
@@ -197,9 +148,6 @@ async fn accepts_a_path_as_the_authority() {
                 break payload;
             }
         };
-        assert_eq!(
-            RegistrationInfo::decode(&answer[5..]).unwrap().name,
-            CSI_DRIVER
-        );
+        assert_eq!(RegistrationInfo::decode(&answer[5..]).unwrap().name, CSI_DRIVER);
     }
 }

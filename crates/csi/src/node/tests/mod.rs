@@ -48,10 +48,7 @@ impl State {
     }
 
     fn label(&mut self, keys: &[&str]) {
-        self.labels = keys
-            .iter()
-            .map(|key| (key.to_string(), "true".into()))
-            .collect();
+        self.labels = keys.iter().map(|key| (key.to_string(), "true".into())).collect();
     }
 }
 
@@ -106,9 +103,7 @@ impl World {
     }
 
     fn target(&self) -> PathBuf {
-        self.options()
-            .kubelet_root
-            .join("pods/1/volumes/kubernetes.io~csi/lab-pics/mount")
+        self.options().kubelet_root.join("pods/1/volumes/kubernetes.io~csi/lab-pics/mount")
     }
 
     fn annotate_pv(&self, annotations: serde_json::Value) {
@@ -146,21 +141,15 @@ impl World {
         expect(&mut mounter, &mut cluster);
 
         let changed = self.mounts_changed.clone();
-        mounter
-            .expect_changes()
-            .returning(move || changed.subscribe());
+        mounter.expect_changes().returning(move || changed.subscribe());
         let table = self.read(|state| Ok(MountTable::parse(state.mountinfo.as_bytes())));
         mounter.expect_table().returning(table);
         let probe = self.read(|state| state.fault.clone().map_or(Ok(()), Err));
         mounter.expect_probe().returning(move |_| probe());
 
         let changed = self.cluster_changed.clone();
-        cluster
-            .expect_changes()
-            .returning(move || changed.subscribe());
-        cluster
-            .expect_node_labels()
-            .returning(self.read(|state| Ok(state.labels.clone())));
+        cluster.expect_changes().returning(move || changed.subscribe());
+        cluster.expect_node_labels().returning(self.read(|state| Ok(state.labels.clone())));
         let pv = self.read(|state| Ok(state.pv.clone()));
         cluster.expect_persistent_volume().returning(move |_| pv());
         let pods = self.read(|state| Ok(state.pods.clone()));
@@ -185,12 +174,7 @@ impl World {
     }
 
     pub fn publish_request(&self, more_attributes: &[(&str, &str)]) -> PublishRequest {
-        let StageRequest {
-            volume_id,
-            volume_capability,
-            mut volume_context,
-            ..
-        } = self.stage_request();
+        let StageRequest { volume_id, volume_capability, mut volume_context, .. } = self.stage_request();
         let reader = [
             ("csi.storage.k8s.io/pod.namespace", "lab"),
             ("csi.storage.k8s.io/pod.name", "reader"),
@@ -199,20 +183,11 @@ impl World {
         let more = reader.iter().chain(more_attributes);
         volume_context.extend(more.map(|(key, value)| (key.to_string(), value.to_string())));
         let target_path = self.target().display().to_string();
-        PublishRequest {
-            volume_id,
-            target_path,
-            volume_capability,
-            readonly: false,
-            volume_context,
-        }
+        PublishRequest { volume_id, target_path, volume_capability, readonly: false, volume_context }
     }
 
     pub fn unpublish_request(&self) -> UnpublishRequest {
-        UnpublishRequest {
-            volume_id: "lab-pics".into(),
-            target_path: self.target().display().to_string(),
-        }
+        UnpublishRequest { volume_id: "lab-pics".into(), target_path: self.target().display().to_string() }
     }
 }
 
@@ -233,7 +208,5 @@ async fn still_waits<F: Future<Output: std::fmt::Debug> + Unpin>(call: &mut F, s
 
 /// The call's outcome, which must need no timer to come.
 async fn at_once<F: Future>(call: F) -> F::Output {
-    tokio::time::timeout(Duration::from_millis(1), call)
-        .await
-        .expect("the call slept")
+    tokio::time::timeout(Duration::from_millis(1), call).await.expect("the call slept")
 }

@@ -16,19 +16,12 @@ async fn binds_the_moment_that_the_mount_appears() {
     let world = World::staged();
     let (path, target) = (world.fuse_path(), world.target());
     let plugin = world.plugin(|mounter, _| {
-        let bind = mounter
-            .expect_bind()
-            .once()
-            .withf(move |source, to, flags| {
-                (&source.path, source.mount_id, to, *flags)
-                    == (&path, Some(3), &target, MountFlags::RDONLY)
-            });
+        let bind = mounter.expect_bind().once().withf(move |source, to, flags| {
+            (&source.path, source.mount_id, to, *flags) == (&path, Some(3), &target, MountFlags::RDONLY)
+        });
         bind.returning(|_, _, _| Ok(()));
     });
-    let request = PublishRequest {
-        readonly: true,
-        ..world.publish_request(&[])
-    };
+    let request = PublishRequest { readonly: true, ..world.publish_request(&[]) };
     let mut publish = pin!(plugin.publish(request));
 
     let neighbour = world.fuse_path().with_file_name("thin-fuse-2");
@@ -45,10 +38,7 @@ async fn a_wrong_mount_is_told_once_and_is_the_error() {
     world.change_mounts(|state| state.mount(&world.fuse_path(), "tmpfs", "rw"));
     let plugin = world.plugin(|_, _| {});
     for _kubelet_retry in 0..3 {
-        let status = plugin
-            .publish(world.publish_request(&[]))
-            .await
-            .unwrap_err();
+        let status = plugin.publish(world.publish_request(&[])).await.unwrap_err();
         assert_eq!(status.code(), Code::Unavailable);
         assert!(status.message().contains("type tmpfs"), "{status}");
     }
@@ -105,10 +95,7 @@ async fn waits_for_a_sub_path_to_appear() {
 async fn stops_waiting_for_a_pod_that_was_deleted() {
     let world = World::staged();
     world.change_cluster(|state| state.reader_has_left = true);
-    let status = world
-        .plugin(|_, _| {})
-        .publish(world.publish_request(&[]))
-        .await;
+    let status = world.plugin(|_, _| {}).publish(world.publish_request(&[])).await;
     assert_eq!(status.unwrap_err().code(), Code::Cancelled);
 }
 
@@ -135,18 +122,12 @@ async fn a_repeat_mounts_nothing_but_restores_the_labels() {
     world.change_mounts(|state| state.mount(&world.target(), "fuse.rclone", "rw"));
     world.change_cluster(|state| state.label(&[LABEL]));
     let plugin = world.plugin(|_, cluster| {
-        cluster.expect_add_labels().times(2).returning(|_| Ok(()));
+        cluster.expect_add_labels().once().returning(|_| Ok(()));
     });
     plugin.publish(world.publish_request(&[])).await.unwrap();
 
-    let stricter = PublishRequest {
-        readonly: true,
-        ..world.publish_request(&[])
-    };
-    assert_eq!(
-        plugin.publish(stricter).await.unwrap_err().code(),
-        Code::AlreadyExists
-    );
+    let stricter = PublishRequest { readonly: true, ..world.publish_request(&[]) };
+    assert_eq!(plugin.publish(stricter).await.unwrap_err().code(), Code::AlreadyExists);
 }
 
 #[tokio::test]
@@ -154,9 +135,7 @@ async fn warns_when_read_only_rests_on_the_mount_flag_alone() {
     for (fs_options, readonly, warnings) in [("rw", false, 1), ("rw", true, 0), ("ro", false, 0)] {
         let world = World::mounted();
         world.change_mounts(|state| {
-            state.mountinfo = state
-                .mountinfo
-                .replace("remote rw", &format!("remote {fs_options}"));
+            state.mountinfo = state.mountinfo.replace("remote rw", &format!("remote {fs_options}"));
         });
         let request = PublishRequest {
             volume_capability: Some(capability(Mode::MultiNodeReaderOnly, &[])),
@@ -172,16 +151,10 @@ async fn warns_when_read_only_rests_on_the_mount_flag_alone() {
 async fn skipping_the_check_needs_no_mount() {
     let world = World::staged();
     let plugin = world.plugin(|mounter, _| {
-        let bind = mounter
-            .expect_bind()
-            .once()
-            .withf(|source, _, _| source.mount_id.is_none());
+        let bind = mounter.expect_bind().once().withf(|source, _, _| source.mount_id.is_none());
         bind.returning(|_, _, _| Ok(()));
     });
-    plugin
-        .publish(world.publish_request(&[(SKIP_MOUNT_CHECK, "MountPod")]))
-        .await
-        .unwrap();
+    plugin.publish(world.publish_request(&[(SKIP_MOUNT_CHECK, "MountPod")])).await.unwrap();
 }
 
 #[tokio::test]
@@ -192,10 +165,7 @@ async fn a_link_is_made_once_and_removed_without_its_data() {
     let plugin = world.plugin(|mounter, _| {
         mounter.expect_detach().returning(|_| Ok(()));
     });
-    let request = PublishRequest {
-        readonly: true,
-        ..world.publish_request(&[(PUBLISH_METHOD, "symlink")])
-    };
+    let request = PublishRequest { readonly: true, ..world.publish_request(&[(PUBLISH_METHOD, "symlink")]) };
     for _ in 0..2 {
         plugin.publish(request.clone()).await.unwrap();
         assert_eq!(fs::read_link(world.target()).unwrap(), world.fuse_path());
@@ -213,13 +183,7 @@ async fn what_a_link_cannot_enforce_is_bound() {
         let world = World::mounted();
         let request = world.publish_request(&[(PUBLISH_METHOD, "symlink"), (SUB_PATH, sub_path)]);
         let plugin = world.plugin(binds_once);
-        plugin
-            .publish(PublishRequest {
-                readonly,
-                ..request
-            })
-            .await
-            .unwrap();
+        plugin.publish(PublishRequest { readonly, ..request }).await.unwrap();
         assert!(!world.target().is_symlink());
     }
 }
@@ -232,10 +196,7 @@ async fn unpublish_deletes_no_file() {
     let plugin = world.plugin(|mounter, _| {
         mounter.expect_detach().once().returning(|_| Ok(()));
     });
-    let status = plugin
-        .unpublish(world.unpublish_request())
-        .await
-        .unwrap_err();
+    let status = plugin.unpublish(world.unpublish_request()).await.unwrap_err();
     assert!(status.message().contains("not empty"), "{status}");
     assert!(world.target().join("data").exists());
 }
@@ -247,21 +208,9 @@ async fn a_target_outside_the_kubelet_root_is_refused() {
     let root = world.options().kubelet_root;
     for target in [PathBuf::new(), world.fuse_path(), root.join("../mnt"), root] {
         let target_path = target.display().to_string();
-        let publish = PublishRequest {
-            target_path: target_path.clone(),
-            ..world.publish_request(&[])
-        };
-        let unpublish = UnpublishRequest {
-            target_path,
-            ..world.unpublish_request()
-        };
-        assert_eq!(
-            plugin.publish(publish).await.unwrap_err().code(),
-            Code::InvalidArgument
-        );
-        assert_eq!(
-            plugin.unpublish(unpublish).await.unwrap_err().code(),
-            Code::InvalidArgument
-        );
+        let publish = PublishRequest { target_path: target_path.clone(), ..world.publish_request(&[]) };
+        let unpublish = UnpublishRequest { target_path, ..world.unpublish_request() };
+        assert_eq!(plugin.publish(publish).await.unwrap_err().code(), Code::InvalidArgument);
+        assert_eq!(plugin.unpublish(unpublish).await.unwrap_err().code(), Code::InvalidArgument);
     }
 }

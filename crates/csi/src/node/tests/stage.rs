@@ -6,18 +6,12 @@ use tonic::Code;
 use super::*;
 
 fn labels_once(_: &mut MockMounter, cluster: &mut MockCluster) {
-    let add = cluster
-        .expect_add_labels()
-        .once()
-        .withf(|fuse| fuse.label == LABEL);
+    let add = cluster.expect_add_labels().once().withf(|fuse| fuse.label == LABEL);
     add.returning(|_| Ok(()));
 }
 
 fn unstage_request() -> UnstageRequest {
-    UnstageRequest {
-        volume_id: "lab-pics".into(),
-        staging_target_path: "/staging".into(),
-    }
+    UnstageRequest { volume_id: "lab-pics".into(), staging_target_path: "/staging".into() }
 }
 
 #[tokio::test(start_paused = true)]
@@ -34,14 +28,7 @@ async fn a_deleted_volume_gets_no_label() {
     let world = World::new();
     world.change_cluster(|state| state.pv = None);
     let plugin = world.plugin(|_, _| {});
-    assert_eq!(
-        plugin
-            .stage(world.stage_request())
-            .await
-            .unwrap_err()
-            .code(),
-        Code::NotFound
-    );
+    assert_eq!(plugin.stage(world.stage_request()).await.unwrap_err().code(), Code::NotFound);
     plugin.unstage(unstage_request()).await.unwrap();
 }
 
@@ -67,30 +54,47 @@ async fn removes_a_live_mount_that_no_pod_is_behind() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn the_label_returns_only_when_the_dismissed_pod_is_stopping() {
+async fn the_label_returns_only_after_the_dismissed_pod_and_its_mount() {
     let world = World::mounted();
     world.change_cluster(|state| state.label(&[VISITED]));
-    let plugin = world.plugin(labels_once);
-    let mut stage = pin!(plugin.stage(world.stage_request()));
-    still_waits(&mut stage, 5).await;
-    assert_eq!(
-        plugin.unstage(unstage_request()).await.unwrap_err().code(),
-        Code::Aborted
-    );
-
-    world.change_cluster(|state| state.pods = vec![stopping_pod()]);
-    at_once(stage).await.unwrap();
+    let plugin = world.plugin(|mounter, cluster| {
+        let mut order = mockall::Sequence::new();
+        let (unmounted, labelled) = (world.clone(), world.clone());
+        mounter.expect_detach().once().in_sequence(&mut order).returning(move |_| {
+            unmounted.change_mounts(|state| state.mountinfo.clear());
+            Ok(())
+        });
+        cluster.expect_add_labels().once().in_sequence(&mut order).returning(move |_| {
+            labelled.change_cluster(|state| {
+                state.label(&[LABEL, VISITED]);
+                state.pods = vec![fuse_pod(json!({}))];
+            });
+            Ok(())
+        });
+        mounter.expect_bind().once().in_sequence(&mut order).returning(|_, _, _| Ok(()));
+    });
+    at_once(plugin.stage(world.stage_request())).await.unwrap();
+    let mut publish = pin!(plugin.publish(world.publish_request(&[])));
+    for pods in [vec![stopping_pod()], vec![]] {
+        still_waits(&mut publish, 5).await;
+        assert!(!world.state.lock().unwrap().labels.contains_key(LABEL));
+        world.change_cluster(|state| state.pods = pods);
+    }
+    still_waits(&mut publish, 5).await;
+    world.mount_fuse("rw");
+    at_once(publish).await.unwrap();
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_pod_that_nobody_stops_is_taken_back() {
-    let world = World::mounted();
-    world.change_cluster(|state| state.label(&[VISITED]));
-    world
-        .plugin(labels_once)
-        .stage(world.stage_request())
-        .await
-        .unwrap();
+async fn a_concurrent_call_on_the_staging_path_is_aborted() {
+    let world = World::staged();
+    let plugin = world.plugin(|_, _| {});
+    let tidying = plugin.fuses.wait_for(&world.fuse_path()).await;
+    let mut stage = pin!(plugin.stage(world.stage_request()));
+    still_waits(&mut stage, 5).await;
+    assert_eq!(plugin.unstage(unstage_request()).await.unwrap_err().code(), Code::Aborted);
+    drop(tidying);
+    at_once(stage).await.unwrap();
 }
 
 #[tokio::test]
@@ -107,10 +111,7 @@ async fn each_clean_policy_decides_on_the_label() {
         let pod = fuse_pod(json!({"annotations": {FUSE_REVISION: pod_revision}}));
         world.change_cluster(|state| state.pods = vec![pod]);
         let plugin = world.plugin(|_, cluster| {
-            cluster
-                .expect_remove_fuse_label()
-                .times(removals)
-                .returning(|_| Ok(()));
+            cluster.expect_remove_fuse_label().times(removals).returning(|_| Ok(()));
         });
         plugin.unstage(unstage_request()).await.unwrap();
     }
@@ -121,10 +122,6 @@ async fn fuse_stays_while_a_pod_has_it_mounted() {
     let world = World::mounted();
     world.annotate_pv(json!({CLEAN_POLICY: "OnDemand"}));
     world.change_mounts(|state| state.mount(&world.target(), "fuse.rclone", "rw"));
-    let refusal = world
-        .plugin(|_, _| {})
-        .unstage(unstage_request())
-        .await
-        .unwrap_err();
+    let refusal = world.plugin(|_, _| {}).unstage(unstage_request()).await.unwrap_err();
     assert_eq!(refusal.code(), Code::FailedPrecondition);
 }

@@ -3,11 +3,7 @@ use super::*;
 /// A mount that an earlier run of the plugin staged.
 async fn staged_before_a_restart() -> World {
     let world = World::mounted();
-    world
-        .plugin(|_, _| {})
-        .stage(world.stage_request())
-        .await
-        .unwrap();
+    world.plugin(|_, _| {}).stage(world.stage_request()).await.unwrap();
     world
 }
 
@@ -25,10 +21,7 @@ async fn mounts_go_after_the_pod_and_folders_after_the_runtime() {
     world.change_cluster(|state| state.pods.clear());
     let plugin = world.plugin(|mounter, _| {
         let (world, path) = (world.clone(), world.fuse_path());
-        let detach = mounter
-            .expect_detach()
-            .once()
-            .withf(move |detached| detached == path);
+        let detach = mounter.expect_detach().once().withf(move |detached| detached == path);
         detach.returning(move |_| {
             world.change_mounts(|state| state.mountinfo.clear());
             Ok(())
