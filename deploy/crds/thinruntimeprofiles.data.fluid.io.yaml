@@ -30,7 +30,6 @@ spec:
             description: The FUSE program, and defaults for the runtimes that use it.
             properties:
               fileSystemType:
-                default: ""
                 description: >-
                   Text in the mount's file system type or source, such as nfs. Readers wait for
                   such a mount.
@@ -1657,6 +1656,8 @@ spec:
                       type: object
                     type: array
                 type: object
+            required:
+            - fileSystemType
             type: object
           status:
             description: What Forebay last saw of a profile.

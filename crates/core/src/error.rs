@@ -6,6 +6,8 @@ use std::fmt::Display;
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 pub(crate) const INVALID_SPEC: &str = "InvalidSpec";
+/// The reason of a deletion that is under way. It is no fault, so it brings no warning.
+pub(crate) const DELETING: &str = "Deleting";
 
 /// What a condition says about a problem.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]

@@ -52,7 +52,8 @@ pub struct Operator {
 /// What is kept between passes over one object. Losing it costs only time.
 #[derive(Default)]
 struct Memory {
-    waiting_since: Option<Instant>,
+    /// What for, and since when.
+    waiting: Option<(&'static str, Instant)>,
     failures: u32,
     settled: Settled,
 }
@@ -103,7 +104,7 @@ impl Operator {
                     let span = tracing::info_span!("pass", object = %id);
                     passes.spawn(async move {
                         let again_after = run_pass(&*engine, cluster, &id, &mut memory, &metrics).await;
-                        let needed = memory.waiting_since.is_some() || memory.failures > 0 || !memory.settled.is_empty();
+                        let needed = memory.waiting.is_some() || memory.failures > 0 || !memory.settled.is_empty();
                         (id, again_after, needed.then_some(memory))
                     }.instrument(span));
                 }
@@ -176,7 +177,7 @@ async fn run_pass(
         cluster: cluster.clone(),
         id: id.clone(),
         reference,
-        overdue: memory.waiting_since.is_some_and(|since| since.elapsed() >= PATIENCE),
+        overdue: memory.waiting.filter(|(_, since)| since.elapsed() >= PATIENCE).map(|(reason, _)| reason),
         settled: Mutex::new(std::mem::take(&mut memory.settled)),
         followed: Mutex::default(),
         again_after: Mutex::default(),
@@ -204,10 +205,11 @@ impl Memory {
     fn schedule(&mut self, outcome: &crate::Result<()>, pass: &Pass) {
         match outcome {
             Ok(()) | Err(Error::Stalled(_)) => *self = Self::default(),
-            Err(Error::Waiting(_)) => {
+            Err(Error::Waiting(why)) => {
                 self.failures = 0;
-                let since = self.waiting_since.get_or_insert_with(Instant::now);
-                if !pass.overdue {
+                self.waiting.take_if(|(reason, _)| *reason != why.reason);
+                let (_, since) = self.waiting.get_or_insert((why.reason, Instant::now()));
+                if pass.overdue != Some(why.reason) {
                     pass.run_again_after(PATIENCE.saturating_sub(since.elapsed()));
                 }
             }

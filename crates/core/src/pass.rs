@@ -42,8 +42,8 @@ pub struct Pass {
     pub(crate) id: ObjectId,
     /// The owner reference of the runtime's objects.
     pub(crate) reference: OwnerReference,
-    /// Whether earlier passes have been waiting for long enough to say so.
-    pub(crate) overdue: bool,
+    /// The reason for which earlier passes have been waiting for long enough to say so.
+    pub(crate) overdue: Option<&'static str>,
     pub(crate) settled: Mutex<Settled>,
     pub(crate) followed: Mutex<HashSet<ObjectId>>,
     pub(crate) again_after: Mutex<Option<Duration>>,

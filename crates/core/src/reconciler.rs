@@ -8,6 +8,7 @@ use futures::future::join_all;
 use kube::Resource;
 use kube::runtime::events::EventType;
 
+use crate::error::DELETING;
 use crate::events::{news, warning_reason};
 use crate::status::Draft;
 use crate::watch::{ObjectId, Stored};
@@ -45,7 +46,7 @@ impl<E: Engine> Reconcile for E {
 
         let ready = match &outcome {
             Ok(()) => Condition::new(Condition::READY, true, "Ready", format!("The {} is ready.", pass.id.kind)),
-            Err(Error::Waiting(_)) if !pass.overdue => return outcome,
+            Err(Error::Waiting(why)) if pass.overdue != Some(why.reason) => return outcome,
             Err(Error::Conflict) => return outcome,
             Err(Error::Stalled(why) | Error::Waiting(why) | Error::Transient(why)) => {
                 Condition::new(Condition::READY, false, why.reason, &why.message)
@@ -130,6 +131,7 @@ fn compare(objects: Vec<Desired>, pass: &Pass) -> Result<Vec<(Desired, Drift)>> 
 async fn announce(stored: &Stored, before: &[Condition], after: &[Condition], pass: &Pass) {
     match news(before, after) {
         Some(ready) if ready.holds() => tracing::info!("ready"),
+        Some(ready) if ready.reason == DELETING => tracing::info!("{}", ready.message),
         Some(ready) => {
             tracing::warn!(reason = ready.reason, "{}", ready.message);
             pass.emit(stored, EventType::Warning, warning_reason(ready), ready).await;

@@ -61,7 +61,7 @@ forebay_api::api_structs! {
         /// Text in the mount's file system type or source, such as nfs. Readers wait for such a mount.
         #[serde_with(skip_apply)]
         #[serde(default)]
-        #[schemars(required)]
+        #[schemars(!default)]
         pub file_system_type: String,
         /// The FUSE pods. Their container must mount at $MOUNT_POINT and keep running.
         pub fuse: Option<FuseSpec>,

@@ -26,7 +26,6 @@ impl<E: CacheEngine> Cached<E> {
     }
 }
 
-/// The PV comes before its claim: Kubernetes takes 15 seconds to look again at a claim whose PV was missing.
 #[derive(Clone, Copy)]
 pub enum Stage {
     Master,

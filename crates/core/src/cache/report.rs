@@ -8,6 +8,7 @@ use kube::runtime::events::EventType;
 
 use super::readers::IN_USE;
 use super::{Binding, pairing};
+use crate::error::DELETING;
 use crate::events::{news, warning_reason};
 use crate::{Error, ObservedStatus, Pass, Result};
 
@@ -69,6 +70,7 @@ pub(super) async fn publish(
     pass.write_status(&stored, &status).await?;
     match news(&before.conditions, &status.conditions) {
         Some(ready) if ready.holds() => pass.emit(&stored, EventType::Normal, phase::BOUND, ready).await,
+        Some(ready) if ready.reason == DELETING => pass.emit(&stored, EventType::Normal, DELETING, ready).await,
         Some(ready) if ready.reason == IN_USE => {
             pass.emit(&stored, EventType::Warning, "ErrorDeleteDataset", ready).await
         }
@@ -81,7 +83,7 @@ pub(super) async fn publish(
 fn describe(status: &mut DatasetStatus, generation: Option<i64>, runtime: &RuntimeStatus, outcome: &Result<()>) {
     let cause = outcome.as_ref().err().and_then(Error::cause);
     let was_bound = [phase::BOUND, phase::FAILED].contains(&status.phase.as_str());
-    let is_deleting = cause.is_some_and(|it| [IN_USE, super::teardown::DELETING].contains(&it.reason));
+    let is_deleting = cause.is_some_and(|it| [IN_USE, DELETING].contains(&it.reason));
     status.phase = match cause {
         None => phase::BOUND.into(),
         Some(cause) if cause.reason == IN_USE && was_bound => status.phase.clone(),

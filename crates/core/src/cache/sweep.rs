@@ -11,6 +11,7 @@ use kube::api::ObjectMeta;
 use super::health::{self, node_of, some_of};
 use super::workloads::FUSE;
 use super::{Sweep, nodes};
+use crate::error::DELETING;
 use crate::objects::digest;
 use crate::{Desired, Error, Pass, Result};
 
@@ -137,5 +138,5 @@ fn waiting(what: &str, pods: &[String], holds_writes: bool, pass: &Pass) -> Erro
             " Written data is uploaded first; to leave it on the nodes instead, annotate {runtime} with {key}=true."
         );
     }
-    Error::waiting(super::teardown::DELETING, message)
+    Error::waiting(DELETING, message)
 }

@@ -9,10 +9,9 @@ use kube::api::ObjectMeta;
 
 use super::volume::{CLAIM, VOLUME};
 use super::{CacheEngine, no_runtime, nodes, pairing, readers, sweep};
+use crate::error::DELETING;
 use crate::watch::Stored;
 use crate::{Error, Pass, Result};
-
-pub(super) const DELETING: &str = "Deleting";
 
 /// On the FUSE DaemonSet, with the naming: its node labels can then be found without the Dataset.
 pub(super) const DATASET_UID: &str = "forebay.io/dataset-uid";
@@ -66,7 +65,7 @@ async fn remove_volume(pass: &Pass) -> Result<()> {
                 pass.delete(&claim).await?;
             }
             // Kubernetes protects a claim for as long as any pod names it, even a finished one.
-            Some(since) if pass.overdue => {
+            Some(since) if pass.overdue == Some(DELETING) => {
                 let has_finished_pods = readers::require_none(pass).await.map_err(still_waiting)?;
                 if has_finished_pods || pass.has_passed(since, PROTECTION_GRACE) {
                     pass.remove_finalizer(&claim, CLAIM_PROTECTION).await?;
@@ -87,7 +86,7 @@ async fn remove_volume(pass: &Pass) -> Result<()> {
 /// Keeps the pass overdue, so that the next one looks at the pods again.
 fn still_waiting(error: Error) -> Error {
     match error {
-        Error::Stalled(cause) => Error::Waiting(cause),
+        Error::Stalled(cause) => Error::waiting(DELETING, cause.message),
         other => other,
     }
 }

@@ -17,6 +17,7 @@ use crate::{Cause, Desired, Error, Pass, Readiness, Result};
 pub(super) const VOLUME: &str = "PersistentVolume";
 pub(super) const CLAIM: &str = "PersistentVolumeClaim";
 
+const VOLUME_PENDING: &str = "VolumePending";
 const SIZE_ANNOTATION: &str = "pvc.fluid.io/resources.requests.storage";
 const METADATA_ANNOTATION: &str = "data.fluid.io/metadataList";
 
@@ -152,6 +153,12 @@ pub(super) fn check(objects: &[Desired], pass: &Pass) -> Result<Readiness> {
         Some(live) if live.is_deleting() => "is being deleted; it is made again once no pod names it".into(),
         Some(live) => match live.json()?["status"]["phase"].as_str() {
             Some(phase @ ("Lost" | "Failed")) => format!("is {phase}; delete the claim, and it is made again"),
+            // A claim made while Kubernetes is still taking in its PV misses it, and is looked at again only after 15 seconds.
+            Some("Pending")
+                if id.kind == VOLUME && pass.applied(CLAIM).is_empty() && pass.overdue != Some(VOLUME_PENDING) =>
+            {
+                return Ok(Readiness::NotReady(Cause::new(VOLUME_PENDING, format!("{id} is not available yet"))));
+            }
             _ => return Ok(Readiness::Ready),
         },
     };

@@ -1,0 +1,134 @@
+//! Deletion removes all that was made, and waits for what must come first.
+
+use anyhow::Result;
+use forebay_testkit::{eventually, eventually_eq};
+use serde_json::{Value, json};
+
+use crate::world::{Lab, bucket, condition, in_lab, object, rclone, with};
+
+fn reader(lab: &Lab, name: &str) -> Result<()> {
+    let volumes = json!([{"name": "data", "persistentVolumeClaim": {"claimName": "pics"}}]);
+    let spec = json!({"nodeName": "a", "containers": [{"name": "main", "image": "reader"}], "volumes": volumes});
+    lab.create(json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name}, "spec": spec})).map(drop)
+}
+
+fn all_gone(lab: &Lab) -> Result<()> {
+    eventually_eq("all to go", [""; 0], || lab.names("dataset,thinruntime,daemonset,configmap,pvc"))?;
+    assert!(!lab.exists(&format!("pv/{}-pics", lab.name))?);
+    Ok(())
+}
+
+#[test]
+fn deleting_the_dataset_alone_waits_for_its_pods_and_removes_everything() -> Result<()> {
+    in_lab("inuse", |lab| {
+        lab.bound("pics")?;
+        lab.node("inuse-a", json!({"fluid.io/f-inuse-pics": "true", "other": "kept"}))?;
+        reader(lab, "eval")?;
+        reader(lab, "train")?;
+        lab.run(&["delete", "dataset/pics", "--wait=false"])?;
+        assert_eq!(lab.unready("dataset/pics", "use claim pics to end: eval, train")?["status"]["phase"], "Bound");
+        assert!(
+            lab.get(&["pvc/pics"])?["metadata"]["deletionTimestamp"].is_null() && lab.exists("daemonset/pics-fuse")?
+        );
+        eventually_eq("a warning", true, || {
+            Ok(lab.run(&["events", "--for=dataset/pics"])?.contains("ErrorDeleteDataset"))
+        })?;
+
+        lab.remove_pod("eval")?;
+        lab.unready("dataset/pics", "to end: train")?;
+        lab.set_status("pod/train", json!({"phase": "Succeeded"}))?;
+        all_gone(lab)?;
+        assert_eq!(lab.get(&["node/inuse-a"])?["metadata"]["labels"], json!({"other": "kept"}));
+        assert!(lab.exists("pod/train")?);
+        Ok(())
+    })
+}
+
+#[test]
+fn deleting_the_runtime_alone_unbinds_the_dataset() -> Result<()> {
+    in_lab("unbind", |lab| {
+        lab.bound("pics")?;
+        lab.delete("thinruntime/pics")?;
+        let dataset = lab.get(&["dataset/pics"])?;
+        let ready = condition(&dataset, "Ready");
+        assert_eq!(dataset["status"], json!({"phase": "NotBound", "observedGeneration": 1, "conditions": [ready]}));
+        assert_eq!([&ready["status"], &ready["reason"]], ["False", "RuntimeNotFound"]);
+        assert_eq!(lab.names("daemonset,configmap,pvc")?, [""; 0]);
+
+        lab.bound("pics")?;
+        lab.until("pvc/pics", |it| it["status"]["phase"] == "Bound").map(drop)
+    })
+}
+
+#[test]
+fn a_foreground_deletion_and_a_namespaces_deletion_finish() -> Result<()> {
+    in_lab("cascade", |lab| {
+        lab.bound("pics")?;
+        lab.run(&["delete", "dataset/pics", "--cascade=foreground", "--wait=false"])?;
+        all_gone(lab)?;
+        lab.bound("pics")?;
+        lab.delete("namespace/cascade")?;
+        assert!(!lab.exists("pv/cascade-pics")?);
+        Ok(())
+    })
+}
+
+#[test]
+fn a_runtime_that_was_forced_away_frees_its_dataset_and_its_successor_takes_over() -> Result<()> {
+    in_lab("forced", |lab| {
+        lab.bound("pics")?;
+        reader(lab, "train")?;
+        let claim = lab.get(&["pvc/pics"])?["metadata"]["uid"].clone();
+        lab.run(&["delete", "thinruntime/pics", "--wait=false"])?;
+        lab.patch("thinruntime/pics", json!({"metadata": {"finalizers": null}}))?;
+        let dataset = lab.unready("dataset/pics", "No runtime serves")?;
+        assert!(dataset["metadata"]["finalizers"].is_null() && dataset["status"]["runtimes"].is_null());
+
+        lab.apply(object("ThinRuntime", "pics", rclone()))?;
+        lab.ready("dataset/pics")?;
+        assert_eq!(lab.get(&["pvc/pics"])?["metadata"]["uid"], claim);
+        Ok(())
+    })
+}
+
+/// Deletes a writable Dataset whose FUSE pod has run on a node. Returns the sweep pod, which is failing.
+fn failing_sweep(lab: &Lab) -> Result<String> {
+    let (node, stem) = (format!("{}-a", lab.name), format!("f-{}-pics", lab.name));
+    lab.pair("pics", with(bucket(), json!({"accessModes": ["ReadWriteMany"]})), rclone())?;
+    lab.ready("dataset/pics")?;
+    lab.node(&node, json!({format!("fluid.io/{stem}"): "true", format!("forebay.io/{stem}"): "true"}))?;
+    lab.pod_of("daemonset/pics-fuse", "fuse-a", &node, json!({}))?;
+    lab.run(&["delete", "dataset/pics", "--wait=false"])?;
+    lab.unready("dataset/pics", &format!("its FUSE pods to stop: fuse-a on node {node}"))?;
+    assert_eq!(lab.names("pods")?, ["pod/fuse-a"]);
+
+    lab.remove_pod("fuse-a")?;
+    let sweep = eventually("the sweep", || lab.names("pods")?.pop().ok_or(anyhow::anyhow!("no pod")))?;
+    assert_eq!(lab.get(&[&sweep])?["spec"]["nodeName"], node);
+    let container = json!({"name": "thin-fuse", "image": "fuse", "imageID": "", "restartCount": 1, "ready": false,
+        "state": {"terminated": {"exitCode": 1, "message": "2 files are not uploaded"}}});
+    lab.set_status(&sweep, json!({"containerStatuses": [container]}))?;
+    lab.unready("dataset/pics", "2 files are not uploaded")?;
+    Ok(sweep)
+}
+
+#[test]
+fn deletion_waits_for_written_data() -> Result<()> {
+    in_lab("unsent", |lab| {
+        let sweep = failing_sweep(lab)?;
+        lab.set_status(&sweep, json!({"phase": "Succeeded"}))?;
+        all_gone(lab)?;
+        assert_eq!(lab.names("pods")?, [""; 0]);
+        assert_eq!(lab.get(&["node/unsent-a"])?["metadata"]["labels"], Value::Null);
+        Ok(())
+    })
+}
+
+#[test]
+fn the_wait_for_written_data_can_be_called_off() -> Result<()> {
+    in_lab("skip", |lab| {
+        failing_sweep(lab)?;
+        lab.run(&["annotate", "thinruntime/pics", "forebay.io/skip-sweep=true"])?;
+        all_gone(lab)
+    })
+}

@@ -1,0 +1,78 @@
+//! Edits reach the objects, and manual changes to the objects are undone.
+
+use anyhow::Result;
+use serde_json::{Value, json};
+
+use crate::world::{bucket, condition, in_lab, rclone, with};
+
+fn container(daemon_set: &Value) -> &Value {
+    &daemon_set["spec"]["template"]["spec"]["containers"][0]
+}
+
+#[test]
+fn edits_apply_and_status_names_the_pods_that_are_behind() -> Result<()> {
+    in_lab("edit", |lab| {
+        let runtime = lab.profile(json!({}))?;
+        lab.pair("pics", bucket(), with(runtime.clone(), json!({"fuse": {"args": ["-v"]}})))?;
+        lab.ready("dataset/pics")?;
+        lab.pod_of("daemonset/pics-fuse", "fuse-a", "a", json!({}))?;
+
+        lab.profile(json!({"fuse": {"image": "nfs:2"}}))?;
+        lab.until("daemonset/pics-fuse", |it| container(it)["image"] == "nfs:2")?;
+        let dataset = lab.until("dataset/pics", |it| condition(it, "FusesOutdated")["status"] == "True")?;
+        assert!(condition(&dataset, "FusesOutdated")["message"].as_str().unwrap().ends_with(": fuse-a"));
+
+        lab.pair("pics", json!({"mounts": [{"name": "test", "mountPoint": "s3://other"}]}), runtime)?;
+        assert_eq!(
+            lab.ready("dataset/pics")?["status"]["mounts"],
+            json!([{"name": "test", "mountPoint": "s3://other"}])
+        );
+        lab.until("daemonset/pics-fuse", |it| container(it)["args"].is_null())?;
+        assert!(
+            lab.get(&["configmap/pics-fuse-conf"])?["data"]["config.json"].as_str().unwrap().contains("s3://other")
+        );
+
+        lab.remove_pod("fuse-a")?;
+        lab.until("dataset/pics", |it| condition(it, "FusesOutdated").is_null()).map(drop)
+    })
+}
+
+#[test]
+fn changed_and_deleted_objects_come_back() -> Result<()> {
+    in_lab("drift", |lab| {
+        lab.bound("pics")?;
+        lab.run(&["set", "image", "daemonset/pics-fuse", "thin-fuse=other"])?;
+        lab.until("daemonset/pics-fuse", |it| container(it)["image"] == "localhost/forebay:dev")?;
+        // Without this label the operator's watch no longer sees the object.
+        lab.run(&["label", "configmap/pics-fuse-conf", "app.kubernetes.io/managed-by-"])?;
+        lab.until("configmap/pics-fuse-conf", |it| {
+            it["metadata"]["labels"]["app.kubernetes.io/managed-by"] == "forebay"
+        })?;
+
+        lab.until("pvc/pics", |it| it["status"]["phase"] == "Bound")?;
+        for what in ["daemonset/pics-fuse", "configmap/pics-fuse-conf", "pvc/pics"] {
+            let uid = lab.get(&[what])?["metadata"]["uid"].clone();
+            lab.run(&["delete", "--wait=false", what])?;
+            lab.until(what, |it| it["metadata"]["uid"] != uid)?;
+        }
+        lab.until("pvc/pics", |it| it["status"]["phase"] == "Bound")?;
+        lab.ready("dataset/pics").map(drop)
+    })
+}
+
+#[test]
+fn an_edit_that_cannot_apply_names_its_field_and_changes_nothing() -> Result<()> {
+    in_lab("fixed", |lab| {
+        lab.bound("pics")?;
+        let before = lab.get(&["configmap/pics-fuse-conf"])?;
+        lab.pair("pics", with(bucket(), json!({"accessModes": ["ReadWriteMany"]})), rclone())?;
+        lab.unready("dataset/pics", "spec.accessModes cannot change while PersistentVolume fixed-pics exists")?;
+        assert_eq!(lab.get(&["configmap/pics-fuse-conf"])?, before);
+
+        lab.delete("thinruntime/pics")?;
+        lab.pair("pics", with(bucket(), json!({"accessModes": ["ReadWriteMany"]})), rclone())?;
+        lab.ready("dataset/pics")?;
+        assert_eq!(lab.get(&["pvc/pics"])?["spec"]["accessModes"], json!(["ReadWriteMany"]));
+        Ok(())
+    })
+}

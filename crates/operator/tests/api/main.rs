@@ -1,0 +1,15 @@
+//! Tests of the `forebay` program on a real API server, under the RBAC of `deploy/`.
+//!
+//! There are no kubelets: where a test needs a pod or a workload's status, it writes them.
+
+// Outside `#[test]` functions too, a failed expectation should stop the test.
+#![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
+
+mod binding;
+mod deletion;
+mod edits;
+mod health;
+mod mistakes;
+mod names;
+mod process;
+mod world;

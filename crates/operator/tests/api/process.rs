@@ -1,0 +1,74 @@
+//! `forebay run` as a process. These tests stop and start it, so they have their own control plane.
+
+use std::io::{Read, Write};
+use std::net::TcpStream;
+
+use anyhow::{Context, Result, ensure};
+use forebay_testkit::{ControlPlane, Process, eventually, or_skip};
+use serde_json::json;
+
+use crate::world::{self, Lab, bucket, forebay, rclone, with};
+
+fn start(plane: &ControlPlane, name: &str) -> Result<Process> {
+    plane.spawn(name, forebay().args(["run", "--engines=thin", "--metrics-addr=127.0.0.1:0"]))
+}
+
+fn metrics(operator: &Process) -> Result<String> {
+    let log = operator.log()?;
+    let address = log.split("http://").nth(1).and_then(|it| it.split('/').next()).context("no address in the log")?;
+    let mut stream = TcpStream::connect(address)?;
+    stream.write_all(b"GET /metrics HTTP/1.0\r\n\r\n")?;
+    let mut reply = String::new();
+    stream.read_to_string(&mut reply)?;
+    Ok(reply)
+}
+
+#[test]
+fn it_names_missing_crds_stops_cleanly_and_restarts_without_a_write() -> Result<()> {
+    let Some(plane) = or_skip(world::plane())? else { return Ok(()) };
+    plane.kubectl().run(&["apply", "-f", &format!("{}/crds/datasets.data.fluid.io.yaml", world::DEPLOY)])?;
+    let early = start(&plane, "early")?;
+    assert_eq!(early.wait()?.code(), Some(1));
+    let missing = "lacks these CRDs: thinruntimes.data.fluid.io, thinruntimeprofiles.data.fluid.io.";
+    assert!(early.log()?.contains(missing), "{}", early.log()?);
+
+    world::install_crds(&plane)?;
+    let lab = Lab::new(&plane, "lab")?;
+    lab.pair("pics", bucket(), with(rclone(), json!({"fuse": {"resources": {"limits": {"cpu": "0.5"}}}})))?;
+    let first = start(&plane, "first")?;
+    lab.ready("dataset/pics")?;
+    lab.until("pvc/pics", |it| it["status"]["phase"] == "Bound")?;
+    lab.settle(0)?;
+    assert!(lab.writes()?.len() <= 10, "{:#?}", lab.writes()?);
+    lab.pair("wrong", bucket(), json!({"profileName": "lost"}))?;
+    lab.unready("dataset/wrong", "does not exist")?;
+    assert!(first.terminate()?.success(), "{}", first.log()?);
+
+    let writes = lab.writes()?.len();
+    let second = start(&plane, "second")?;
+    eventually("a pass over each runtime", || {
+        let metrics = metrics(&second)?;
+        let lines = ["result=\"ok\"} 2", "result=\"stalled\"} 1"]
+            .map(|it| format!("forebay_reconciles_total{{kind=\"ThinRuntime\",{it}"));
+        ensure!(lines.iter().all(|it| metrics.contains(it)), "{metrics}");
+        Ok(())
+    })?;
+    lab.settle(1)?;
+    assert_eq!(lab.writes()?.len(), writes);
+    Ok(())
+}
+
+#[test]
+fn bad_flags_and_a_missing_kubeconfig_are_explained() -> Result<()> {
+    for (args, expected) in [
+        (["--engines", "thin,alluxia"], "possible values: thin"),
+        (["--metrics-addr", "9090"], "write HOST:PORT"),
+        (["--mount-root", "mnt"], "is not absolute"),
+        (["--kubeconfig", "/no/such/file"], "no usable kubeconfig"),
+    ] {
+        let output = forebay().arg("run").args(args).output()?;
+        let said = String::from_utf8_lossy(&output.stderr);
+        assert!(!output.status.success() && said.contains(expected), "{said}");
+    }
+    Ok(())
+}
