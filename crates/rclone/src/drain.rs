@@ -14,13 +14,11 @@ use crate::{
     vfs::{Upload, Vfs},
 };
 
-/// Repairs the notes of the writable mounts, and lists those that hold unsent files.
+/// The recorded mounts that hold unsent files.
 pub(crate) fn backlog(cache: &Cache) -> Result<Vec<Recorded>> {
     let mut backlog = Vec::new();
     for mount in cache.record()?.into_iter().filter(|mount| mount.upload_to.is_some()) {
-        let files = cache.files(&mount.folder);
-        files.repair()?;
-        if files.count_unsent()? > 0 {
+        if cache.files(&mount.folder).count_unsent()? > 0 {
             backlog.push(mount);
         }
     }
@@ -84,7 +82,7 @@ fn remote_for(mount: &Recorded, plan: Option<&Plan>) -> Result<Remote> {
     present.sort_by_key(|source| (source.folder != mount.folder, !source.writable));
     let mut present = present.into_iter().filter_map(|source| Remote::resolve(source).ok());
     if let Some(mut remote) = present.find(|remote| remote.destination() == mount.destination) {
-        remote.source.folder = mount.folder.clone();
+        (remote.source.folder, remote.source.writable) = (mount.folder.clone(), true);
         return Ok(remote);
     }
     let source = Source::new(mount.index, mount.upload_to.clone().unwrap_or_default(), true)?;

@@ -21,6 +21,7 @@ mod pod;
 mod probe;
 mod redact;
 mod remote;
+mod rescue;
 mod serve;
 mod source;
 mod spellings;

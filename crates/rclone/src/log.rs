@@ -71,9 +71,14 @@ impl Log {
 pub(crate) fn gist(error: &str) -> String {
     let error = error.strip_prefix("error in ListJSON: ").unwrap_or(error);
     let is_noise = |part: &&str| {
-        ["RequestID: ", "HostID: ", "https response error StatusCode: 0"].iter().any(|noise| part.starts_with(noise))
+        ["RequestID: ", "RequestId:", "Time:", "HostID: ", "https response error StatusCode: 0"]
+            .iter()
+            .any(|noise| part.starts_with(noise))
     };
-    error.split(", ").filter(|part| !is_noise(part)).collect::<Vec<_>>().join(", ")
+    // Azure's errors are several lines, with rules between them.
+    let lines = error.lines().map(str::trim).filter(|line| !line.trim_matches('-').is_empty());
+    let parts = lines.flat_map(|line| line.split(", "));
+    parts.filter(|part| !is_noise(part)).collect::<Vec<_>>().join(", ")
 }
 
 fn pass_on(line: &[u8], redactor: &Redactor, errors: &mut Errors) {
@@ -114,6 +119,7 @@ mod tests {
     fn the_gist_is_the_same_for_every_request() {
         let error = "error in ListJSON: StatusCode: 403, RequestID: 18F4, HostID: dd90, api error X";
         assert_eq!(gist(error), "StatusCode: 403, api error X");
+        assert_eq!(gist("GET /c\n-----\nRESPONSE 403\nRequestId:7\n"), "GET /c, RESPONSE 403");
     }
 
     #[test]

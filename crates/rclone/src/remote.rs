@@ -98,6 +98,10 @@ fn add_defaults(source: &Source, parameters: &mut Parameters) {
     if let Some(endpoint) = parameters.get_mut("endpoint").filter(|url| !url.contains("://")) {
         *endpoint = format!("{scheme}://{endpoint}");
     }
+    // Google's client takes the address of the API, to which it adds relative paths.
+    if let Some(endpoint) = parameters.get_mut("endpoint").filter(|_| source.location.store == Store::Gcs) {
+        endpoint.push_str(if endpoint.matches('/').count() > 2 { "/" } else { "/storage/v1/" });
+    }
     let is_on = |name| parameters.get(name).is_some_and(|value| value != "false");
     // The `no_check` options keep rclone from creating a bucket that is not there.
     let defaults = match source.location.store {
@@ -178,6 +182,8 @@ mod tests {
             ("s3://b", &[("bucket", "https://b.s3.example")], "endpoint", Some("https://s3.example")),
             ("s3://b", &[("url", "http://h"), ("endpoint", "eu-1")], "region", Some("eu-1")),
             ("gs://b", &[("fs.gcs.credential.path", KEY)], "service_account_file", Some(KEY)),
+            ("gs://b", &[("endpoint", "http://h")], "endpoint", Some("http://h/storage/v1/")),
+            ("gs://b", &[("endpoint", "http://h/storage/v1/")], "endpoint", Some("http://h/storage/v1/")),
             (wasbs, &[("fs.azure.account.key.me.blob.core.windows.net", "k")], "key", Some("k")),
             (wasbs, &[("fs.azure.account.key.you.blob.core.windows.net", "k")], "key", None),
         ];

@@ -5,6 +5,7 @@
 //! change, on the last close and after the upload, so a kill can leave it stale or empty.
 
 use std::{
+    ffi::OsStr,
     fs::{self, File},
     io,
     path::{Path, PathBuf},
@@ -15,9 +16,8 @@ use serde_json::{Map, Value as Json};
 
 use crate::error::{Doing, Result};
 
-const RECOVERED: &str = ".forebay-recovered";
-
 /// A cached file and its note, or a folder of each.
+#[derive(Clone)]
 pub(crate) struct Files {
     pub data: PathBuf,
     pub meta: PathBuf,
@@ -41,27 +41,46 @@ struct Range {
 }
 
 impl Files {
-    /// How many files are unsent, open ones included.
+    /// How many files are unsent or may be, open ones included.
     pub(crate) fn count_unsent(&self) -> Result<usize> {
         let mut count = 0;
         self.each(&mut |file| {
-            count += usize::from(file.note()?.is_some_and(|note| note.dirty));
+            count += usize::from(match file.note()? {
+                Some(note) => note.dirty,
+                None => file.is_whole()?,
+            });
             Ok(())
         })?;
         Ok(count)
     }
 
-    /// Undoes what a kill did to the notes. rclone must not be running.
-    pub(crate) fn repair(&self) -> Result<()> {
-        self.each(&mut |file| match file.note()? {
-            Some(note) if note.dirty => file.claim_growth(note),
-            Some(_) => Ok(()),
-            None => file.rescue(),
-        })
+    /// Brings the notes of files that were open at a kill up to date, and returns the files that
+    /// lost their note and may be unsent. rclone deletes those when it loads the cache.
+    pub(crate) fn repair(&self) -> Result<Vec<Self>> {
+        let mut orphans = Vec::new();
+        self.each(&mut |file| {
+            match file.note()? {
+                Some(note) if note.dirty => file.claim_growth(note)?,
+                None if file.is_whole()? => orphans.push(file.clone()),
+                _ => {}
+            }
+            Ok(())
+        })?;
+        Ok(orphans)
+    }
+
+    /// Gives a file with no note to rclone as unsent, under `name` in the same folder.
+    pub(crate) fn requeue_as(&self, name: &OsStr) -> Result<()> {
+        let requeue = || {
+            let size = length(&self.data)?;
+            let note = Note { dirty: true, size, rs: Some(vec![Range { pos: 0, size }]), ..Note::default() };
+            write_note(&self.meta.with_file_name(name), &note)?;
+            fs::rename(&self.data, self.data.with_file_name(name))
+        };
+        requeue().doing("rescue", &self.data)
     }
 
     fn each(&self, visit: &mut impl FnMut(&Self) -> io::Result<()>) -> Result<()> {
-        // Collected first, because a visit may rename.
         let entries = fs::read_dir(&self.data).and_then(Iterator::collect::<io::Result<Vec<_>>>);
         let entries = match entries {
             Err(cause) if cause.kind() == io::ErrorKind::NotFound => return Ok(()),
@@ -102,23 +121,14 @@ impl Files {
         write_note(&self.meta, &Note { size: length, rs: Some(ranges), ..note })
     }
 
-    /// rclone deletes a file whose note is lost. Nothing says whether it was written or only
-    /// read, so it is uploaded under another name, where it cannot harm the object.
-    fn rescue(&self) -> io::Result<()> {
-        let length = length(&self.data)?;
-        // A written file is completed before its note is saved; one with holes was being read.
-        let first_hole = rustix::fs::seek(File::open(&self.data)?, rustix::fs::SeekFrom::Hole(0));
-        if length == 0 || first_hole.is_ok_and(|at| at < length.unsigned_abs()) {
-            return Ok(());
-        }
-        let stamp = std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
-        let name = self.data.file_name().unwrap_or_default().to_string_lossy();
-        let name = format!("{}{RECOVERED}-{stamp}", &name[..name.floor_char_boundary(220)]);
-        let rs = Some(vec![Range { pos: 0, size: length }]);
-        let note = Note { dirty: true, size: length, rs, ..Note::default() };
-        write_note(&self.meta.with_file_name(&name), &note)?;
-        tracing::warn!(file = %self.data.display(), "its state was lost; uploading it as {name}");
-        fs::rename(&self.data, self.data.with_file_name(name))
+    /// A written file is completed before its note is saved; one with holes was only being read.
+    fn is_whole(&self) -> io::Result<bool> {
+        let file = match File::open(&self.data) {
+            Err(cause) if cause.kind() == io::ErrorKind::NotFound => return Ok(false),
+            file => file?,
+        };
+        let length = file.metadata()?.len();
+        Ok(!rustix::fs::seek(file, rustix::fs::SeekFrom::Hole(0)).is_ok_and(|hole| hole < length))
     }
 }
 
@@ -181,13 +191,13 @@ mod tests {
     }
 
     #[test]
-    fn a_whole_file_with_a_torn_note_is_kept_under_another_name() {
+    fn a_whole_file_with_a_torn_note_counts_and_can_be_requeued() {
         let (_root, cache) = cache(&[("whole", "abc", String::new()), ("holes", "", String::new())]);
         File::create(cache.data.join("holes")).unwrap().set_len(1 << 20).unwrap();
-        cache.repair().unwrap();
         assert_eq!(cache.count_unsent().unwrap(), 1);
-        let mut paths = fs::read_dir(&cache.data).unwrap().map(|entry| entry.unwrap().path());
-        let kept = paths.find(|path| path.to_string_lossy().contains("whole.forebay-recovered-"));
-        assert_eq!(fs::read_to_string(kept.unwrap()).unwrap(), "abc");
+        let [orphan] = &cache.repair().unwrap()[..] else { panic!("not one orphan") };
+        orphan.requeue_as("copy".as_ref()).unwrap();
+        assert_eq!(fs::read_to_string(cache.data.join("copy")).unwrap(), "abc");
+        assert_eq!((cache.count_unsent().unwrap(), cache.repair().unwrap().len()), (1, 0));
     }
 }

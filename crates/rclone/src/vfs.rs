@@ -13,6 +13,7 @@ use crate::{
     mounts, pod,
     probe::probe,
     remote::Remote,
+    rescue::rescue,
     tree,
     tuning::Tuning,
 };
@@ -84,7 +85,11 @@ impl Vfs {
             create_remote(daemon, &name, location.store.backend(), json!(remote.parameters)).await?;
             // The slash tells rclone that this is a folder, which saves it from asking.
             let slash = if location.root.is_empty() { "" } else { "/" };
-            leaves.push((&remote.source.folder[..], format!("{name}:{}{slash}", location.root)));
+            let store = format!("{name}:{}{slash}", location.root);
+            if remote.source.writable {
+                rescue(daemon, &cache.files(&remote.source.folder), &store).await?;
+            }
+            leaves.push((&remote.source.folder[..], store));
         }
         for combine in tree::combine(&leaves) {
             let parameters = json!({"upstreams": combine.upstreams});
