@@ -12,6 +12,7 @@ use crate::{cargo, progress, tools};
 const LEAST_THREADS: usize = 4;
 
 pub fn run(keep: bool, args: &[OsString]) -> Result<()> {
+    progress::catch_interrupts()?;
     if cfg!(target_os = "linux") {
         tools::install()?;
     }

@@ -48,6 +48,8 @@ pub fn run(folder: &Folder, owner: i32) -> Result<()> {
     setsid()?;
     progress::catch_interrupts()?;
     let mut control = start_control(folder).inspect_err(|error| eprintln!("{error:#}")).ok();
+    // Read now, in case someone deletes the cache while the cluster runs.
+    let cgroups = Cgroups::load(folder)?;
     loop {
         let abandoned = getppid() != Pid::from_raw(owner) && !folder.has(Marker::Keep);
         let asked = folder.has(Marker::Stop) || !folder.has(Marker::Ours);
@@ -60,9 +62,11 @@ pub fn run(folder: &Folder, owner: i32) -> Result<()> {
         }
         thread::sleep(POLL);
     }
-    folder.mark(Marker::Stop)?;
+    if let (Err(_), Some(control)) = (folder.mark(Marker::Stop), &mut control) {
+        control.kill()?;
+    }
     // Before the wait, because this also thaws frozen processes, which cannot die.
-    Cgroups::load(folder)?.remove()?;
+    cgroups.remove()?;
     if let Some(mut control) = control {
         control.wait()?;
     }

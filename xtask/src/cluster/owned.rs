@@ -26,9 +26,9 @@ impl Owned {
     /// Starts a cluster, installs Forebay, and does `work` in it. With `keep`, the cluster is
     /// named after the `purpose` and stays up unless the user interrupts.
     pub fn with_forebay<T>(purpose: &str, keep: bool, work: impl FnOnce(&Session) -> Result<T>) -> Result<T> {
+        progress::catch_interrupts()?;
         let tools = tools::install()?;
         let binary = cargo::build_forebay()?;
-        progress::catch_interrupts()?;
         let name = if keep { purpose.into() } else { format!("{purpose}-{}", process::id()) };
         let owned = Self::start(&tools, &name)?;
         let session = &owned.session;

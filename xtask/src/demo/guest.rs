@@ -14,6 +14,7 @@ use super::story::{self, EXAMPLE, READERS, SECRET, Stage};
 use crate::{cargo, image, install, progress, tools};
 
 pub fn run(context: &str, options: &Options, present: impl FnOnce(Report) -> Result<()>) -> Result<()> {
+    progress::catch_interrupts()?;
     if cfg!(target_os = "linux") {
         tools::install()?;
     }
@@ -27,9 +28,8 @@ pub fn run(context: &str, options: &Options, present: impl FnOnce(Report) -> Res
         load_into_kind(context)?;
     }
 
-    progress::catch_interrupts()?;
+    progress::step("Starting an S3 server")?;
     let result = (|| {
-        progress::step("Starting an S3 server")?;
         let server = S3Pod::start(&kubectl, options)?;
         progress::step("Installing Forebay from deploy/")?;
         install::apply(&kubectl, &manifests)?;
@@ -85,7 +85,6 @@ fn load_into_kind(context: &str) -> Result<()> {
     let tools = tools::install().context("images are built on Linux only: use --image")?;
     progress::step("Building the images, and loading them with kind")?;
     let binary = cargo::build_forebay()?;
-    progress::catch_interrupts()?;
     let archive = tempfile::NamedTempFile::new()?;
     image::save_all(&tools, &binary, archive.path())?;
     let mut kind = Command::new("kind");
