@@ -75,14 +75,14 @@ async fn upload(cache: &Cache, mount: &Recorded, plan: Option<&Plan>) -> Result<
     outcome
 }
 
-/// The Dataset's present options if it still has that destination, as they hold the newest keys;
-/// else the recorded ones.
+/// The Dataset's present options if it still writes to that destination, as they hold the newest
+/// keys; else the recorded ones. A mount that is now read-only may have a key that cannot write.
 fn remote_for(mount: &Recorded, plan: Option<&Plan>) -> Result<Remote> {
-    let mut present: Vec<&Source> = plan.iter().flat_map(|plan| &plan.sources).collect();
-    present.sort_by_key(|source| (source.folder != mount.folder, !source.writable));
+    let mut present: Vec<&Source> = plan.iter().flat_map(|plan| &plan.sources).filter(|it| it.writable).collect();
+    present.sort_by_key(|source| source.folder != mount.folder);
     let mut present = present.into_iter().filter_map(|source| Remote::resolve(source).ok());
     if let Some(mut remote) = present.find(|remote| remote.destination() == mount.destination) {
-        (remote.source.folder, remote.source.writable) = (mount.folder.clone(), true);
+        remote.source.folder = mount.folder.clone();
         return Ok(remote);
     }
     let source = Source::new(mount.index, mount.upload_to.clone().unwrap_or_default(), true)?;

@@ -1,6 +1,6 @@
 //! Sources, the cache, and what a failed mount says.
 
-use std::fs;
+use std::{fs, thread, time::Duration};
 
 use anyhow::{Context, Result, ensure};
 use forebay_testkit::{bytes, eventually, eventually_eq};
@@ -85,7 +85,15 @@ fn the_cache_outlives_the_fuse_pod_and_returns_to_its_quota() -> Result<()> {
     let warm = scene.relay.traffic().downloaded - cold;
     assert!(warm < cold / 100, "the warm read took {warm} bytes");
 
-    assert_eq!(scene.exec("warm", "sha256sum < /data/large")?, sum(&large));
+    let (kubectl, mut peak) = (scene.kubectl.clone(), 0);
+    let reader = thread::spawn(move || kubectl.run(&["exec", "warm", "--", "sh", "-c", "sha256sum < /data/large"]));
+    while !reader.is_finished() {
+        peak = peak.max(disk_usage(&scene.cache()));
+        thread::sleep(Duration::from_millis(20));
+    }
+    assert_eq!(reader.join().unwrap()?, sum(&large));
+    println!("reading 64 MiB with a quota of 16 MiB, the cache peaked at {} MiB", peak >> 20);
+    assert!(peak <= (16 * MIB + large.len()) as u64);
     eventually("the cache to fit its quota", || {
         let used = disk_usage(&scene.cache());
         ensure!((1..=16 * MIB as u64).contains(&used), "it takes {used} bytes");

@@ -1,6 +1,6 @@
 //! Written data reaches the bucket that it was written for, whatever happens to the FUSE pod.
 
-use std::fs;
+use std::fs::{self, File};
 
 use anyhow::{Result, ensure};
 use forebay_testkit::{bytes, eventually, eventually_eq};
@@ -94,10 +94,15 @@ fn deleting_a_dataset_waits_until_its_files_are_in_the_bucket() -> Result<()> {
     let Some(scene) = Scene::new("delete")? else { return Ok(()) };
     scene.dataset("ReadWriteMany", &[scene.mount("out", "out")])?;
     scene.runtime("16Mi", json!({"options": {"vfs-write-back": HELD_BACK}}))?;
-    scene.pod("writer", "printf kept > /data/out/result").run(&scene.kubectl)?;
+    scene.pod("writer", "printf kept | tee /data/out/torn > /data/out/result").run(&scene.kubectl)?;
     fs::write(scene.cache().join("not-ours"), "")?;
+    // What a kill leaves when it meets rclone rewriting its note on a file.
+    File::options()
+        .write(true)
+        .open(scene.cache().join("forebay-rclone/vfsMeta/dataset/files/out/torn"))?
+        .set_len(0)?;
 
-    // With the store down and the FUSE pod killed, only the sweep is left to send the file.
+    // With the store down and the FUSE pod killed, only the sweep is left to send the files.
     scene.relay.cut();
     scene.kill("forebay")?;
     scene.kubectl.run(&["delete", "dataset", "data", "--wait=false"])?;
@@ -107,13 +112,13 @@ fn deleting_a_dataset_waits_until_its_files_are_in_the_bucket() -> Result<()> {
         ensure!(scene.fuse_pod().is_err(), "it is still there");
         Ok(())
     })?;
-    scene.await_condition("1 written file is kept on the node")?;
+    scene.await_condition("2 written files are kept on the node")?;
     scene.kubectl.get(&["dataset", "data"])?;
     assert!(scene.bucket.list()?.is_empty());
 
     scene.relay.restore();
     scene.kubectl.run(&["wait", "--for=delete", "dataset/data", "--timeout=120s"])?;
-    assert_eq!(scene.text("out/result")?, "kept");
+    assert_eq!([scene.text("out/result")?, scene.text("out/torn")?], ["kept", "kept"]);
     let left: Vec<_> = fs::read_dir(scene.cache())?.flatten().map(|entry| entry.file_name()).collect();
     assert_eq!(left, ["not-ours"]);
     Ok(())
