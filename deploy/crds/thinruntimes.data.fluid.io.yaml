@@ -2726,6 +2726,36 @@ spec:
                 description: How many workers are wanted.
                 format: int32
                 type: integer
+              engine:
+                description: What the engine's master last said. Empty for a runtime that has none.
+                properties:
+                  counted:
+                    description: A hash of the sources that the totals below were counted for.
+                    type: string
+                  fileNum:
+                    description: The number of files in all sources.
+                    type: string
+                  hadoopVersion:
+                    description: The Hadoop version that the engine's HDFS client speaks.
+                    type: string
+                  mounts:
+                    additionalProperties:
+                      type: string
+                    description: The paths that Forebay mounted, each with a hash of its settings.
+                    type: object
+                  revision:
+                    description: >-
+                      Stands for the mounts and the master that were last seen together. Empty while
+                      they are not known to work.
+                    type: string
+                  ufsBytes:
+                    description: The same in bytes.
+                    format: int64
+                    type: integer
+                  ufsTotal:
+                    description: The size of all sources, as the Dataset shows it.
+                    type: string
+                type: object
               fuseNumberAvailable:
                 description: How many FUSE pods are available.
                 format: int32

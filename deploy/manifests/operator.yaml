@@ -27,9 +27,16 @@ rules:
     verbs: [get, list, watch, create, patch, delete]
   # Pods are made only to clear the nodes' caches when a runtime is deleted.
   - apiGroups: [""]
-    resources: [configmaps, persistentvolumes, persistentvolumeclaims, pods]
+    resources: [configmaps, services, persistentvolumes, persistentvolumeclaims, pods]
     verbs: [get, list, watch, create, patch, delete]
-  # To say which Secret or key is missing, and to notice when it appears. No value is kept.
+  # Calls to the engines' masters. A WebSocket upgrade needs get, and from Kubernetes 1.35 create too.
+  - apiGroups: [""]
+    resources: [pods/exec]
+    verbs: [get, create]
+  - apiGroups: [""]
+    resources: [pods/proxy]
+    verbs: [get]
+  # To say which Secret or key is missing, and to hide values in engines' errors. No value is kept.
   - apiGroups: [""]
     resources: [secrets]
     verbs: [get, list, watch]

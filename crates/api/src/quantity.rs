@@ -3,6 +3,8 @@
 /// Longer text is refused before any arithmetic.
 const MAX_LENGTH: usize = 40;
 
+const UNITS: [&str; 7] = ["B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"];
+
 /// Text that is not a quantity in range.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[error("it is not a size; write a number with a unit, such as 512Mi or 50Gi")]
@@ -22,9 +24,24 @@ pub fn millis(text: &str) -> Result<i128, InvalidQuantity> {
 
 /// A size as Fluid's status and node labels print it: `2GiB`, `1536MiB`, `100B`.
 pub fn display_exact(bytes: u64) -> String {
-    let units = ["B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"];
     let power = if bytes == 0 { 0 } else { bytes.trailing_zeros() / 10 };
-    format!("{}{}", bytes >> (10 * power), units[power as usize])
+    format!("{}{}", bytes >> (10 * power), UNITS[power as usize])
+}
+
+/// A size with two decimals, as in a Dataset's status: `1.50GiB`, `0.00B`.
+pub fn display_rounded(bytes: u64) -> String {
+    let power = bytes.checked_ilog2().unwrap_or(0) / 10;
+    format!("{:.2}{}", bytes as f64 / (1_u64 << (10 * power)) as f64, UNITS[power as usize])
+}
+
+/// A size as Hadoop-style engines print it, where `19.07MB` means mebibytes.
+pub fn engine_bytes(text: &str) -> Result<u64, InvalidQuantity> {
+    let scaled = text.trim().strip_suffix('B').ok_or(InvalidQuantity)?;
+    match scaled.strip_suffix(['K', 'M', 'G', 'T', 'P', 'E']) {
+        Some(_) => bytes(&format!("{scaled}i")),
+        None if scaled.ends_with(|c: char| c.is_ascii_digit()) => bytes(scaled),
+        None => Err(InvalidQuantity),
+    }
 }
 
 fn parse(text: &str) -> Option<i128> {
@@ -92,6 +109,13 @@ mod tests {
         for text in ["", ".", "Gi", "10GB", "1 Gi", "1gi", "-1Gi", "1.2.3", "--1", "8Ei", "1e99", "１"] {
             assert_eq!(bytes(text), Err(InvalidQuantity), "{text}");
         }
+    }
+
+    #[test]
+    fn engines_sizes_are_binary() {
+        assert_eq!(["0B", "1.50KB", " 2GB"].map(engine_bytes), [Ok(0), Ok(1536), Ok(2 << 30)]);
+        assert!(["", "B", "12", "1mB", "-1B"].iter().all(|it| engine_bytes(it).is_err()));
+        assert_eq!([0, 1023, 3 << 29, u64::MAX].map(display_rounded), ["0.00B", "1023.00B", "1.50GiB", "16.00EiB"]);
     }
 
     #[test]

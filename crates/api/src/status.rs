@@ -83,6 +83,26 @@ crate::api_structs! {
         pub mounts: Vec<Mount>,
         /// The nodes that the workers may run on.
         pub cache_affinity: Option<NodeAffinity>,
+        /// What the engine's master last said. Empty for a runtime that has none.
+        pub engine: Option<EngineStatus>,
+    }
+
+    /// What an engine's master last said.
+    pub struct EngineStatus {
+        /// Stands for the mounts and the master that were last seen together. Empty while they are not known to work.
+        pub revision: String,
+        /// The paths that Forebay mounted, each with a hash of its settings.
+        pub mounts: BTreeMap<String, String>,
+        /// A hash of the sources that the totals below were counted for.
+        pub counted: String,
+        /// The size of all sources, as the Dataset shows it.
+        pub ufs_total: String,
+        /// The same in bytes.
+        pub ufs_bytes: Option<i64>,
+        /// The number of files in all sources.
+        pub file_num: String,
+        /// The Hadoop version that the engine's HDFS client speaks.
+        pub hadoop_version: String,
     }
 
     /// An engine's REST gateway.

@@ -4,6 +4,8 @@
 //! A cache engine implements [`cache::CacheEngine`] and gets pairing, volumes, status and deletion
 //! for free. Anything else implements [`Engine`].
 
+pub mod admin;
+mod background;
 pub mod cache;
 mod engine;
 mod error;

@@ -14,7 +14,7 @@ use tokio::task::JoinSet;
 use tracing::Instrument;
 
 use crate::metrics::Metrics;
-use crate::objects::Settled;
+use crate::pass::Scratch;
 use crate::reconciler::Reconcile;
 use crate::watch::{Cluster, ObjectId};
 use crate::{Engine, Error, Pass, Watch};
@@ -55,7 +55,7 @@ struct Memory {
     /// What for, and since when.
     waiting: Option<(&'static str, Instant)>,
     failures: u32,
-    settled: Settled,
+    scratch: Scratch,
 }
 
 impl Operator {
@@ -104,7 +104,7 @@ impl Operator {
                     let span = tracing::info_span!("pass", object = %id);
                     passes.spawn(async move {
                         let again_after = run_pass(&*engine, cluster, &id, &mut memory, &metrics).await;
-                        let needed = memory.waiting.is_some() || memory.failures > 0 || !memory.settled.is_empty();
+                        let needed = memory.waiting.is_some() || memory.failures > 0 || !memory.scratch.is_empty();
                         (id, again_after, needed.then_some(memory))
                     }.instrument(span));
                 }
@@ -178,7 +178,7 @@ async fn run_pass(
         id: id.clone(),
         reference,
         overdue: memory.waiting.filter(|(_, since)| since.elapsed() >= PATIENCE).map(|(reason, _)| reason),
-        settled: Mutex::new(std::mem::take(&mut memory.settled)),
+        scratch: Mutex::new(std::mem::take(&mut memory.scratch)),
         followed: Mutex::default(),
         again_after: Mutex::default(),
     };
@@ -196,7 +196,7 @@ async fn run_pass(
         // The pass removed the last finalizer, so no event will come to clear what it leaves.
         cluster.queue.wake(id);
     }
-    memory.settled = pass.settled.into_inner();
+    memory.scratch = pass.scratch.into_inner();
     cluster.follows.retain(id, pass.followed.into_inner());
     pass.again_after.into_inner()
 }

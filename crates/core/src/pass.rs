@@ -1,6 +1,6 @@
 //! One pass over one object: what it may read, and when it runs again.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -11,6 +11,7 @@ use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
+use crate::background::Job;
 use crate::objects::Settled;
 use crate::watch::{Cluster, ObjectId, Stored};
 use crate::{Error, Result};
@@ -36,6 +37,21 @@ impl dyn Reader + '_ {
     }
 }
 
+/// What one pass leaves for the next. Losing it costs only requests.
+#[derive(Default)]
+pub(crate) struct Scratch {
+    pub settled: Settled,
+    pub jobs: HashMap<&'static str, Job>,
+    /// The worker nodes and their labels, as last written.
+    pub worker_labels: String,
+}
+
+impl Scratch {
+    pub fn is_empty(&self) -> bool {
+        self.settled.is_empty() && self.jobs.is_empty() && self.worker_labels.is_empty()
+    }
+}
+
 /// An engine's handle on the cluster, for one pass over one runtime.
 pub struct Pass {
     pub(crate) cluster: Arc<Cluster>,
@@ -44,7 +60,7 @@ pub struct Pass {
     pub(crate) reference: OwnerReference,
     /// The reason for which earlier passes have been waiting for long enough to say so.
     pub(crate) overdue: Option<&'static str>,
-    pub(crate) settled: Mutex<Settled>,
+    pub(crate) scratch: Mutex<Scratch>,
     pub(crate) followed: Mutex<HashSet<ObjectId>>,
     pub(crate) again_after: Mutex<Option<Duration>>,
 }

@@ -1,10 +1,12 @@
 //! `forebay run`: the operator.
 
 use std::collections::BTreeSet;
+use std::ops::RangeInclusive;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use anyhow::Context;
-use clap::ValueEnum;
+use clap::{ValueEnum, value_parser};
 use forebay_api::names::DEFAULT_MOUNT_ROOT;
 use forebay_core::Operator;
 use forebay_core::cache::{Settings, clean_path};
@@ -33,6 +35,18 @@ pub struct Options {
     #[arg(long, env = "MOUNT_ROOT", value_name = "DIR", default_value = DEFAULT_MOUNT_ROOT, value_parser = clean_path)]
     mount_root: String,
 
+    /// The node ports for engines' pods on the host network
+    #[arg(long, value_name = "FIRST-LAST", default_value = "20000-26000", value_parser = port_range)]
+    runtime_node_port_range: RangeInclusive<u16>,
+
+    /// How often to ask a running engine for its mounts and cache figures
+    #[arg(long, env = "FOREBAY_ENGINE_POLL", value_name = "SECONDS", default_value_t = 20, value_parser = value_parser!(u64).range(1..=86400))]
+    engine_poll: u64,
+
+    /// How long one call to an engine may take
+    #[arg(long, value_name = "SECONDS", default_value_t = 60, value_parser = value_parser!(u64).range(1..=86400))]
+    engine_timeout: u64,
+
     /// The kubeconfig [default: $KUBECONFIG, ~/.kube/config, or the pod's service account]
     #[arg(long, value_name = "FILE")]
     kubeconfig: Option<PathBuf>,
@@ -47,6 +61,9 @@ pub async fn run(options: Options, shutdown: impl Future<Output = ()>) -> anyhow
     let engines: BTreeSet<EngineName> = engines.iter().copied().collect();
     let mut settings = Settings::default();
     settings.mount_root = options.mount_root;
+    settings.port_range = options.runtime_node_port_range;
+    settings.poll_interval = Duration::from_secs(options.engine_poll);
+    settings.call_timeout = Duration::from_secs(options.engine_timeout);
 
     let mut operator = Operator::new(client(options.kubeconfig, options.context).await?);
     engines::add(&mut operator, &engines, &options.image, &settings);
@@ -55,6 +72,13 @@ pub async fn run(options: Options, shutdown: impl Future<Output = ()>) -> anyhow
     metrics::serve(options.metrics_addr, registry).await?;
     let announce = || tracing::info!(version = env!("CARGO_PKG_VERSION"), ?engines, "running");
     Ok(operator.run(announce, shutdown).await?)
+}
+
+fn port_range(text: &str) -> Result<RangeInclusive<u16>, &'static str> {
+    let range = text.split_once('-').and_then(|(first, last)| Some(first.parse().ok()?..=last.parse().ok()?));
+    range
+        .filter(|it: &RangeInclusive<u16>| !it.is_empty() && *it.start() > 0)
+        .ok_or("write two ports, the lower first, such as 20000-26000")
 }
 
 pub async fn client(kubeconfig: Option<PathBuf>, context: Option<String>) -> anyhow::Result<Client> {

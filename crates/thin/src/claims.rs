@@ -2,9 +2,7 @@
 
 use forebay_core::cache::{Binding, require_secret, secret_volume};
 use forebay_core::{Error, Reader, Result};
-use k8s_openapi::api::core::v1::{
-    CSIPersistentVolumeSource, PersistentVolume, PersistentVolumeClaim, Volume, VolumeMount,
-};
+use k8s_openapi::api::core::v1::{CSIPersistentVolumeSource, PersistentVolume, Volume, VolumeMount};
 use kube::ResourceExt;
 
 use crate::NodePublishSecretPolicy;
@@ -25,23 +23,18 @@ pub(crate) async fn resolve(
     reader: &dyn Reader,
 ) -> Result<Option<Claim>> {
     let sources = binding.sources.iter().enumerate();
-    let mut claims = sources.filter_map(|(index, it)| {
-        Some((format!("spec.mounts[{index}].mountPoint"), it.mount.mount_point.strip_prefix(SCHEME)?))
-    });
-    let Some((field, address)) = claims.next() else { return Ok(None) };
+    let mut claims = sources.filter_map(|(index, it)| Some((index, it.mount.mount_point.strip_prefix(SCHEME)?)));
+    let Some((index, address)) = claims.next() else { return Ok(None) };
     if let Some((second, _)) = claims.next() {
-        return Err(
-            binding.invalid(second, "a thin runtime takes one pvc:// mount; put this one in a Dataset of its own")
-        );
+        return Err(binding.invalid(
+            format!("spec.mounts[{second}].mountPoint"),
+            "a thin runtime takes one pvc:// mount; put this one in a Dataset of its own",
+        ));
     }
     let name = address.split('/').next().unwrap_or(address);
-    if name.is_empty() || name == binding.name {
-        return Err(binding.invalid(field, "it must name a claim other than the Dataset's own"));
-    }
-    let user = format!("Dataset {}/{}: {field}", binding.namespace, binding.name);
+    let claim = binding.claim(index, name, reader).await?;
+    let user = format!("Dataset {}/{}: spec.mounts[{index}].mountPoint", binding.namespace, binding.name);
     let unusable = |problem: &str| Error::stalled("ClaimNotUsable", format!("{user}: claim {name} {problem}"));
-    let claim = reader.get::<PersistentVolumeClaim>(&binding.namespace, name).await?;
-    let claim = claim.ok_or_else(|| unusable("does not exist; create it"))?;
     let is_bound = claim.status.is_some_and(|it| it.phase.as_deref() == Some("Bound"));
     let volume = match claim.spec.and_then(|it| it.volume_name).filter(|_| is_bound) {
         Some(volume) => reader.get::<PersistentVolume>("", &volume).await?,

@@ -1,7 +1,6 @@
 //! The thin engine: resolves a runtime against its profile.
 
 use async_trait::async_trait;
-use forebay_api::status::RuntimeStatus;
 use forebay_core::cache::{Binding, CacheEngine, CleanPolicy, Component, Layout, Sweep, Tier, tiers};
 use forebay_core::{Desired, Error, Reader, Result, Watch};
 use k8s_openapi::api::core::v1::PodTemplateSpec;
@@ -134,14 +133,6 @@ impl CacheEngine for ThinEngine {
 
     fn setup_fuse(&self, model: &Model, binding: &Binding) -> Result<Vec<Desired>> {
         fuse::render(model, binding)
-    }
-
-    /// Each node has its own cache, so there are no figures for the Dataset as a whole.
-    async fn sync(&self, _model: &Model, _binding: &Binding, status: &mut RuntimeStatus) -> Result<()> {
-        let figures = ["cacheCapacity", "cached", "cachedPercentage", "cacheHitRatio", "cacheThroughputRatio"];
-        status.cache_states = figures.map(|key| (key.into(), "N/A".into())).into();
-        status.value_file = "N/A".into();
-        Ok(())
     }
 
     fn sweep(&self, fuse: &PodTemplateSpec) -> Option<Sweep> {

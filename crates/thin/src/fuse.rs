@@ -2,15 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use forebay_core::cache::{Binding, Component, Tier, clean_path, host_path};
+use forebay_core::cache::{Binding, Component, Tier, clean_path, config_map_volume, host_path, literal, mounted};
 use forebay_core::{Desired, Result};
-use k8s_openapi::api::core::v1::{
-    ConfigMap, ConfigMapVolumeSource, EnvVar, ExecAction, Lifecycle, LifecycleHandler, Volume, VolumeMount,
-};
+use k8s_openapi::api::core::v1::{EnvVar, ExecAction, Lifecycle, LifecycleHandler, Volume, VolumeMount};
 
 use crate::config;
 use crate::engine::{ENGINE, Model};
-use crate::pod::{self, literal, mounted};
+use crate::pod;
 
 pub(crate) const SECRET_VOLUME_PREFIX: &str = "thin-fuseconfig-";
 pub(crate) const MOUNT_VOLUME: &str = "thin-fuse-mount";
@@ -25,15 +23,8 @@ pub(crate) fn mount_path(binding: &Binding) -> String {
 }
 
 pub(crate) fn render(model: &Model, binding: &Binding) -> Result<Vec<Desired>> {
-    let metadata = binding.metadata(CONFIG_SUFFIX);
-    let source =
-        ConfigMapVolumeSource { name: metadata.name.clone().unwrap_or_default(), ..ConfigMapVolumeSource::default() };
-    let config_volume = Volume { name: "thin-conf".into(), config_map: Some(source), ..Volume::default() };
-    let config_map = ConfigMap {
-        metadata,
-        data: Some([(config::FILE.into(), model.config.clone())].into()),
-        ..ConfigMap::default()
-    };
+    let config_map = binding.config_map(CONFIG_SUFFIX, [(config::FILE.into(), model.config.clone())].into())?;
+    let config_volume = config_map_volume("thin-conf", &format!("{}-{CONFIG_SUFFIX}", binding.name));
 
     let (dir, target) = (binding.mount_dir(ENGINE), mount_path(binding));
     let (host_volume, mut host_mount) = mounted(host_path(MOUNT_VOLUME, &dir), &dir, false);
@@ -72,21 +63,14 @@ pub(crate) fn render(model: &Model, binding: &Binding) -> Result<Vec<Desired>> {
     if let Some(rclone) = &model.rclone {
         rclone.finish(&mut component);
     }
-    Ok(vec![Desired::new(&config_map)?, component.fuse_daemon_set(binding)?])
+    Ok(vec![config_map, component.fuse_daemon_set(binding)?])
 }
 
 /// The first path of the first level, at the same path in the container.
 pub(crate) fn cache_volume(tiers: &[Tier]) -> Option<(Volume, VolumeMount)> {
     let tier = tiers.first()?;
     let path = tier.dirs.first()?.path.as_deref()?;
-    Some(mounted(tier_volume(Some(tier), path), path, false))
-}
-
-pub(crate) fn tier_volume(tier: Option<&Tier>, path: &str) -> Volume {
-    match tier.and_then(|it| it.empty_dir.clone()) {
-        Some(source) => Volume { name: CACHE_VOLUME.into(), empty_dir: Some(source), ..Volume::default() },
-        None => host_path(CACHE_VOLUME, path),
-    }
+    Some(mounted(tier.volume(CACHE_VOLUME, path), path, false))
 }
 
 /// Whether an option can stand in `MOUNT_OPTIONS` as one item.

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use forebay_api::spec::NetworkMode;
+use forebay_core::cache::image;
 use k8s_openapi::api::core::v1::{
     Container, EnvVar, PodSpec, ResourceRequirements, SecurityContext, Volume, VolumeMount,
 };
@@ -111,31 +112,6 @@ pub(crate) fn build(
     }
 }
 
-/// A variable that the container gets as it is: the kubelet would expand `$(NAME)` and `$$`.
-pub(crate) fn literal(name: &str, value: &str) -> EnvVar {
-    let mut escaped = String::new();
-    for (index, character) in value.char_indices() {
-        if character == '$' && value[index + 1..].starts_with(['$', '(']) {
-            escaped.push('$');
-        }
-        escaped.push(character);
-    }
-    EnvVar { name: name.into(), value: Some(escaped), value_from: None }
-}
-
-pub(crate) fn mounted(volume: Volume, path: &str, read_only: bool) -> (Volume, VolumeMount) {
-    let (name, read_only) = (volume.name.clone(), read_only.then_some(true));
-    (volume, VolumeMount { name, mount_path: path.into(), read_only, ..VolumeMount::default() })
-}
-
-fn image(image: &str, tag: &str) -> String {
-    if tag.is_empty() {
-        return image.into();
-    }
-    let (folder, last) = image.split_at(image.rfind('/').unwrap_or(0));
-    format!("{folder}{}:{tag}", last.split([':', '@']).next().unwrap_or(last))
-}
-
 fn has_tag(image: &str) -> bool {
     image.rsplit('/').next().is_some_and(|last| last.contains([':', '@']))
 }
@@ -169,23 +145,4 @@ fn first_filled<T, const N: usize>(lists: [Vec<T>; N]) -> Vec<T> {
 
 fn filled<T>(list: Vec<T>) -> Option<Vec<T>> {
     Some(list).filter(|it| !it.is_empty())
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_tag_replaces_the_images_own_and_spares_a_port() {
-        assert_eq!(image("host:5000/fuse", ""), "host:5000/fuse");
-        assert_eq!(image("host:5000/fuse", "2"), "host:5000/fuse:2");
-        assert_eq!(image("fuse:1", "2"), "fuse:2");
-        assert!(has_tag("fuse@sha256:ab") && !has_tag("host:5000/fuse"));
-    }
-
-    #[test]
-    fn only_what_the_kubelet_would_expand_is_escaped() {
-        assert_eq!(literal("A", "a b&c'd$e").value.unwrap(), "a b&c'd$e");
-        assert_eq!(literal("A", "$(HOME) $$ $").value.unwrap(), "$$(HOME) $$$ $");
-    }
 }

@@ -1,10 +1,9 @@
 //! The built-in profile: Forebay's own image, running `forebay rclone mount`.
 
-use forebay_core::cache::{Binding, Component, Sweep, Tier};
+use forebay_core::cache::{Binding, Component, Sweep, Tier, host_path, literal, mounted};
 use forebay_core::{Error, Result};
 use k8s_openapi::api::core::v1::{EnvVar, ExecAction, PodTemplateSpec, Probe, Volume, VolumeMount};
 
-use crate::pod::{literal, mounted};
 use crate::{FuseSpec, ThinRuntimeProfileSpec, fuse};
 
 pub(crate) const PROFILE: &str = "rclone";
@@ -60,12 +59,13 @@ impl Rclone {
         }
         let dir = tier.and_then(|it| it.dirs.first());
         let root = dir.and_then(|it| it.path.as_deref()).unwrap_or(DEFAULT_CACHE_PATH);
+        let path = format!("{root}/{}/{}", binding.namespace, binding.name);
         let quota = dir.and_then(|it| it.quota).unwrap_or(DEFAULT_CACHE_BYTES);
         let bound = u128::from(quota) * u128::from(tier.and_then(|it| it.high).unwrap_or(1000)) / 1000;
         Ok(Self {
             ignored: checked.ignored,
             writable: checked.writable,
-            cache: fuse::tier_volume(tier, &format!("{root}/{}/{}", binding.namespace, binding.name)),
+            cache: tier.map_or_else(|| host_path(fuse::CACHE_VOLUME, &path), |it| it.volume(fuse::CACHE_VOLUME, &path)),
             cache_bytes: u64::try_from(bound).unwrap_or(quota),
         })
     }

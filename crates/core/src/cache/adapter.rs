@@ -1,5 +1,7 @@
 //! Makes an [`Engine`] of a [`CacheEngine`].
 
+use std::sync::Arc;
+
 use async_trait::async_trait;
 use forebay_api::names::annotation;
 use forebay_api::{Dataset, Naming};
@@ -8,29 +10,75 @@ use k8s_openapi::api::core::v1::{ConfigMap, PersistentVolume, PersistentVolumeCl
 use kube::Resource;
 use kube::api::ObjectMeta;
 
-use super::{Binding, CacheEngine, Layout, Settings, nodes, pairing, parts, report, teardown, volume};
+use super::serving::{self, Serving};
+use super::{
+    Binding, CacheEngine, Layout, Settings, freeing, nodes, pairing, parts, ports, report, stuck, teardown, volume,
+};
+use crate::admin::Transport;
 use crate::objects::digest;
-use crate::status::RuntimeStore;
+use crate::status::{RuntimeStore, update_status};
 use crate::{Desired, Drift, Engine, Error, Pass, Readiness, Result, RuntimeInterface, Watch};
 
 /// A cache engine with all that core adds to it. Hand it to [`crate::Operator::add`].
 pub struct Cached<E> {
-    engine: E,
+    engine: Arc<E>,
     settings: Settings,
+    transport: Option<Arc<dyn Transport>>,
 }
 
 impl<E: CacheEngine> Cached<E> {
     /// Wraps `engine`.
     pub fn new(engine: E, settings: Settings) -> Self {
-        Self { engine, settings }
+        Self { engine: Arc::new(engine), settings, transport: None }
+    }
+
+    /// Sends the calls to the engine's pods through `transport`, and not through the API server.
+    #[must_use]
+    pub fn with_transport(self, transport: Arc<dyn Transport>) -> Self {
+        Self { transport: Some(transport), ..self }
+    }
+
+    fn transport(&self, pass: &Pass) -> Arc<dyn Transport> {
+        self.transport.clone().unwrap_or_else(|| Arc::new(pass.client().clone()))
+    }
+
+    async fn check_mounts(
+        &self,
+        plan: &Plan<E::Model>,
+        store: &dyn RuntimeStore<E::Runtime>,
+        pass: &Pass,
+    ) -> Result<Readiness> {
+        let mut runtime = store.get().await?;
+        let readiness = match self.engine.admin(&plan.model, &plan.binding) {
+            Some(admin) => {
+                let (transport, redactor) =
+                    (self.transport(pass), serving::redactor(&plan.binding, &plan.layout, pass)?);
+                Serving {
+                    admin,
+                    transport,
+                    redactor,
+                    binding: &plan.binding,
+                    layout: &plan.layout,
+                    settings: &self.settings,
+                }
+                .check(runtime.status_mut(), pass)?
+            }
+            None => {
+                report::note_no_engine(runtime.status_mut());
+                Readiness::Ready
+            }
+        };
+        store.write_status(runtime).await.map(|()| readiness)
     }
 }
 
+/// The volume comes last, so that no pod can start on a cache that has nothing mounted.
 #[derive(Clone, Copy)]
 pub enum Stage {
     Master,
     Workers,
     Fuse,
+    Mounts,
     Volume,
     Claim,
 }
@@ -40,7 +88,7 @@ pub struct Plan<M> {
     binding: Binding,
     layout: Layout,
     /// The objects of each [`Stage`].
-    objects: [Vec<Desired>; 5],
+    objects: [Vec<Desired>; 6],
     fuse_revision: String,
 }
 
@@ -78,23 +126,34 @@ impl<E: CacheEngine> Engine for Cached<E> {
         let stored = pairing::claimed(pass).ok_or(Error::Conflict)?;
         let (dataset, spec) = stored.parse_leniently::<Dataset>()?;
         spec?;
-        let binding = Binding::new(dataset, pairing::naming(&stored).unwrap_or(Naming::Name), &self.settings)?;
+        let mut binding = Binding::new(dataset, pairing::naming(&stored).unwrap_or(Naming::Name), &self.settings)?;
+        binding.ports = ports::allocate(&self.engine.host_ports(runtime), &self.settings.port_range, pass)?;
         let model = self.engine.resolve(runtime, &binding, pass).await?;
         binding.require_secrets(pass).await?;
 
         let mut layout = self.engine.layout(&model, &binding);
-        let master = self.engine.setup_master(&model, &binding)?;
-        let workers = self.engine.setup_workers(&model, &binding)?;
+        let mut master = self.engine.setup_master(&model, &binding)?;
+        let mut workers = self.engine.setup_workers(&model, &binding)?;
         let mut fuse = self.engine.setup_fuse(&model, &binding)?;
         let fuse_revision = stamp_fuse(&mut fuse, &binding)?;
+        annotate(&mut master, freeing::POLICY, &serde_json::to_string(&layout.clean_cache_policy)?);
+        for objects in [&mut master, &mut workers, &mut fuse].into_iter().filter(|_| !binding.ports.is_empty()) {
+            annotate(objects, ports::ANNOTATION, &serde_json::to_string(&binding.ports)?);
+        }
         let [volume, claim] = volume::render(&pass.id, runtime.meta(), &binding, &layout, &fuse_revision)?;
         layout.ignored.extend(binding.ignored(!workers.is_empty()));
         volume::prepare_claim(&binding, pass).await?;
-        Ok(Plan { model, binding, layout, objects: [master, workers, fuse, vec![volume], vec![claim]], fuse_revision })
+        Ok(Plan {
+            model,
+            binding,
+            layout,
+            objects: [master, workers, fuse, Vec::new(), vec![volume], vec![claim]],
+            fuse_revision,
+        })
     }
 
     fn stages(&self, _plan: &Self::Model) -> Vec<Stage> {
-        vec![Stage::Master, Stage::Workers, Stage::Fuse, Stage::Volume, Stage::Claim]
+        vec![Stage::Master, Stage::Workers, Stage::Fuse, Stage::Mounts, Stage::Volume, Stage::Claim]
     }
 
     fn setup(&self, stage: Stage, plan: &Self::Model) -> Result<Vec<Desired>> {
@@ -115,32 +174,42 @@ impl<E: CacheEngine> Engine for Cached<E> {
         store: &dyn RuntimeStore<E::Runtime>,
         pass: &Pass,
     ) -> Result<Readiness> {
+        if let Some(workload) = plan.workload(stage) {
+            stuck::replace(workload, pass).await?;
+        }
         match (stage, plan.workload(stage)) {
-            (Stage::Master, Some(set)) => parts::check_master(&self.engine, set, store, pass).await,
+            (Stage::Master, set) => {
+                update_status(store, |status| report::note_value_file(status, &plan.layout, pass)).await?;
+                parts::check_master(&*self.engine, set, store, pass).await
+            }
+            (Stage::Mounts, _) => self.check_mounts(plan, store, pass).await,
             (Stage::Workers, set) => {
                 let had_workers = store.get().await?.status().is_some_and(|it| !it.worker_phase.is_empty());
                 if set.is_some() {
-                    nodes::follow_workers(self.engine.name(), &plan.binding, &plan.layout.worker_tiers, pass).await?;
+                    nodes::follow_workers(self.engine.label_name(), &plan.binding, &plan.layout.worker_tiers, pass)
+                        .await?;
                 } else if had_workers {
-                    nodes::forget_workers(self.engine.name(), &plan.binding.identity, pass).await?;
+                    nodes::forget_workers(self.engine.label_name(), &plan.binding.identity, pass).await?;
                 }
                 parts::check_workers(set, store, pass).await
             }
             (Stage::Fuse, Some(set)) => parts::check_fuse(set, &plan.fuse_revision, store, pass).await,
             (Stage::Volume | Stage::Claim, _) => volume::check(&plan.objects[stage as usize], pass),
-            (Stage::Master | Stage::Fuse, None) => Ok(Readiness::Ready),
+            (Stage::Fuse, None) => Ok(Readiness::Ready),
         }
     }
 
     async fn sync(&self, plan: &Self::Model, runtime: &mut E::Runtime, _pass: &Pass) -> Result<()> {
-        self.engine.sync(&plan.model, &plan.binding, runtime.status_mut()).await?;
         let metadata = runtime.meta().clone();
         report::note_success(runtime.status_mut(), &metadata, &plan.binding);
         Ok(())
     }
 
     fn status(&self, runtime: &mut E::Runtime, plan: Option<&Self::Model>, _outcome: &Result<()>) {
-        report::note_ignored(runtime.status_mut(), plan.map_or(&[], |it| &it.layout.ignored));
+        report::note_layout(runtime.status_mut(), plan.map(|it| &it.layout));
+        if let Some(workers) = plan.and_then(|it| it.workload(Stage::Workers)) {
+            parts::describe_workers(runtime.status_mut(), workers);
+        }
     }
 
     async fn publish(
@@ -151,11 +220,11 @@ impl<E: CacheEngine> Engine for Cached<E> {
         pass: &Pass,
     ) -> Result<()> {
         let Some(status) = runtime.status() else { return Ok(()) };
-        report::publish(self.engine.name(), status, plan.map(|it| &it.binding), outcome, pass).await
+        report::publish(self.engine.name(), status, plan.map(|it| (&it.binding, &it.layout)), outcome, pass).await
     }
 
     async fn cleanup(&self, metadata: &ObjectMeta, pass: &Pass) -> Result<()> {
-        teardown::tear_down(&self.engine, metadata, pass).await
+        teardown::tear_down(&self.engine, self.transport(pass), metadata, pass).await
     }
 }
 
@@ -163,14 +232,20 @@ fn is_workload(object: &Desired) -> bool {
     ["StatefulSet", "DaemonSet"].contains(&object.id.kind.as_str())
 }
 
+/// Records on the workload what must be known without a valid spec.
+fn annotate(objects: &mut [Desired], key: &str, value: &str) {
+    for set in objects.iter_mut().filter(|it| is_workload(it)) {
+        set.body["metadata"]["annotations"][key] = value.into();
+    }
+}
+
 /// Records the hash of all FUSE settings on the pods, and returns it.
 fn stamp_fuse(objects: &mut [Desired], binding: &Binding) -> Result<String> {
     let revision = digest(&serde_json::to_string(objects)?);
     for set in objects.iter_mut().filter(|it| is_workload(it)) {
         set.body["spec"]["template"]["metadata"]["annotations"][annotation::FUSE_REVISION] = revision.as_str().into();
-        let annotations = &mut set.body["metadata"]["annotations"];
-        annotations[annotation::NAMING] = binding.naming.as_str().into();
-        annotations[teardown::DATASET_UID] = binding.dataset.metadata.uid.as_deref().unwrap_or_default().into();
     }
+    annotate(objects, annotation::NAMING, binding.naming.as_str());
+    annotate(objects, teardown::DATASET_UID, binding.dataset.metadata.uid.as_deref().unwrap_or_default());
     Ok(revision)
 }

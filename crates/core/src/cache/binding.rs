@@ -1,12 +1,17 @@
 //! A validated Dataset, as an engine sees it.
 
+use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
+use std::time::Duration;
+
 use forebay_api::names::{DEFAULT_MOUNT_ROOT, label};
 use forebay_api::{Dataset, Identity, Naming};
+use k8s_openapi::api::core::v1::ConfigMap;
 use kube::ResourceExt;
 use kube::api::ObjectMeta;
 
 use super::mounts::{self, Source};
-use crate::{Error, Result};
+use crate::{Desired, Error, Result};
 
 const READ_ONLY_MANY: &str = "ReadOnlyMany";
 const ACCESS_MODES: [&str; 4] = [READ_ONLY_MANY, "ReadWriteMany", "ReadWriteOnce", "ReadWriteOncePod"];
@@ -17,11 +22,22 @@ const ACCESS_MODES: [&str; 4] = [READ_ONLY_MANY, "ReadWriteMany", "ReadWriteOnce
 pub struct Settings {
     /// The folder on each node under which FUSE pods mount. The CSI plugin must have the same.
     pub mount_root: String,
+    /// The node ports that pods on the host network get theirs from.
+    pub port_range: RangeInclusive<u16>,
+    /// How often a running engine is asked for its mounts and figures. It bounds the rate of status writes too.
+    pub poll_interval: Duration,
+    /// How long one call to an engine may take.
+    pub call_timeout: Duration,
 }
 
 impl Default for Settings {
     fn default() -> Self {
-        Self { mount_root: DEFAULT_MOUNT_ROOT.into() }
+        Self {
+            mount_root: DEFAULT_MOUNT_ROOT.into(),
+            port_range: 20000..=26000,
+            poll_interval: Duration::from_secs(20),
+            call_timeout: Duration::from_secs(60),
+        }
     }
 }
 
@@ -41,6 +57,8 @@ pub struct Binding {
     pub access_modes: Vec<String>,
     /// Its volume's name and node labels.
     pub identity: Identity,
+    /// The node port for each name of [`super::CacheEngine::host_ports`].
+    pub ports: BTreeMap<String, u16>,
     pub(super) naming: Naming,
     mount_root: String,
 }
@@ -54,6 +72,7 @@ impl Binding {
             access_modes: dataset.spec.access_modes.clone(),
             mount_root: settings.mount_root.trim_end_matches('/').into(),
             sources: Vec::new(),
+            ports: BTreeMap::new(),
             namespace,
             name,
             dataset,
@@ -94,6 +113,11 @@ impl Binding {
             labels: Some([(label::DATASET_ID.into(), self.identity.id())].into()),
             ..ObjectMeta::default()
         }
+    }
+
+    /// The ConfigMap `NAME-suffix`.
+    pub fn config_map(&self, suffix: &str, data: BTreeMap<String, String>) -> Result<Desired> {
+        Desired::new(&ConfigMap { metadata: self.metadata(suffix), data: Some(data), ..ConfigMap::default() })
     }
 
     /// A field of the Dataset is wrong.

@@ -1,12 +1,15 @@
 //! What a cache engine has to say for itself.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use async_trait::async_trait;
+use forebay_api::spec::CleanCachePolicy;
 use forebay_api::status::RuntimeStatus;
 use k8s_openapi::api::core::v1::{PodSpec, PodTemplateSpec};
 
 use super::{Binding, Tier};
+use crate::admin::{Admin, EngineMount, Master};
 use crate::status::{self, RuntimeStore, Workloads};
 use crate::{Desired, Drift, Reader, Result, RuntimeInterface, Watch};
 
@@ -24,8 +27,20 @@ pub trait CacheEngine: Send + Sync + 'static {
     /// The engine's name in `status.runtimes` and in node labels, such as `thin`.
     fn name(&self) -> &'static str;
 
+    /// The engine's name in node labels, if that is another.
+    fn label_name(&self) -> &'static str {
+        self.name()
+    }
+
     /// Kinds to watch besides Datasets, ConfigMaps, workloads, pods and volumes.
     fn watches(&self) -> Vec<Watch> {
+        Vec::new()
+    }
+
+    /// The node ports that the runtime's pods need: a name for each, and the port if the user fixed it.
+    ///
+    /// They are in [`Binding::ports`] by the time of `resolve`.
+    fn host_ports(&self, _runtime: &Self::Runtime) -> Vec<(&'static str, Option<u16>)> {
         Vec::new()
     }
 
@@ -64,8 +79,13 @@ pub trait CacheEngine: Send + Sync + 'static {
     /// The FUSE DaemonSet.
     fn setup_fuse(&self, model: &Self::Model, binding: &Binding) -> Result<Vec<Desired>>;
 
-    /// Talks to the running engine, and fills in the status that is its own. The Dataset is bound once this succeeds.
-    async fn sync(&self, _model: &Self::Model, _binding: &Binding, _status: &mut RuntimeStatus) -> Result<()> {
+    /// The calls to the running masters, if there are any. The Dataset is bound once they show [`Layout::mounts`].
+    fn admin(&self, _model: &Self::Model, _binding: &Binding) -> Option<Arc<dyn Admin>> {
+        None
+    }
+
+    /// Frees the workers' cache when the runtime is deleted. Core bounds it by [`Layout::clean_cache_policy`].
+    async fn free_cache(&self, _master: &Master) -> Result<()> {
         Ok(())
     }
 
@@ -122,6 +142,22 @@ pub struct Layout {
     pub worker_tiers: Vec<Tier>,
     /// Fields that are set and have no effect, each like `ThinRuntime spec.runAs`.
     pub ignored: Vec<String>,
+    /// What the masters should have mounted.
+    pub mounts: Vec<EngineMount>,
+    /// Secrets that the masters can read besides the Dataset's. Their values are hidden in the engine's errors.
+    pub other_secrets: Vec<String>,
+    /// The ConfigMap, among those of `setup_master`, that shows the settings in effect.
+    pub value_file: Option<String>,
+    /// The Dataset's `hcfs.endpoint`.
+    pub hcfs_endpoint: Option<String>,
+    /// The runtime's `apiGateway.endpoint`.
+    pub api_gateway: Option<String>,
+    /// The number of masters in the runtime's spec.
+    pub master_replicas: Option<i32>,
+    /// Whether the user has turned off counting the sources.
+    pub skips_count: bool,
+    /// Bounds on freeing the cache.
+    pub clean_cache_policy: CleanCachePolicy,
 }
 
 impl Layout {

@@ -57,6 +57,11 @@ pub(super) fn node_of(pod: &Pod) -> Option<&str> {
     pod.spec.as_ref()?.node_name.as_deref()
 }
 
+pub(super) fn is_ready(pod: &Pod) -> bool {
+    let mut conditions = pod.status.iter().flat_map(|it| it.conditions.iter().flatten());
+    conditions.any(|it| it.type_ == "Ready" && it.status == "True")
+}
+
 /// The first few items, and how many more there are.
 pub(super) fn some_of(items: &[String], separator: &str) -> String {
     let (named, rest) = items.split_at(items.len().min(NAMED_IN_A_MESSAGE));
@@ -86,8 +91,7 @@ fn problem(pod: &Pod, has_passed: HasPassed) -> Option<String> {
     if let Some(scheduled) = condition("PodScheduled").filter(|it| it.status == "False") {
         return Some(format!("cannot be scheduled: {}", scheduled.message.as_deref().unwrap_or("no node fits")));
     }
-    let is_ready = condition("Ready").is_some_and(|it| it.status == "True");
-    let is_late = !is_ready && has_passed(pod.metadata.creation_timestamp.as_ref()?, LONGEST_START);
+    let is_late = !is_ready(pod) && has_passed(pod.metadata.creation_timestamp.as_ref()?, LONGEST_START);
     is_late.then(|| "is not ready; its events say why".into())
 }
 

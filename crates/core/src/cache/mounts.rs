@@ -26,6 +26,16 @@ pub struct Source {
 }
 
 impl Source {
+    /// The Secret and key behind an option, if it comes from one.
+    pub fn secret(&self, option: &str) -> Option<(&str, &str)> {
+        self.options.get(option)?.strip_prefix(SECRETS_DIR)?.strip_prefix('/')?.split_once('/')
+    }
+
+    /// The source's address, without a user, password or query.
+    pub fn public_address(&self) -> String {
+        self.public().mount_point
+    }
+
     /// The mount with nothing that could be a credential, for status.
     pub(super) fn public(&self) -> Mount {
         let mut mount = self.mount.clone();

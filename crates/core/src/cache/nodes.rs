@@ -13,7 +13,6 @@ use serde_json::json;
 
 use super::workloads::WORKER;
 use super::{Binding, Tier, health};
-use crate::watch::ObjectId;
 use crate::{Error, Pass, Result};
 
 const EXCLUSIVE: &str = "fluid_exclusive";
@@ -30,15 +29,16 @@ pub(super) async fn follow_workers(engine: &str, binding: &Binding, tiers: &[Tie
     let nodes: BTreeSet<&str> = live.filter_map(health::node_of).collect();
     let wanted = worker_labels(engine, binding, tiers, is_exclusive);
 
-    let (key, state) = (ObjectId::new("Node", "", ""), format!("{nodes:?}{wanted:?}"));
-    if pass.settled.lock().get(&key) != Some(&state) {
+    let state = format!("{nodes:?}{wanted:?}");
+    if pass.scratch.lock().worker_labels != state {
         set_worker_labels(engine, &binding.identity, &nodes, &wanted, pass).await?;
-        pass.settled.lock().insert(key, state);
+        pass.scratch.lock().worker_labels = state;
     }
     Ok(())
 }
 
 pub(super) async fn forget_workers(engine: &str, identity: &Identity, pass: &Pass) -> Result<()> {
+    pass.scratch.lock().worker_labels.clear();
     set_worker_labels(engine, identity, &BTreeSet::new(), &Labels::new(), pass).await
 }
 

@@ -1,6 +1,5 @@
 //! Judges the masters, workers and FUSE pods, and says which pod is at fault.
 
-use forebay_api::Condition;
 use forebay_api::names::annotation;
 use forebay_api::status::RuntimeStatus;
 use kube::ResourceExt;
@@ -8,20 +7,38 @@ use kube::ResourceExt;
 use super::CacheEngine;
 use super::health::{self, Health};
 use super::report::{DEGRADED, FUSES_OUTDATED, notice};
-use super::workloads::{FUSE, WORKER};
-use crate::status::{self, RuntimeStore, Workloads, update_status};
+use super::workloads::{FUSE, MASTER, WORKER};
+use crate::status::{self, RuntimeStore, update_status};
 use crate::{Cause, Desired, Pass, Readiness, Result, RuntimeInterface};
 
 pub(super) async fn check_master<E: CacheEngine>(
     engine: &E,
-    set: &Desired,
+    set: Option<&Desired>,
     store: &dyn RuntimeStore<E::Runtime>,
     pass: &Pass,
 ) -> Result<Readiness> {
-    if engine.check_master_ready(store, pass, &set.id.namespace, &set.id.name).await? {
+    let Some(set) = set else {
+        update_status(store, clear_master).await?;
         return Ok(Readiness::Ready);
-    }
-    Ok(not_ready("MasterNotReady", Health::of("master", pass)?.explain(&format!("{} is not ready", set.id))))
+    };
+    let is_ready = engine.check_master_ready(store, pass, &set.id.namespace, &set.id.name).await?;
+    let health = Health::of(MASTER, pass)?;
+    update_status(store, |status| status.master_reason = health::some_of(&health.faults, "; ")).await?;
+    Ok(if is_ready {
+        Readiness::Ready
+    } else {
+        not_ready("MasterNotReady", health.explain(&format!("{} is not ready", set.id)))
+    })
+}
+
+/// The workers' selector and affinity. An autoscaler wants the first before there are workers.
+pub(super) fn describe_workers(status: &mut RuntimeStatus, set: &Desired) {
+    let spec = &set.body["spec"];
+    let labels = spec["selector"]["matchLabels"].as_object().into_iter().flatten();
+    let terms: Vec<String> =
+        labels.map(|(key, value)| format!("{key}={}", value.as_str().unwrap_or_default())).collect();
+    status.selector = terms.join(",");
+    status.cache_affinity = serde_json::from_value(spec["template"]["spec"]["affinity"]["nodeAffinity"].clone()).ok();
 }
 
 pub(super) async fn check_workers<R: RuntimeInterface<Status = RuntimeStatus>>(
@@ -34,17 +51,8 @@ pub(super) async fn check_workers<R: RuntimeInterface<Status = RuntimeStatus>>(
         return Ok(Readiness::Ready);
     };
     let is_ready = status::check_workers_ready(store, pass, &set.id.namespace, &set.id.name).await?;
-    let spec = pass.stateful_set(&set.id.namespace, &set.id.name).await?.and_then(|it| it.spec).unwrap_or_default();
-    let selector: Vec<String> =
-        spec.selector.match_labels.iter().flatten().map(|(key, value)| format!("{key}={value}")).collect();
-    let affinity = spec.template.spec.and_then(|it| it.affinity?.node_affinity);
     let health = Health::of(WORKER, pass)?;
-    update_status(store, |status| {
-        status.selector = selector.join(",");
-        status.cache_affinity = affinity.clone();
-        status.worker_reason = health::some_of(&health.faults, "; ");
-    })
-    .await?;
+    update_status(store, |status| status.worker_reason = health::some_of(&health.faults, "; ")).await?;
     Ok(if is_ready {
         Readiness::Ready
     } else {
@@ -91,8 +99,15 @@ fn not_ready(reason: &'static str, message: String) -> Readiness {
     Readiness::NotReady(Cause::new(reason, message))
 }
 
+fn clear_master(status: &mut RuntimeStatus) {
+    status.conditions.retain(|it| !it.type_.starts_with("Master"));
+    (status.desired_master_number_scheduled, status.current_master_number_scheduled, status.master_number_ready) =
+        (0, 0, 0);
+    (status.master_phase, status.master_reason) = Default::default();
+}
+
 fn clear_workers(status: &mut RuntimeStatus) {
-    status.conditions.retain(|it: &Condition| !it.type_.starts_with("Workers"));
+    status.conditions.retain(|it| !it.type_.starts_with("Workers"));
     (status.desired_worker_number_scheduled, status.current_worker_number_scheduled, status.worker_number_ready) =
         (0, 0, 0);
     (status.worker_number_available, status.worker_number_unavailable, status.cache_affinity) = (None, None, None);

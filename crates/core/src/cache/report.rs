@@ -1,24 +1,25 @@
 //! Writes a pass's outcome into the status of the runtime and of its Dataset.
 
-use forebay_api::dataset::{DatasetStatus, RuntimeRef, phase};
-use forebay_api::status::RuntimeStatus;
+use forebay_api::dataset::{DatasetStatus, Hcfs, RuntimeRef, phase};
+use forebay_api::status::{ApiGateway, RuntimeStatus};
 use forebay_api::{Condition, Dataset};
 use kube::api::ObjectMeta;
 use kube::runtime::events::EventType;
 
 use super::readers::IN_USE;
-use super::{Binding, pairing};
+use super::{Binding, Layout, pairing};
 use crate::error::DELETING;
 use crate::events::{news, warning_reason};
 use crate::{Error, ObservedStatus, Pass, Result};
 
 pub(super) const DEGRADED: &str = "Degraded";
 pub(super) const FUSES_OUTDATED: &str = "FusesOutdated";
+pub(super) const COUNT_FAILED: &str = "CountFailed";
 const FIELDS_IGNORED: &str = "FieldsIgnored";
 const NOT_READY: &str = "NotReady";
 
 /// Conditions that exist only while they are true, and that the Dataset repeats.
-const NOTICES: [&str; 3] = [DEGRADED, FUSES_OUTDATED, FIELDS_IGNORED];
+const NOTICES: [&str; 4] = [DEGRADED, FUSES_OUTDATED, FIELDS_IGNORED, COUNT_FAILED];
 
 /// Sets a notice, or removes it if there is no message.
 pub(super) fn notice(status: &mut RuntimeStatus, type_: &str, message: Option<String>) {
@@ -28,9 +29,35 @@ pub(super) fn notice(status: &mut RuntimeStatus, type_: &str, message: Option<St
     }
 }
 
-pub(super) fn note_ignored(status: &mut RuntimeStatus, fields: &[String]) {
+/// Records what follows from the spec alone. `layout` is missing if the spec is invalid.
+pub(super) fn note_layout(status: &mut RuntimeStatus, layout: Option<&Layout>) {
+    if let Some(layout) = layout {
+        status.api_gateway = layout.api_gateway.clone().map(|endpoint| {
+            let mut gateway = ApiGateway::default();
+            gateway.endpoint = endpoint;
+            gateway
+        });
+    }
+    let fields = layout.map_or(&[][..], |it| &it.ignored);
     let message = (!fields.is_empty()).then(|| format!("These settings have no effect: {}.", fields.join("; ")));
     notice(status, FIELDS_IGNORED, message);
+}
+
+/// Names the ConfigMap of the settings only once it exists.
+pub(super) fn note_value_file(status: &mut RuntimeStatus, layout: &Layout, pass: &Pass) {
+    status.value_file = match &layout.value_file {
+        Some(name) if pass.applied("ConfigMap").iter().any(|it| it.id.name == *name) => name.clone(),
+        Some(_) => String::new(),
+        None => "N/A".into(),
+    };
+}
+
+/// For a runtime with no master to ask: each node has its own cache, so there are no figures for the whole.
+pub(super) fn note_no_engine(status: &mut RuntimeStatus) {
+    let figures = ["cacheCapacity", "cached", "cachedPercentage", "cacheHitRatio", "cacheThroughputRatio"];
+    status.cache_states = figures.map(|key| (key.into(), "N/A".into())).into();
+    (status.engine, status.mount_time) = (None, None);
+    notice(status, COUNT_FAILED, None);
 }
 
 /// Records what a pass that went all the way has put into effect.
@@ -41,28 +68,34 @@ pub(super) fn note_success(status: &mut RuntimeStatus, runtime: &ObjectMeta, bin
     }
 }
 
-/// `binding` is the Dataset as this pass saw it, if it got that far.
+/// `plan` has the Dataset as this pass saw it, if it got that far.
 pub(super) async fn publish(
     engine: &str,
     runtime: &RuntimeStatus,
-    binding: Option<&Binding>,
+    plan: Option<(&Binding, &Layout)>,
     outcome: &Result<()>,
     pass: &Pass,
 ) -> Result<()> {
     let Some(stored) = pairing::claimed(pass) else { return Ok(()) };
-    if binding.is_some_and(|it| it.dataset.metadata.resource_version != stored.metadata.resource_version) {
+    if plan.is_some_and(|(it, _)| it.dataset.metadata.resource_version != stored.metadata.resource_version) {
         return Err(Error::Conflict);
     }
     let (dataset, _) = stored.parse_leniently::<Dataset>()?;
     let before = dataset.status.unwrap_or_default();
     let mut status = before.clone();
     describe(&mut status, dataset.metadata.generation, runtime, outcome);
-    if outcome.is_ok() {
+    if let Some((_, layout)) = plan.filter(|_| outcome.is_ok()) {
         let mut served_by = RuntimeRef::default();
         (served_by.namespace, served_by.name) = (pass.id.namespace.clone(), pass.id.name.clone());
         (served_by.category, served_by.type_) = ("Accelerate".into(), engine.into());
-        served_by.master_replicas = Some(runtime.desired_master_number_scheduled).filter(|it| *it > 0);
+        served_by.master_replicas = layout.master_replicas;
         status.runtimes = vec![served_by];
+        status.hcfs = layout.hcfs_endpoint.clone().map(|endpoint| {
+            let mut hcfs = Hcfs::default();
+            hcfs.endpoint = endpoint;
+            hcfs.underlayer_file_system_version = runtime.engine.clone().unwrap_or_default().hadoop_version;
+            hcfs
+        });
     }
     if status == before {
         return Ok(());
@@ -113,6 +146,8 @@ fn describe(status: &mut DatasetStatus, generation: Option<i64>, runtime: &Runti
     }
     status.mounts = runtime.mounts.clone();
     status.cache_states = runtime.cache_states.clone();
+    let engine = runtime.engine.clone().unwrap_or_default();
+    (status.ufs_total, status.file_num) = (engine.ufs_total, engine.file_num);
 }
 
 fn go_duration(seconds: i64) -> String {

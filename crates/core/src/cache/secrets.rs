@@ -34,7 +34,7 @@ impl Binding {
         Ok(())
     }
 
-    fn secret_keys(&self) -> Result<Vec<(String, SecretKeyRef)>> {
+    pub(super) fn secret_keys(&self) -> Result<Vec<(String, SecretKeyRef)>> {
         let mut keys = mounts::shared_secrets(self)?;
         keys.extend(self.sources.iter().flat_map(|it| it.secrets.clone()));
         Ok(keys)

@@ -1,5 +1,6 @@
 //! Removes all that was made for a runtime. It works from the live objects, never from a spec.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use forebay_api::names::annotation;
@@ -8,7 +9,8 @@ use k8s_openapi::api::apps::v1::DaemonSet;
 use kube::api::ObjectMeta;
 
 use super::volume::{CLAIM, VOLUME};
-use super::{CacheEngine, no_runtime, nodes, pairing, readers, sweep};
+use super::{CacheEngine, freeing, no_runtime, nodes, pairing, readers, sweep};
+use crate::admin::Transport;
 use crate::error::DELETING;
 use crate::watch::Stored;
 use crate::{Error, Pass, Result};
@@ -20,8 +22,14 @@ const CLAIM_PROTECTION: &str = "kubernetes.io/pvc-protection";
 /// Kubernetes gets this long to release an unused claim by itself.
 const PROTECTION_GRACE: Duration = Duration::from_secs(30);
 
-pub(super) async fn tear_down(engine: &impl CacheEngine, runtime: &ObjectMeta, pass: &Pass) -> Result<()> {
+pub(super) async fn tear_down<E: CacheEngine>(
+    engine: &Arc<E>,
+    transport: Arc<dyn Transport>,
+    runtime: &ObjectMeta,
+    pass: &Pass,
+) -> Result<()> {
     remove_volume(pass).await?;
+    freeing::free_cache(engine, transport, pass)?;
 
     let fuse = pass.applied("DaemonSet").pop();
     let dataset = pairing::claimed(pass);
@@ -33,7 +41,7 @@ pub(super) async fn tear_down(engine: &impl CacheEngine, runtime: &ObjectMeta, p
         let sweep = template.and_then(|it| engine.sweep(&it.template));
         tokio::try_join!(
             sweep::clear_nodes(runtime, &identity, sweep, pass),
-            nodes::forget_workers(engine.name(), &identity, pass),
+            nodes::forget_workers(engine.label_name(), &identity, pass),
         )?;
     }
     sweep::remove_pods(pass).await?;

@@ -1,10 +1,13 @@
 //! Validates a runtime's `tieredstore`.
 
+use std::collections::BTreeMap;
+
 use forebay_api::quantity;
 use forebay_api::spec::{Level, Medium, TieredStore, VolumeType};
-use k8s_openapi::api::core::v1::EmptyDirVolumeSource;
+use k8s_openapi::api::core::v1::{EmptyDirVolumeSource, ResourceRequirements, Volume};
+use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
 
-use super::clean_path;
+use super::{clean_path, host_path};
 use crate::{Error, Result};
 
 /// A smaller quota is a slip, such as `512m` for `512Mi`.
@@ -34,6 +37,42 @@ pub struct TierDir {
     pub path: Option<String>,
     /// Its quota in bytes, if the user gave one.
     pub quota: Option<u64>,
+}
+
+impl Tier {
+    /// A volume of this level's type. `path` is the folder on the node, for a host path.
+    pub fn volume(&self, name: &str, path: &str) -> Volume {
+        match self.empty_dir.clone() {
+            Some(source) => Volume { name: name.into(), empty_dir: Some(source), ..Volume::default() },
+            None => host_path(name, path),
+        }
+    }
+}
+
+/// A worker's resources, with a memory request of at least `bytes`: a cache in memory is charged to its pod.
+pub fn reserve_memory(
+    runtime: &str,
+    resources: Option<ResourceRequirements>,
+    bytes: u64,
+) -> Result<Option<ResourceRequirements>> {
+    if bytes == 0 {
+        return Ok(resources);
+    }
+    let mut resources = resources.unwrap_or_default();
+    let memory = |all: &Option<BTreeMap<String, Quantity>>| quantity::bytes(&all.as_ref()?.get("memory")?.0).ok();
+    if memory(&resources.limits).is_some_and(|limit| limit < bytes) {
+        let problem = format!(
+            "it is below the {} of cache in memory; raise it, or lower the quota",
+            quantity::display_exact(bytes)
+        );
+        return Err(Error::invalid(runtime, "spec.worker.resources.limits.memory", problem));
+    }
+    // With no request, Kubernetes takes the limit for one.
+    if memory(&resources.requests).or(memory(&resources.limits)).is_none_or(|request| request < bytes) {
+        let size = quantity::display_exact(bytes).trim_end_matches('B').into();
+        resources.requests.get_or_insert_default().insert("memory".into(), Quantity(size));
+    }
+    Ok(Some(resources))
 }
 
 /// The levels of `store`, in order. `runtime` names its object in errors, like `ThinRuntime lab/pics`.
@@ -143,6 +182,15 @@ mod tests {
         );
         assert_eq!(quotas(json!({"quota": 5_000_000})), [Some(5_000_000)]);
         assert_eq!(one(json!({"high": "0.95"})).unwrap().high, Some(950));
+    }
+
+    #[test]
+    fn memory_is_reserved_exactly_and_must_fit_the_limit() {
+        let reserved =
+            |resources: Value| reserve_memory("R", from_value(resources).unwrap(), 512 << 20).map(|it| json!(it));
+        assert_eq!(reserved(Value::Null), Ok(json!({"requests": {"memory": "512Mi"}})));
+        assert_eq!(reserved(json!({"requests": {"memory": "1G"}})), Ok(json!({"requests": {"memory": "1G"}})));
+        assert!(reserved(json!({"limits": {"memory": "512M"}})).unwrap_err().to_string().contains("below the 512MiB"));
     }
 
     #[test]

@@ -1,4 +1,4 @@
-//! The FUSE DaemonSet and the worker StatefulSet, around an engine's pod.
+//! The master and worker StatefulSets and the FUSE DaemonSet, around an engine's pods.
 
 use std::collections::BTreeMap;
 
@@ -8,16 +8,20 @@ use forebay_api::spec::PodMetadata;
 use k8s_openapi::api::apps::v1::{
     DaemonSet, DaemonSetSpec, DaemonSetUpdateStrategy, StatefulSet, StatefulSetSpec, StatefulSetUpdateStrategy,
 };
-use k8s_openapi::api::core::v1::{Affinity, HostPathVolumeSource, PodSpec, PodTemplateSpec, Toleration, Volume};
+use k8s_openapi::api::core::v1::{PodSpec, PodTemplateSpec, Service, ServicePort, ServiceSpec, Toleration};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use kube::api::ObjectMeta;
-use serde_json::json;
 
 use super::Binding;
+use super::placement::{master_affinity, worker_affinity};
+use crate::objects::digest;
 use crate::{Desired, Result};
 
 pub(super) const FUSE: &str = "fuse";
+pub(super) const MASTER: &str = "master";
 pub(super) const WORKER: &str = "worker";
+
+const RELEASE: &str = "release";
 
 /// A StatefulSet adds 11 characters to its name in a label.
 const LONGEST_STATEFUL_SET_NAME: usize = 52;
@@ -30,7 +34,7 @@ pub struct Component {
     pub suffix: String,
     /// The pods' selector. It can never change, so it is the one that Fluid uses.
     pub selector: BTreeMap<String, String>,
-    /// The user's labels and annotations for the pods.
+    /// Labels and annotations for the pods.
     pub pod_metadata: PodMetadata,
     /// The pod.
     pub pod: PodSpec,
@@ -40,6 +44,43 @@ impl Component {
     /// A component with no metadata of the user's.
     pub fn new(suffix: impl Into<String>, selector: BTreeMap<String, String>, pod: PodSpec) -> Self {
         Self { suffix: suffix.into(), selector, pod, ..Self::default() }
+    }
+
+    /// Makes the pods restart when `settings` change, for those that they read only when they start.
+    pub fn restart_on(&mut self, settings: &str) {
+        self.pod_metadata.annotations.insert("forebay.io/settings".into(), digest(settings));
+    }
+
+    /// The masters' StatefulSet, and a headless Service for each, named as its pod and with the pod's ports.
+    ///
+    /// The engine must watch Services. `ordered` starts each master only once the one before is ready.
+    pub fn masters(mut self, binding: &Binding, replicas: i32, ordered: bool) -> Result<Vec<Desired>> {
+        self.pod.affinity = Some(master_affinity(&self.selector)?);
+        let ports = self.pod.containers.iter().flat_map(|it| it.ports.iter().flatten());
+        let ports: Vec<ServicePort> = ports
+            .map(|it| ServicePort { name: it.name.clone(), port: it.container_port, ..ServicePort::default() })
+            .collect();
+        let mut objects = Vec::new();
+        for index in 0..replicas {
+            let mut metadata = binding.metadata(&format!("{}-{index}", self.suffix));
+            let mut selector = self.selector.clone();
+            selector.remove("name");
+            selector.insert(RELEASE.into(), binding.name.clone());
+            metadata.labels.get_or_insert_default().extend(selector.clone());
+            selector.insert("statefulset.kubernetes.io/pod-name".into(), metadata.name.clone().unwrap_or_default());
+            let spec = ServiceSpec {
+                cluster_ip: Some("None".into()),
+                // Masters must find each other to elect a leader, before any of them is ready.
+                publish_not_ready_addresses: Some(true),
+                selector: Some(selector),
+                ports: Some(ports.clone()),
+                ..ServiceSpec::default()
+            };
+            objects.push(Desired::new(&Service { metadata, spec: Some(spec), status: None })?);
+        }
+        let policy = if ordered { "OrderedReady" } else { "Parallel" };
+        objects.push(self.stateful_set(binding, MASTER, [], replicas, policy)?);
+        Ok(objects)
     }
 
     /// A DaemonSet that has pods only on the nodes that the CSI plugin labels.
@@ -56,23 +97,34 @@ impl Component {
 
     /// A StatefulSet that is placed as the Dataset asks.
     pub fn worker_stateful_set(mut self, binding: &Binding, replicas: i32) -> Result<Desired> {
-        let room = LONGEST_STATEFUL_SET_NAME.saturating_sub(self.suffix.len() + 1);
-        if binding.name.len() > room {
-            let problem =
-                format!("worker pods are named after it, so it can have at most {room} characters; use a shorter name");
-            return Err(binding.invalid("metadata.name", problem));
-        }
-        let dataset = &binding.dataset.spec;
-        let shared = dataset.placement == Some(Placement::Shared);
+        let shared = binding.dataset.spec.placement == Some(Placement::Shared);
         self.pod.affinity = Some(worker_affinity(binding, shared)?);
-        self.pod.tolerations.get_or_insert_default().extend(dataset.tolerations.clone());
         let placement = if shared { "Shared" } else { "Exclusive" };
         let labels = [(label::WORKER_DATASET, binding.identity.id()), (label::WORKER_PLACEMENT, placement.into())];
-        let (metadata, selector, template) = self.parts(binding, WORKER, labels);
+        self.stateful_set(binding, WORKER, labels, replicas, "Parallel")
+    }
+
+    fn stateful_set<const N: usize>(
+        mut self,
+        binding: &Binding,
+        component: &str,
+        labels: [(&str, String); N],
+        replicas: i32,
+        policy: &str,
+    ) -> Result<Desired> {
+        let room = LONGEST_STATEFUL_SET_NAME.saturating_sub(self.suffix.len() + 1);
+        if binding.name.len() > room {
+            let problem = format!(
+                "{component} pods are named after it, so it can have at most {room} characters; use a shorter name"
+            );
+            return Err(binding.invalid("metadata.name", problem));
+        }
+        self.pod.tolerations.get_or_insert_default().extend(binding.dataset.spec.tolerations.clone());
+        let (metadata, selector, template) = self.parts(binding, component, labels);
         let spec = StatefulSetSpec {
             replicas: Some(replicas),
             service_name: metadata.name.clone(),
-            pod_management_policy: Some("Parallel".into()),
+            pod_management_policy: Some(policy.into()),
             update_strategy: Some(StatefulSetUpdateStrategy {
                 type_: Some("RollingUpdate".into()),
                 rolling_update: None,
@@ -96,6 +148,7 @@ impl Component {
         let app = self.selector.get("app").map(|app| ("app.kubernetes.io/name", app.clone()));
         let common = [
             ("app.kubernetes.io/instance", binding.name.clone()),
+            (RELEASE, binding.name.clone()),
             ("fluid.io/managed-by", "fluid".into()),
             (label::COMPONENT, component.into()),
         ];
@@ -113,31 +166,4 @@ impl Component {
         let selector = LabelSelector { match_labels: Some(self.selector), match_expressions: None };
         (metadata, selector, PodTemplateSpec { metadata: Some(pod_metadata), spec: Some(self.pod) })
     }
-}
-
-/// A volume on a folder of the node, made if it is missing.
-pub fn host_path(name: &str, path: &str) -> Volume {
-    let source = HostPathVolumeSource { path: path.into(), type_: Some("DirectoryOrCreate".into()) };
-    Volume { name: name.into(), host_path: Some(source), ..Volume::default() }
-}
-
-fn worker_affinity(binding: &Binding, shared: bool) -> Result<Affinity> {
-    // The empty namespace selector makes Exclusive hold across namespaces.
-    let away_from = |expression: serde_json::Value| json!({"topologyKey": "kubernetes.io/hostname", "namespaceSelector": {}, "labelSelector": {"matchExpressions": [expression]}});
-    let any_worker = away_from(json!({"key": label::WORKER_DATASET, "operator": "Exists"}));
-    let anti_affinity = if shared {
-        let exclusive = away_from(json!({"key": label::WORKER_PLACEMENT, "operator": "In", "values": ["Exclusive"]}));
-        json!({
-            "requiredDuringSchedulingIgnoredDuringExecution": [exclusive],
-            "preferredDuringSchedulingIgnoredDuringExecution": [{"weight": 50, "podAffinityTerm": any_worker}],
-        })
-    } else {
-        json!({"requiredDuringSchedulingIgnoredDuringExecution": [any_worker]})
-    };
-    let has_readers = json!({"key": binding.identity.fuse_label(), "operator": "In", "values": ["true"]});
-    let node_affinity = json!({
-        "requiredDuringSchedulingIgnoredDuringExecution": binding.dataset.spec.node_affinity.as_ref().map(|it| &it.required),
-        "preferredDuringSchedulingIgnoredDuringExecution": [{"weight": 100, "preference": {"matchExpressions": [has_readers]}}],
-    });
-    Ok(serde_json::from_value(json!({"nodeAffinity": node_affinity, "podAntiAffinity": anti_affinity}))?)
 }

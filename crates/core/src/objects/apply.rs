@@ -35,7 +35,7 @@ impl Pass {
             }
         }
         let same = is_as_wanted(&json, desired)
-            || self.settled.lock().get(&desired.id).is_some_and(|it| *it == both_states(json, desired));
+            || self.scratch.lock().settled.get(&desired.id).is_some_and(|it| *it == both_states(json, desired));
         Ok(if same { Drift::None } else { Drift::Changed })
     }
 
@@ -86,7 +86,7 @@ impl Pass {
         tracing::debug!(object = %desired.id, "applied");
         let live = self.cluster.replied(&desired.id.kind, reply, &self.id).json()?;
         if !is_as_wanted(&live, desired) {
-            self.settled.lock().insert(desired.id.clone(), both_states(live, desired));
+            self.scratch.lock().settled.insert(desired.id.clone(), both_states(live, desired));
         }
         Ok(())
     }

@@ -8,7 +8,7 @@ mod store;
 #[cfg(test)]
 mod tests;
 
-pub use parts::{check_fuse_ready, check_master_ready, check_workers_ready};
+pub use parts::{check_fuse_ready, check_master_ready, check_master_ready_if, check_workers_ready};
 pub(crate) use store::Draft;
 pub use store::{LiveRuntime, RuntimeStore, Workloads, update_status};
 #[cfg(any(test, feature = "mocks"))]

@@ -31,9 +31,20 @@ pub async fn check_master_ready<R: RuntimeInterface<Status = RuntimeStatus>>(
     namespace: &str,
     name: &str,
 ) -> Result<bool> {
+    check_master_ready_if(store, workloads, namespace, name, |_, _| true).await
+}
+
+/// [`check_master_ready`] with a stricter rule: the phase is `NotReady` unless `suffice(desired, ready)`.
+pub async fn check_master_ready_if<R: RuntimeInterface<Status = RuntimeStatus>>(
+    store: &dyn RuntimeStore<R>,
+    workloads: &dyn Workloads,
+    namespace: &str,
+    name: &str,
+    suffice: impl FnOnce(i32, i32) -> bool + Send,
+) -> Result<bool> {
     let (desired, live) = stateful_set(workloads, namespace, name).await?;
     let ready = live.ready_replicas.unwrap_or_default();
-    let phase = phase_of(desired, ready);
+    let phase = if suffice(desired, ready) { phase_of(desired, ready) } else { phase::NOT_READY };
     update_status(store, |status| {
         status.desired_master_number_scheduled = desired;
         status.current_master_number_scheduled = live.replicas;

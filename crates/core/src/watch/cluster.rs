@@ -24,6 +24,7 @@ pub(crate) struct Cluster {
     pub queue: Arc<Queue>,
     pub follows: Arc<Follows>,
     pub kinds: BTreeMap<String, Kind>,
+    pub promised_ports: Mutex<BTreeMap<ObjectId, BTreeMap<String, u16>>>,
     served: Vec<String>,
 }
 
@@ -44,7 +45,14 @@ impl Cluster {
             kind.watch.only_ours &= only_ours;
         }
         let queue = Arc::new(Queue::default());
-        Arc::new(Self { client, follows: Follows::new(queue.clone()), queue, kinds, served })
+        Arc::new(Self {
+            client,
+            follows: Follows::new(queue.clone()),
+            queue,
+            kinds,
+            promised_ports: Mutex::default(),
+            served,
+        })
     }
 
     pub fn api(&self, resource: &ApiResource, namespace: &str) -> Api<DynamicObject> {

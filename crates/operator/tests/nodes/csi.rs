@@ -117,9 +117,6 @@ fn a_waiting_pod_is_told_why_there_is_no_fuse() -> Result<()> {
     scene.await_event("reader", "FuseUnschedulable", "Insufficient cpu")?;
 
     scene.set_runtime_fuse(json!({"image": "localhost/absent", "imageTag": "1", "imagePullPolicy": "Never"}))?;
-    let image = || scene.field("daemonset/data-fuse", ".spec.template.spec.containers[0].image");
-    eventually_eq("the new image", "localhost/absent:1", image)?;
-    scene.kubectl.run(&["delete", "pods", "--selector=app.kubernetes.io/component=fuse"])?;
     scene.await_event("reader", "FuseImagePullFailed", "localhost/absent:1")?;
     scene.delete_pod("reader")?;
     scene.finish()

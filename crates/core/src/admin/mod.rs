@@ -1,0 +1,115 @@
+//! Talking to a running engine.
+//!
+//! An engine implements [`Admin`] with calls to a [`Master`]. Core picks a live master, keeps the
+//! mounts as wanted, gathers the figures, and takes Secrets' values out of what the engine says.
+
+mod mounting;
+mod redact;
+mod transport;
+
+use std::collections::BTreeMap;
+
+use async_trait::async_trait;
+use serde::Serialize;
+
+use crate::{Error, Result};
+pub(crate) use mounting::{Mounted, converge};
+pub(crate) use redact::Redactor;
+#[cfg(any(test, feature = "mocks"))]
+pub use transport::MockTransport;
+pub use transport::{Master, Output, Transport};
+
+/// The calls that core makes to a running engine. They run in the background, each with a deadline.
+#[cfg_attr(any(test, feature = "mocks"), mockall::automock)]
+#[async_trait]
+pub trait Admin: Send + Sync {
+    /// What is mounted: each path with its source's address. This is also the test of whether a master is live.
+    async fn mounts(&self, master: &Master) -> Result<BTreeMap<String, String>>;
+
+    /// Mounts a source at a path that is free.
+    async fn mount(&self, master: &Master, mount: &EngineMount) -> Result<()>;
+
+    /// Frees a path that [`Self::mount`] used.
+    async fn unmount(&self, master: &Master, path: &str) -> Result<()>;
+
+    /// Any other setup that a master forgets when it restarts. Runs after the mounts on each poll, so it must be cheap.
+    async fn prepare(&self, _master: &Master) -> Result<()> {
+        Ok(())
+    }
+
+    /// The cache's figures.
+    async fn report(&self, master: &Master) -> Result<Report>;
+
+    /// The size of all sources. Runs once for each set of mounts, with a long deadline.
+    async fn count(&self, master: &Master) -> Result<Totals>;
+}
+
+/// A source as the engine should mount it.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct EngineMount {
+    /// The path in the engine's namespace.
+    pub path: String,
+    /// The source's address.
+    pub address: String,
+    /// Its options. A change in any of them mounts it again.
+    pub options: BTreeMap<String, String>,
+    /// Whether the engine should refuse writes.
+    pub read_only: bool,
+    /// Whether all of the engine's users may use it.
+    pub shared: bool,
+}
+
+impl EngineMount {
+    /// A writable mount with no options.
+    pub fn new(path: impl Into<String>, address: impl Into<String>) -> Self {
+        Self { path: path.into(), address: address.into(), ..Self::default() }
+    }
+}
+
+/// What an engine says of its cache.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Report {
+    /// The bytes that all workers can hold.
+    pub capacity: u64,
+    /// The bytes that they do hold.
+    pub cached: u64,
+    /// More entries of `cacheStates`, such as `cacheHitRatio`.
+    pub figures: BTreeMap<String, String>,
+    /// The Hadoop version that the engine's HDFS client speaks, if it tells.
+    pub hadoop_version: String,
+}
+
+impl Report {
+    /// A report with no other figures.
+    pub fn new(capacity: u64, cached: u64) -> Self {
+        Self { capacity, cached, ..Self::default() }
+    }
+}
+
+/// The size of a Dataset's sources.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Totals {
+    /// The bytes in all files.
+    pub bytes: u64,
+    /// The number of files.
+    pub files: u64,
+}
+
+impl Totals {
+    /// See the fields.
+    pub fn new(bytes: u64, files: u64) -> Self {
+        Self { bytes, files }
+    }
+}
+
+/// The error for output that lacks `expected`. It quotes all of the text; core redacts and shortens it.
+pub fn unparsable(call: &str, expected: &str, text: &str) -> Error {
+    failure(format!("the output of `{call}` has no {expected}: {}", text.trim()))
+}
+
+fn failure(message: String) -> Error {
+    Error::transient("EngineError", message)
+}

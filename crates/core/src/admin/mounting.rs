@@ -1,0 +1,134 @@
+//! Brings an engine's mount table to the wanted one.
+
+use std::collections::BTreeMap;
+
+use super::{Admin, EngineMount, Master, Report, failure};
+use crate::objects::digest;
+use crate::{Error, Result};
+
+/// The paths that Forebay mounted, each with a hash of its settings. Engines do not tell a mount's options.
+pub(crate) type Mounted = BTreeMap<String, String>;
+
+fn revision(mount: &EngineMount) -> String {
+    digest(&serde_json::json!(mount).to_string())
+}
+
+/// Returns the master that answered, and its report. `mounted` is kept up to date even if a step fails.
+pub(crate) async fn converge(
+    admin: &dyn Admin,
+    masters: &[Master],
+    wanted: &[EngineMount],
+    mounted: &mut Mounted,
+) -> Result<(Master, Report)> {
+    let (master, live) = first_live(admin, masters).await?;
+    mounted.retain(|path, _| live.contains_key(path));
+    for mount in wanted {
+        // Mounted by a pass whose status write was lost.
+        if live.get(&mount.path).is_some_and(|it| it.trim_end_matches('/') == mount.address.trim_end_matches('/')) {
+            mounted.entry(mount.path.clone()).or_insert_with(|| revision(mount));
+        }
+    }
+    for path in live.keys() {
+        let is_stale = match wanted.iter().find(|it| it.path == *path) {
+            Some(mount) => mounted.get(path) != Some(&revision(mount)),
+            // What someone mounted by hand stays.
+            None => mounted.contains_key(path),
+        };
+        if is_stale {
+            admin.unmount(master, path).await?;
+            mounted.remove(path);
+        }
+    }
+    // One bad source does not keep the others from being mounted.
+    let mut first_failure = None;
+    for mount in wanted {
+        if !mounted.contains_key(&mount.path) {
+            match admin.mount(master, mount).await {
+                Ok(()) => drop(mounted.insert(mount.path.clone(), revision(mount))),
+                Err(error) => drop(first_failure.get_or_insert(failure(format!("mounting {}: {error}", mount.path)))),
+            }
+        }
+    }
+    first_failure.map_or(Ok(()), Err)?;
+    admin.prepare(master).await?;
+    Ok((master.clone(), admin.report(master).await?))
+}
+
+async fn first_live<'a>(admin: &dyn Admin, masters: &'a [Master]) -> Result<(&'a Master, BTreeMap<String, String>)> {
+    let mut first_failure: Option<Error> = None;
+    for master in masters {
+        match admin.mounts(master).await {
+            Ok(live) => return Ok((master, live)),
+            Err(error) => drop(first_failure.get_or_insert(error)),
+        }
+    }
+    Err(first_failure.unwrap_or_else(|| failure("no master pod is ready".into())))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use parking_lot::Mutex;
+
+    use super::super::{MockAdmin, MockTransport};
+    use super::*;
+
+    /// The calls that change something, and the outcome. Master m-0 is dead, and s3://bad cannot be mounted.
+    async fn calls(
+        live: &[(&str, &str)],
+        wanted: &[EngineMount],
+        mounted: &mut Mounted,
+    ) -> (Vec<String>, Result<String>) {
+        let live: BTreeMap<String, String> =
+            live.iter().map(|(path, address)| ((*path).into(), (*address).into())).collect();
+        let calls = Arc::new(Mutex::new(Vec::new()));
+        let (mounts, unmounts) = (calls.clone(), calls.clone());
+        let mut admin = MockAdmin::new();
+        admin
+            .expect_mounts()
+            .returning(move |it| if it.pod() == "m-0" { Err(failure("dead".into())) } else { Ok(live.clone()) });
+        admin.expect_mount().returning(move |_, it| {
+            mounts.lock().push(format!("mount {}", it.path));
+            if it.address == "s3://bad" { Err(failure("no such bucket".into())) } else { Ok(()) }
+        });
+        admin.expect_unmount().returning(move |_, path| {
+            unmounts.lock().push(format!("unmount {path}"));
+            Ok(())
+        });
+        admin.expect_prepare().returning(|_| Ok(()));
+        admin.expect_report().returning(|_| Ok(Report::new(2, 1)));
+        let masters = ["m-0", "m-1"].map(|pod| Master::new(Arc::new(MockTransport::new()), "lab", pod));
+        let outcome = converge(&admin, &masters, wanted, mounted).await.map(|(master, _)| master.pod().into());
+        (calls.lock().clone(), outcome)
+    }
+
+    #[tokio::test]
+    async fn mounts_go_to_a_live_master_once_and_return_after_a_restart() {
+        let (wanted, mut mounted) = ([EngineMount::new("/a", "s3://a/")], Mounted::new());
+        assert_eq!(calls(&[], &wanted, &mut mounted).await, (vec!["mount /a".into()], Ok("m-1".into())));
+        assert_eq!(calls(&[("/a", "s3://a")], &wanted, &mut mounted).await.0, [""; 0]);
+        assert_eq!(calls(&[("/a", "s3://a")], &wanted, &mut Mounted::new()).await.0, [""; 0]);
+        assert_eq!(calls(&[], &wanted, &mut mounted).await.0, ["mount /a"]);
+    }
+
+    #[tokio::test]
+    async fn changed_and_removed_mounts_go_and_others_mounts_stay() {
+        let [a, b, c] = ["a", "b", "c"].map(|it| EngineMount::new(format!("/{it}"), format!("s3://{it}")));
+        let mut mounted: Mounted = [&a, &b].map(|it| (it.path.clone(), revision(it))).into();
+        let edited = EngineMount { options: [("region".into(), "x".into())].into(), ..a };
+        let live = [("/a", "s3://a"), ("/b", "s3://b"), ("/c", "s3://old"), ("/manual", "s3://m")];
+        let (calls, _) = calls(&live, &[edited, c], &mut mounted).await;
+        assert_eq!(calls, ["unmount /a", "unmount /b", "unmount /c", "mount /a", "mount /c"]);
+        assert_eq!(mounted.keys().collect::<Vec<_>>(), ["/a", "/c"]);
+    }
+
+    #[tokio::test]
+    async fn a_bad_source_is_named_and_its_neighbour_is_mounted() {
+        let mut mounted = Mounted::new();
+        let wanted = [EngineMount::new("/a", "s3://bad"), EngineMount::new("/b", "s3://b")];
+        let (_, outcome) = calls(&[], &wanted, &mut mounted).await;
+        assert_eq!(outcome.unwrap_err().to_string(), "mounting /a: no such bucket");
+        assert_eq!(mounted.keys().collect::<Vec<_>>(), ["/b"]);
+    }
+}

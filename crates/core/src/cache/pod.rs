@@ -1,0 +1,60 @@
+//! Small parts of a pod that every engine needs.
+
+use k8s_openapi::api::core::v1::{ConfigMapVolumeSource, EnvVar, HostPathVolumeSource, Volume, VolumeMount};
+
+/// A volume on a folder of the node, made if it is missing.
+pub fn host_path(name: &str, path: &str) -> Volume {
+    let source = HostPathVolumeSource { path: path.into(), type_: Some("DirectoryOrCreate".into()) };
+    Volume { name: name.into(), host_path: Some(source), ..Volume::default() }
+}
+
+/// A volume with the files of a ConfigMap.
+pub fn config_map_volume(name: &str, config_map: &str) -> Volume {
+    let source = ConfigMapVolumeSource { name: config_map.into(), ..ConfigMapVolumeSource::default() };
+    Volume { name: name.into(), config_map: Some(source), ..Volume::default() }
+}
+
+/// A variable that the container gets as it is: the kubelet would expand `$(NAME)` and `$$`.
+pub fn literal(name: &str, value: &str) -> EnvVar {
+    let mut escaped = String::new();
+    for (index, character) in value.char_indices() {
+        if character == '$' && value[index + 1..].starts_with(['$', '(']) {
+            escaped.push('$');
+        }
+        escaped.push(character);
+    }
+    EnvVar { name: name.into(), value: Some(escaped), value_from: None }
+}
+
+/// `volume`, and its mount at `path`.
+pub fn mounted(volume: Volume, path: &str, read_only: bool) -> (Volume, VolumeMount) {
+    let (name, read_only) = (volume.name.clone(), read_only.then_some(true));
+    (volume, VolumeMount { name, mount_path: path.into(), read_only, ..VolumeMount::default() })
+}
+
+/// An image reference. A `tag` that is not empty takes the place of the image's own.
+pub fn image(image: &str, tag: &str) -> String {
+    if tag.is_empty() {
+        return image.into();
+    }
+    let (folder, last) = image.split_at(image.rfind('/').unwrap_or(0));
+    format!("{folder}{}:{tag}", last.split([':', '@']).next().unwrap_or(last))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_tag_replaces_the_images_own_and_spares_a_port() {
+        assert_eq!(image("host:5000/fuse", ""), "host:5000/fuse");
+        assert_eq!(image("host:5000/fuse", "2"), "host:5000/fuse:2");
+        assert_eq!(image("fuse:1", "2"), "fuse:2");
+    }
+
+    #[test]
+    fn only_what_the_kubelet_would_expand_is_escaped() {
+        assert_eq!(literal("A", "a b&c'd$e").value.unwrap(), "a b&c'd$e");
+        assert_eq!(literal("A", "$(HOME) $$ $").value.unwrap(), "$$(HOME) $$$ $");
+    }
+}

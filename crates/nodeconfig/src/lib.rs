@@ -1,0 +1,1 @@
+//! Forebay's NodeConfig controller and node agent.
