@@ -22,6 +22,16 @@ crate::api_structs! {
         pub group: String,
     }
 
+    /// A container image.
+    pub struct Version {
+        /// The image, without a tag.
+        pub image: String,
+        /// Its tag.
+        pub image_tag: String,
+        /// Always, IfNotPresent or Never.
+        pub image_pull_policy: String,
+    }
+
     /// Extra metadata for pods.
     pub struct PodMetadata {
         /// Labels to add. Forebay's own labels win.

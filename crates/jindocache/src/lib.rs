@@ -1,1 +1,28 @@
-//! Forebay's JindoRuntime engine.
+//! Forebay's JindoRuntime engine: JindoCache, spread over masters, workers and FUSE pods.
+//!
+//! JindoCache is closed source. This crate has run only against stand-ins for it.
+//!
+//! ```no_run
+//! use forebay_core::cache::{Cached, Settings};
+//!
+//! # async fn run(client: kube::Client) -> Result<(), forebay_core::StartError> {
+//! let mut operator = forebay_core::Operator::new(client);
+//! operator.add(Cached::new(forebay_jindocache::JindoEngine::default(), Settings::default()));
+//! operator.run(|| (), std::future::pending()).await
+//! # }
+//! ```
+
+mod admin;
+mod api;
+mod cache_sets;
+mod config;
+mod engine;
+mod ignored;
+mod model;
+mod pods;
+mod stores;
+#[cfg(test)]
+mod tests;
+
+pub use api::{ComponentSpec, FuseMetrics, FuseSpec, JindoRuntime, JindoRuntimeSpec};
+pub use engine::JindoEngine;

@@ -8,6 +8,7 @@ use forebay_api::{Dataset, definition};
 use forebay_core::Operator;
 use forebay_core::cache::{Cached, Settings};
 use forebay_dataset::DatasetEngine;
+use forebay_jindocache::{JindoEngine, JindoRuntime};
 use forebay_thin::{ProfileEngine, ThinEngine, ThinRuntime, ThinRuntimeProfile};
 use kube::ResourceExt;
 use kube::api::ApiResource;
@@ -16,6 +17,8 @@ use kube::api::ApiResource;
 pub enum EngineName {
     /// ThinRuntime, with the built-in rclone profile
     Thin,
+    /// JindoRuntime
+    Jindocache,
 }
 
 pub fn add(operator: &mut Operator, engines: &BTreeSet<EngineName>, image: &str, settings: &Settings) {
@@ -27,6 +30,10 @@ pub fn add(operator: &mut Operator, engines: &BTreeSet<EngineName>, image: &str,
                 operator.add(ProfileEngine::default());
                 runtimes.push(ApiResource::erase::<ThinRuntime>(&()));
             }
+            EngineName::Jindocache => {
+                operator.add(Cached::new(JindoEngine::default(), settings.clone()));
+                runtimes.push(ApiResource::erase::<JindoRuntime>(&()));
+            }
         }
     }
     operator.add(DatasetEngine::new(runtimes));
@@ -34,7 +41,12 @@ pub fn add(operator: &mut Operator, engines: &BTreeSet<EngineName>, image: &str,
 
 pub fn write_crds(folder: &Path) -> anyhow::Result<()> {
     std::fs::create_dir_all(folder).with_context(|| format!("creating {}", folder.display()))?;
-    for crd in [definition::<Dataset>(), definition::<ThinRuntime>(), definition::<ThinRuntimeProfile>()] {
+    for crd in [
+        definition::<Dataset>(),
+        definition::<ThinRuntime>(),
+        definition::<ThinRuntimeProfile>(),
+        definition::<JindoRuntime>(),
+    ] {
         let file = folder.join(format!("{}.yaml", crd.name_any()));
         let text = format!("# Written by `cargo xtask codegen`.\n{}", serde_saphyr::to_string(&crd)?);
         std::fs::write(&file, text).with_context(|| format!("writing {}", file.display()))?;

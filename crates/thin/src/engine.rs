@@ -82,12 +82,7 @@ impl CacheEngine for ThinEngine {
     async fn resolve(&self, runtime: &ThinRuntime, binding: &Binding, reader: &dyn Reader) -> Result<Model> {
         let (object, spec) = (format!("ThinRuntime {}/{}", binding.namespace, binding.name), &runtime.spec);
         let (profile, is_built_in) = self.profile(&object, &spec.profile_name, reader).await?;
-        check_pods(
-            &object,
-            spec.fuse.as_ref(),
-            spec.worker.as_ref(),
-            &spec.volumes.iter().chain(&profile.volumes).collect::<Vec<_>>(),
-        )?;
+        check_pods(&object, spec.fuse.as_ref(), spec.worker.as_ref(), &[&spec.volumes[..], &profile.volumes].concat())?;
         let tiers = tiers(&object, spec.tieredstore.as_ref())?;
 
         let mut own = spec.fuse.clone().unwrap_or_default();

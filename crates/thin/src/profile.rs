@@ -1,7 +1,7 @@
 //! Validates profiles, so that a mistake shows on the profile before a runtime uses it.
 
 use async_trait::async_trait;
-use forebay_core::cache::CleanPolicy;
+use forebay_core::cache::{CleanPolicy, require_volumes};
 use forebay_core::{Engine, Error, Pass, Result};
 use k8s_openapi::api::core::v1::Volume;
 use kube::ResourceExt;
@@ -33,7 +33,7 @@ pub(crate) fn check_profile(name: &str, spec: &ThinRuntimeProfileSpec) -> Result
             "it is empty; name the mount's type, such as nfs or fuse",
         ));
     }
-    check_pods(&object, spec.fuse.as_ref(), spec.worker.as_ref(), &spec.volumes.iter().collect::<Vec<_>>())
+    check_pods(&object, spec.fuse.as_ref(), spec.worker.as_ref(), &spec.volumes)
 }
 
 /// The checks that a profile and a runtime share.
@@ -41,7 +41,7 @@ pub(crate) fn check_pods(
     object: &str,
     fuse: Option<&FuseSpec>,
     worker: Option<&WorkerSpec>,
-    volumes: &[&Volume],
+    volumes: &[Volume],
 ) -> Result<()> {
     if let Some(fuse) = fuse {
         if fuse.lifecycle.as_ref().is_some_and(|it| it.post_start.is_some()) {
@@ -61,12 +61,7 @@ pub(crate) fn check_pods(
             let problem = format!("{pull_policy:?} is unknown; use Always, IfNotPresent or Never");
             return Err(Error::invalid(object, format!("spec.{part}.imagePullPolicy"), problem));
         }
-        if let Some((index, mount)) =
-            mounts.iter().enumerate().find(|(_, mount)| volumes.iter().all(|it| it.name != mount.name))
-        {
-            let problem = format!("there is no volume {:?}; add it to spec.volumes", mount.name);
-            return Err(Error::invalid(object, format!("spec.{part}.volumeMounts[{index}].name"), problem));
-        }
+        require_volumes(object, part, mounts, volumes)?;
     }
     Ok(())
 }

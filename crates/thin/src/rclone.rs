@@ -48,7 +48,6 @@ pub(crate) fn profile(image: &str) -> ThinRuntimeProfileSpec {
 impl Rclone {
     /// `runtime` names the ThinRuntime in errors.
     pub fn resolve(runtime: &str, binding: &Binding, config: &str, tiers: &[Tier]) -> Result<Self> {
-        refuse_nested_mounts(binding)?;
         let checked = forebay_rclone::check(config).map_err(|error| {
             Error::stalled("InvalidSpec", format!("Dataset {}/{}: {error}", binding.namespace, binding.name))
         })?;
@@ -64,7 +63,8 @@ impl Rclone {
         let bound = u128::from(quota) * u128::from(tier.and_then(|it| it.high).unwrap_or(1000)) / 1000;
         Ok(Self {
             ignored: checked.ignored,
-            writable: checked.writable,
+            // Not `checked.writable`: a mount that is made read-only later may have left unsent files.
+            writable: !binding.is_read_only(),
             cache: tier.map_or_else(|| host_path(fuse::CACHE_VOLUME, &path), |it| it.volume(fuse::CACHE_VOLUME, &path)),
             cache_bytes: u64::try_from(bound).unwrap_or(quota),
         })
@@ -116,16 +116,4 @@ pub(crate) fn sweep(fuse: &PodTemplateSpec) -> Option<Sweep> {
 
 fn command(verb: &str) -> Vec<String> {
     ["forebay", PROFILE, verb].map(String::from).into()
-}
-
-fn refuse_nested_mounts(binding: &Binding) -> Result<()> {
-    for (index, inner) in binding.sources.iter().enumerate() {
-        let holds = |outer: &str| outer != inner.path && std::path::Path::new(&inner.path).starts_with(outer);
-        if let Some(outer) = binding.sources.iter().position(|it| holds(&it.path)) {
-            let problem =
-                format!("{:?} lies inside spec.mounts[{outer}]; give each mount a folder of its own", inner.path);
-            return Err(binding.invalid(format!("spec.mounts[{index}].path"), problem));
-        }
-    }
-    Ok(())
 }

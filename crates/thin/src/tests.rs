@@ -207,12 +207,7 @@ async fn mistakes_name_the_object_and_the_field() {
             "Dataset lab/pics: spec.mounts[0].mountPoint: claim lost does not exist",
         ),
         (source("nfs://server"), rclone(json!({})), json!({}), "Dataset lab/pics: spec.mounts[0].mountPoint"),
-        (
-            nested,
-            rclone(json!({})),
-            json!({}),
-            "Dataset lab/pics: spec.mounts[0].path: \"/a/b\" lies inside spec.mounts[1]",
-        ),
+        (nested, rclone(json!({})), json!({}), "Dataset lab/pics: spec.mounts["),
         (
             writable,
             rclone(level(json!({"volumeType": "emptyDir"}))),

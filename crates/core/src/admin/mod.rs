@@ -33,7 +33,9 @@ pub trait Admin: Send + Sync {
     async fn unmount(&self, master: &Master, path: &str) -> Result<()>;
 
     /// Any other setup that a master forgets when it restarts. Runs after the mounts on each poll, so it must be cheap.
-    async fn prepare(&self, _master: &Master) -> Result<()> {
+    ///
+    /// `is_new` is false if the poll before this one succeeded, with the same mounts and masters.
+    async fn prepare(&self, _master: &Master, _is_new: bool) -> Result<()> {
         Ok(())
     }
 

@@ -19,6 +19,7 @@ pub(crate) async fn converge(
     masters: &[Master],
     wanted: &[EngineMount],
     mounted: &mut Mounted,
+    is_new: bool,
 ) -> Result<(Master, Report)> {
     let (master, live) = first_live(admin, masters).await?;
     mounted.retain(|path, _| live.contains_key(path));
@@ -50,7 +51,7 @@ pub(crate) async fn converge(
         }
     }
     first_failure.map_or(Ok(()), Err)?;
-    admin.prepare(master).await?;
+    admin.prepare(master, is_new).await?;
     Ok((master.clone(), admin.report(master).await?))
 }
 
@@ -96,10 +97,10 @@ mod tests {
             unmounts.lock().push(format!("unmount {path}"));
             Ok(())
         });
-        admin.expect_prepare().returning(|_| Ok(()));
+        admin.expect_prepare().returning(|_, _| Ok(()));
         admin.expect_report().returning(|_| Ok(Report::new(2, 1)));
         let masters = ["m-0", "m-1"].map(|pod| Master::new(Arc::new(MockTransport::new()), "lab", pod));
-        let outcome = converge(&admin, &masters, wanted, mounted).await.map(|(master, _)| master.pod().into());
+        let outcome = converge(&admin, &masters, wanted, mounted, true).await.map(|(master, _)| master.pod().into());
         (calls.lock().clone(), outcome)
     }
 

@@ -30,7 +30,7 @@ pub use engine::{CacheEngine, CleanPolicy, Layout, Sweep};
 pub use local::LOCAL_ROOT;
 pub use mounts::{Source, clean_path};
 pub use pairing::{no_runtime, release};
-pub use pod::{config_map_volume, host_path, image, literal, mounted};
+pub use pod::{config_map_volume, field_env, host_path, image, literal, mounted, require_volumes};
 pub use secrets::{require_secret, secret_volume};
 pub use tiers::{Tier, TierDir, reserve_memory, tiers};
 pub use workloads::Component;

@@ -3,7 +3,6 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use forebay_api::names::label;
-use forebay_api::spec::Medium;
 use forebay_api::{Identity, quantity};
 use futures::future::try_join_all;
 use k8s_openapi::api::core::v1::Node;
@@ -55,12 +54,9 @@ pub(super) async fn unlabel(nodes: &[ObjectMeta], key: &str, pass: &Pass) -> Res
 }
 
 fn worker_labels(engine: &str, binding: &Binding, tiers: &[Tier], is_exclusive: bool) -> Labels {
-    let quota = |in_memory: bool| {
-        let dirs = tiers.iter().filter(|it| (it.medium == Medium::Mem) == in_memory).flat_map(|it| &it.dirs);
-        dirs.filter_map(|it| it.quota).fold(0, u64::saturating_add)
-    };
-    let identity = &binding.identity;
-    let sizes = [quota(true), quota(false), quota(true).saturating_add(quota(false))].map(quantity::display_exact);
+    let sum = |size: fn(&Tier) -> u64| tiers.iter().map(size).fold(0, u64::saturating_add);
+    let (memory, total, identity) = (sum(Tier::memory_bytes), sum(Tier::bytes), &binding.identity);
+    let sizes = [memory, total - memory, total].map(quantity::display_exact);
     let mut labels: Labels = identity.capacity_labels(engine).into_iter().zip(sizes).collect();
     labels.extend([identity.storage_label(), identity.engine_label(engine)].map(|key| (key, "true".into())));
     if is_exclusive {

@@ -1,6 +1,10 @@
 //! Small parts of a pod that every engine needs.
 
-use k8s_openapi::api::core::v1::{ConfigMapVolumeSource, EnvVar, HostPathVolumeSource, Volume, VolumeMount};
+use k8s_openapi::api::core::v1::{
+    ConfigMapVolumeSource, EnvVar, EnvVarSource, HostPathVolumeSource, ObjectFieldSelector, Volume, VolumeMount,
+};
+
+use crate::{Error, Result};
 
 /// A volume on a folder of the node, made if it is missing.
 pub fn host_path(name: &str, path: &str) -> Volume {
@@ -24,6 +28,21 @@ pub fn literal(name: &str, value: &str) -> EnvVar {
         escaped.push(character);
     }
     EnvVar { name: name.into(), value: Some(escaped), value_from: None }
+}
+
+/// A variable that holds a field of the pod, such as `status.hostIP`.
+pub fn field_env(name: &str, path: &str) -> EnvVar {
+    let field_ref = Some(ObjectFieldSelector { api_version: None, field_path: path.into() });
+    EnvVar { name: name.into(), value: None, value_from: Some(EnvVarSource { field_ref, ..EnvVarSource::default() }) }
+}
+
+/// Checks that each of `spec.PART.volumeMounts` of `object` names one of `volumes`.
+pub fn require_volumes(object: &str, part: &str, mounts: &[VolumeMount], volumes: &[Volume]) -> Result<()> {
+    let Some(index) = mounts.iter().position(|mount| volumes.iter().all(|it| it.name != mount.name)) else {
+        return Ok(());
+    };
+    let problem = format!("there is no volume {:?}; add it to spec.volumes", mounts[index].name);
+    Err(Error::invalid(object, format!("spec.{part}.volumeMounts[{index}].name"), problem))
 }
 
 /// `volume`, and its mount at `path`.

@@ -117,9 +117,10 @@ impl Serving<'_> {
             let (mut mounted, failures) =
                 last.map_or((engine.mounts.clone(), 0), |it| (it.mounted.clone(), it.failures));
             let (admin, redactor) = (self.admin.clone(), self.redactor.clone());
+            let is_new = last.is_none_or(|it| it.outcome.is_err());
             let wanted: Vec<EngineMount> = self.layout.mounts.clone();
             async move {
-                match admin::converge(&*admin, &masters, &wanted, &mut mounted).await {
+                match admin::converge(&*admin, &masters, &wanted, &mut mounted, is_new).await {
                     Ok(answer) => Poll { mounted, outcome: Ok(answer), failures: 0 },
                     Err(error) => {
                         let outcome = Err(redactor.clean(&error.to_string()).await);

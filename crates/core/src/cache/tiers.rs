@@ -40,6 +40,38 @@ pub struct TierDir {
 }
 
 impl Tier {
+    /// The cache of a worker whose runtime has no tiered store.
+    pub fn in_memory(quota: u64) -> Self {
+        let dirs = vec![TierDir { path: Some("/dev/shm".into()), quota: Some(quota) }];
+        Self { medium: Medium::Mem, dirs, high: None, low: None, empty_dir: None }
+    }
+
+    /// For engines that have no default for either. `index` is this level's place in the spec.
+    pub fn require_paths_and_quotas(&self, runtime: &str, index: usize) -> Result<()> {
+        let missing = |field: &str, example: &str| {
+            Err(Error::invalid(
+                runtime,
+                format!("spec.tieredstore.levels[{index}].{field}"),
+                format!("it is missing; write one such as {example}"),
+            ))
+        };
+        match self.dirs.first() {
+            Some(TierDir { path: None, .. }) => missing("path", "/mnt/cache"),
+            Some(TierDir { quota: None, .. }) => missing("quota", "50Gi"),
+            _ => Ok(()),
+        }
+    }
+
+    /// The sum of the quotas.
+    pub fn bytes(&self) -> u64 {
+        self.dirs.iter().filter_map(|it| it.quota).fold(0, u64::saturating_add)
+    }
+
+    /// The part of [`Self::bytes`] that is in memory.
+    pub fn memory_bytes(&self) -> u64 {
+        if self.medium == Medium::Mem { self.bytes() } else { 0 }
+    }
+
     /// A volume of this level's type. `path` is the folder on the node, for a host path.
     pub fn volume(&self, name: &str, path: &str) -> Volume {
         match self.empty_dir.clone() {

@@ -7,8 +7,10 @@
 
 mod binding;
 mod deletion;
+mod distributed;
 mod edits;
 mod health;
+mod jindocache;
 mod mistakes;
 mod names;
 mod process;

@@ -61,7 +61,7 @@ fn it_names_missing_crds_stops_cleanly_and_restarts_without_a_write() -> Result<
 #[test]
 fn bad_flags_and_a_missing_kubeconfig_are_explained() -> Result<()> {
     for (args, expected) in [
-        (["--engines", "thin,alluxia"], "possible values: thin"),
+        (["--engines", "thin,alluxia"], "possible values: "),
         (["--metrics-addr", "9090"], "write HOST:PORT"),
         (["--mount-root", "mnt"], "is not absolute"),
         (["--kubeconfig", "/no/such/file"], "no usable kubeconfig"),

@@ -1,0 +1,133 @@
+//! The JindoCache engine.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use forebay_core::admin::{Admin, EngineMount, Master};
+use forebay_core::cache::{Binding, CacheEngine, Layout};
+use forebay_core::status::{RuntimeStore, Workloads, check_master_ready_if};
+use forebay_core::{Desired, Drift, Reader, Result, Watch};
+use k8s_openapi::api::core::v1::Service;
+
+use crate::admin::JindoAdmin;
+use crate::model::{self, MASTER_RPC, Model};
+use crate::{JindoRuntime, cache_sets, config, ignored, pods};
+
+const VALUES: &str = "jindocache-values";
+
+/// Serves JindoRuntimes.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct JindoEngine;
+
+#[async_trait]
+impl CacheEngine for JindoEngine {
+    type Runtime = JindoRuntime;
+    type Model = Model;
+
+    fn name(&self) -> &'static str {
+        "jindo"
+    }
+
+    fn label_name(&self) -> &'static str {
+        "jindocache"
+    }
+
+    fn watches(&self) -> Vec<Watch> {
+        vec![Watch::owned::<Service>()]
+    }
+
+    fn host_ports(&self, runtime: &JindoRuntime) -> Vec<(&'static str, Option<u16>)> {
+        let ports = model::ports(&runtime.spec).into_iter().filter(|_| model::on_host_network(&runtime.spec));
+        ports.map(|((name, _), fixed)| (name, fixed)).collect()
+    }
+
+    async fn resolve(&self, runtime: &JindoRuntime, binding: &Binding, reader: &dyn Reader) -> Result<Model> {
+        Model::resolve(runtime, binding, reader).await
+    }
+
+    fn layout(&self, model: &Model, binding: &Binding) -> Layout {
+        let mut layout = Layout::new(format!("{}/{}", binding.mount_dir("jindo"), pods::FUSE), "jindo");
+        let sources = binding.sources.iter().zip(&model.stores.addresses);
+        layout.mounts = sources.map(|(source, address)| EngineMount::new(&source.path, address)).collect();
+        layout.clean_policy = model.clean_policy;
+        layout.fuse_node_selector = model.fuse.node_selector.clone();
+        layout.worker_tiers = vec![model.tier.clone()];
+        layout.ignored = ignored::fields(model, binding);
+        layout.other_secrets.extend(Some(model.spec.secret.clone()).filter(|it| !it.is_empty()));
+        layout.value_file = Some(format!("{}-{VALUES}", binding.name));
+        let first_master =
+            format!("{}-{}-0.{}:{}", binding.name, pods::MASTER, binding.namespace, model.port(MASTER_RPC));
+        layout.hcfs_endpoint = Some(if model.masters == 0 { "N/A".into() } else { first_master });
+        layout.master_replicas = model.master.replicas;
+        layout.clean_cache_policy = model.spec.clean_cache_policy.clone().unwrap_or_default();
+        layout
+    }
+
+    fn should_setup_master(&self, runtime: &JindoRuntime, drift: Drift) -> bool {
+        drift != Drift::None || runtime.status.as_ref().is_none_or(|it| it.master_phase.is_empty())
+    }
+
+    /// All pods read these ConfigMaps, so they are made even if the master is disabled.
+    fn setup_master(&self, model: &Model, binding: &Binding) -> Result<Vec<Desired>> {
+        let mut files = config::render(model, binding)?;
+        files.insert(cache_sets::FILE.into(), model.cache_sets.clone());
+        let mut objects = Vec::new();
+        if model.masters > 0 {
+            let mut master = pods::master(model, binding)?;
+            master.restart_on(&serde_json::to_string(&files)?);
+            objects = master.masters(binding, model.masters, true)?;
+        }
+        let mut values = files.clone();
+        values.insert("ports.json".into(), serde_json::to_string(&binding.ports)?);
+        values.insert("spec.json".into(), serde_json::to_string_pretty(&model.spec)?);
+        objects.push(binding.config_map(pods::CONFIG, files)?);
+        objects.push(binding.config_map("jindofs-client-config", pods::addresses(model, binding))?);
+        objects.push(binding.config_map(VALUES, values)?);
+        Ok(objects)
+    }
+
+    /// All masters must be ready for the first binding. After it a quorum is enough.
+    async fn check_master_ready(
+        &self,
+        store: &dyn RuntimeStore<JindoRuntime>,
+        workloads: &dyn Workloads,
+        namespace: &str,
+        name: &str,
+    ) -> Result<bool> {
+        let runtime = store.get().await?;
+        if runtime.spec.master.is_some_and(|it| it.disabled) {
+            return Ok(true);
+        }
+        let was_bound = runtime.status.is_some_and(|it| !it.setup_duration.is_empty());
+        let suffice = |desired: i32, ready: i32| if was_bound { ready > desired / 2 } else { ready == desired.max(1) };
+        check_master_ready_if(store, workloads, namespace, name, suffice).await
+    }
+
+    fn setup_workers(&self, model: &Model, binding: &Binding) -> Result<Vec<Desired>> {
+        if model.worker.disabled {
+            return Ok(Vec::new());
+        }
+        let mut worker = pods::worker(model, binding)?;
+        worker.restart_on(&serde_json::to_string(&config::render(model, binding)?)?);
+        Ok(vec![worker.worker_stateful_set(binding, model.spec.replicas.or(model.worker.replicas).unwrap_or(0))?])
+    }
+
+    fn setup_fuse(&self, model: &Model, binding: &Binding) -> Result<Vec<Desired>> {
+        let mut fuse = pods::fuse(model, binding)?;
+        fuse.restart_on(&config::render(model, binding)?.remove(config::CLIENT_FILE).unwrap_or_default());
+        Ok(vec![fuse.fuse_daemon_set(binding)?])
+    }
+
+    fn admin(&self, model: &Model, binding: &Binding) -> Option<Arc<dyn Admin>> {
+        let admin = JindoAdmin {
+            in_memory: model.in_memory(),
+            paths: binding.sources.iter().map(|it| it.path.clone()).collect(),
+        };
+        (model.masters > 0).then(|| Arc::new(admin) as Arc<dyn Admin>)
+    }
+
+    async fn free_cache(&self, master: &Master) -> Result<()> {
+        master.run(pods::MASTER, &["jindocache", "-formatCache"]).await.map(drop)
+    }
+}

@@ -1,0 +1,90 @@
+//! JindoCache on a real API server, against a stand-in for the engine.
+
+use anyhow::Result;
+use forebay_core::admin::Output;
+use serde_json::json;
+
+use crate::distributed::for_engine;
+use crate::distributed::stand_in::{Kind, State, in_scene};
+use crate::world::{DEPLOY, bucket, condition, in_lab};
+
+static JINDO: Kind = Kind {
+    kind: "JindoRuntime",
+    short: "jindo",
+    infix: "jindofs-",
+    label: "jindocache",
+    keys: ["fs.s3.accessKeyId", "fs.s3.accessKeySecret"],
+    text_option: "fs.s3.region",
+    answer,
+};
+
+fn answer(call: &[&str], state: &mut State) -> Output {
+    let stdout = match call {
+        ["jindocache", "-mount"] => {
+            state.mounts.iter().map(|(path, address)| format!("{address} on {path}\n")).collect()
+        }
+        ["jindocache", "-mount", path, address] => return state.mount(path, address),
+        ["jindocache", "-unmount", path] => state.mounts.remove(*path).unwrap_or_default(),
+        ["jindocache", "-listCacheSet" | "-refreshCacheSet", ..] => "cacheStrategy: DISTRIBUTED".into(),
+        ["jindocache", "-report"] => state
+            .garbage
+            .clone()
+            .unwrap_or(format!("Total MEM Capacity: 2.00GB\nUsed MEM Capacity: {}MB\n", state.cached_mib)),
+        ["jindocache", "-formatCache"] => std::mem::replace(&mut state.freed, true).to_string(),
+        ["jindo", "fs", "-count", _] => "1 3 8388608".into(),
+        _ => return Output::new(false, "", format!("the stand-in does not know {call:?}")),
+    };
+    Output::new(true, stdout, "")
+}
+
+for_engine!(JINDO);
+
+#[test]
+fn three_masters_bind_at_three_and_not_at_two() -> Result<()> {
+    in_scene(&JINDO, "three", |scene| {
+        scene.apply_pair(bucket(), json!({"master": {"replicas": 3}, "worker": {"disabled": true}}))?;
+        (0..2).try_for_each(|index| scene.start("master", index))?;
+        let runtime = scene.until(&scene.runtime(), |it| it["status"]["masterNumberReady"] == 2)?;
+        assert_eq!(condition(&runtime, "MasterReady")["status"], "False");
+        assert_eq!(scene.unready("dataset/pics", "master is not ready")?["status"]["phase"], "NotBound");
+        assert!(scene.engine(|it| it.calls.is_empty()));
+
+        scene.start("master", 2)?;
+        assert_eq!(scene.ready("dataset/pics")?["status"]["runtimes"][0]["masterReplicas"], 3);
+        scene.report("master", 1)?;
+        assert_eq!(scene.unready("dataset/pics", "master is not ready")?["status"]["phase"], "Failed");
+        Ok(())
+    })
+}
+
+#[test]
+fn fuse_alone_binds_with_no_call() -> Result<()> {
+    in_scene(&JINDO, "alone", |scene| {
+        scene.apply_pair(bucket(), json!({"master": {"disabled": true}}))?;
+        scene.unready("dataset/pics", "spec.master.disabled: workers need a master")?;
+        scene.apply_pair(bucket(), json!({"master": {"disabled": true}, "worker": {"disabled": true}}))?;
+        assert_eq!(scene.ready("dataset/pics")?["status"]["hcfs"]["endpoint"], "N/A");
+        assert!(scene.engine(|it| it.calls.is_empty()) && scene.names("statefulsets")?.is_empty());
+        Ok(())
+    })
+}
+
+#[test]
+fn the_program_serves_the_example() -> Result<()> {
+    in_lab("jindo-example", |lab| {
+        lab.run(&[
+            "create",
+            "secret",
+            "generic",
+            "s3-keys",
+            "--from-literal=access-key=a",
+            "--from-literal=secret-key=b",
+        ])?;
+        lab.run(&["apply", "-f", &format!("{DEPLOY}/examples/jindocache.yaml")])?;
+        let dataset = lab.unready("dataset/orders", "StatefulSet jindo-example/orders-jindofs-master is not ready")?;
+        assert!(condition(&dataset, "FieldsIgnored").is_null());
+        let maps = ["orders-jindocache-values", "orders-jindofs-client-config", "orders-jindofs-config"];
+        assert_eq!(lab.names("configmaps")?, maps.map(|it| format!("configmap/{it}")));
+        Ok(())
+    })
+}
