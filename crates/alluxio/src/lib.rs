@@ -1,1 +1,34 @@
-//! Forebay's AlluxioRuntime engine.
+//! Forebay's AlluxioRuntime engine: Alluxio's masters and workers, and a FUSE pod on each node that has readers.
+//!
+//! ```no_run
+//! use forebay_alluxio::AlluxioEngine;
+//! use forebay_core::cache::{Cached, Settings};
+//!
+//! # async fn run(client: kube::Client) -> Result<(), forebay_core::StartError> {
+//! let mut operator = forebay_core::Operator::new(client);
+//! operator.add(Cached::new(AlluxioEngine::default(), Settings::default()));
+//! operator.run(|| (), std::future::pending()).await
+//! # }
+//! ```
+
+mod admin;
+mod api;
+mod config;
+mod engine;
+mod fuse;
+mod ignored;
+mod model;
+mod output;
+mod pod;
+mod ports;
+mod process;
+mod properties;
+mod servers;
+mod sources;
+mod store;
+#[cfg(test)]
+mod tests;
+mod text;
+
+pub use api::{AlluxioRuntime, AlluxioRuntimeSpec, ComponentSpec, DataSpec, FuseSpec, InitUsersSpec, VersionSpec};
+pub use engine::AlluxioEngine;

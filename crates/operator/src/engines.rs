@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::path::Path;
 
 use anyhow::Context;
+use forebay_alluxio::{AlluxioEngine, AlluxioRuntime};
 use forebay_api::{Dataset, definition};
 use forebay_core::Operator;
 use forebay_core::cache::{Cached, Settings};
@@ -17,6 +18,8 @@ use kube::api::ApiResource;
 pub enum EngineName {
     /// ThinRuntime, with the built-in rclone profile
     Thin,
+    /// AlluxioRuntime
+    Alluxio,
     /// JindoRuntime
     Jindocache,
 }
@@ -29,6 +32,10 @@ pub fn add(operator: &mut Operator, engines: &BTreeSet<EngineName>, image: &str,
                 operator.add(Cached::new(ThinEngine::new(image), settings.clone()));
                 operator.add(ProfileEngine::default());
                 runtimes.push(ApiResource::erase::<ThinRuntime>(&()));
+            }
+            EngineName::Alluxio => {
+                operator.add(Cached::new(AlluxioEngine::default(), settings.clone()));
+                runtimes.push(ApiResource::erase::<AlluxioRuntime>(&()));
             }
             EngineName::Jindocache => {
                 operator.add(Cached::new(JindoEngine::default(), settings.clone()));
@@ -45,6 +52,7 @@ pub fn write_crds(folder: &Path) -> anyhow::Result<()> {
         definition::<Dataset>(),
         definition::<ThinRuntime>(),
         definition::<ThinRuntimeProfile>(),
+        definition::<AlluxioRuntime>(),
         definition::<JindoRuntime>(),
     ] {
         let file = folder.join(format!("{}.yaml", crd.name_any()));

@@ -1,0 +1,98 @@
+//! The calls to a running master. Polls use its web port, since each command starts a JVM.
+
+use std::collections::BTreeMap;
+
+use async_trait::async_trait;
+use forebay_core::admin::{Admin, EngineMount, Master, Report, Totals};
+use forebay_core::{Error, Result};
+
+use crate::output::{self, Info};
+use crate::process::Process;
+
+const CONTAINER: &str = Process::Master.container();
+
+/// Takes pairs of an option and a Secret's file, then `--` and the rest of a mount's arguments.
+/// A command travels in a URL, so the values are read inside the pod.
+pub(crate) const MOUNT_WITH_SECRETS: &str = r#"set -e
+options=()
+while [ "$1" != -- ]; do
+  value=$(cat "$2")
+  options+=(--option "$1=$value")
+  shift 2
+done
+exec alluxio fs mount "${options[@]}" "${@:2}"
+"#;
+
+pub(crate) struct AlluxioAdmin {
+    pub web_port: u16,
+    pub secret_files: Vec<String>,
+    pub ready_workers: usize,
+}
+
+impl AlluxioAdmin {
+    /// Only the leader answers.
+    async fn info(&self, master: &Master) -> Result<Info> {
+        Info::parse(&master.get(self.web_port, output::INFO_PATH).await?)
+    }
+
+    /// A new master reuses its predecessor's block numbers. A worker that registers before any file is
+    /// known drops its old blocks; one that comes later would serve them as parts of other files.
+    async fn require_workers(&self, master: &Master) -> Result<()> {
+        let (known, ready) = (self.info(master).await?.workers(), self.ready_workers);
+        if known >= ready {
+            return Ok(());
+        }
+        Err(Error::transient("EngineError", format!("waiting for workers: {known} of {ready} have found the master")))
+    }
+}
+
+#[async_trait]
+impl Admin for AlluxioAdmin {
+    async fn mounts(&self, master: &Master) -> Result<BTreeMap<String, String>> {
+        Ok(self.info(master).await?.mounts())
+    }
+
+    async fn mount(&self, master: &Master, mount: &EngineMount) -> Result<()> {
+        self.require_workers(master).await?;
+        if let Some((parent, _)) = mount.path.rsplit_once('/').filter(|(parent, _)| !parent.is_empty()) {
+            // It fails if the folder exists. After any other failure the mount fails too.
+            master.exec(CONTAINER, &["alluxio", "fs", "mkdir", parent]).await?;
+        }
+        let (secret, plain): (Vec<_>, Vec<_>) =
+            mount.options.iter().partition(|(_, it)| self.secret_files.contains(it));
+        let plain: Vec<String> = plain.iter().map(|(key, value)| format!("{key}={value}")).collect();
+
+        let title = ["alluxio", "fs", "mount"];
+        let mut command = title.to_vec();
+        if !secret.is_empty() {
+            let pairs = secret.iter().flat_map(|(key, file)| [key.as_str(), file]);
+            command = ["bash", "-c", MOUNT_WITH_SECRETS, "mount"].into_iter().chain(pairs).chain(["--"]).collect();
+        }
+        command.extend(mount.read_only.then_some("--readonly"));
+        command.extend(mount.shared.then_some("--shared"));
+        command.extend(plain.iter().flat_map(|it| ["--option", it]));
+        command.extend([mount.path.as_str(), &mount.address]);
+
+        let mut said = master.exec(CONTAINER, &command).await?;
+        said.stdout = output::without_request(&said.stdout);
+        if said.success { Ok(()) } else { Err(master.failed(&title, &said)) }
+    }
+
+    async fn unmount(&self, master: &Master, path: &str) -> Result<()> {
+        master.run(CONTAINER, &["alluxio", "fs", "unmount", path]).await.map(drop)
+    }
+
+    async fn report(&self, master: &Master) -> Result<Report> {
+        Ok(self.info(master).await?.report())
+    }
+
+    /// Counting loads the metadata of all sources, too.
+    async fn count(&self, master: &Master) -> Result<Totals> {
+        self.require_workers(master).await?;
+        output::totals(&master.run(CONTAINER, &["alluxio", "fs", "count", "/"]).await?)
+    }
+}
+
+pub(crate) async fn free(master: &Master) -> Result<()> {
+    master.run(CONTAINER, &["alluxio", "fs", "free", "-f", "/"]).await.map(drop)
+}

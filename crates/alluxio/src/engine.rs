@@ -1,0 +1,104 @@
+//! The Alluxio engine, as core sees it.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use forebay_core::admin::{Admin, Master};
+use forebay_core::cache::{Binding, CacheEngine, Layout};
+use forebay_core::status::{RuntimeStore, Workloads, check_master_ready_if};
+use forebay_core::{Desired, Drift, Reader, Result, Watch};
+use k8s_openapi::api::core::v1::Service;
+
+use crate::admin::{self, AlluxioAdmin};
+use crate::model::Model;
+use crate::process::Process;
+use crate::{AlluxioRuntime, config, fuse, ignored, ports, servers};
+
+pub(crate) const ENGINE: &str = "alluxio";
+
+/// Serves AlluxioRuntimes.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct AlluxioEngine;
+
+#[async_trait]
+impl CacheEngine for AlluxioEngine {
+    type Runtime = AlluxioRuntime;
+    type Model = Model;
+
+    fn name(&self) -> &'static str {
+        ENGINE
+    }
+
+    fn watches(&self) -> Vec<Watch> {
+        vec![Watch::owned::<Service>()]
+    }
+
+    fn host_ports(&self, runtime: &AlluxioRuntime) -> Vec<(&'static str, Option<u16>)> {
+        ports::on_host(&runtime.spec)
+    }
+
+    async fn resolve(&self, runtime: &AlluxioRuntime, binding: &Binding, reader: &dyn Reader) -> Result<Model> {
+        Model::resolve(runtime, binding, reader).await
+    }
+
+    fn layout(&self, model: &Model, binding: &Binding) -> Layout {
+        let spec = &model.spec;
+        let management = spec.management.clone().unwrap_or_default();
+        let addresses = |port: u16| model.masters.iter().map(move |it| format!("{it}.{}:{port}", binding.namespace));
+        let masters: Vec<String> = addresses(model.port(Process::Master, "rpc")).collect();
+
+        let mut layout = Layout::new(fuse::mount_path(binding), "fuse.alluxio-fuse");
+        layout.clean_policy = model.clean_policy;
+        layout.fuse_node_selector = Process::Fuse.settings(spec).node_selector;
+        layout.worker_tiers = model.store.tiers.clone();
+        layout.ignored = ignored::fields(model, binding);
+        layout.mounts = model.sources.mounts.clone();
+        layout.value_file = Some(format!("{}-{}", binding.name, config::VALUES));
+        layout.hcfs_endpoint = Some(format!("alluxio://{}", masters.join(",")));
+        layout.api_gateway = ports::find(&model.ports, Process::Gateway, "web").and_then(|it| addresses(it).next());
+        layout.master_replicas = Process::Master.settings(spec).replicas;
+        layout.skips_count = management.metadata_sync_policy.is_some_and(|it| it.auto_sync == Some(false));
+        layout.clean_cache_policy = management.clean_cache_policy.unwrap_or_default();
+        layout
+    }
+
+    fn should_setup_master(&self, runtime: &AlluxioRuntime, drift: Drift) -> bool {
+        drift != Drift::None || runtime.status.as_ref().is_none_or(|it| it.master_phase.is_empty())
+    }
+
+    fn setup_master(&self, model: &Model, binding: &Binding) -> Result<Vec<Desired>> {
+        servers::masters(model, binding)
+    }
+
+    /// Masters elect a leader only while most of them are up.
+    async fn check_master_ready(
+        &self,
+        store: &dyn RuntimeStore<AlluxioRuntime>,
+        workloads: &dyn Workloads,
+        namespace: &str,
+        name: &str,
+    ) -> Result<bool> {
+        check_master_ready_if(store, workloads, namespace, name, |desired, ready| ready > desired / 2).await
+    }
+
+    fn setup_workers(&self, model: &Model, binding: &Binding) -> Result<Vec<Desired>> {
+        Ok(vec![servers::workers(model, binding)?])
+    }
+
+    fn setup_fuse(&self, model: &Model, binding: &Binding) -> Result<Vec<Desired>> {
+        Ok(vec![fuse::render(model, binding)?])
+    }
+
+    fn admin(&self, model: &Model, _binding: &Binding) -> Option<Arc<dyn Admin>> {
+        Some(Arc::new(AlluxioAdmin {
+            web_port: model.port(Process::Master, "web"),
+            secret_files: model.sources.secret_files.clone(),
+            ready_workers: model.ready_workers,
+        }))
+    }
+
+    async fn free_cache(&self, master: &Master) -> Result<()> {
+        admin::free(master).await
+    }
+}

@@ -1,0 +1,73 @@
+//! The FUSE DaemonSet.
+
+use forebay_core::cache::{Binding, host_path, literal, mounted};
+use forebay_core::{Desired, Result};
+use k8s_openapi::api::core::v1::{ExecAction, Lifecycle, LifecycleHandler};
+
+use crate::engine::ENGINE;
+use crate::model::Model;
+use crate::pod::Pod;
+use crate::process::Process;
+use crate::properties::is_all_web;
+use crate::text::require_word;
+
+const OPTIONS_FLAG: &str = "--fuse-opts=";
+
+pub(crate) fn mount_path(binding: &Binding) -> String {
+    format!("{}/alluxio-fuse", binding.mount_dir(ENGINE))
+}
+
+/// The mount options, from `fuse.args` and the Dataset.
+pub(crate) fn options(args: &[String], binding: &Binding) -> Result<Vec<String>, String> {
+    let list = match args {
+        [] if binding.is_read_only() => Some("kernel_cache,ro,attr_timeout=7200,entry_timeout=7200"),
+        [] => Some("kernel_cache,rw"),
+        [verb] if verb == "fuse" => Some(""),
+        [verb, flag] if verb == "fuse" => require_word(flag).map(|()| flag.strip_prefix(OPTIONS_FLAG))?,
+        _ => None,
+    };
+    let list = list.ok_or_else(|| format!("Forebay adds the paths; write only fuse and {OPTIONS_FLAG}a,b"))?;
+    let mut options: Vec<String> = list.split(',').filter(|it| !it.is_empty()).map(String::from).collect();
+    let mut needed = vec!["allow_other".to_owned()];
+    if binding.is_read_only() {
+        // A container runtime may lift the read-only flag of a reader's bind mount.
+        options.retain(|it| it != "rw");
+        needed.push("ro".into());
+    }
+    if let Some(owner) = &binding.dataset.spec.owner {
+        needed.extend([format!("uid={}", owner.uid), format!("gid={}", owner.gid)]);
+    }
+    if args.is_empty() && is_all_web(binding) {
+        needed.push("max_readahead=0".into());
+    }
+    needed.retain(|option| options.iter().all(|it| it.split('=').next() != option.split('=').next()));
+    Ok([options, needed].concat())
+}
+
+pub(crate) fn render(model: &Model, binding: &Binding) -> Result<Desired> {
+    let (dir, target) = (binding.mount_dir(ENGINE), mount_path(binding));
+    let (volume, mut mount) = mounted(host_path("alluxio-fuse-mount", &dir), &dir, false);
+    mount.mount_propagation = Some("Bidirectional".into());
+    let mut mounts = vec![(volume, mount)];
+    if model.store.is_on_host() {
+        mounts.extend(model.store.volumes.clone());
+    }
+
+    let mut pod = Pod::new(model, binding, Process::Fuse);
+    let options = format!("{OPTIONS_FLAG}{}", model.fuse_options.join(","));
+    let container = pod.add(Process::Fuse, &["fuse", &options, &target, "/"], mounts);
+    container.security_context.get_or_insert_default().privileged = Some(true);
+    let identity = [
+        ("FLUID_RUNTIME_TYPE", ENGINE),
+        ("FLUID_RUNTIME_NS", &binding.namespace),
+        ("FLUID_RUNTIME_NAME", &binding.name),
+    ];
+    container.env.get_or_insert_default().extend(identity.map(|(name, value)| literal(name, value)));
+    let exec = Some(ExecAction { command: Some(vec!["umount".into(), "-l".into(), target]) });
+    let pre_stop = Some(LifecycleHandler { exec, ..LifecycleHandler::default() });
+    container.lifecycle = Some(Lifecycle { pre_stop, ..Lifecycle::default() });
+
+    let mut component = pod.finish(&[("release", &binding.name), ("chart", "alluxio-0.9.14"), ("heritage", "Helm")]);
+    component.pod.host_pid = model.host_pid.then_some(true);
+    component.fuse_daemon_set(binding)
+}

@@ -1,0 +1,92 @@
+//! How each of a Dataset's mounts reaches Alluxio: as a volume, as its root, or by a call to the master.
+
+use forebay_core::admin::EngineMount;
+use forebay_core::cache::{Binding, LOCAL_ROOT, Source, config_map_volume, mounted};
+use forebay_core::{Reader, Result};
+
+use crate::pod::{Mounted, empty_dir};
+use crate::text::{Properties, require_key};
+
+const ROOT: &str = "alluxio.master.mount.table.root";
+const HADOOP_DIR: &str = "/hdfs-config";
+
+#[derive(Default)]
+pub(crate) struct Sources {
+    /// Sorted by path, so a parent comes before what is in it.
+    pub mounts: Vec<EngineMount>,
+    /// The files that hold the values of options. An option's value is then its file's path.
+    pub secret_files: Vec<String>,
+    /// What masters and workers need to reach the sources.
+    pub volumes: Vec<Mounted>,
+    /// For every process.
+    pub properties: Properties,
+    /// The root's options, as properties of the master.
+    pub root_options: Properties,
+    /// Those of them that come from Secrets, each with its file.
+    pub root_secrets: Properties,
+}
+
+impl Sources {
+    pub async fn resolve(object: &str, hadoop_config: &str, binding: &Binding, reader: &dyn Reader) -> Result<Self> {
+        let mut sources = Self::default();
+        sources.properties.insert(format!("{ROOT}.ufs"), LOCAL_ROOT.into());
+        for (index, (source, volume)) in binding.sources.iter().zip(binding.local_volumes(reader).await?).enumerate() {
+            let invalid = |(field, problem)| binding.invalid(format!("spec.mounts[{index}].{field}"), problem);
+            if source.path == "/" && binding.sources.len() > 1 {
+                return Err(invalid(("path", "a mount at / must be the only one; give it a name or a path".into())));
+            }
+            match volume {
+                Some(volume) => sources.volumes.push(volume),
+                None => check(source).map(|()| sources.add_remote(source)).map_err(invalid)?,
+            }
+        }
+        sources.mounts.sort_by(|a, b| a.path.cmp(&b.path));
+        if sources.volumes.iter().all(|(_, it)| it.mount_path != LOCAL_ROOT) {
+            sources.volumes.insert(0, mounted(empty_dir("alluxio-root"), LOCAL_ROOT, false));
+        }
+        if !hadoop_config.is_empty() {
+            let files = binding.hadoop_files(object, hadoop_config, reader).await?;
+            let files: Vec<String> = files.iter().map(|it| format!("{HADOOP_DIR}/{it}")).collect();
+            sources.properties.insert("alluxio.underfs.hdfs.configuration".into(), files.join(":"));
+            sources.volumes.push(mounted(config_map_volume("hdfs-confs", hadoop_config), HADOOP_DIR, true));
+        }
+        Ok(sources)
+    }
+
+    fn add_remote(&mut self, source: &Source) {
+        let is_secret = |option: &str| source.secret(option).is_some();
+        self.secret_files.extend(source.options.iter().filter(|(key, _)| is_secret(key)).map(|(_, file)| file.clone()));
+        if source.path != "/" {
+            let mut mount = EngineMount::new(&source.path, &source.mount.mount_point);
+            mount.options = source.options.clone();
+            (mount.read_only, mount.shared) = (source.mount.read_only, source.mount.shared);
+            return self.mounts.push(mount);
+        }
+        // Alluxio takes its root only from its settings.
+        self.properties.insert(format!("{ROOT}.ufs"), source.mount.mount_point.clone());
+        self.root_options.insert(format!("{ROOT}.readonly"), source.mount.read_only.to_string());
+        for (key, value) in &source.options {
+            let list = if is_secret(key) { &mut self.root_secrets } else { &mut self.root_options };
+            list.insert(format!("{ROOT}.option.{key}"), value.clone());
+        }
+    }
+}
+
+fn check(source: &Source) -> Result<(), (&'static str, String)> {
+    let address = &source.mount.mount_point;
+    if !address.starts_with(|c: char| c.is_ascii_alphabetic()) || !address.contains("://") {
+        return Err(("mountPoint", "it has no scheme; write an address such as s3://bucket or local:///folder".into()));
+    }
+    require_ascii("it", address).map_err(|problem| ("mountPoint", problem))?;
+    require_ascii("it", &source.path).map_err(|problem| ("path", problem))?;
+    let option = |(key, value): (&String, &String)| require_key(key).and_then(|()| require_ascii(key, value));
+    source.options.iter().try_for_each(option).map_err(|problem| ("options", problem))
+}
+
+/// Java decodes arguments by the image's locale, which may know only ASCII.
+fn require_ascii(what: &str, text: &str) -> Result<(), String> {
+    if text.is_ascii() && !text.contains('\0') {
+        return Ok(());
+    }
+    Err(format!("{what} has a character that Alluxio's command line would change; use only ASCII"))
+}

@@ -1,0 +1,2928 @@
+# Written by `cargo xtask codegen`.
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: alluxioruntimes.data.fluid.io
+spec:
+  group: data.fluid.io
+  names:
+    categories:
+    - fluid
+    kind: AlluxioRuntime
+    plural: alluxioruntimes
+    shortNames:
+    - alluxio
+    singular: alluxioruntime
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.masterNumberReady
+      name: Ready Masters
+      priority: 10
+      type: integer
+    - jsonPath: .status.desiredMasterNumberScheduled
+      name: Desired Masters
+      priority: 10
+      type: integer
+    - jsonPath: .status.masterPhase
+      name: Master Phase
+      type: string
+    - jsonPath: .status.workerNumberReady
+      name: Ready Workers
+      priority: 10
+      type: integer
+    - jsonPath: .status.desiredWorkerNumberScheduled
+      name: Desired Workers
+      priority: 10
+      type: integer
+    - jsonPath: .status.workerPhase
+      name: Worker Phase
+      type: string
+    - jsonPath: .status.fuseNumberReady
+      name: Ready Fuses
+      priority: 10
+      type: integer
+    - jsonPath: .status.desiredFuseNumberScheduled
+      name: Desired Fuses
+      priority: 10
+      type: integer
+    - jsonPath: .status.fusePhase
+      name: Fuse Phase
+      type: string
+    - jsonPath: .status.apiGateway.endpoint
+      name: API Gateway
+      priority: 10
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: >-
+          Serves the Dataset of the same name from an Alluxio cache that is spread over
+          several nodes.
+        properties:
+          spec:
+            description: The Alluxio cluster to run, and where it caches.
+            properties:
+              alluxioVersion:
+                description: The image of all pods. The default is alluxio/alluxio-dev:2.9.0.
+                properties:
+                  image:
+                    description: The image, with or without a tag.
+                    type: string
+                  imagePullPolicy:
+                    description: Always, IfNotPresent or Never.
+                    type: string
+                  imageTag:
+                    description: The image's tag.
+                    type: string
+                type: object
+              apiGateway:
+                description: Alluxio's REST and S3 proxy, an optional container in each master pod.
+                properties:
+                  enabled:
+                    description: Runs the gateway. Read only under apiGateway.
+                    type: boolean
+                  env:
+                    additionalProperties:
+                      type: string
+                    description: Environment variables.
+                    type: object
+                  imagePullSecrets:
+                    description: Secrets for pulling the image.
+                    items:
+                      properties:
+                        name:
+                          type: string
+                      type: object
+                    type: array
+                  jvmOptions:
+                    description: Options for this JVM, one to an entry, after spec.jvmOptions.
+                    items:
+                      type: string
+                    type: array
+                  networkMode:
+                    description: HostNetwork, the default, or ContainerNetwork.
+                    enum:
+                    - HostNetwork
+                    - ""
+                    - ContainerNetwork
+                    type: string
+                  nodeSelector:
+                    additionalProperties:
+                      type: string
+                    description: Limits the nodes that the pods run on.
+                    type: object
+                  podMetadata:
+                    description: Labels and annotations for the pods, over spec.podMetadata.
+                    properties:
+                      annotations:
+                        additionalProperties:
+                          type: string
+                        description: Annotations to add.
+                        type: object
+                      labels:
+                        additionalProperties:
+                          type: string
+                        description: Labels to add. Forebay's own labels win.
+                        type: object
+                    type: object
+                  ports:
+                    additionalProperties:
+                      format: int64
+                      type: integer
+                    description: "Fixed ports, by name: rpc, web, embedded or data."
+                    type: object
+                  properties:
+                    additionalProperties:
+                      type: string
+                    description: Alluxio properties for this process, over spec.properties.
+                    type: object
+                  replicas:
+                    description: How many masters to run; three survive the loss of one. Read only under master.
+                    format: int32
+                    minimum: 1.0
+                    type: integer
+                  resources:
+                    description: CPU and memory for the container.
+                    properties:
+                      claims:
+                        items:
+                          properties:
+                            name:
+                              type: string
+                            request:
+                              type: string
+                          required:
+                          - name
+                          type: object
+                        type: array
+                      limits:
+                        additionalProperties:
+                          pattern: ^[+-]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)?$
+                          x-kubernetes-int-or-string: true
+                        type: object
+                      requests:
+                        additionalProperties:
+                          pattern: ^[+-]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)?$
+                          x-kubernetes-int-or-string: true
+                        type: object
+                    type: object
+                  volumeMounts:
+                    description: Where to mount entries of spec.volumes.
+                    items:
+                      properties:
+                        mountPath:
+                          type: string
+                        mountPropagation:
+                          type: string
+                        name:
+                          type: string
+                        readOnly:
+                          type: boolean
+                        recursiveReadOnly:
+                          type: string
+                        subPath:
+                          type: string
+                        subPathExpr:
+                          type: string
+                      required:
+                      - mountPath
+                      - name
+                      type: object
+                    type: array
+                type: object
+              data:
+                description: How cached data is kept.
+                properties:
+                  pin:
+                    description: Accepted for compatibility. Nothing is pinned.
+                    type: boolean
+                  replicas:
+                    description: The most workers that keep a copy of one block. One if it is unset.
+                    format: int32
+                    type: integer
+                type: object
+              disablePrometheus:
+                description: Leaves off the label by which Prometheus finds the masters' Services.
+                type: boolean
+              fuse:
+                description: The FUSE pods, through which the claim is read.
+                properties:
+                  args:
+                    description: >-
+                      The word fuse, then --fuse-opts= with the mount options to use in place of the
+                      defaults.
+                    items:
+                      type: string
+                    type: array
+                  cleanPolicy:
+                    description: "When a FUSE pod leaves an idle node: OnDemand, OnFuseChanged or OnRuntimeDeleted, the default."
+                    type: string
+                  env:
+                    additionalProperties:
+                      type: string
+                    description: Environment variables.
+                    type: object
+                  image:
+                    description: The image, if it is not that of alluxioVersion.
+                    type: string
+                  imagePullPolicy:
+                    description: Always, IfNotPresent or Never.
+                    type: string
+                  imagePullSecrets:
+                    description: Secrets for pulling the image.
+                    items:
+                      properties:
+                        name:
+                          type: string
+                      type: object
+                    type: array
+                  imageTag:
+                    description: The image's tag.
+                    type: string
+                  jvmOptions:
+                    description: Options for this JVM, one to an entry, after spec.jvmOptions.
+                    items:
+                      type: string
+                    type: array
+                  networkMode:
+                    description: HostNetwork, the default, or ContainerNetwork.
+                    enum:
+                    - HostNetwork
+                    - ""
+                    - ContainerNetwork
+                    type: string
+                  nodeSelector:
+                    additionalProperties:
+                      type: string
+                    description: Limits the nodes on which the Dataset can be read. Fixed once the volume exists.
+                    type: object
+                  podMetadata:
+                    description: Labels and annotations for the pods, over spec.podMetadata.
+                    properties:
+                      annotations:
+                        additionalProperties:
+                          type: string
+                        description: Annotations to add.
+                        type: object
+                      labels:
+                        additionalProperties:
+                          type: string
+                        description: Labels to add. Forebay's own labels win.
+                        type: object
+                    type: object
+                  properties:
+                    additionalProperties:
+                      type: string
+                    description: Alluxio properties for this process, over spec.properties.
+                    type: object
+                  resources:
+                    description: CPU and memory for the container.
+                    properties:
+                      claims:
+                        items:
+                          properties:
+                            name:
+                              type: string
+                            request:
+                              type: string
+                          required:
+                          - name
+                          type: object
+                        type: array
+                      limits:
+                        additionalProperties:
+                          pattern: ^[+-]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)?$
+                          x-kubernetes-int-or-string: true
+                        type: object
+                      requests:
+                        additionalProperties:
+                          pattern: ^[+-]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)?$
+                          x-kubernetes-int-or-string: true
+                        type: object
+                    type: object
+                  volumeMounts:
+                    description: Where to mount entries of spec.volumes.
+                    items:
+                      properties:
+                        mountPath:
+                          type: string
+                        mountPropagation:
+                          type: string
+                        name:
+                          type: string
+                        readOnly:
+                          type: boolean
+                        recursiveReadOnly:
+                          type: string
+                        subPath:
+                          type: string
+                        subPathExpr:
+                          type: string
+                      required:
+                      - mountPath
+                      - name
+                      type: object
+                    type: array
+                type: object
+              hadoopConfig:
+                description: A ConfigMap with core-site.xml or hdfs-site.xml, for hdfs:// mounts.
+                type: string
+              imagePullSecrets:
+                description: Secrets for pulling images, unless a pod's own settings name some.
+                items:
+                  properties:
+                    name:
+                      type: string
+                  type: object
+                type: array
+              initUsers:
+                description: Accepted for compatibility. There are no init containers.
+                properties:
+                  env:
+                    additionalProperties:
+                      type: string
+                    description: Not used.
+                    type: object
+                  image:
+                    description: Not used.
+                    type: string
+                  imagePullPolicy:
+                    description: Not used.
+                    type: string
+                  imageTag:
+                    description: Not used.
+                    type: string
+                  resources:
+                    description: Not used.
+                    properties:
+                      claims:
+                        items:
+                          properties:
+                            name:
+                              type: string
+                            request:
+                              type: string
+                          required:
+                          - name
+                          type: object
+                        type: array
+                      limits:
+                        additionalProperties:
+                          pattern: ^[+-]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)?$
+                          x-kubernetes-int-or-string: true
+                        type: object
+                      requests:
+                        additionalProperties:
+                          pattern: ^[+-]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)?$
+                          x-kubernetes-int-or-string: true
+                        type: object
+                    type: object
+                type: object
+              jobMaster:
+                description: The job master, a second container in each master pod.
+                properties:
+                  enabled:
+                    description: Runs the gateway. Read only under apiGateway.
+                    type: boolean
+                  env:
+                    additionalProperties:
+                      type: string
+                    description: Environment variables.
+                    type: object
+                  imagePullSecrets:
+                    description: Secrets for pulling the image.
+                    items:
+                      properties:
+                        name:
+                          type: string
+                      type: object
+                    type: array
+                  jvmOptions:
+                    description: Options for this JVM, one to an entry, after spec.jvmOptions.
+                    items:
+                      type: string
+                    type: array
+                  networkMode:
+                    description: HostNetwork, the default, or ContainerNetwork.
+                    enum:
+                    - HostNetwork
+                    - ""
+                    - ContainerNetwork
+                    type: string
+                  nodeSelector:
+                    additionalProperties:
+                      type: string
+                    description: Limits the nodes that the pods run on.
+                    type: object
+                  podMetadata:
+                    description: Labels and annotations for the pods, over spec.podMetadata.
+                    properties:
+                      annotations:
+                        additionalProperties:
+                          type: string
+                        description: Annotations to add.
+                        type: object
+                      labels:
+                        additionalProperties:
+                          type: string
+                        description: Labels to add. Forebay's own labels win.
+                        type: object
+                    type: object
+                  ports:
+                    additionalProperties:
+                      format: int64
+                      type: integer
+                    description: "Fixed ports, by name: rpc, web, embedded or data."
+                    type: object
+                  properties:
+                    additionalProperties:
+                      type: string
+                    description: Alluxio properties for this process, over spec.properties.
+                    type: object
+                  replicas:
+                    description: How many masters to run; three survive the loss of one. Read only under master.
+                    format: int32
+                    minimum: 1.0
+                    type: integer
+                  resources:
+                    description: CPU and memory for the container.
+                    properties:
+                      claims:
+                        items:
+                          properties:
+                            name:
+                              type: string
+                            request:
+                              type: string
+                          required:
+                          - name
+                          type: object
+                        type: array
+                      limits:
+                        additionalProperties:
+                          pattern: ^[+-]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)?$
+                          x-kubernetes-int-or-string: true
+                        type: object
+                      requests:
+                        additionalProperties:
+                          pattern: ^[+-]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)?$
+                          x-kubernetes-int-or-string: true
+                        type: object
+                    type: object
+                  volumeMounts:
+                    description: Where to mount entries of spec.volumes.
+                    items:
+                      properties:
+                        mountPath:
+                          type: string
+                        mountPropagation:
+                          type: string
+                        name:
+                          type: string
+                        readOnly:
+                          type: boolean
+                        recursiveReadOnly:
+                          type: string
+                        subPath:
+                          type: string
+                        subPathExpr:
+                          type: string
+                      required:
+                      - mountPath
+                      - name
+                      type: object
+                    type: array
+                type: object
+              jobWorker:
+                description: The job worker, a second container in each worker pod.
+                properties:
+                  enabled:
+                    description: Runs the gateway. Read only under apiGateway.
+                    type: boolean
+                  env:
+                    additionalProperties:
+                      type: string
+                    description: Environment variables.
+                    type: object
+                  imagePullSecrets:
+                    description: Secrets for pulling the image.
+                    items:
+                      properties:
+                        name:
+                          type: string
+                      type: object
+                    type: array
+                  jvmOptions:
+                    description: Options for this JVM, one to an entry, after spec.jvmOptions.
+                    items:
+                      type: string
+                    type: array
+                  networkMode:
+                    description: HostNetwork, the default, or ContainerNetwork.
+                    enum:
+                    - HostNetwork
+                    - ""
+                    - ContainerNetwork
+                    type: string
+                  nodeSelector:
+                    additionalProperties:
+                      type: string
+                    description: Limits the nodes that the pods run on.
+                    type: object
+                  podMetadata:
+                    description: Labels and annotations for the pods, over spec.podMetadata.
+                    properties:
+                      annotations:
+                        additionalProperties:
+                          type: string
+                        description: Annotations to add.
+                        type: object
+                      labels:
+                        additionalProperties:
+                          type: string
+                        description: Labels to add. Forebay's own labels win.
+                        type: object
+                    type: object
+                  ports:
+                    additionalProperties:
+                      format: int64
+                      type: integer
+                    description: "Fixed ports, by name: rpc, web, embedded or data."
+                    type: object
+                  properties:
+                    additionalProperties:
+                      type: string
+                    description: Alluxio properties for this process, over spec.properties.
+                    type: object
+                  replicas:
+                    description: How many masters to run; three survive the loss of one. Read only under master.
+                    format: int32
+                    minimum: 1.0
+                    type: integer
+                  resources:
+                    description: CPU and memory for the container.
+                    properties:
+                      claims:
+                        items:
+                          properties:
+                            name:
+                              type: string
+                            request:
+                              type: string
+                          required:
+                          - name
+                          type: object
+                        type: array
+                      limits:
+                        additionalProperties:
+                          pattern: ^[+-]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)?$
+                          x-kubernetes-int-or-string: true
+                        type: object
+                      requests:
+                        additionalProperties:
+                          pattern: ^[+-]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)?$
+                          x-kubernetes-int-or-string: true
+                        type: object
+                    type: object
+                  volumeMounts:
+                    description: Where to mount entries of spec.volumes.
+                    items:
+                      properties:
+                        mountPath:
+                          type: string
+                        mountPropagation:
+                          type: string
+                        name:
+                          type: string
+                        readOnly:
+                          type: boolean
+                        recursiveReadOnly:
+                          type: string
+                        subPath:
+                          type: string
+                        subPathExpr:
+                          type: string
+                      required:
+                      - mountPath
+                      - name
+                      type: object
+                    type: array
+                type: object
+              jvmOptions:
+                description: Options for every JVM, one to an entry.
+                items:
+                  type: string
+                type: array
+              management:
+                description: Whether the sources are counted, and how the cache is freed at deletion.
+                properties:
+                  cleanCachePolicy:
+                    description: How a distributed cache is freed when the runtime is deleted.
+                    properties:
+                      gracePeriodSeconds:
+                        default: 60
+                        description: How long one attempt may take.
+                        format: int32
+                        type: integer
+                      maxRetryAttempts:
+                        default: 3
+                        description: How many attempts are made.
+                        format: int32
+                        type: integer
+                    type: object
+                  metadataSyncPolicy:
+                    description: When the sources' metadata is loaded.
+                    properties:
+                      autoSync:
+                        description: Whether to count the sources' files and bytes after binding.
+                        type: boolean
+                    type: object
+                type: object
+              master:
+                description: The masters, which keep the metadata.
+                properties:
+                  enabled:
+                    description: Runs the gateway. Read only under apiGateway.
+                    type: boolean
+                  env:
+                    additionalProperties:
+                      type: string
+                    description: Environment variables.
+                    type: object
+                  imagePullSecrets:
+                    description: Secrets for pulling the image.
+                    items:
+                      properties:
+                        name:
+                          type: string
+                      type: object
+                    type: array
+                  jvmOptions:
+                    description: Options for this JVM, one to an entry, after spec.jvmOptions.
+                    items:
+                      type: string
+                    type: array
+                  networkMode:
+                    description: HostNetwork, the default, or ContainerNetwork.
+                    enum:
+                    - HostNetwork
+                    - ""
+                    - ContainerNetwork
+                    type: string
+                  nodeSelector:
+                    additionalProperties:
+                      type: string
+                    description: Limits the nodes that the pods run on.
+                    type: object
+                  podMetadata:
+                    description: Labels and annotations for the pods, over spec.podMetadata.
+                    properties:
+                      annotations:
+                        additionalProperties:
+                          type: string
+                        description: Annotations to add.
+                        type: object
+                      labels:
+                        additionalProperties:
+                          type: string
+                        description: Labels to add. Forebay's own labels win.
+                        type: object
+                    type: object
+                  ports:
+                    additionalProperties:
+                      format: int64
+                      type: integer
+                    description: "Fixed ports, by name: rpc, web, embedded or data."
+                    type: object
+                  properties:
+                    additionalProperties:
+                      type: string
+                    description: Alluxio properties for this process, over spec.properties.
+                    type: object
+                  replicas:
+                    description: How many masters to run; three survive the loss of one. Read only under master.
+                    format: int32
+                    minimum: 1.0
+                    type: integer
+                  resources:
+                    description: CPU and memory for the container.
+                    properties:
+                      claims:
+                        items:
+                          properties:
+                            name:
+                              type: string
+                            request:
+                              type: string
+                          required:
+                          - name
+                          type: object
+                        type: array
+                      limits:
+                        additionalProperties:
+                          pattern: ^[+-]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)?$
+                          x-kubernetes-int-or-string: true
+                        type: object
+                      requests:
+                        additionalProperties:
+                          pattern: ^[+-]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)?$
+                          x-kubernetes-int-or-string: true
+                        type: object
+                    type: object
+                  volumeMounts:
+                    description: Where to mount entries of spec.volumes.
+                    items:
+                      properties:
+                        mountPath:
+                          type: string
+                        mountPropagation:
+                          type: string
+                        name:
+                          type: string
+                        readOnly:
+                          type: boolean
+                        recursiveReadOnly:
+                          type: string
+                        subPath:
+                          type: string
+                        subPathExpr:
+                          type: string
+                      required:
+                      - mountPath
+                      - name
+                      type: object
+                    type: array
+                type: object
+              podMetadata:
+                description: Labels and annotations for all pods.
+                properties:
+                  annotations:
+                    additionalProperties:
+                      type: string
+                    description: Annotations to add.
+                    type: object
+                  labels:
+                    additionalProperties:
+                      type: string
+                    description: Labels to add. Forebay's own labels win.
+                    type: object
+                type: object
+              properties:
+                additionalProperties:
+                  type: string
+                description: Alluxio properties for every process. They win over Forebay's defaults.
+                type: object
+              replicas:
+                description: How many workers to run. None if it is unset.
+                format: int32
+                type: integer
+              runAs:
+                description: >-
+                  Accepted for compatibility. Alluxio runs as root; the Dataset's owner sets who
+                  owns the files.
+                properties:
+                  gid:
+                    description: The group's number.
+                    format: int64
+                    type: integer
+                  group:
+                    description: The group's name.
+                    type: string
+                  uid:
+                    description: The user's number.
+                    format: int64
+                    type: integer
+                  user:
+                    description: The user's name.
+                    type: string
+                required:
+                - gid
+                - group
+                - uid
+                - user
+                type: object
+              tieredstore:
+                description: The cache of each worker. 1Gi of memory if it is unset.
+                properties:
+                  levels:
+                    description: The storage to use, fastest first.
+                    items:
+                      description: One kind of cache storage.
+                      properties:
+                        high:
+                          description: The share of the quota at which eviction starts, such as 0.95.
+                          type: string
+                        low:
+                          description: The share of the quota at which eviction stops, such as 0.7.
+                          type: string
+                        mediumtype:
+                          description: MEM, SSD or HDD.
+                          enum:
+                          - MEM
+                          - SSD
+                          - HDD
+                          type: string
+                        path:
+                          description: The absolute path on the node, or several with commas between them.
+                          minLength: 1
+                          type: string
+                        quota:
+                          description: The space to use on each node, such as 50Gi, split evenly over the paths.
+                          pattern: ^[+-]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)?$
+                          x-kubernetes-int-or-string: true
+                        quotaList:
+                          description: The space to use on each path, with commas between them. Wins over quota.
+                          type: string
+                        volumeSource:
+                          description: Details of the volume. Only emptyDir is read.
+                          properties:
+                            awsElasticBlockStore:
+                              properties:
+                                fsType:
+                                  type: string
+                                partition:
+                                  format: int32
+                                  type: integer
+                                readOnly:
+                                  type: boolean
+                                volumeID:
+                                  type: string
+                              required:
+                              - volumeID
+                              type: object
+                            azureDisk:
+                              properties:
+                                cachingMode:
+                                  type: string
+                                diskName:
+                                  type: string
+                                diskURI:
+                                  type: string
+                                fsType:
+                                  type: string
+                                kind:
+                                  type: string
+                                readOnly:
+                                  type: boolean
+                              required:
+                              - diskName
+                              - diskURI
+                              type: object
+                            azureFile:
+                              properties:
+                                readOnly:
+                                  type: boolean
+                                secretName:
+                                  type: string
+                                shareName:
+                                  type: string
+                              required:
+                              - secretName
+                              - shareName
+                              type: object
+                            cephfs:
+                              properties:
+                                monitors:
+                                  items:
+                                    type: string
+                                  type: array
+                                path:
+                                  type: string
+                                readOnly:
+                                  type: boolean
+                                secretFile:
+                                  type: string
+                                secretRef:
+                                  properties:
+                                    name:
+                                      type: string
+                                  type: object
+                                user:
+                                  type: string
+                              required:
+                              - monitors
+                              type: object
+                            cinder:
+                              properties:
+                                fsType:
+                                  type: string
+                                readOnly:
+                                  type: boolean
+                                secretRef:
+                                  properties:
+                                    name:
+                                      type: string
+                                  type: object
+                                volumeID:
+                                  type: string
+                              required:
+                              - volumeID
+                              type: object
+                            configMap:
+                              properties:
+                                defaultMode:
+                                  format: int32
+                                  type: integer
+                                items:
+                                  items:
+                                    properties:
+                                      key:
+                                        type: string
+                                      mode:
+                                        format: int32
+                                        type: integer
+                                      path:
+                                        type: string
+                                    required:
+                                    - key
+                                    - path
+                                    type: object
+                                  type: array
+                                name:
+                                  type: string
+                                optional:
+                                  type: boolean
+                              type: object
+                            csi:
+                              properties:
+                                driver:
+                                  type: string
+                                fsType:
+                                  type: string
+                                nodePublishSecretRef:
+                                  properties:
+                                    name:
+                                      type: string
+                                  type: object
+                                readOnly:
+                                  type: boolean
+                                volumeAttributes:
+                                  additionalProperties:
+                                    type: string
+                                  type: object
+                              required:
+                              - driver
+                              type: object
+                            downwardAPI:
+                              properties:
+                                defaultMode:
+                                  format: int32
+                                  type: integer
+                                items:
+                                  items:
+                                    properties:
+                                      fieldRef:
+                                        properties:
+                                          apiVersion:
+                                            type: string
+                                          fieldPath:
+                                            type: string
+                                        required:
+                                        - fieldPath
+                                        type: object
+                                      mode:
+                                        format: int32
+                                        type: integer
+                                      path:
+                                        type: string
+                                      resourceFieldRef:
+                                        properties:
+                                          containerName:
+                                            type: string
+                                          divisor:
+                                            pattern: ^[+-]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)?$
+                                            x-kubernetes-int-or-string: true
+                                          resource:
+                                            type: string
+                                        required:
+                                        - resource
+                                        type: object
+                                    required:
+                                    - path
+                                    type: object
+                                  type: array
+                              type: object
+                            emptyDir:
+                              properties:
+                                medium:
+                                  type: string
+                                sizeLimit:
+                                  pattern: ^[+-]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)?$
+                                  x-kubernetes-int-or-string: true
+                              type: object
+                            ephemeral:
+                              properties:
+                                volumeClaimTemplate:
+                                  properties:
+                                    metadata:
+                                      properties:
+                                        annotations:
+                                          additionalProperties:
+                                            type: string
+                                          type: object
+                                        creationTimestamp:
+                                          format: date-time
+                                          type: string
+                                        deletionGracePeriodSeconds:
+                                          format: int64
+                                          type: integer
+                                        deletionTimestamp:
+                                          format: date-time
+                                          type: string
+                                        finalizers:
+                                          items:
+                                            type: string
+                                          type: array
+                                        generateName:
+                                          type: string
+                                        generation:
+                                          format: int64
+                                          type: integer
+                                        labels:
+                                          additionalProperties:
+                                            type: string
+                                          type: object
+                                        managedFields:
+                                          items:
+                                            properties:
+                                              apiVersion:
+                                                type: string
+                                              fieldsType:
+                                                type: string
+                                              fieldsV1:
+                                                type: object
+                                              manager:
+                                                type: string
+                                              operation:
+                                                type: string
+                                              subresource:
+                                                type: string
+                                              time:
+                                                format: date-time
+                                                type: string
+                                            type: object
+                                          type: array
+                                        name:
+                                          type: string
+                                        namespace:
+                                          type: string
+                                        ownerReferences:
+                                          items:
+                                            properties:
+                                              apiVersion:
+                                                type: string
+                                              blockOwnerDeletion:
+                                                type: boolean
+                                              controller:
+                                                type: boolean
+                                              kind:
+                                                type: string
+                                              name:
+                                                type: string
+                                              uid:
+                                                type: string
+                                            required:
+                                            - apiVersion
+                                            - kind
+                                            - uid
+                                            type: object
+                                          type: array
+                                        resourceVersion:
+                                          type: string
+                                        selfLink:
+                                          type: string
+                                        uid:
+                                          type: string
+                                      type: object
+                                    spec:
+                                      properties:
+                                        accessModes:
+                                          items:
+                                            type: string
+                                          type: array
+                                        dataSource:
+                                          properties:
+                                            apiGroup:
+                                              type: string
+                                            kind:
+                                              type: string
+                                            name:
+                                              type: string
+                                          required:
+                                          - kind
+                                          - name
+                                          type: object
+                                        dataSourceRef:
+                                          properties:
+                                            apiGroup:
+                                              type: string
+                                            kind:
+                                              type: string
+                                            name:
+                                              type: string
+                                            namespace:
+                                              type: string
+                                          required:
+                                          - kind
+                                          - name
+                                          type: object
+                                        resources:
+                                          properties:
+                                            limits:
+                                              additionalProperties:
+                                                pattern: ^[+-]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)?$
+                                                x-kubernetes-int-or-string: true
+                                              type: object
+                                            requests:
+                                              additionalProperties:
+                                                pattern: ^[+-]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)?$
+                                                x-kubernetes-int-or-string: true
+                                              type: object
+                                          type: object
+                                        selector:
+                                          properties:
+                                            matchExpressions:
+                                              items:
+                                                properties:
+                                                  key:
+                                                    type: string
+                                                  operator:
+                                                    type: string
+                                                  values:
+                                                    items:
+                                                      type: string
+                                                    type: array
+                                                required:
+                                                - key
+                                                - operator
+                                                type: object
+                                              type: array
+                                            matchLabels:
+                                              additionalProperties:
+                                                type: string
+                                              type: object
+                                          type: object
+                                        storageClassName:
+                                          type: string
+                                        volumeAttributesClassName:
+                                          type: string
+                                        volumeMode:
+                                          type: string
+                                        volumeName:
+                                          type: string
+                                      type: object
+                                  required:
+                                  - spec
+                                  type: object
+                              type: object
+                            fc:
+                              properties:
+                                fsType:
+                                  type: string
+                                lun:
+                                  format: int32
+                                  type: integer
+                                readOnly:
+                                  type: boolean
+                                targetWWNs:
+                                  items:
+                                    type: string
+                                  type: array
+                                wwids:
+                                  items:
+                                    type: string
+                                  type: array
+                              type: object
+                            flexVolume:
+                              properties:
+                                driver:
+                                  type: string
+                                fsType:
+                                  type: string
+                                options:
+                                  additionalProperties:
+                                    type: string
+                                  type: object
+                                readOnly:
+                                  type: boolean
+                                secretRef:
+                                  properties:
+                                    name:
+                                      type: string
+                                  type: object
+                              required:
+                              - driver
+                              type: object
+                            flocker:
+                              properties:
+                                datasetName:
+                                  type: string
+                                datasetUUID:
+                                  type: string
+                              type: object
+                            gcePersistentDisk:
+                              properties:
+                                fsType:
+                                  type: string
+                                partition:
+                                  format: int32
+                                  type: integer
+                                pdName:
+                                  type: string
+                                readOnly:
+                                  type: boolean
+                              required:
+                              - pdName
+                              type: object
+                            gitRepo:
+                              properties:
+                                directory:
+                                  type: string
+                                repository:
+                                  type: string
+                                revision:
+                                  type: string
+                              required:
+                              - repository
+                              type: object
+                            glusterfs:
+                              properties:
+                                endpoints:
+                                  type: string
+                                path:
+                                  type: string
+                                readOnly:
+                                  type: boolean
+                              required:
+                              - endpoints
+                              - path
+                              type: object
+                            hostPath:
+                              properties:
+                                path:
+                                  type: string
+                                type:
+                                  type: string
+                              required:
+                              - path
+                              type: object
+                            image:
+                              properties:
+                                pullPolicy:
+                                  type: string
+                                reference:
+                                  type: string
+                              type: object
+                            iscsi:
+                              properties:
+                                chapAuthDiscovery:
+                                  type: boolean
+                                chapAuthSession:
+                                  type: boolean
+                                fsType:
+                                  type: string
+                                initiatorName:
+                                  type: string
+                                iqn:
+                                  type: string
+                                iscsiInterface:
+                                  type: string
+                                lun:
+                                  format: int32
+                                  type: integer
+                                portals:
+                                  items:
+                                    type: string
+                                  type: array
+                                readOnly:
+                                  type: boolean
+                                secretRef:
+                                  properties:
+                                    name:
+                                      type: string
+                                  type: object
+                                targetPortal:
+                                  type: string
+                              required:
+                              - iqn
+                              - lun
+                              - targetPortal
+                              type: object
+                            nfs:
+                              properties:
+                                path:
+                                  type: string
+                                readOnly:
+                                  type: boolean
+                                server:
+                                  type: string
+                              required:
+                              - path
+                              - server
+                              type: object
+                            persistentVolumeClaim:
+                              properties:
+                                claimName:
+                                  type: string
+                                readOnly:
+                                  type: boolean
+                              required:
+                              - claimName
+                              type: object
+                            photonPersistentDisk:
+                              properties:
+                                fsType:
+                                  type: string
+                                pdID:
+                                  type: string
+                              required:
+                              - pdID
+                              type: object
+                            portworxVolume:
+                              properties:
+                                fsType:
+                                  type: string
+                                readOnly:
+                                  type: boolean
+                                volumeID:
+                                  type: string
+                              required:
+                              - volumeID
+                              type: object
+                            projected:
+                              properties:
+                                defaultMode:
+                                  format: int32
+                                  type: integer
+                                sources:
+                                  items:
+                                    properties:
+                                      clusterTrustBundle:
+                                        properties:
+                                          labelSelector:
+                                            properties:
+                                              matchExpressions:
+                                                items:
+                                                  properties:
+                                                    key:
+                                                      type: string
+                                                    operator:
+                                                      type: string
+                                                    values:
+                                                      items:
+                                                        type: string
+                                                      type: array
+                                                  required:
+                                                  - key
+                                                  - operator
+                                                  type: object
+                                                type: array
+                                              matchLabels:
+                                                additionalProperties:
+                                                  type: string
+                                                type: object
+                                            type: object
+                                          name:
+                                            type: string
+                                          optional:
+                                            type: boolean
+                                          path:
+                                            type: string
+                                          signerName:
+                                            type: string
+                                        required:
+                                        - path
+                                        type: object
+                                      configMap:
+                                        properties:
+                                          items:
+                                            items:
+                                              properties:
+                                                key:
+                                                  type: string
+                                                mode:
+                                                  format: int32
+                                                  type: integer
+                                                path:
+                                                  type: string
+                                              required:
+                                              - key
+                                              - path
+                                              type: object
+                                            type: array
+                                          name:
+                                            type: string
+                                          optional:
+                                            type: boolean
+                                        type: object
+                                      downwardAPI:
+                                        properties:
+                                          items:
+                                            items:
+                                              properties:
+                                                fieldRef:
+                                                  properties:
+                                                    apiVersion:
+                                                      type: string
+                                                    fieldPath:
+                                                      type: string
+                                                  required:
+                                                  - fieldPath
+                                                  type: object
+                                                mode:
+                                                  format: int32
+                                                  type: integer
+                                                path:
+                                                  type: string
+                                                resourceFieldRef:
+                                                  properties:
+                                                    containerName:
+                                                      type: string
+                                                    divisor:
+                                                      pattern: ^[+-]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)?$
+                                                      x-kubernetes-int-or-string: true
+                                                    resource:
+                                                      type: string
+                                                  required:
+                                                  - resource
+                                                  type: object
+                                              required:
+                                              - path
+                                              type: object
+                                            type: array
+                                        type: object
+                                      podCertificate:
+                                        properties:
+                                          certificateChainPath:
+                                            type: string
+                                          credentialBundlePath:
+                                            type: string
+                                          keyPath:
+                                            type: string
+                                          keyType:
+                                            type: string
+                                          maxExpirationSeconds:
+                                            format: int32
+                                            type: integer
+                                          signerName:
+                                            type: string
+                                        required:
+                                        - keyType
+                                        - signerName
+                                        type: object
+                                      secret:
+                                        properties:
+                                          items:
+                                            items:
+                                              properties:
+                                                key:
+                                                  type: string
+                                                mode:
+                                                  format: int32
+                                                  type: integer
+                                                path:
+                                                  type: string
+                                              required:
+                                              - key
+                                              - path
+                                              type: object
+                                            type: array
+                                          name:
+                                            type: string
+                                          optional:
+                                            type: boolean
+                                        type: object
+                                      serviceAccountToken:
+                                        properties:
+                                          audience:
+                                            type: string
+                                          expirationSeconds:
+                                            format: int64
+                                            type: integer
+                                          path:
+                                            type: string
+                                        required:
+                                        - path
+                                        type: object
+                                    type: object
+                                  type: array
+                              type: object
+                            quobyte:
+                              properties:
+                                group:
+                                  type: string
+                                readOnly:
+                                  type: boolean
+                                registry:
+                                  type: string
+                                tenant:
+                                  type: string
+                                user:
+                                  type: string
+                                volume:
+                                  type: string
+                              required:
+                              - registry
+                              - volume
+                              type: object
+                            rbd:
+                              properties:
+                                fsType:
+                                  type: string
+                                image:
+                                  type: string
+                                keyring:
+                                  type: string
+                                monitors:
+                                  items:
+                                    type: string
+                                  type: array
+                                pool:
+                                  type: string
+                                readOnly:
+                                  type: boolean
+                                secretRef:
+                                  properties:
+                                    name:
+                                      type: string
+                                  type: object
+                                user:
+                                  type: string
+                              required:
+                              - image
+                              - monitors
+                              type: object
+                            scaleIO:
+                              properties:
+                                fsType:
+                                  type: string
+                                gateway:
+                                  type: string
+                                protectionDomain:
+                                  type: string
+                                readOnly:
+                                  type: boolean
+                                secretRef:
+                                  properties:
+                                    name:
+                                      type: string
+                                  type: object
+                                sslEnabled:
+                                  type: boolean
+                                storageMode:
+                                  type: string
+                                storagePool:
+                                  type: string
+                                system:
+                                  type: string
+                                volumeName:
+                                  type: string
+                              required:
+                              - gateway
+                              - secretRef
+                              - system
+                              type: object
+                            secret:
+                              properties:
+                                defaultMode:
+                                  format: int32
+                                  type: integer
+                                items:
+                                  items:
+                                    properties:
+                                      key:
+                                        type: string
+                                      mode:
+                                        format: int32
+                                        type: integer
+                                      path:
+                                        type: string
+                                    required:
+                                    - key
+                                    - path
+                                    type: object
+                                  type: array
+                                optional:
+                                  type: boolean
+                                secretName:
+                                  type: string
+                              type: object
+                            storageos:
+                              properties:
+                                fsType:
+                                  type: string
+                                readOnly:
+                                  type: boolean
+                                secretRef:
+                                  properties:
+                                    name:
+                                      type: string
+                                  type: object
+                                volumeName:
+                                  type: string
+                                volumeNamespace:
+                                  type: string
+                              type: object
+                            vsphereVolume:
+                              properties:
+                                fsType:
+                                  type: string
+                                storagePolicyID:
+                                  type: string
+                                storagePolicyName:
+                                  type: string
+                                volumePath:
+                                  type: string
+                              required:
+                              - volumePath
+                              type: object
+                          type: object
+                        volumeType:
+                          default: hostPath
+                          description: hostPath outlives the pod; emptyDir does not.
+                          enum:
+                          - hostPath
+                          - emptyDir
+                          type: string
+                      required:
+                      - mediumtype
+                      type: object
+                    type: array
+                type: object
+              volumes:
+                description: Volumes that each part's volumeMounts can name.
+                items:
+                  properties:
+                    awsElasticBlockStore:
+                      properties:
+                        fsType:
+                          type: string
+                        partition:
+                          format: int32
+                          type: integer
+                        readOnly:
+                          type: boolean
+                        volumeID:
+                          type: string
+                      required:
+                      - volumeID
+                      type: object
+                    azureDisk:
+                      properties:
+                        cachingMode:
+                          type: string
+                        diskName:
+                          type: string
+                        diskURI:
+                          type: string
+                        fsType:
+                          type: string
+                        kind:
+                          type: string
+                        readOnly:
+                          type: boolean
+                      required:
+                      - diskName
+                      - diskURI
+                      type: object
+                    azureFile:
+                      properties:
+                        readOnly:
+                          type: boolean
+                        secretName:
+                          type: string
+                        shareName:
+                          type: string
+                      required:
+                      - secretName
+                      - shareName
+                      type: object
+                    cephfs:
+                      properties:
+                        monitors:
+                          items:
+                            type: string
+                          type: array
+                        path:
+                          type: string
+                        readOnly:
+                          type: boolean
+                        secretFile:
+                          type: string
+                        secretRef:
+                          properties:
+                            name:
+                              type: string
+                          type: object
+                        user:
+                          type: string
+                      required:
+                      - monitors
+                      type: object
+                    cinder:
+                      properties:
+                        fsType:
+                          type: string
+                        readOnly:
+                          type: boolean
+                        secretRef:
+                          properties:
+                            name:
+                              type: string
+                          type: object
+                        volumeID:
+                          type: string
+                      required:
+                      - volumeID
+                      type: object
+                    configMap:
+                      properties:
+                        defaultMode:
+                          format: int32
+                          type: integer
+                        items:
+                          items:
+                            properties:
+                              key:
+                                type: string
+                              mode:
+                                format: int32
+                                type: integer
+                              path:
+                                type: string
+                            required:
+                            - key
+                            - path
+                            type: object
+                          type: array
+                        name:
+                          type: string
+                        optional:
+                          type: boolean
+                      type: object
+                    csi:
+                      properties:
+                        driver:
+                          type: string
+                        fsType:
+                          type: string
+                        nodePublishSecretRef:
+                          properties:
+                            name:
+                              type: string
+                          type: object
+                        readOnly:
+                          type: boolean
+                        volumeAttributes:
+                          additionalProperties:
+                            type: string
+                          type: object
+                      required:
+                      - driver
+                      type: object
+                    downwardAPI:
+                      properties:
+                        defaultMode:
+                          format: int32
+                          type: integer
+                        items:
+                          items:
+                            properties:
+                              fieldRef:
+                                properties:
+                                  apiVersion:
+                                    type: string
+                                  fieldPath:
+                                    type: string
+                                required:
+                                - fieldPath
+                                type: object
+                              mode:
+                                format: int32
+                                type: integer
+                              path:
+                                type: string
+                              resourceFieldRef:
+                                properties:
+                                  containerName:
+                                    type: string
+                                  divisor:
+                                    pattern: ^[+-]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)?$
+                                    x-kubernetes-int-or-string: true
+                                  resource:
+                                    type: string
+                                required:
+                                - resource
+                                type: object
+                            required:
+                            - path
+                            type: object
+                          type: array
+                      type: object
+                    emptyDir:
+                      properties:
+                        medium:
+                          type: string
+                        sizeLimit:
+                          pattern: ^[+-]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)?$
+                          x-kubernetes-int-or-string: true
+                      type: object
+                    ephemeral:
+                      properties:
+                        volumeClaimTemplate:
+                          properties:
+                            metadata:
+                              properties:
+                                annotations:
+                                  additionalProperties:
+                                    type: string
+                                  type: object
+                                creationTimestamp:
+                                  format: date-time
+                                  type: string
+                                deletionGracePeriodSeconds:
+                                  format: int64
+                                  type: integer
+                                deletionTimestamp:
+                                  format: date-time
+                                  type: string
+                                finalizers:
+                                  items:
+                                    type: string
+                                  type: array
+                                generateName:
+                                  type: string
+                                generation:
+                                  format: int64
+                                  type: integer
+                                labels:
+                                  additionalProperties:
+                                    type: string
+                                  type: object
+                                managedFields:
+                                  items:
+                                    properties:
+                                      apiVersion:
+                                        type: string
+                                      fieldsType:
+                                        type: string
+                                      fieldsV1:
+                                        type: object
+                                      manager:
+                                        type: string
+                                      operation:
+                                        type: string
+                                      subresource:
+                                        type: string
+                                      time:
+                                        format: date-time
+                                        type: string
+                                    type: object
+                                  type: array
+                                name:
+                                  type: string
+                                namespace:
+                                  type: string
+                                ownerReferences:
+                                  items:
+                                    properties:
+                                      apiVersion:
+                                        type: string
+                                      blockOwnerDeletion:
+                                        type: boolean
+                                      controller:
+                                        type: boolean
+                                      kind:
+                                        type: string
+                                      name:
+                                        type: string
+                                      uid:
+                                        type: string
+                                    required:
+                                    - apiVersion
+                                    - kind
+                                    - uid
+                                    type: object
+                                  type: array
+                                resourceVersion:
+                                  type: string
+                                selfLink:
+                                  type: string
+                                uid:
+                                  type: string
+                              type: object
+                            spec:
+                              properties:
+                                accessModes:
+                                  items:
+                                    type: string
+                                  type: array
+                                dataSource:
+                                  properties:
+                                    apiGroup:
+                                      type: string
+                                    kind:
+                                      type: string
+                                    name:
+                                      type: string
+                                  required:
+                                  - kind
+                                  - name
+                                  type: object
+                                dataSourceRef:
+                                  properties:
+                                    apiGroup:
+                                      type: string
+                                    kind:
+                                      type: string
+                                    name:
+                                      type: string
+                                    namespace:
+                                      type: string
+                                  required:
+                                  - kind
+                                  - name
+                                  type: object
+                                resources:
+                                  properties:
+                                    limits:
+                                      additionalProperties:
+                                        pattern: ^[+-]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)?$
+                                        x-kubernetes-int-or-string: true
+                                      type: object
+                                    requests:
+                                      additionalProperties:
+                                        pattern: ^[+-]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)?$
+                                        x-kubernetes-int-or-string: true
+                                      type: object
+                                  type: object
+                                selector:
+                                  properties:
+                                    matchExpressions:
+                                      items:
+                                        properties:
+                                          key:
+                                            type: string
+                                          operator:
+                                            type: string
+                                          values:
+                                            items:
+                                              type: string
+                                            type: array
+                                        required:
+                                        - key
+                                        - operator
+                                        type: object
+                                      type: array
+                                    matchLabels:
+                                      additionalProperties:
+                                        type: string
+                                      type: object
+                                  type: object
+                                storageClassName:
+                                  type: string
+                                volumeAttributesClassName:
+                                  type: string
+                                volumeMode:
+                                  type: string
+                                volumeName:
+                                  type: string
+                              type: object
+                          required:
+                          - spec
+                          type: object
+                      type: object
+                    fc:
+                      properties:
+                        fsType:
+                          type: string
+                        lun:
+                          format: int32
+                          type: integer
+                        readOnly:
+                          type: boolean
+                        targetWWNs:
+                          items:
+                            type: string
+                          type: array
+                        wwids:
+                          items:
+                            type: string
+                          type: array
+                      type: object
+                    flexVolume:
+                      properties:
+                        driver:
+                          type: string
+                        fsType:
+                          type: string
+                        options:
+                          additionalProperties:
+                            type: string
+                          type: object
+                        readOnly:
+                          type: boolean
+                        secretRef:
+                          properties:
+                            name:
+                              type: string
+                          type: object
+                      required:
+                      - driver
+                      type: object
+                    flocker:
+                      properties:
+                        datasetName:
+                          type: string
+                        datasetUUID:
+                          type: string
+                      type: object
+                    gcePersistentDisk:
+                      properties:
+                        fsType:
+                          type: string
+                        partition:
+                          format: int32
+                          type: integer
+                        pdName:
+                          type: string
+                        readOnly:
+                          type: boolean
+                      required:
+                      - pdName
+                      type: object
+                    gitRepo:
+                      properties:
+                        directory:
+                          type: string
+                        repository:
+                          type: string
+                        revision:
+                          type: string
+                      required:
+                      - repository
+                      type: object
+                    glusterfs:
+                      properties:
+                        endpoints:
+                          type: string
+                        path:
+                          type: string
+                        readOnly:
+                          type: boolean
+                      required:
+                      - endpoints
+                      - path
+                      type: object
+                    hostPath:
+                      properties:
+                        path:
+                          type: string
+                        type:
+                          type: string
+                      required:
+                      - path
+                      type: object
+                    image:
+                      properties:
+                        pullPolicy:
+                          type: string
+                        reference:
+                          type: string
+                      type: object
+                    iscsi:
+                      properties:
+                        chapAuthDiscovery:
+                          type: boolean
+                        chapAuthSession:
+                          type: boolean
+                        fsType:
+                          type: string
+                        initiatorName:
+                          type: string
+                        iqn:
+                          type: string
+                        iscsiInterface:
+                          type: string
+                        lun:
+                          format: int32
+                          type: integer
+                        portals:
+                          items:
+                            type: string
+                          type: array
+                        readOnly:
+                          type: boolean
+                        secretRef:
+                          properties:
+                            name:
+                              type: string
+                          type: object
+                        targetPortal:
+                          type: string
+                      required:
+                      - iqn
+                      - lun
+                      - targetPortal
+                      type: object
+                    name:
+                      type: string
+                    nfs:
+                      properties:
+                        path:
+                          type: string
+                        readOnly:
+                          type: boolean
+                        server:
+                          type: string
+                      required:
+                      - path
+                      - server
+                      type: object
+                    persistentVolumeClaim:
+                      properties:
+                        claimName:
+                          type: string
+                        readOnly:
+                          type: boolean
+                      required:
+                      - claimName
+                      type: object
+                    photonPersistentDisk:
+                      properties:
+                        fsType:
+                          type: string
+                        pdID:
+                          type: string
+                      required:
+                      - pdID
+                      type: object
+                    portworxVolume:
+                      properties:
+                        fsType:
+                          type: string
+                        readOnly:
+                          type: boolean
+                        volumeID:
+                          type: string
+                      required:
+                      - volumeID
+                      type: object
+                    projected:
+                      properties:
+                        defaultMode:
+                          format: int32
+                          type: integer
+                        sources:
+                          items:
+                            properties:
+                              clusterTrustBundle:
+                                properties:
+                                  labelSelector:
+                                    properties:
+                                      matchExpressions:
+                                        items:
+                                          properties:
+                                            key:
+                                              type: string
+                                            operator:
+                                              type: string
+                                            values:
+                                              items:
+                                                type: string
+                                              type: array
+                                          required:
+                                          - key
+                                          - operator
+                                          type: object
+                                        type: array
+                                      matchLabels:
+                                        additionalProperties:
+                                          type: string
+                                        type: object
+                                    type: object
+                                  name:
+                                    type: string
+                                  optional:
+                                    type: boolean
+                                  path:
+                                    type: string
+                                  signerName:
+                                    type: string
+                                required:
+                                - path
+                                type: object
+                              configMap:
+                                properties:
+                                  items:
+                                    items:
+                                      properties:
+                                        key:
+                                          type: string
+                                        mode:
+                                          format: int32
+                                          type: integer
+                                        path:
+                                          type: string
+                                      required:
+                                      - key
+                                      - path
+                                      type: object
+                                    type: array
+                                  name:
+                                    type: string
+                                  optional:
+                                    type: boolean
+                                type: object
+                              downwardAPI:
+                                properties:
+                                  items:
+                                    items:
+                                      properties:
+                                        fieldRef:
+                                          properties:
+                                            apiVersion:
+                                              type: string
+                                            fieldPath:
+                                              type: string
+                                          required:
+                                          - fieldPath
+                                          type: object
+                                        mode:
+                                          format: int32
+                                          type: integer
+                                        path:
+                                          type: string
+                                        resourceFieldRef:
+                                          properties:
+                                            containerName:
+                                              type: string
+                                            divisor:
+                                              pattern: ^[+-]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)?$
+                                              x-kubernetes-int-or-string: true
+                                            resource:
+                                              type: string
+                                          required:
+                                          - resource
+                                          type: object
+                                      required:
+                                      - path
+                                      type: object
+                                    type: array
+                                type: object
+                              podCertificate:
+                                properties:
+                                  certificateChainPath:
+                                    type: string
+                                  credentialBundlePath:
+                                    type: string
+                                  keyPath:
+                                    type: string
+                                  keyType:
+                                    type: string
+                                  maxExpirationSeconds:
+                                    format: int32
+                                    type: integer
+                                  signerName:
+                                    type: string
+                                required:
+                                - keyType
+                                - signerName
+                                type: object
+                              secret:
+                                properties:
+                                  items:
+                                    items:
+                                      properties:
+                                        key:
+                                          type: string
+                                        mode:
+                                          format: int32
+                                          type: integer
+                                        path:
+                                          type: string
+                                      required:
+                                      - key
+                                      - path
+                                      type: object
+                                    type: array
+                                  name:
+                                    type: string
+                                  optional:
+                                    type: boolean
+                                type: object
+                              serviceAccountToken:
+                                properties:
+                                  audience:
+                                    type: string
+                                  expirationSeconds:
+                                    format: int64
+                                    type: integer
+                                  path:
+                                    type: string
+                                required:
+                                - path
+                                type: object
+                            type: object
+                          type: array
+                      type: object
+                    quobyte:
+                      properties:
+                        group:
+                          type: string
+                        readOnly:
+                          type: boolean
+                        registry:
+                          type: string
+                        tenant:
+                          type: string
+                        user:
+                          type: string
+                        volume:
+                          type: string
+                      required:
+                      - registry
+                      - volume
+                      type: object
+                    rbd:
+                      properties:
+                        fsType:
+                          type: string
+                        image:
+                          type: string
+                        keyring:
+                          type: string
+                        monitors:
+                          items:
+                            type: string
+                          type: array
+                        pool:
+                          type: string
+                        readOnly:
+                          type: boolean
+                        secretRef:
+                          properties:
+                            name:
+                              type: string
+                          type: object
+                        user:
+                          type: string
+                      required:
+                      - image
+                      - monitors
+                      type: object
+                    scaleIO:
+                      properties:
+                        fsType:
+                          type: string
+                        gateway:
+                          type: string
+                        protectionDomain:
+                          type: string
+                        readOnly:
+                          type: boolean
+                        secretRef:
+                          properties:
+                            name:
+                              type: string
+                          type: object
+                        sslEnabled:
+                          type: boolean
+                        storageMode:
+                          type: string
+                        storagePool:
+                          type: string
+                        system:
+                          type: string
+                        volumeName:
+                          type: string
+                      required:
+                      - gateway
+                      - secretRef
+                      - system
+                      type: object
+                    secret:
+                      properties:
+                        defaultMode:
+                          format: int32
+                          type: integer
+                        items:
+                          items:
+                            properties:
+                              key:
+                                type: string
+                              mode:
+                                format: int32
+                                type: integer
+                              path:
+                                type: string
+                            required:
+                            - key
+                            - path
+                            type: object
+                          type: array
+                        optional:
+                          type: boolean
+                        secretName:
+                          type: string
+                      type: object
+                    storageos:
+                      properties:
+                        fsType:
+                          type: string
+                        readOnly:
+                          type: boolean
+                        secretRef:
+                          properties:
+                            name:
+                              type: string
+                          type: object
+                        volumeName:
+                          type: string
+                        volumeNamespace:
+                          type: string
+                      type: object
+                    vsphereVolume:
+                      properties:
+                        fsType:
+                          type: string
+                        storagePolicyID:
+                          type: string
+                        storagePolicyName:
+                          type: string
+                        volumePath:
+                          type: string
+                      required:
+                      - volumePath
+                      type: object
+                  required:
+                  - name
+                  type: object
+                type: array
+              worker:
+                description: The workers, which keep the cached data.
+                properties:
+                  enabled:
+                    description: Runs the gateway. Read only under apiGateway.
+                    type: boolean
+                  env:
+                    additionalProperties:
+                      type: string
+                    description: Environment variables.
+                    type: object
+                  imagePullSecrets:
+                    description: Secrets for pulling the image.
+                    items:
+                      properties:
+                        name:
+                          type: string
+                      type: object
+                    type: array
+                  jvmOptions:
+                    description: Options for this JVM, one to an entry, after spec.jvmOptions.
+                    items:
+                      type: string
+                    type: array
+                  networkMode:
+                    description: HostNetwork, the default, or ContainerNetwork.
+                    enum:
+                    - HostNetwork
+                    - ""
+                    - ContainerNetwork
+                    type: string
+                  nodeSelector:
+                    additionalProperties:
+                      type: string
+                    description: Limits the nodes that the pods run on.
+                    type: object
+                  podMetadata:
+                    description: Labels and annotations for the pods, over spec.podMetadata.
+                    properties:
+                      annotations:
+                        additionalProperties:
+                          type: string
+                        description: Annotations to add.
+                        type: object
+                      labels:
+                        additionalProperties:
+                          type: string
+                        description: Labels to add. Forebay's own labels win.
+                        type: object
+                    type: object
+                  ports:
+                    additionalProperties:
+                      format: int64
+                      type: integer
+                    description: "Fixed ports, by name: rpc, web, embedded or data."
+                    type: object
+                  properties:
+                    additionalProperties:
+                      type: string
+                    description: Alluxio properties for this process, over spec.properties.
+                    type: object
+                  replicas:
+                    description: How many masters to run; three survive the loss of one. Read only under master.
+                    format: int32
+                    minimum: 1.0
+                    type: integer
+                  resources:
+                    description: CPU and memory for the container.
+                    properties:
+                      claims:
+                        items:
+                          properties:
+                            name:
+                              type: string
+                            request:
+                              type: string
+                          required:
+                          - name
+                          type: object
+                        type: array
+                      limits:
+                        additionalProperties:
+                          pattern: ^[+-]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)?$
+                          x-kubernetes-int-or-string: true
+                        type: object
+                      requests:
+                        additionalProperties:
+                          pattern: ^[+-]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)?$
+                          x-kubernetes-int-or-string: true
+                        type: object
+                    type: object
+                  volumeMounts:
+                    description: Where to mount entries of spec.volumes.
+                    items:
+                      properties:
+                        mountPath:
+                          type: string
+                        mountPropagation:
+                          type: string
+                        name:
+                          type: string
+                        readOnly:
+                          type: boolean
+                        recursiveReadOnly:
+                          type: string
+                        subPath:
+                          type: string
+                        subPathExpr:
+                          type: string
+                      required:
+                      - mountPath
+                      - name
+                      type: object
+                    type: array
+                type: object
+            type: object
+          status:
+            description: What Forebay last saw of a runtime.
+            properties:
+              apiGateway:
+                description: The engine's REST gateway, if it has one.
+                properties:
+                  endpoint:
+                    description: Its host and port.
+                    type: string
+                type: object
+              cacheAffinity:
+                description: The nodes that the workers may run on.
+                properties:
+                  preferredDuringSchedulingIgnoredDuringExecution:
+                    items:
+                      properties:
+                        preference:
+                          properties:
+                            matchExpressions:
+                              items:
+                                properties:
+                                  key:
+                                    type: string
+                                  operator:
+                                    type: string
+                                  values:
+                                    items:
+                                      type: string
+                                    type: array
+                                required:
+                                - key
+                                - operator
+                                type: object
+                              type: array
+                            matchFields:
+                              items:
+                                properties:
+                                  key:
+                                    type: string
+                                  operator:
+                                    type: string
+                                  values:
+                                    items:
+                                      type: string
+                                    type: array
+                                required:
+                                - key
+                                - operator
+                                type: object
+                              type: array
+                          type: object
+                        weight:
+                          format: int32
+                          type: integer
+                      required:
+                      - preference
+                      - weight
+                      type: object
+                    type: array
+                  requiredDuringSchedulingIgnoredDuringExecution:
+                    properties:
+                      nodeSelectorTerms:
+                        items:
+                          properties:
+                            matchExpressions:
+                              items:
+                                properties:
+                                  key:
+                                    type: string
+                                  operator:
+                                    type: string
+                                  values:
+                                    items:
+                                      type: string
+                                    type: array
+                                required:
+                                - key
+                                - operator
+                                type: object
+                              type: array
+                            matchFields:
+                              items:
+                                properties:
+                                  key:
+                                    type: string
+                                  operator:
+                                    type: string
+                                  values:
+                                    items:
+                                      type: string
+                                    type: array
+                                required:
+                                - key
+                                - operator
+                                type: object
+                              type: array
+                          type: object
+                        type: array
+                    required:
+                    - nodeSelectorTerms
+                    type: object
+                type: object
+              cacheStates:
+                additionalProperties:
+                  type: string
+                description: Cache figures, such as cached and cacheCapacity. N/A where the engine has none.
+                type: object
+              conditions:
+                description: >-
+                  Ready says whether the runtime serves its Dataset, and if not, why. The others
+                  describe its parts.
+                items:
+                  description: One aspect of an object's health.
+                  properties:
+                    lastProbeTime:
+                      description: "On a runtime: when the present status was first seen."
+                      format: date-time
+                      type: string
+                    lastTransitionTime:
+                      description: When the status last flipped.
+                      format: date-time
+                      type: string
+                    lastUpdateTime:
+                      description: "On a Dataset: when the status, reason or message last changed."
+                      format: date-time
+                      type: string
+                    message:
+                      description: The cause in words, with the fix where there is one.
+                      type: string
+                    observedGeneration:
+                      description: "On a NodeConfig: the generation of the spec that this is about."
+                      format: int64
+                      type: integer
+                    reason:
+                      description: A short, stable name for the cause.
+                      type: string
+                    status:
+                      description: True, False or Unknown.
+                      type: string
+                    type:
+                      description: The aspect, such as Ready.
+                      type: string
+                  required:
+                  - status
+                  - type
+                  type: object
+                type: array
+              currentFuseNumberScheduled:
+                description: How many of those nodes have one.
+                format: int32
+                type: integer
+              currentMasterNumberScheduled:
+                description: How many master pods exist.
+                format: int32
+                type: integer
+              currentWorkerNumberScheduled:
+                description: How many worker pods exist.
+                format: int32
+                type: integer
+              desiredFuseNumberScheduled:
+                description: How many nodes need a FUSE pod.
+                format: int32
+                type: integer
+              desiredMasterNumberScheduled:
+                description: How many masters are wanted.
+                format: int32
+                type: integer
+              desiredWorkerNumberScheduled:
+                description: How many workers are wanted.
+                format: int32
+                type: integer
+              engine:
+                description: What the engine's master last said. Empty for a runtime that has none.
+                properties:
+                  counted:
+                    description: A hash of the sources that the totals below were counted for.
+                    type: string
+                  fileNum:
+                    description: The number of files in all sources.
+                    type: string
+                  hadoopVersion:
+                    description: The Hadoop version that the engine's HDFS client speaks.
+                    type: string
+                  mounts:
+                    additionalProperties:
+                      type: string
+                    description: The paths that Forebay mounted, each with a hash of its settings.
+                    type: object
+                  revision:
+                    description: >-
+                      Stands for the mounts and the master that were last seen together. Empty while
+                      they are not known to work.
+                    type: string
+                  ufsBytes:
+                    description: The same in bytes.
+                    format: int64
+                    type: integer
+                  ufsTotal:
+                    description: The size of all sources, as the Dataset shows it.
+                    type: string
+                type: object
+              fuseNumberAvailable:
+                description: How many FUSE pods are available.
+                format: int32
+                type: integer
+              fuseNumberReady:
+                description: How many FUSE pods are ready.
+                format: int32
+                type: integer
+              fuseNumberUnavailable:
+                description: How many nodes need a FUSE pod and have no available one.
+                format: int32
+                type: integer
+              fusePhase:
+                description: Ready, PartialReady or NotReady, over the nodes that need a FUSE pod.
+                type: string
+              fuseReason:
+                description: Why the FUSE pods are in their phase.
+                type: string
+              masterNumberReady:
+                description: How many master pods are ready.
+                format: int32
+                type: integer
+              masterPhase:
+                description: Ready, PartialReady or NotReady; empty if there is no master.
+                type: string
+              masterReason:
+                description: Why the masters are in their phase.
+                type: string
+              mountTime:
+                description: When the sources were last mounted in the engine's master.
+                format: date-time
+                type: string
+              mounts:
+                description: The sources in effect, without their options.
+                items:
+                  description: One source of data.
+                  properties:
+                    encryptOptions:
+                      description: Options whose values are in Secrets. They reach the engine as files.
+                      items:
+                        description: An option whose value is in a Secret.
+                        properties:
+                          name:
+                            description: The option's name.
+                            type: string
+                          valueFrom:
+                            description: Where the value is.
+                            properties:
+                              secretKeyRef:
+                                description: A key of a Secret in the Dataset's namespace.
+                                properties:
+                                  key:
+                                    description: The key that holds the value.
+                                    type: string
+                                  name:
+                                    description: The Secret's name.
+                                    type: string
+                                required:
+                                - name
+                                type: object
+                            type: object
+                        required:
+                        - name
+                        type: object
+                      type: array
+                    mountPoint:
+                      description: The source's address, such as s3://bucket/prefix.
+                      minLength: 5
+                      type: string
+                    name:
+                      description: The source's name, and its folder in the volume unless path is set.
+                      type: string
+                    options:
+                      additionalProperties:
+                        type: string
+                      description: Settings for this source, such as its endpoint. Put keys in encryptOptions.
+                      type: object
+                    path:
+                      description: The source's absolute path in the volume; /NAME if empty.
+                      type: string
+                    readOnly:
+                      description: Refuses writes to this source, even if the Dataset is writable.
+                      type: boolean
+                    shared:
+                      description: Asks the engine to open this source to all of its users, where it has users.
+                      type: boolean
+                  required:
+                  - mountPoint
+                  type: object
+                type: array
+              observedGeneration:
+                description: The generation of the spec that this status describes.
+                format: int64
+                type: integer
+              selector:
+                description: The label selector of the worker pods.
+                type: string
+              setupDuration:
+                description: How long the runtime took from its creation to being ready.
+                type: string
+              valueFile:
+                description: The ConfigMap that shows the settings in effect, or N/A.
+                type: string
+              workerNumberAvailable:
+                description: How many worker pods are available.
+                format: int32
+                type: integer
+              workerNumberReady:
+                description: How many worker pods are ready.
+                format: int32
+                type: integer
+              workerNumberUnavailable:
+                description: How many worker pods exist and are not available.
+                format: int32
+                type: integer
+              workerPhase:
+                description: Ready, PartialReady or NotReady; empty if there are no workers.
+                type: string
+              workerReason:
+                description: Why the workers are in their phase.
+                type: string
+            required:
+            - currentFuseNumberScheduled
+            - currentMasterNumberScheduled
+            - currentWorkerNumberScheduled
+            - desiredFuseNumberScheduled
+            - desiredMasterNumberScheduled
+            - desiredWorkerNumberScheduled
+            - fuseNumberReady
+            - fusePhase
+            - masterNumberReady
+            - masterPhase
+            - valueFile
+            - workerNumberReady
+            - workerPhase
+            type: object
+        title: AlluxioRuntime
+        type: object
+    served: true
+    storage: true
+    subresources:
+      scale:
+        labelSelectorPath: .status.selector
+        specReplicasPath: .spec.replicas
+        statusReplicasPath: .status.currentWorkerNumberScheduled
+      status: {}
