@@ -28,6 +28,9 @@ pub trait Engine: Send + Sync + 'static {
     /// A group of objects that is set up and checked together.
     type Stage: Copy + Send + Sync;
 
+    /// Whether an [`crate::Error::Waiting`] goes unreported for its first second.
+    const HIDES_SHORT_WAITS: bool = true;
+
     /// The kinds that [`Self::setup`] makes, and others that are worth keeping in memory.
     fn watches(&self) -> Vec<Watch> {
         Vec::new()

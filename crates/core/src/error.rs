@@ -80,7 +80,10 @@ impl Error {
             kube::Error::Api(status) if status.code == 409 => Self::Conflict,
             kube::Error::Api(status) => {
                 let message = format!("{action}: {}", status.message);
+                // A policy's refusal names no field, and may end with no change that a watch would show.
+                let names_field = status.details.iter().flat_map(|it| &it.causes).any(|it| !it.field.is_empty());
                 match status.code {
+                    422 if names_field => Self::stalled("Rejected", message),
                     400 | 413 | 422 => Self::transient("Rejected", message),
                     403 => Self::transient("Forbidden", message),
                     _ => Self::transient("ApiError", message),

@@ -24,7 +24,7 @@ mod watch;
 
 pub use engine::{Engine, Readiness};
 pub use error::{Cause, Error, Result};
-pub use objects::{Desired, Drift};
+pub use objects::{Desired, Drift, digest};
 pub use operator::{Operator, StartError};
 #[cfg(any(test, feature = "mocks"))]
 pub use pass::MockReader;

@@ -46,7 +46,7 @@ impl<E: Engine> Reconcile for E {
 
         let ready = match &outcome {
             Ok(()) => Condition::new(Condition::READY, true, "Ready", format!("The {} is ready.", pass.id.kind)),
-            Err(Error::Waiting(why)) if pass.overdue != Some(why.reason) => return outcome,
+            Err(Error::Waiting(why)) if E::HIDES_SHORT_WAITS && pass.overdue != Some(why.reason) => return outcome,
             Err(Error::Conflict) => return outcome,
             Err(Error::Stalled(why) | Error::Waiting(why) | Error::Transient(why)) => {
                 Condition::new(Condition::READY, false, why.reason, &why.message)
@@ -78,7 +78,10 @@ async fn finalize<E: Engine>(engine: &E, stored: &Arc<Stored>, pass: &Pass) -> R
         return Ok(());
     };
     engine.cleanup(&stored.metadata, pass).await?;
-    pass.remove_finalizer(stored, finalizer).await?;
+    // The cleanup may have removed it already.
+    if let Some(live) = pass.cluster.get(&stored.id).filter(|it| it.metadata.uid == stored.metadata.uid) {
+        pass.remove_finalizer(&live, finalizer).await?;
+    }
     tracing::info!("cleaned up");
     Ok(())
 }

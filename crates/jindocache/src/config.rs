@@ -95,7 +95,8 @@ pub(crate) fn render(model: &Model, binding: &Binding) -> Result<BTreeMap<String
     let server_keys =
         keys(model, "jindocache").with([("default.credential.provider", if has_keys(model) { TOKEN } else { "none" })]);
     let servers = stores(model, "jindocache").with(server_keys.0.clone()).with(LOG_DEFAULTS).with(SERVER_LOG_DEFAULTS);
-    let clients = server_keys.with(client_keys(model).0).with(LOG_DEFAULTS).with(CLIENT_LOG_DEFAULTS);
+    let client_keys = has_keys(model).then(|| client_keys(model).0);
+    let clients = server_keys.with(client_keys.unwrap_or_default()).with(LOG_DEFAULTS).with(CLIENT_LOG_DEFAULTS);
     let common =
         clients.with(&model.fuse.log_config).write("common", model, "spec.fuse.logConfig, or a mount's options")?;
     let client = client(model, binding);
@@ -161,7 +162,7 @@ fn client(model: &Model, binding: &Binding) -> Section {
         .with(providers)
         .with(model.stores.only_oss_endpoint().map(|it| ("jindocache.oss.endpoint", it)))
         .with(CLIENT_DEFAULTS)
-        .with([("fs.jindocache.namespace.rpc.address", model.rpc_address(binding))])
+        .with((model.masters > 0).then(|| ("fs.jindocache.namespace.rpc.address", model.rpc_address(binding))))
         .with([("fs.jindocache.storage.rpc.port", model.port(WORKER_RPC))])
         .with([("fs.jindocache.ram.cache.enable", model.in_memory())])
         .with([("jindofsx.read.readahead.prefetcher.version", prefetcher)])

@@ -82,7 +82,8 @@ impl CacheEngine for JindoEngine {
         values.insert("ports.json".into(), serde_json::to_string(&binding.ports)?);
         values.insert("spec.json".into(), serde_json::to_string_pretty(&model.spec)?);
         objects.push(binding.config_map(pods::CONFIG, files)?);
-        objects.push(binding.config_map("jindofs-client-config", pods::addresses(model, binding))?);
+        let addresses = pods::addresses(model, binding).into_iter().filter(|_| model.masters > 0);
+        objects.push(binding.config_map("jindofs-client-config", addresses.collect())?);
         objects.push(binding.config_map(VALUES, values)?);
         Ok(objects)
     }

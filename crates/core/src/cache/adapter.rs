@@ -3,19 +3,19 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use forebay_api::names::annotation;
 use forebay_api::{Dataset, Naming};
 use k8s_openapi::api::apps::v1::{DaemonSet, StatefulSet};
 use k8s_openapi::api::core::v1::{ConfigMap, PersistentVolume, PersistentVolumeClaim, Pod};
 use kube::Resource;
 use kube::api::ObjectMeta;
 
+use super::marks::{annotate, is_workload, share_labels, stamp_fuse};
 use super::serving::{self, Serving};
 use super::{
-    Binding, CacheEngine, Layout, Settings, freeing, nodes, pairing, parts, ports, report, stuck, teardown, volume,
+    Binding, CacheEngine, Layout, Settings, disks, freeing, nodes, pairing, parts, ports, report, stuck, teardown,
+    volume,
 };
 use crate::admin::Transport;
-use crate::objects::digest;
 use crate::status::{RuntimeStore, update_status};
 use crate::{Desired, Drift, Engine, Error, Pass, Readiness, Result, RuntimeInterface, Watch};
 
@@ -119,6 +119,8 @@ impl<E: CacheEngine> Engine for Cached<E> {
     }
 
     async fn adopt(&self, metadata: &mut ObjectMeta, pass: &Pass) -> Result<()> {
+        // Before anything that can stall: a pod waits for this whatever the state of its runtime.
+        disks::instruct(pass).await?;
         pairing::pair(metadata, pass).await
     }
 
@@ -135,6 +137,8 @@ impl<E: CacheEngine> Engine for Cached<E> {
         let mut master = self.engine.setup_master(&model, &binding)?;
         let mut workers = self.engine.setup_workers(&model, &binding)?;
         let mut fuse = self.engine.setup_fuse(&model, &binding)?;
+        share_labels([&mut master, &mut workers, &mut fuse]);
+        disks::gate(workers.iter_mut().chain(&mut fuse), self.settings.disk_gate_image.as_deref(), pass)?;
         let fuse_revision = stamp_fuse(&mut fuse, &binding)?;
         annotate(&mut master, freeing::POLICY, &serde_json::to_string(&layout.clean_cache_policy)?);
         for objects in [&mut master, &mut workers, &mut fuse].into_iter().filter(|_| !binding.ports.is_empty()) {
@@ -224,28 +228,7 @@ impl<E: CacheEngine> Engine for Cached<E> {
     }
 
     async fn cleanup(&self, metadata: &ObjectMeta, pass: &Pass) -> Result<()> {
+        disks::instruct(pass).await?;
         teardown::tear_down(&self.engine, self.transport(pass), metadata, pass).await
     }
-}
-
-fn is_workload(object: &Desired) -> bool {
-    ["StatefulSet", "DaemonSet"].contains(&object.id.kind.as_str())
-}
-
-/// Records on the workload what must be known without a valid spec.
-fn annotate(objects: &mut [Desired], key: &str, value: &str) {
-    for set in objects.iter_mut().filter(|it| is_workload(it)) {
-        set.body["metadata"]["annotations"][key] = value.into();
-    }
-}
-
-/// Records the hash of all FUSE settings on the pods, and returns it.
-fn stamp_fuse(objects: &mut [Desired], binding: &Binding) -> Result<String> {
-    let revision = digest(&serde_json::to_string(objects)?);
-    for set in objects.iter_mut().filter(|it| is_workload(it)) {
-        set.body["spec"]["template"]["metadata"]["annotations"][annotation::FUSE_REVISION] = revision.as_str().into();
-    }
-    annotate(objects, annotation::NAMING, binding.naming.as_str());
-    annotate(objects, teardown::DATASET_UID, binding.dataset.metadata.uid.as_deref().unwrap_or_default());
-    Ok(revision)
 }

@@ -28,6 +28,8 @@ pub struct Settings {
     pub poll_interval: Duration,
     /// How long one call to an engine may take.
     pub call_timeout: Duration,
+    /// Forebay's own image. With it, cache pods wait for the NodeConfig mounts under their folders.
+    pub disk_gate_image: Option<String>,
 }
 
 impl Default for Settings {
@@ -37,6 +39,7 @@ impl Default for Settings {
             port_range: 20000..=26000,
             poll_interval: Duration::from_secs(20),
             call_timeout: Duration::from_secs(60),
+            disk_gate_image: None,
         }
     }
 }

@@ -16,7 +16,7 @@ const PROBATION: Duration = Duration::from_secs(10);
 const NAMED_IN_A_MESSAGE: usize = 3;
 
 /// Says whether a span has gone by since a time.
-type HasPassed<'a> = &'a dyn Fn(&Time, Duration) -> bool;
+pub(super) type HasPassed<'a> = &'a dyn Fn(&Time, Duration) -> bool;
 
 /// The state of one component's pods.
 #[derive(Default)]
@@ -86,6 +86,9 @@ fn problem(pod: &Pod, has_passed: HasPassed) -> Option<String> {
     let mut containers = status.init_container_statuses.iter().chain(&status.container_statuses).flatten();
     if let Some(problem) = containers.find_map(|it| container_problem(it, has_passed)) {
         return Some(problem);
+    }
+    if let Some(wait) = super::disks::wait_of(pod, has_passed) {
+        return Some(wait);
     }
     let condition = |type_: &str| status.conditions.iter().flatten().find(|it| it.type_ == type_);
     if let Some(scheduled) = condition("PodScheduled").filter(|it| it.status == "False") {

@@ -2,10 +2,12 @@
 
 mod adapter;
 mod binding;
+pub mod disks;
 mod engine;
 mod freeing;
 mod health;
 mod local;
+mod marks;
 mod mounts;
 mod nodes;
 mod pairing;

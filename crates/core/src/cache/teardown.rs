@@ -13,7 +13,7 @@ use super::{CacheEngine, freeing, no_runtime, nodes, pairing, readers, sweep};
 use crate::admin::Transport;
 use crate::error::DELETING;
 use crate::watch::Stored;
-use crate::{Error, Pass, Result};
+use crate::{Error, Pass, Result, RuntimeInterface};
 
 /// On the FUSE DaemonSet, with the naming: its node labels can then be found without the Dataset.
 pub(super) const DATASET_UID: &str = "forebay.io/dataset-uid";
@@ -48,7 +48,14 @@ pub(super) async fn tear_down<E: CacheEngine>(
     pass.prune(&[]).await?;
 
     let Some(mut dataset) = dataset else { return Ok(()) };
-    if !dataset.is_deleting() {
+    if dataset.is_deleting() {
+        // Whoever waits for the Dataset to go may apply the pair again at once.
+        if let Some((live, finalizer)) =
+            pass.cluster.get(&pass.id).filter(|it| it.metadata.uid == runtime.uid).zip(E::Runtime::FINALIZER)
+        {
+            pass.remove_finalizer(&live, finalizer).await?;
+        }
+    } else {
         let (parsed, _) = dataset.parse_leniently::<Dataset>()?;
         let mut status = parsed.status.clone().unwrap_or_default();
         let why = no_runtime(&pass.id.name);

@@ -81,6 +81,6 @@ impl Serialize for Desired {
 }
 
 /// Sixteen hex digits that are the same in every release.
-pub(crate) fn digest(text: &str) -> String {
+pub fn digest(text: &str) -> String {
     Sha256::digest(text).iter().take(8).map(|byte| format!("{byte:02x}")).collect()
 }

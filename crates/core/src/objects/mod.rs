@@ -6,6 +6,5 @@ mod drift;
 mod edit;
 
 pub(crate) use apply::Settled;
-pub use desired::Desired;
-pub(crate) use desired::digest;
+pub use desired::{Desired, digest};
 pub use drift::Drift;

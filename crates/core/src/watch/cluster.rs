@@ -110,6 +110,7 @@ impl Cluster {
         let change = edit(&mut kind.store.lock());
         for object in change {
             self.follows.changed(&object.id, writer);
+            self.follows.changed(&ObjectId::any(&object.id.kind), writer);
             for id in [Some(&object.id), object.owner().as_ref()].into_iter().flatten() {
                 if Some(id) != writer && self.served.contains(&id.kind) {
                     self.queue.wake(id);

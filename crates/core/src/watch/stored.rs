@@ -27,6 +27,11 @@ impl ObjectId {
         Self { kind: kind.into(), namespace: namespace.into(), name: name.into() }
     }
 
+    /// Following this is following every object of a kind that is kept in memory.
+    pub fn any(kind: &str) -> Self {
+        Self::new(kind, "", "")
+    }
+
     pub fn of(kind: &str, metadata: &ObjectMeta) -> Self {
         let (namespace, name) = (metadata.namespace.as_deref(), metadata.name.as_deref());
         Self::new(kind, namespace.unwrap_or_default(), name.unwrap_or_default())

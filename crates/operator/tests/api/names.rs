@@ -37,7 +37,8 @@ fn a_name_that_starts_with_a_digit_is_refused_and_can_be_deleted() -> Result<()>
         lab.unready("thinruntime/7up", "must start with a letter")?;
         assert_eq!(lab.unready("dataset/7up", "Dataset digit/7up: metadata.name")?["status"]["phase"], "NotBound");
         lab.delete("dataset/7up")?;
-        lab.until("thinruntimes", |it| it["items"] == json!([])).map(drop)
+        assert!(!lab.exists("thinruntime/7up")?);
+        Ok(())
     })
 }
 
@@ -93,7 +94,8 @@ fn objects_that_others_made_are_left_alone() -> Result<()> {
                     (uid(&before), &before[field], &Value::Null)
                 );
             }
-            lab.delete(&what)?;
+            // kubectl could wait for ever, on the successor of the same name.
+            lab.run(&["delete", "--wait=false", &what])?;
             lab.ready(&format!("dataset/{pair}"))?;
         }
         Ok(())

@@ -39,7 +39,10 @@ fn the_operator_runs_jindocaches_commands_in_a_stand_in_master() -> Result<()> {
     let mounts =
         || kubectl.run(&["exec", "pics-jindofs-master-0", "--", "jindocache", "-mount"]).map(|it| it.trim().to_owned());
     assert_eq!(mounts()?, format!("{address} on /train"));
-    kubectl.run(&["delete", "pod", "pics-jindofs-master-0"])?;
+    let uid = || kubectl.run(&["get", "pod", "pics-jindofs-master-0", "-o=jsonpath={.metadata.uid}"]);
+    let first = uid()?;
+    kubectl.run(&["delete", "pod", "pics-jindofs-master-0", "--wait=false"])?;
+    eventually_eq("a new master", true, || Ok(uid()? != first))?;
     eventually_eq("the new master's mounts", format!("{address} on /train"), mounts)?;
     kubectl.run(&["delete", "dataset/pics", "--timeout=120s"]).map(drop)
 }

@@ -1,0 +1,111 @@
+//! Whether a NodeConfig's DaemonSet will put a pod on a node.
+
+use std::collections::BTreeMap;
+
+use k8s_openapi::api::core::v1::{Affinity, Node, NodeSelectorRequirement, NodeSelectorTerm, Taint, Toleration};
+use kube::ResourceExt;
+use serde::Deserialize;
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(super) struct Placement {
+    node_selector: BTreeMap<String, String>,
+    affinity: Affinity,
+    tolerations: Vec<Toleration>,
+}
+
+impl Placement {
+    pub fn selects(&self, node: &Node) -> bool {
+        let affinity = self.affinity.node_affinity.as_ref();
+        let required = affinity.and_then(|it| it.required_during_scheduling_ignored_during_execution.as_ref());
+        let mut taints = node.spec.iter().flat_map(|it| it.taints.iter().flatten());
+        self.node_selector.iter().all(|(key, value)| node.labels().get(key) == Some(value))
+            && required.is_none_or(|it| it.node_selector_terms.iter().any(|term| fits(term, node)))
+            && taints.all(|taint| is_no_obstacle(taint) || self.tolerations.iter().any(|it| tolerates(it, taint)))
+    }
+}
+
+/// A DaemonSet tolerates most of Kubernetes' own taints, and the others pass.
+fn is_no_obstacle(taint: &Taint) -> bool {
+    let is_own =
+        ["node.kubernetes.io/", "node.cloudprovider.kubernetes.io/"].iter().any(|it| taint.key.starts_with(it));
+    is_own || taint.effect == "PreferNoSchedule"
+}
+
+fn tolerates(toleration: &Toleration, taint: &Taint) -> bool {
+    let text = |it: &Option<String>| it.clone().unwrap_or_default();
+    let covers = |given: &Option<String>, actual: &str| ["", actual].contains(&text(given).as_str());
+    covers(&toleration.key, &taint.key)
+        && covers(&toleration.effect, &taint.effect)
+        && (text(&toleration.operator) == "Exists" || text(&toleration.value) == text(&taint.value))
+}
+
+fn fits(term: &NodeSelectorTerm, node: &Node) -> bool {
+    let by_label = term.match_expressions.iter().flatten().map(|it| holds(it, node.labels().get(&it.key)));
+    let by_name = term.match_fields.iter().flatten().map(|it| holds(it, node.metadata.name.as_ref()));
+    // An empty term selects nothing.
+    by_label.chain(by_name).reduce(|a, b| a && b).unwrap_or(false)
+}
+
+fn holds(requirement: &NodeSelectorRequirement, value: Option<&String>) -> bool {
+    let values = requirement.values.as_deref().unwrap_or_default();
+    let number = |it: Option<&String>| it?.parse::<i64>().ok();
+    let numbers = number(value).zip(number(values.first()));
+    match requirement.operator.as_str() {
+        "In" => value.is_some_and(|it| values.contains(it)),
+        "NotIn" => value.is_none_or(|it| !values.contains(it)),
+        "Exists" => value.is_some(),
+        "DoesNotExist" => value.is_none(),
+        "Gt" => numbers.is_some_and(|(own, limit)| own > limit),
+        "Lt" => numbers.is_some_and(|(own, limit)| own < limit),
+        _ => false,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, from_value, json};
+
+    use super::*;
+
+    fn selects(placement: Value, taint: &str) -> bool {
+        let spec = json!({"taints": [{"key": taint, "value": "cache", "effect": "NoSchedule"}]});
+        let node = from_value(json!({"metadata": {"name": "n1", "labels": {"disks": "4"}}, "spec": spec})).unwrap();
+        from_value::<Placement>(placement).unwrap().selects(&node)
+    }
+
+    #[test]
+    fn labels_and_affinity_must_both_fit() {
+        let term = |term: Value| {
+            let required = json!({"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [{}, term]}});
+            json!({"affinity": {"nodeAffinity": required}})
+        };
+        let label = |operator, value| {
+            term(json!({"matchExpressions": [{"key": "disks", "operator": operator, "values": [value]}]}))
+        };
+        for (placement, expected) in [
+            (json!({"nodeSelector": {}}), true),
+            (json!({"nodeSelector": {"disks": "2"}}), false),
+            (label("In", "4"), true),
+            (label("NotIn", "4"), false),
+            (label("Gt", "3"), true),
+            (label("Lt", "4"), false),
+            (label("DoesNotExist", ""), false),
+            (term(json!({"matchFields": [{"key": "metadata.name", "operator": "In", "values": ["n1"]}]})), true),
+        ] {
+            assert_eq!(selects(placement.clone(), "node.kubernetes.io/not-ready"), expected, "{placement}");
+        }
+    }
+
+    #[test]
+    fn a_users_taint_must_be_tolerated() {
+        for (toleration, expected) in [
+            (json!({"operator": "Exists"}), true),
+            (json!({"key": "pool", "value": "cache"}), true),
+            (json!({"key": "pool", "value": "other"}), false),
+            (json!({"key": "pool", "operator": "Exists", "effect": "NoExecute"}), false),
+        ] {
+            assert_eq!(selects(json!({"tolerations": [toleration]}), "pool"), expected, "{toleration}");
+        }
+    }
+}
