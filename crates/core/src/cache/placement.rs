@@ -18,14 +18,16 @@ pub(super) fn master_affinity(selector: &BTreeMap<String, String>) -> Result<Aff
     Ok(serde_json::from_value(json!({"podAntiAffinity": {"preferredDuringSchedulingIgnoredDuringExecution": [term]}}))?)
 }
 
-pub(super) fn worker_affinity(binding: &Binding, shared: bool) -> Result<Affinity> {
+/// `one_a_node` keeps the Dataset's own workers apart even if it is shared.
+pub(super) fn worker_affinity(binding: &Binding, shared: bool, one_a_node: bool) -> Result<Affinity> {
     // The empty namespace selector makes Exclusive hold across namespaces.
     let away_from = |expression: serde_json::Value| json!({"topologyKey": NODE, "namespaceSelector": {}, "labelSelector": {"matchExpressions": [expression]}});
     let any_worker = away_from(json!({"key": label::WORKER_DATASET, "operator": "Exists"}));
     let anti_affinity = if shared {
         let exclusive = away_from(json!({"key": label::WORKER_PLACEMENT, "operator": "In", "values": ["Exclusive"]}));
+        let own = away_from(json!({"key": label::WORKER_DATASET, "operator": "In", "values": [binding.identity.id()]}));
         json!({
-            "requiredDuringSchedulingIgnoredDuringExecution": [exclusive],
+            "requiredDuringSchedulingIgnoredDuringExecution": if one_a_node { vec![exclusive, own] } else { vec![exclusive] },
             "preferredDuringSchedulingIgnoredDuringExecution": [{"weight": 50, "podAffinityTerm": any_worker}],
         })
     } else {

@@ -36,6 +36,8 @@ pub struct Component {
     pub selector: BTreeMap<String, String>,
     /// Labels and annotations for the pods.
     pub pod_metadata: PodMetadata,
+    /// More labels for the masters' Services.
+    pub service_labels: BTreeMap<String, String>,
     /// The pod.
     pub pod: PodSpec,
 }
@@ -66,7 +68,10 @@ impl Component {
             let mut selector = self.selector.clone();
             selector.remove("name");
             selector.insert(RELEASE.into(), binding.name.clone());
-            metadata.labels.get_or_insert_default().extend(selector.clone());
+            metadata
+                .labels
+                .get_or_insert_default()
+                .extend(self.service_labels.clone().into_iter().chain(selector.clone()));
             selector.insert("statefulset.kubernetes.io/pod-name".into(), metadata.name.clone().unwrap_or_default());
             let spec = ServiceSpec {
                 cluster_ip: Some("None".into()),
@@ -98,7 +103,10 @@ impl Component {
     /// A StatefulSet that is placed as the Dataset asks.
     pub fn worker_stateful_set(mut self, binding: &Binding, replicas: i32) -> Result<Desired> {
         let shared = binding.dataset.spec.placement == Some(Placement::Shared);
-        self.pod.affinity = Some(worker_affinity(binding, shared)?);
+        // Two workers on one node would write to the same cache folder.
+        let mut host_paths = self.pod.volumes.iter().flatten().filter_map(|it| it.host_path.as_ref());
+        let caches_on_node = host_paths.any(|it| it.type_.as_deref() == Some("DirectoryOrCreate"));
+        self.pod.affinity = Some(worker_affinity(binding, shared, caches_on_node)?);
         let placement = if shared { "Shared" } else { "Exclusive" };
         let labels = [(label::WORKER_DATASET, binding.identity.id()), (label::WORKER_PLACEMENT, placement.into())];
         self.stateful_set(binding, WORKER, labels, replicas, "Parallel")
