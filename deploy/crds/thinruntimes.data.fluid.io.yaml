@@ -2688,6 +2688,10 @@ spec:
                     message:
                       description: The cause in words, with the fix where there is one.
                       type: string
+                    observedGeneration:
+                      description: "On a NodeConfig: the generation of the spec that this is about."
+                      format: int64
+                      type: integer
                     reason:
                       description: A short, stable name for the cause.
                       type: string

@@ -19,6 +19,8 @@ crate::api_structs! {
         pub reason: String,
         /// The cause in words, with the fix where there is one.
         pub message: String,
+        /// On a NodeConfig: the generation of the spec that this is about.
+        pub observed_generation: Option<i64>,
         /// When the status last flipped.
         pub last_transition_time: Option<Time>,
         /// On a Dataset: when the status, reason or message last changed.

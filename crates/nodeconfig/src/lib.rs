@@ -1,1 +1,29 @@
 //! Forebay's NodeConfig controller and node agent.
+//!
+//! The controller gives each [`NodeConfig`] a DaemonSet. Its agents look at their node, make a pure
+//! plan of loop devices, arrays, filesystems, mounts and sysctls, and carry it out.
+//!
+//! ```no_run
+//! # async fn run(client: kube::Client) -> Result<(), forebay_core::StartError> {
+//! let mut operator = forebay_core::Operator::new(client);
+//! operator.add(forebay_nodeconfig::NodeConfigEngine::new("registry.example/forebay:1"));
+//! operator.run(|| (), std::future::pending()).await
+//! # }
+//! ```
+
+mod agent;
+mod api;
+mod controller;
+mod facts;
+mod host;
+mod plan;
+mod record;
+mod unit;
+mod wanted;
+
+pub use agent::{AgentError, Command, FileOptions};
+pub use api::{
+    DevicePattern, Filesystem, LocalDiskSetup, LoopDevice, Mount, NodeConfig, NodeConfigSpec, NodeConfigStatus,
+    NodeStatus, Placement, Raid, Raid0, Sysctl,
+};
+pub use controller::NodeConfigEngine;

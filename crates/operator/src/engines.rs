@@ -10,6 +10,7 @@ use forebay_core::Operator;
 use forebay_core::cache::{Cached, Settings};
 use forebay_dataset::DatasetEngine;
 use forebay_jindocache::{JindoEngine, JindoRuntime};
+use forebay_nodeconfig::{NodeConfig, NodeConfigEngine};
 use forebay_thin::{ProfileEngine, ThinEngine, ThinRuntime, ThinRuntimeProfile};
 use kube::ResourceExt;
 use kube::api::ApiResource;
@@ -22,9 +23,13 @@ pub enum EngineName {
     Alluxio,
     /// JindoRuntime
     Jindocache,
+    /// NodeConfig, and the wait of cache pods for its mounts
+    Nodeconfig,
 }
 
 pub fn add(operator: &mut Operator, engines: &BTreeSet<EngineName>, image: &str, settings: &Settings) {
+    let mut settings = settings.clone();
+    settings.disk_gate_image = engines.contains(&EngineName::Nodeconfig).then(|| image.into());
     let mut runtimes = Vec::new();
     for engine in engines {
         match engine {
@@ -41,6 +46,7 @@ pub fn add(operator: &mut Operator, engines: &BTreeSet<EngineName>, image: &str,
                 operator.add(Cached::new(JindoEngine::default(), settings.clone()));
                 runtimes.push(ApiResource::erase::<JindoRuntime>(&()));
             }
+            EngineName::Nodeconfig => operator.add(NodeConfigEngine::new(image)),
         }
     }
     operator.add(DatasetEngine::new(runtimes));
@@ -54,6 +60,7 @@ pub fn write_crds(folder: &Path) -> anyhow::Result<()> {
         definition::<ThinRuntimeProfile>(),
         definition::<AlluxioRuntime>(),
         definition::<JindoRuntime>(),
+        definition::<NodeConfig>(),
     ] {
         let file = folder.join(format!("{}.yaml", crd.name_any()));
         let text = format!("# Written by `cargo xtask codegen`.\n{}", serde_saphyr::to_string(&crd)?);

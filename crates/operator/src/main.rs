@@ -27,6 +27,9 @@ enum Command {
     Run(run::Options),
     /// Run the CSI plugin of one node
     Csi(forebay_csi::Options),
+    /// Prepare a node's disks as a NodeConfig asks
+    #[command(subcommand)]
+    NodeAgent(forebay_nodeconfig::Command),
     /// The programs of the built-in profile's pods
     #[command(subcommand, hide = true)]
     Rclone(Rclone),
@@ -72,6 +75,7 @@ fn execute(command: Command) -> anyhow::Result<()> {
         match command {
             Command::Run(options) => run::run(options, shutdown()?).await?,
             Command::Csi(options) => forebay_csi::run(run::client(None, None).await?, options, shutdown()?).await?,
+            Command::NodeAgent(command) => command.run(shutdown()?).await?,
             Command::Rclone(Rclone::Mount) => forebay_rclone::mount(shutdown()?).await?,
             Command::Rclone(Rclone::Sweep) => forebay_rclone::sweep(shutdown()?).await?,
             Command::Rclone(Rclone::Ready) => forebay_rclone::ready()?,

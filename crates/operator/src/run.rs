@@ -27,7 +27,7 @@ pub struct Options {
     #[arg(long, value_name = "ADDRESS", value_parser = metrics::Address::parse)]
     metrics_addr: Option<metrics::Address>,
 
-    /// Forebay's own image, which the FUSE pods of the built-in rclone profile run
+    /// Forebay's own image, which node agents and the FUSE pods of the built-in rclone profile run
     #[arg(long, env = "FOREBAY_IMAGE", default_value = "localhost/forebay:dev")]
     image: String,
 

@@ -20,10 +20,15 @@ use crate::libraries;
 const PACKAGES: &[(&str, &[&str])] = &[
     ("busybox-static", &["busybox"]),
     ("containerd", &["containerd", "containerd-shim-runc-v2", "ctr"]),
+    ("e2fsprogs", &["mke2fs"]),
     ("fuse3", &["fusermount3"]),
     ("iproute2", &["ip"]),
+    ("mdadm", &["mdadm"]),
+    ("mount", &["losetup", "mount"]),
     ("nftables", &["nft"]),
     ("runc", &["runc"]),
+    ("util-linux", &["blkid", "findmnt"]),
+    ("xfsprogs", &["mkfs.xfs"]),
 ];
 
 fn program_names() -> impl Iterator<Item = &'static str> {

@@ -24,6 +24,13 @@ pub fn forebay() -> Command {
 pub fn plane() -> Result<ControlPlane> {
     let plane = ControlPlane::start(Options { controllers: true, operator_role: Some("forebay-operator") })?;
     plane.kubectl().run(&["apply", "-f", &format!("{DEPLOY}/manifests")])?;
+    plane.kubectl().run(&[
+        "create",
+        "clusterrolebinding",
+        "nodeconfig",
+        "--clusterrole=forebay-nodeconfig",
+        "--user=operator",
+    ])?;
     Ok(plane)
 }
 
@@ -79,7 +86,11 @@ pub fn in_lab(name: &str, test: impl FnOnce(&Lab) -> Result<()>) -> Result<()> {
 impl<'a> Lab<'a> {
     pub fn new(plane: &'a ControlPlane, name: &str) -> Result<Self> {
         plane.kubectl().run(&["create", "namespace", name])?;
-        Ok(Self { name: name.into(), plane, kubectl: plane.kubectl().in_namespace(name) })
+        Ok(Self::existing(plane, name))
+    }
+
+    pub fn existing(plane: &'a ControlPlane, name: &str) -> Self {
+        Self { name: name.into(), plane, kubectl: plane.kubectl().in_namespace(name) }
     }
 
     pub fn pair(&self, name: &str, dataset: Value, runtime: Value) -> Result<()> {

@@ -1,0 +1,44 @@
+//! The namespace and the account that the agents of all NodeConfigs share. They have no owner, and stay.
+
+use forebay_api::names::label;
+use forebay_core::{Error, Result};
+use k8s_openapi::api::core::v1::{Namespace, ServiceAccount};
+use k8s_openapi::api::rbac::v1::{Role, RoleBinding};
+use kube::api::{ApiResource, DynamicObject, Patch, PatchParams};
+use kube::{Api, Client};
+use serde_json::{Value, json};
+
+use super::NAMESPACE;
+
+pub(super) const NAME: &str = "forebay-node-agent";
+
+/// Makes what is missing, and leaves what exists as it is.
+pub(super) async fn ensure(client: &Client) -> Result<()> {
+    let privileged = json!({"metadata": {"labels": {"pod-security.kubernetes.io/enforce": "privileged"}}});
+    let role = json!({"rules": [{"apiGroups": [""], "resources": ["pods/status"], "verbs": ["patch"]}]});
+    let binding = json!({
+        "roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": "Role", "name": NAME},
+        "subjects": [{"kind": "ServiceAccount", "namespace": NAMESPACE, "name": NAME}],
+    });
+    create(client, ApiResource::erase::<Namespace>(&()), privileged).await?;
+    create(client, ApiResource::erase::<ServiceAccount>(&()), json!({})).await?;
+    create(client, ApiResource::erase::<Role>(&()), role).await?;
+    create(client, ApiResource::erase::<RoleBinding>(&()), binding).await
+}
+
+async fn create(client: &Client, resource: ApiResource, mut object: Value) -> Result<()> {
+    let (api, name): (Api<DynamicObject>, _) = match resource.kind.as_str() {
+        "Namespace" => (Api::all_with(client.clone(), &resource), NAMESPACE),
+        _ => (Api::namespaced_with(client.clone(), NAMESPACE, &resource), NAME),
+    };
+    let failed = |error| Error::from_api(format!("creating {} {name}", resource.kind), &error);
+    if api.get_metadata_opt(name).await.map_err(failed)?.is_some() {
+        return Ok(());
+    }
+    (object["apiVersion"], object["kind"]) = (resource.api_version.as_str().into(), resource.kind.as_str().into());
+    object["metadata"]["name"] = name.into();
+    object["metadata"]["labels"][label::MANAGED_BY] = "forebay".into();
+    // RBAC can limit an apply to one name, which it cannot for a plain create. With this version, it only creates.
+    object["metadata"]["resourceVersion"] = "1".into();
+    api.patch(name, &PatchParams::apply("forebay"), &Patch::Apply(object)).await.map(drop).map_err(failed)
+}

@@ -1,0 +1,91 @@
+//! The agents' DaemonSet.
+
+use forebay_api::names::label;
+use forebay_core::{Result, digest};
+use k8s_openapi::api::apps::v1::DaemonSet;
+use kube::api::ObjectMeta;
+use serde_json::json;
+
+use super::{Model, NAMESPACE, account};
+use crate::agent::{CONDITION, SPEC_VARIABLE};
+use crate::api::NodeConfigSpec;
+
+const SPEC_HASH: &str = "forebay.io/spec-hash";
+/// Makes even an edit that the hash cannot see wait for every node.
+const GENERATION: &str = "forebay.io/spec-generation";
+const NODE_CONFIG: &str = "forebay.io/node-config";
+const LONGEST_LABEL: usize = 63;
+const HOST_ROOT: &str = "/host";
+
+pub(super) fn name(node_config: &str) -> String {
+    format!("{node_config}-node-setup")
+}
+
+/// Whether a pod, or a template, was made for this generation.
+pub(super) fn is_current(metadata: &ObjectMeta, model: &Model) -> bool {
+    metadata.annotations.as_ref().and_then(|it| it.get(GENERATION)) == Some(&model.generation.to_string())
+}
+
+pub(super) fn is_for(set: &DaemonSet, model: &Model) -> bool {
+    set.spec.as_ref().and_then(|it| it.template.metadata.as_ref()).is_some_and(|it| is_current(it, model))
+}
+
+pub(super) fn render(model: &Model, image: &str) -> Result<DaemonSet> {
+    let short_name = if model.name.len() > LONGEST_LABEL { digest(&model.name) } else { model.name.clone() };
+    let labels = json!({"app.kubernetes.io/name": "forebay-node-agent", label::COMPONENT: "node-setup", NODE_CONFIG: short_name});
+    let annotations = json!({
+        SPEC_HASH: digest(&serde_json::to_string(&model.spec)?),
+        GENERATION: model.generation.to_string(),
+        "sidecar.istio.io/inject": "false",
+    });
+    // The kubelet would expand $(NAME), and halve $$.
+    let spec =
+        serde_json::to_string(&NodeConfigSpec { placement: None, ..model.spec.clone() })?.replace('$', "\\u0024");
+    let container = json!({
+        "name": "agent",
+        "image": image,
+        "command": ["forebay", "node-agent", "serve", "--node-config", model.name, "--host-root", HOST_ROOT],
+        "env": [
+            {"name": SPEC_VARIABLE, "value": spec},
+            {"name": "POD_NAME", "valueFrom": {"fieldRef": {"fieldPath": "metadata.name"}}},
+        ],
+        "securityContext": {"privileged": true, "runAsUser": 0},
+        "resources": {"requests": {"cpu": "10m", "memory": "50Mi"}},
+        // A first pass can take long, and a restart would only begin it again.
+        "startupProbe": {
+            "exec": {"command": ["forebay", "node-agent", "started"]},
+            "periodSeconds": 2, "timeoutSeconds": 10, "failureThreshold": 43200,
+        },
+        // The default lies in /dev, which is the node's.
+        "terminationMessagePath": "/tmp/termination-log",
+        "terminationMessagePolicy": "FallbackToLogsOnError",
+        "volumeMounts": [
+            {"name": "root", "mountPath": HOST_ROOT, "mountPropagation": "Bidirectional"},
+            {"name": "dev", "mountPath": "/dev"},
+        ],
+    });
+    let placement = model.spec.placement.clone().unwrap_or_default();
+    let pod = json!({
+        "nodeSelector": placement.node_selector,
+        "affinity": placement.affinity,
+        "tolerations": placement.tolerations,
+        "serviceAccountName": account::NAME,
+        "priorityClassName": "system-node-critical",
+        "enableServiceLinks": false,
+        // Some sysctls belong to these namespaces.
+        "hostNetwork": true,
+        "hostIPC": true,
+        "readinessGates": [{"conditionType": CONDITION}],
+        "containers": [container],
+        "volumes": [{"name": "root", "hostPath": {"path": "/"}}, {"name": "dev", "hostPath": {"path": "/dev"}}],
+    });
+    Ok(serde_json::from_value(json!({
+        "metadata": {"namespace": NAMESPACE, "name": name(&model.name), "labels": labels},
+        "spec": {
+            "selector": {"matchLabels": labels},
+            // With less, a broken node would use up the allowance and keep an edit from the others.
+            "updateStrategy": {"type": "RollingUpdate", "rollingUpdate": {"maxUnavailable": "100%"}},
+            "template": {"metadata": {"labels": labels, "annotations": annotations}, "spec": pod},
+        },
+    }))?)
+}

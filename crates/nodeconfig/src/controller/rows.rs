@@ -1,0 +1,83 @@
+//! One row of status a node, from what its agent's pod says.
+
+use std::collections::BTreeMap;
+
+use k8s_openapi::api::core::v1::{ContainerStatus, Pod, PodStatus};
+
+use super::{Model, daemon_set};
+use crate::agent::CONDITION;
+use crate::api::NodeStatus;
+use crate::plan::Step;
+
+pub(super) const READY: &str = "Ready";
+pub(super) const PENDING: &str = "Pending";
+pub(super) const FAILED: &str = "Failed";
+
+/// Leaves room for the conditions in 256 KiB.
+const ROOM: usize = 230 << 10;
+const LONGEST_MESSAGE: usize = 1200;
+
+/// Sorted by node. A node that has left has no pod, or one that is being deleted, and so no row.
+pub(super) fn of(pods: &[Pod], model: &Model) -> Vec<NodeStatus> {
+    let live = pods.iter().filter(|it| it.metadata.deletion_timestamp.is_none());
+    let rows = live.filter_map(|pod| {
+        let name = pod.spec.as_ref()?.node_name.clone()?;
+        let status = pod.status.as_ref().filter(|_| daemon_set::is_current(&pod.metadata, model));
+        let (state, step, message) = status.map_or((PENDING, String::new(), String::new()), judge);
+        Some((name.clone(), NodeStatus { name, state: state.into(), step, message, ..NodeStatus::default() }))
+    });
+    fit(rows.collect::<BTreeMap<_, _>>().into_values().collect())
+}
+
+fn judge(status: &PodStatus) -> (&'static str, String, String) {
+    if let Some(fault) = status.container_statuses.iter().flatten().find_map(fault) {
+        return (FAILED, Step::Agent.name().into(), fault);
+    }
+    let condition = |type_: &str| status.conditions.iter().flatten().find(|it| it.type_ == type_);
+    let holds = |type_: &str| condition(type_).is_some_and(|it| it.status == "True");
+    match condition(CONDITION).filter(|it| it.status == "False") {
+        Some(it) => (FAILED, it.reason.clone().unwrap_or_default(), it.message.clone().unwrap_or_default()),
+        None => (if holds(CONDITION) && holds("Ready") { READY } else { PENDING }, String::new(), String::new()),
+    }
+}
+
+/// The same words in each phase of a crash loop, which would otherwise keep rewriting the status.
+fn fault(container: &ContainerStatus) -> Option<String> {
+    let state = container.state.as_ref()?;
+    let reason = state.waiting.as_ref().and_then(|it| it.reason.as_deref()).unwrap_or_default();
+    if reason.contains("Image") {
+        return Some(format!("cannot pull image {}", container.image));
+    }
+    let last_end = container.last_state.as_ref().and_then(|it| it.terminated.as_ref());
+    let end = state.terminated.as_ref().or(last_end.filter(|_| container.started != Some(true)));
+    // A reboot ends a container with this reason.
+    let end = end.filter(|it| it.exit_code != 0 && it.reason.as_deref() != Some("Unknown"));
+    let crash = end.map(|it| format!("the agent crashed: {}", it.message.as_deref().map_or("see its log", str::trim)));
+    crash.or_else(|| {
+        reason.contains("Error").then(|| format!("the agent cannot start ({reason}); see its pod's events"))
+    })
+}
+
+/// Shortens the messages until the rows fit. Past that, the rows of healthy nodes go first.
+fn fit(mut rows: Vec<NodeStatus>) -> Vec<NodeStatus> {
+    let size = |row: &NodeStatus| serde_json::to_vec(row).map_or(0, |it| it.len() + 1);
+    let mut longest = LONGEST_MESSAGE;
+    let mut total = loop {
+        for row in rows.iter_mut().filter(|it| it.message.len() > longest) {
+            row.message.truncate(row.message.floor_char_boundary(longest));
+        }
+        let total: usize = rows.iter().map(size).sum();
+        if total <= ROOM || longest < 40 {
+            break total;
+        }
+        longest = longest * 3 / 4;
+    };
+    for state in [READY, PENDING, FAILED] {
+        while total > ROOM
+            && let Some(last) = rows.iter().rposition(|it| it.state == state)
+        {
+            total -= size(&rows.remove(last));
+        }
+    }
+    rows
+}

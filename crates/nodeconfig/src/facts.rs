@@ -1,0 +1,226 @@
+//! What was seen on a node. A plan is made from this alone.
+
+use std::collections::BTreeMap;
+
+use crate::record::Record;
+use crate::wanted::{self, Wanted};
+
+/// A look-up that can fail for one item and leave the others usable.
+pub(crate) type Seen<T> = Result<T, String>;
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Facts {
+    /// By the kernel's name, such as /dev/loop3.
+    pub devices: BTreeMap<String, Device>,
+    /// The device that each path of the spec leads to.
+    pub paths: BTreeMap<String, Seen<String>>,
+    /// The images of the spec and of all records.
+    pub images: BTreeMap<String, Seen<Image>>,
+    /// Where each name in /dev/loops leads.
+    pub links: BTreeMap<String, String>,
+    /// The mount points of the spec.
+    pub folders: BTreeMap<String, Seen<Folder>>,
+    /// Oldest first.
+    pub mounts: Vec<Mounted>,
+    /// The mount units of the spec's and the record's folders. `None` on a node without systemd.
+    pub units: Option<BTreeMap<String, Unit>>,
+    pub sysctls: BTreeMap<String, Seen<String>>,
+    pub record: Record,
+    /// The records of other NodeConfigs, by name.
+    pub others: BTreeMap<String, Record>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Device {
+    pub model: String,
+    pub is_partition: bool,
+    /// Its partitions, and the devices that are built on it.
+    pub holders: Vec<String>,
+    /// The kernel refused to open it exclusively.
+    pub is_busy: bool,
+    pub array: Option<Array>,
+    pub content: Content,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Array {
+    pub name: String,
+    pub uuid: String,
+    pub level: String,
+    pub members: Vec<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) enum Content {
+    /// Only devices that a NodeConfig is about are opened.
+    #[default]
+    NotExamined,
+    Unreadable(String),
+    Blank,
+    Filesystem {
+        type_: String,
+        uuid: String,
+    },
+    /// An XFS superblock that says that mkfs did not finish.
+    Unfinished,
+    Member {
+        name: String,
+        uuid: String,
+    },
+    Other(String),
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Image {
+    /// `None` if there is no file.
+    pub size: Option<u64>,
+    pub device: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Folder {
+    /// With its links resolved.
+    pub path: String,
+    pub holds_files: bool,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Mounted {
+    pub path: String,
+    /// The kernel's name of the device, if it is one.
+    pub source: String,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Unit {
+    Ours {
+        text: String,
+        is_enabled: bool,
+    },
+    /// The file that defines it.
+    Foreign(String),
+}
+
+impl Content {
+    pub fn filesystem_uuid(&self) -> Option<&str> {
+        match self {
+            Self::Filesystem { uuid, .. } => Some(uuid),
+            _ => None,
+        }
+    }
+
+    /// Follows the device's name in a sentence.
+    pub fn describe(&self) -> String {
+        match self {
+            Self::NotExamined => "was not examined".into(),
+            Self::Unreadable(why) => format!("cannot be read ({why})"),
+            Self::Blank => "holds no filesystem".into(),
+            Self::Filesystem { type_, .. } => format!("holds a filesystem of type {type_}"),
+            Self::Unfinished => "holds an unfinished xfs filesystem".into(),
+            Self::Member { name, .. } => format!("is a member of the array {name:?}"),
+            Self::Other(what) => format!("holds {what}"),
+        }
+    }
+}
+
+impl Facts {
+    pub fn content(&self, device: &str) -> Content {
+        self.devices.get(device).map(|it| it.content.clone()).unwrap_or_default()
+    }
+
+    pub fn attached(&self, image: &str) -> Option<&String> {
+        self.images.get(image)?.as_ref().ok()?.device.as_ref()
+    }
+
+    pub fn arrays_named<'a>(&'a self, name: &'a str) -> impl Iterator<Item = (&'a String, &'a Array)> {
+        self.devices
+            .iter()
+            .filter_map(move |(device, it)| Some((device, it.array.as_ref().filter(|it| it.name == name)?)))
+    }
+
+    /// The mount that shows at this folder.
+    pub fn mounted_at(&self, path: &str) -> Option<&Mounted> {
+        self.mounts.iter().rfind(|it| it.path == path)
+    }
+
+    /// The whole disks that an array's pattern matches.
+    pub fn matching(&self, array: &wanted::Array, wanted: &Wanted) -> Vec<String> {
+        let matches = |(name, device): &(&String, &Device)| {
+            let mut loops = wanted.loops.iter().filter(|it| self.attached(&it.image) == Some(name));
+            let by_path = array.path.is_match(name) || loops.any(|it| array.path.is_match(&loop_link(&it.name)));
+            by_path && array.model.is_match(&device.model) && !device.is_partition && device.array.is_none()
+        };
+        self.devices.iter().filter(matches).map(|(name, _)| name.clone()).collect()
+    }
+
+    /// The kernel's name of what the spec calls `device`.
+    pub fn find(&self, device: &str, wanted: &Wanted) -> Seen<String> {
+        let short = |folder: &str| device.strip_prefix(folder).or((!device.contains('/')).then_some(device));
+        if let Some(name) = short("/dev/md/") {
+            match self.arrays_named(name).collect::<Vec<_>>().as_slice() {
+                [(found, _)] => return Ok(found.to_string()),
+                [] if wanted.arrays.iter().all(|it| it.name != name) => {}
+                [] => return Err(format!("the array {name} does not run")),
+                _ => return Err(format!("several arrays are named {name}; stop all but one")),
+            }
+        }
+        if let Some(declared) = wanted.loops.iter().find(|it| short("/dev/loops/") == Some(&it.name)) {
+            return self
+                .attached(&declared.image)
+                .cloned()
+                .ok_or_else(|| format!("{} is not attached", declared.image));
+        }
+        let unknown = || Err(format!("no loop device or array is named {device}; declare it, or give a path in /dev"));
+        let found = self.paths.get(device).cloned().unwrap_or_else(unknown);
+        // A reboot can give the kernel's names to other disks.
+        if let Some(uuid) = self.moved_filesystem(device) {
+            let holders = self.devices.iter().filter(|(_, it)| it.content.filesystem_uuid() == Some(uuid));
+            match holders.collect::<Vec<_>>().as_slice() {
+                [] => {}
+                [(name, _)] => return Ok(name.to_string()),
+                _ => return Err(format!("several devices hold the filesystem {uuid}; use a path in /dev/disk/by-id")),
+            }
+        }
+        found
+    }
+
+    /// The UUID that was on the disk with this kernel name, and no longer is.
+    pub fn moved_filesystem(&self, device: &str) -> Option<&str> {
+        let is_kernel_name = match self.paths.get(device)? {
+            Ok(found) => found == device,
+            Err(_) => device.strip_prefix("/dev/").is_some_and(|it| !it.contains('/')),
+        };
+        let uuid = self.record.filesystems.get(device).filter(|_| is_kernel_name)?;
+        (self.content(device).filesystem_uuid() != Some(uuid)).then_some(uuid)
+    }
+
+    /// Why nothing may be written to this device, whatever it holds. It follows the name in a sentence.
+    pub fn in_use(&self, name: &str) -> Option<String> {
+        let mut mounts = self.mounts.iter().filter(|it| it.source == name);
+        if mounts.clone().any(|it| it.path == "/") {
+            return Some("carries the root filesystem".into());
+        }
+        if let Some(mount) = mounts.next() {
+            return Some(format!("is mounted at {}", mount.path));
+        }
+        let device = self.devices.get(name)?;
+        let held = device.holders.first().map(|it| format!("is in use by {it}"));
+        held.or(device.is_busy.then(|| "is in use".into()))
+    }
+
+    /// The other NodeConfig that made this device, unless this one declares it too.
+    pub fn made_by_other(&self, device: &str, wanted: &Wanted) -> Option<&str> {
+        let is_on = |image: &String| self.attached(image).is_some_and(|it| it == device);
+        let array = self.devices.get(device)?.array.as_ref().map(|it| &it.name);
+        if wanted.loops.iter().any(|it| is_on(&it.image)) || wanted.arrays.iter().any(|it| Some(&it.name) == array) {
+            return None;
+        }
+        let made =
+            |it: &Record| it.attached.iter().any(is_on) || array.is_some_and(|name| it.arrays.contains_key(name));
+        self.others.iter().find(|(_, it)| made(it)).map(|(name, _)| name.as_str())
+    }
+}
+
+pub(crate) fn loop_link(name: &str) -> String {
+    format!("/dev/loops/{name}")
+}

@@ -1,0 +1,125 @@
+//! Block devices: those that the kernel lists, and what one holds.
+
+use std::collections::BTreeMap;
+use std::fs::{self, File};
+use std::io::Read;
+use std::path::Path;
+use std::process::Command;
+
+use rustix::fs::{Mode, OFlags};
+use rustix::io::Errno;
+
+use super::programs;
+use super::root::names_in;
+use crate::facts::{Array, Content, Device, Seen};
+
+const SYSFS: &str = "/sys/class/block";
+/// Where an XFS superblock says that mkfs is still at work.
+const XFS_IN_PROGRESS: usize = 126;
+const BLKID_FOUND_NOTHING: i32 = 2;
+
+/// Each device that has a size, with its number as `MAJOR:MINOR`. None is opened.
+pub(super) fn list() -> Seen<Vec<(String, String, Device)>> {
+    let mut devices = Vec::new();
+    for name in names_in(Path::new(SYSFS))? {
+        let folder = Path::new(SYSFS).join(&name);
+        let read = |file: &str| fs::read_to_string(folder.join(file)).unwrap_or_default().trim().to_owned();
+        let paths_in = |child: &str| names_in(&folder.join(child)).map(|it| it.iter().map(|it| path_of(it)).collect());
+        let (number, level) = (read("dev"), read("md/level"));
+        if number.is_empty() || read("size") == "0" {
+            continue;
+        }
+        let mut holders: Vec<String> = paths_in("holders")?;
+        let children = names_in(&folder)?;
+        holders.extend(children.iter().filter(|it| folder.join(it).join("partition").exists()).map(|it| path_of(it)));
+        let members = paths_in("slaves")?;
+        let device = Device {
+            model: read("device/model"),
+            is_partition: folder.join("partition").exists(),
+            array: (!level.is_empty()).then(|| Array { level, members, ..Array::default() }),
+            holders,
+            ..Device::default()
+        };
+        devices.push((path_of(&name), number, device));
+    }
+    Ok(devices)
+}
+
+fn path_of(sysfs_name: &str) -> String {
+    format!("/dev/{}", sysfs_name.replace('!', "/"))
+}
+
+/// Fills in what a device holds, and whether something has it open, in any mount namespace.
+pub(super) fn examine(path: &str, device: &mut Device) {
+    device.content = content(path).unwrap_or_else(Content::Unreadable);
+    let exclusive = rustix::fs::open(path, OFlags::RDONLY | OFlags::EXCL | OFlags::CLOEXEC, Mode::empty());
+    device.is_busy = exclusive.err() == Some(Errno::BUSY);
+}
+
+pub(super) fn content(path: &str) -> Seen<Content> {
+    // blkid answers "nothing" for a device that it cannot read, too.
+    let mut start = [0; 512];
+    File::open(path).and_then(|mut it| it.read_exact(&mut start)).map_err(|error| error.to_string())?;
+    if start.starts_with(b"XFSB") && start[XFS_IN_PROGRESS] != 0 {
+        return Ok(Content::Unfinished);
+    }
+    let output = programs::output(Command::new("blkid").args(["--probe", "--output", "export", path]))?;
+    match output.status.code() {
+        Some(0) => Ok(parse(&String::from_utf8_lossy(&output.stdout))),
+        Some(BLKID_FOUND_NOTHING) if output.stderr.is_empty() => Ok(Content::Blank),
+        _ => Err(programs::complaint(&output)),
+    }
+}
+
+fn parse(export: &str) -> Content {
+    let tags: BTreeMap<&str, &str> = export.lines().filter_map(|it| it.split_once('=')).collect();
+    let tag = |name: &str| tags.get(name).copied().unwrap_or_default().to_owned();
+    // A partition has tags of its own even when it is blank.
+    let is_signature = |name: &&str| *name != "DEVNAME" && !name.starts_with("PART_ENTRY_");
+    match (tag("TYPE").as_str(), tag("PTTYPE").as_str()) {
+        ("linux_raid_member", _) => {
+            // The label is HOST:NAME, or the name alone.
+            let name = tag("LABEL").rsplit(':').next().unwrap_or_default().into();
+            Content::Member { name, uuid: tag("UUID") }
+        }
+        ("", "") if !tags.keys().any(is_signature) => Content::Blank,
+        ("", "") => Content::Other("something that blkid cannot name".into()),
+        (type_, "") if tag("USAGE") == "filesystem" => Content::Filesystem { type_: type_.into(), uuid: tag("UUID") },
+        (type_, "") => Content::Other(format!("a signature of type {type_}")),
+        (_, table) => Content::Other(format!("a partition table of type {table}")),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    #[test]
+    fn signatures_are_told_apart() {
+        for (export, expected) in [
+            ("DEVNAME=/dev/a\nUUID=1\nTYPE=xfs\nUSAGE=filesystem\n", "holds a filesystem of type xfs"),
+            ("LABEL=host:fast\nUUID=1\nTYPE=linux_raid_member\nUSAGE=raid\n", "is a member of the array \"fast\""),
+            ("TYPE=LVM2_member\nUSAGE=raid\n", "holds a signature of type LVM2_member"),
+            ("PTUUID=1\nPTTYPE=gpt\n", "holds a partition table of type gpt"),
+            ("TYPE=ext4\nUSAGE=filesystem\nPTTYPE=dos\n", "holds a partition table of type dos"),
+            ("DEVNAME=/dev/a1\nPART_ENTRY_SCHEME=gpt\n", "holds no filesystem"),
+        ] {
+            assert_eq!(parse(export).describe(), expected);
+        }
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
+
+        #[test]
+        fn any_signature_among_any_noise_is_not_blank(
+            noise in "([A-Z_]{0,6}=?[ -~]{0,6}\n){0,4}",
+            tag in "(TYPE|PTTYPE|UUID|LABEL)=[ -~]{0,8}",
+        ) {
+            prop_assert_ne!(parse(&format!("{noise}{tag}\n")), Content::Blank);
+        }
+    }
+}

@@ -1,0 +1,202 @@
+//! Gathers the facts that a plan needs. It opens only the devices that the NodeConfig is about.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs;
+use std::os::unix::fs::{FileTypeExt, MetadataExt};
+use std::path::Path;
+use std::process::Command;
+
+use serde::Deserialize;
+
+use super::root::{names_in, optional};
+use super::{Linux, Root, devices, programs};
+use crate::facts::{Content, Facts, Folder, Image, Mounted, Seen, Unit};
+use crate::record::{self, Record};
+use crate::unit;
+use crate::wanted::Wanted;
+
+pub(super) const OUR_UNITS: &str = "/etc/systemd/system";
+/// The generators' folder has the lines of fstab.
+const OTHER_UNITS: [&str; 5] = [
+    "/run/systemd/generator",
+    "/run/systemd/system",
+    "/run/systemd/transient",
+    "/usr/lib/systemd/system",
+    "/lib/systemd/system",
+];
+
+/// Kernel names by `MAJOR:MINOR`.
+type Numbers = BTreeMap<String, String>;
+
+pub(super) fn facts(host: &Linux, wanted: &Wanted) -> Seen<Facts> {
+    let (root, mut facts, mut numbers) = (&host.root, Facts::default(), Numbers::new());
+    facts.others = records(root)?;
+    facts.record = facts.others.remove(&host.node_config).unwrap_or_default();
+    for (path, number, device) in devices::list()? {
+        numbers.insert(number, path.clone());
+        facts.devices.insert(path, device);
+    }
+    facts.mounts = mounts(root, &numbers)?;
+
+    let recorded =
+        facts.others.values().chain([&facts.record]).flat_map(|it| it.attached.iter().chain(it.links.values()));
+    let images: BTreeSet<&String> = recorded.chain(wanted.loops.iter().map(|it| &it.image)).collect();
+    facts.images = images.into_iter().map(|it| (it.clone(), image(root, it))).collect();
+    for name in names_in(&root.join("/dev/loops"))? {
+        let target = fs::read_link(root.join("/dev/loops").join(&name)).unwrap_or_default();
+        facts.links.insert(name, target.to_string_lossy().into());
+    }
+    let named = wanted.filesystems.iter().map(|it| &it.device).chain(wanted.mounts.iter().map(|it| &it.device));
+    facts.paths =
+        named.clone().filter(|it| it.starts_with('/')).map(|it| (it.clone(), device_at(root, it, &numbers))).collect();
+    facts.folders = wanted.mounts.iter().map(|it| (it.point.clone(), folder(root, &it.point, &facts.mounts))).collect();
+    facts.sysctls = wanted.sysctls.iter().map(|it| (it.name.clone(), sysctl(&it.name))).collect();
+    if root.locate("/run/systemd/system")?.is_dir() {
+        let paths = facts.folders.values().flatten().map(|it| &it.path).chain(facts.record.mounts.keys());
+        let units = paths.filter_map(|path| Some(unit_of(root, path).transpose()?.map(|it| (path.clone(), it))));
+        facts.units = Some(units.collect::<Seen<_>>()?);
+    }
+
+    if !wanted.arrays.is_empty() || named.clone().any(|it| it.starts_with("/dev/md") || !it.contains('/')) {
+        name_arrays(&mut facts);
+    }
+    examine(&mut facts, wanted, &named.collect::<Vec<_>>());
+    Ok(facts)
+}
+
+fn name_arrays(facts: &mut Facts) {
+    for array in facts.devices.values_mut().filter_map(|it| it.array.as_mut()) {
+        if let Some(Ok(Content::Member { name, uuid })) = array.members.first().map(|it| devices::content(it)) {
+            (array.name, array.uuid) = (name, uuid);
+        }
+    }
+}
+
+fn examine(facts: &mut Facts, wanted: &Wanted, named: &[&String]) {
+    let stopped: Vec<_> = wanted.arrays.iter().filter(|it| facts.arrays_named(&it.name).next().is_none()).collect();
+    let mut concerned: BTreeSet<String> = named.iter().filter_map(|it| facts.find(it, wanted).ok()).collect();
+    concerned.extend(stopped.iter().flat_map(|it| facts.matching(it, wanted)));
+    concerned.extend(facts.record.attached.iter().filter_map(|it| facts.attached(it)).cloned());
+    let at_our_folders = facts.mounts.iter().filter(|it| facts.record.mounts.contains_key(&it.path));
+    concerned.extend(at_our_folders.map(|it| it.source.clone()));
+    for (path, device) in facts.devices.iter_mut().filter(|(it, _)| concerned.contains(*it)) {
+        devices::examine(path, device);
+    }
+
+    // What was made on a disk may be under any other name after a reboot. Loop devices are found by their images.
+    let is_on_disks = |array: &&crate::wanted::Array| {
+        let matched = facts.matching(array, wanted);
+        matched.is_empty() || matched.iter().any(|it| !it.starts_with("/dev/loop"))
+    };
+    let is_array_lost = stopped.into_iter().filter(is_on_disks).any(|it| facts.record.arrays.contains_key(&it.name));
+    if is_array_lost || named.iter().any(|it| facts.moved_filesystem(it).is_some()) {
+        let others = facts.devices.iter_mut().filter(|(it, _)| !concerned.contains(*it));
+        // A member can show the start of its array's filesystem.
+        others.filter(|(_, it)| it.holders.is_empty()).for_each(|(path, device)| devices::examine(path, device));
+    }
+}
+
+fn records(root: &Root) -> Seen<BTreeMap<String, Record>> {
+    let folder = root.locate(record::FOLDER)?;
+    let read = |name: &str| {
+        let text = fs::read_to_string(folder.join(format!("{name}.json"))).map_err(|error| error.to_string());
+        let record = text.and_then(|it| Record::parse(&it));
+        let record =
+            record.map_err(|why| format!("cannot read {}/{name}.json: {why}; repair or delete it", record::FOLDER));
+        record.map(|it| (name.to_owned(), it))
+    };
+    names_in(&folder)?.iter().filter_map(|it| it.strip_suffix(".json")).map(read).collect()
+}
+
+fn mounts(root: &Root, numbers: &Numbers) -> Seen<Vec<Mounted>> {
+    #[derive(Deserialize)]
+    struct Table {
+        filesystems: Vec<Row>,
+    }
+    #[derive(Deserialize)]
+    struct Row {
+        target: String,
+        source: Option<String>,
+        #[serde(rename = "maj:min")]
+        number: String,
+    }
+    let columns = "--output=TARGET,SOURCE,MAJ:MIN";
+    let json = programs::run(Command::new("findmnt").args(["--json", "--list", "--nofsroot", columns]))?;
+    let table: Table = serde_json::from_str(&json).map_err(|error| format!("reading the mount table: {error}"))?;
+    let mounted = |row: Row| {
+        let source = numbers.get(row.number.trim()).cloned().or(row.source).unwrap_or_else(|| "a filesystem".into());
+        Some(Mounted { path: root.strip(&row.target)?, source })
+    };
+    Ok(table.filesystems.into_iter().filter_map(mounted).collect())
+}
+
+fn image(root: &Root, path: &str) -> Seen<Image> {
+    let file = root.locate(path)?;
+    match optional(fs::metadata(&file)).map_err(|error| format!("{path}: {error}"))? {
+        None => Ok(Image::default()),
+        Some(found) if !found.is_file() => Err(format!("{path} is not a plain file; correct imagePath")),
+        Some(found) => {
+            let mut losetup = Command::new("losetup");
+            let devices = programs::run(losetup.args(["--noheadings", "--output=NAME", "--associated"]).arg(file))?;
+            match devices.split_whitespace().collect::<Vec<_>>().as_slice() {
+                [_, _, ..] => Err(format!("{path} is attached more than once; detach all but one")),
+                at_most_one => {
+                    Ok(Image { size: Some(found.len()), device: at_most_one.first().map(|it| it.to_string()) })
+                }
+            }
+        }
+    }
+}
+
+fn device_at(root: &Root, path: &str, numbers: &Numbers) -> Seen<String> {
+    let found = fs::metadata(root.locate(path)?).map_err(|error| format!("{path}: {error}"))?;
+    if found.is_file() {
+        return Err(format!(
+            "{path} is a plain file; list it under loopDevices, and use /dev/loops/NAME as the device"
+        ));
+    }
+    let number = format!("{}:{}", rustix::fs::major(found.rdev()), rustix::fs::minor(found.rdev()));
+    let device = numbers.get(&number).filter(|_| found.file_type().is_block_device());
+    device.cloned().ok_or_else(|| format!("{path} is not a disk; correct device"))
+}
+
+fn folder(root: &Root, point: &str, mounts: &[Mounted]) -> Seen<Folder> {
+    let path = root.resolve(point)?;
+    // Where something is mounted, the files are that mount's.
+    let is_covered = mounts.iter().any(|it| Path::new(&it.path).starts_with(&path));
+    let holds_files = !is_covered && holds_files(&root.join(&path)).map_err(|error| format!("{path}: {error}"))?;
+    Ok(Folder { path, holds_files })
+}
+
+/// Empty folders do not count: the kubelet makes them for pods that wait for the mount.
+fn holds_files(folder: &Path) -> std::io::Result<bool> {
+    for entry in optional(fs::read_dir(folder))?.into_iter().flatten() {
+        let entry = entry?;
+        if !entry.file_type()?.is_dir() || holds_files(&entry.path())? {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}
+
+fn unit_of(root: &Root, path: &str) -> Seen<Option<Unit>> {
+    let (name, folder) = (unit::name(path), root.locate(OUR_UNITS)?);
+    for other in OTHER_UNITS {
+        if root.locate(other)?.join(&name).symlink_metadata().is_ok() {
+            return Ok(Some(Unit::Foreign(format!("{other}/{name}"))));
+        }
+    }
+    if folder.join(&name).symlink_metadata().is_err() {
+        return Ok(None);
+    }
+    let is_enabled = folder.join(format!("{}.wants/{name}", unit::TARGET)).is_symlink();
+    Ok(Some(match fs::read_to_string(folder.join(&name)) {
+        Ok(text) if text.starts_with(unit::HEADER) => Unit::Ours { text, is_enabled },
+        _ => Unit::Foreign(format!("{OUR_UNITS}/{name}")),
+    }))
+}
+
+fn sysctl(name: &str) -> Seen<String> {
+    let value = optional(fs::read_to_string(Path::new("/proc/sys").join(name))).map_err(|error| error.to_string())?;
+    value.ok_or_else(|| "this kernel has no such setting; correct the name".into())
+}

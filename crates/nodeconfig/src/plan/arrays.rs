@@ -1,0 +1,90 @@
+//! RAID0 arrays. One that exists is started if need be, and never changed or stopped.
+
+use super::{Action, Outcome, Planner, Step, left_alone};
+use crate::facts::Content;
+use crate::record;
+use crate::wanted::Array;
+
+pub(super) fn set_up(planner: &mut Planner) {
+    for wanted in &planner.wanted.arrays {
+        if !planner.item(Step::Raid, &wanted.name, |planner| run(planner, wanted)) {
+            planner.refused.extend(planner.facts.arrays_named(&wanted.name).map(|(device, _)| device.clone()));
+        }
+    }
+}
+
+fn run(planner: &mut Planner, wanted: &Array) -> Outcome {
+    let (name, pattern) = (&wanted.name, wanted.pattern());
+    planner.require_no_rival("has an array of this name on other disks", |record| {
+        record.arrays.get(name).is_some_and(|it| it.pattern != pattern)
+    })?;
+    let recorded = planner.facts.record.arrays.get(name).filter(|it| it.pattern == pattern).cloned();
+    if planner.facts.arrays_named(name).next().is_none() {
+        start(planner, wanted, recorded.as_ref())?;
+    }
+    let device = planner.facts.find(&format!("/dev/md/{name}"), planner.wanted)?;
+    let array = planner.facts.devices.get(&device).and_then(|it| it.array.clone()).unwrap_or_default();
+    if array.level != "raid0" {
+        return Err(format!("an array of this name exists and is no running RAID0 ({device}); use another name"));
+    }
+    // After a reboot, the same pattern can match other disks than those that the array was made of.
+    let is_known = recorded.is_some_and(|it| it.uuid.as_ref() == Some(&array.uuid));
+    let matched = planner.facts.matching(wanted, planner.wanted);
+    if !is_known && array.members != matched {
+        let (members, matched) = (array.members.join(", "), matched.join(", "));
+        return Err(format!(
+            "it has [{members}] and is never changed, but the pattern matches [{matched}]; correct that"
+        ));
+    }
+    planner
+        .remember(|record| drop(record.arrays.insert(name.clone(), record::Array { pattern, uuid: Some(array.uuid) })));
+    Ok(())
+}
+
+fn start(planner: &mut Planner, wanted: &Array, recorded: Option<&record::Array>) -> Outcome {
+    let (facts, name) = (&planner.facts, wanted.name.clone());
+    let is_missing =
+        |it: &&crate::wanted::Loop| planner.plan.problems.contains_key(&(Step::LoopDevice, it.name.clone()));
+    if let Some(missing) = planner.wanted.loops.iter().find(is_missing) {
+        return Err(format!("it waits for the loop device {}", missing.name));
+    }
+    let uuid_of = |device: &String| match facts.content(device) {
+        Content::Member { name, uuid } if name == wanted.name => Some(uuid),
+        _ => None,
+    };
+    let known = recorded.and_then(|it| it.uuid.clone());
+    let mut members: Vec<String> =
+        facts.devices.keys().filter(|it| known.is_some() && uuid_of(it) == known).cloned().collect();
+    if members.is_empty() {
+        members = facts.matching(wanted, planner.wanted);
+    }
+    let Some(first) = members.first().map(uuid_of) else {
+        return Err(format!(
+            "no disk matches {}; correct it, or leave this node out of the placement",
+            wanted.pattern()
+        ));
+    };
+    for member in &members {
+        planner.require_no_other_maker(member)?;
+        if let Some(why) = facts.in_use(member) {
+            return Err(left_alone(member, &why));
+        }
+    }
+
+    let is_whole = first.is_some() && members.iter().all(|it| uuid_of(it) == first);
+    if is_whole || members.iter().all(|it| planner.unexamined.contains(it)) {
+        planner.unexamined.insert(format!("/dev/md/{name}"));
+        planner.act(Action::AssembleArray { name, members });
+        return Ok(());
+    }
+    // A kill can leave superblocks on some of the disks. An array that never ran holds nothing.
+    let was_cut_short = recorded.is_some_and(|it| it.uuid.is_none());
+    let is_free = |it: &&String| facts.content(it) == Content::Blank || (was_cut_short && uuid_of(it).is_some());
+    if let Some(member) = members.iter().find(|it| !is_free(it)) {
+        return Err(left_alone(member, &facts.content(member).describe()));
+    }
+    let begun = record::Array { pattern: wanted.pattern(), uuid: None };
+    planner.remember(|record| drop(record.arrays.insert(name.clone(), begun)));
+    planner.act(Action::CreateArray { name, members });
+    Ok(())
+}

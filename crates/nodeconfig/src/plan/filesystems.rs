@@ -1,0 +1,51 @@
+//! Filesystems. Only a device that is blank and unused is formatted.
+
+use super::{Action, Outcome, Planner, Step, left_alone};
+use crate::facts::Content;
+use crate::wanted::Filesystem;
+
+pub(super) fn set_up(planner: &mut Planner) {
+    for wanted in &planner.wanted.filesystems {
+        if !planner.item(Step::Filesystem, &wanted.device, |planner| make(planner, wanted)) {
+            planner.refused.extend(planner.facts.find(&wanted.device, planner.wanted).ok());
+        }
+    }
+    let wanted = planner.wanted;
+    let names = || wanted.filesystems.iter().map(|it| &it.device).chain(wanted.mounts.iter().map(|it| &it.device));
+    planner.item(Step::Filesystem, "record", |planner| {
+        planner.remember(|record| {
+            record.filesystems.retain(|device, _| names().any(|it| it == device));
+            record.formatting.retain(|device| names().any(|it| it == device));
+        });
+        Ok(())
+    });
+}
+
+fn make(planner: &mut Planner, Filesystem { device: named, type_, flags }: &Filesystem) -> Outcome {
+    let device = planner.find(named)?;
+    let format = |is_retry| Action::Format { device: device.clone(), type_: *type_, flags: flags.clone(), is_retry };
+    if planner.unexamined.contains(&device) {
+        planner.facts.assume(&format(false));
+        return Ok(());
+    }
+    let content = planner.facts.content(&device);
+    let is_root = planner.facts.mounts.iter().any(|it| it.path == "/" && it.source == device);
+    let is_there = matches!(&content, Content::Filesystem { type_: found, .. } if *found == type_.to_string());
+    if is_root || !is_there {
+        if let Some(why) = planner.facts.in_use(&device) {
+            return Err(left_alone(&device, &why));
+        }
+        let is_retry = content == Content::Unfinished && planner.facts.record.formatting.contains(named);
+        if content != Content::Blank && !is_retry {
+            return Err(left_alone(&device, &content.describe()));
+        }
+        planner.remember(|record| record.formatting.extend([named.clone()]));
+        planner.act(format(is_retry));
+    }
+    let uuid = planner.facts.content(&device).filesystem_uuid().map(String::from);
+    planner.remember(|record| {
+        record.formatting.remove(named);
+        record.filesystems.extend(uuid.map(|it| (named.clone(), it)));
+    });
+    Ok(())
+}

@@ -1,0 +1,143 @@
+//! Decides what to do to a node. Nothing here touches one.
+
+mod action;
+mod arrays;
+mod filesystems;
+mod loops;
+mod mounts;
+#[cfg(test)]
+mod properties;
+mod sysctls;
+#[cfg(test)]
+pub(crate) mod tests;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+pub(crate) use action::Action;
+
+use crate::facts::Facts;
+use crate::record::{self, Record};
+use crate::wanted::Wanted;
+
+/// In the order in which one depends on another.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Step {
+    Agent,
+    LoopDevice,
+    Raid,
+    Filesystem,
+    Mount,
+    Sysctl,
+}
+
+impl Step {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Agent => "Agent",
+            Self::LoopDevice => "LoopDevice",
+            Self::Raid => "RAID",
+            Self::Filesystem => "Filesystem",
+            Self::Mount => "Mount",
+            Self::Sysctl => "Sysctl",
+        }
+    }
+}
+
+/// An entry of the spec or of the record: its step and its name.
+pub(crate) type Item = (Step, String);
+/// Why each item cannot be done.
+pub(crate) type Problems = BTreeMap<Item, String>;
+
+#[derive(Debug, Default)]
+pub(crate) struct Plan {
+    /// Only the first rests on facts alone. The others assume that those before them worked.
+    pub actions: Vec<(Item, Action)>,
+    pub problems: Problems,
+    /// The device that each mount point of the spec ends up with.
+    pub mounted: BTreeMap<String, String>,
+}
+
+/// `failed` are the items whose actions have just failed. They, and what needs them, are left out.
+pub(crate) fn plan(wanted: &Wanted, facts: Facts, failed: &Problems) -> Plan {
+    let plan = Plan { problems: failed.clone(), ..Plan::default() };
+    let item = (Step::Agent, String::new());
+    let mut planner = Planner { wanted, facts, plan, item, refused: BTreeSet::new(), unexamined: BTreeSet::new() };
+    mounts::remove(&mut planner);
+    loops::remove(&mut planner);
+    loops::set_up(&mut planner);
+    arrays::set_up(&mut planner);
+    filesystems::set_up(&mut planner);
+    mounts::set_up(&mut planner);
+    sysctls::set_up(&mut planner);
+    planner.plan
+}
+
+type Outcome = Result<(), String>;
+
+struct Planner<'a> {
+    wanted: &'a Wanted,
+    /// As they will be after the actions so far.
+    facts: Facts,
+    plan: Plan,
+    item: Item,
+    /// Devices that an earlier step found to be wrong. Even a mount can write to one.
+    refused: BTreeSet<String>,
+    /// Devices that this plan brings back, with whatever they held.
+    unexamined: BTreeSet<String>,
+}
+
+impl Planner<'_> {
+    /// Plans one item, and says whether it will be done. A problem stops no other item.
+    fn item(&mut self, step: Step, name: &str, work: impl FnOnce(&mut Self) -> Outcome) -> bool {
+        self.item = (step, name.into());
+        if self.plan.problems.contains_key(&self.item) {
+            return false;
+        }
+        let problem = work(self).err();
+        problem.map(|it| self.plan.problems.insert(self.item.clone(), it)).is_none()
+    }
+
+    fn act(&mut self, action: Action) {
+        self.facts.assume(&action);
+        self.plan.actions.push((self.item.clone(), action));
+    }
+
+    fn remember(&mut self, edit: impl FnOnce(&mut Record)) {
+        let mut record = self.facts.record.clone();
+        edit(&mut record);
+        if record != self.facts.record {
+            self.act(Action::Save(record.into()));
+        }
+    }
+
+    fn find(&self, device: &str) -> Result<String, String> {
+        let found = self.facts.find(device, self.wanted)?;
+        if self.refused.contains(&found) {
+            return Err(format!("{device} was refused in an earlier step"));
+        }
+        self.require_no_other_maker(&found).map(|()| found)
+    }
+
+    fn require_no_other_maker(&self, device: &str) -> Outcome {
+        let other = self.facts.made_by_other(device, self.wanted);
+        other.map_or(Ok(()), |other| Err(taken(other, &format!("made {device}"))))
+    }
+
+    /// Fails if the record of another NodeConfig is at odds with this item.
+    fn require_no_rival(&self, does: &str, is_rival: impl Fn(&Record) -> bool) -> Outcome {
+        let rival = self.facts.others.iter().find(|(_, record)| is_rival(record));
+        rival.map_or(Ok(()), |(name, _)| Err(taken(name, does)))
+    }
+
+    fn is_shared(&self, has_it: impl Fn(&Record) -> bool) -> bool {
+        self.facts.others.values().any(has_it)
+    }
+}
+
+fn taken(other: &str, does: &str) -> String {
+    format!("NodeConfig {other} {does}; change one of the two. If it is gone, delete {}/{other}.json", record::FOLDER)
+}
+
+fn left_alone(device: &str, why: &str) -> String {
+    format!("{device} {why}, so it is left alone; choose another device, or free and wipe it yourself")
+}

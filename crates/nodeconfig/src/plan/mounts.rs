@@ -1,0 +1,184 @@
+//! Mounts and their units. Only a mount that the record names, with the filesystem that it names, is undone.
+
+use std::path::Path;
+
+use super::{Action, Outcome, Planner, Step};
+use crate::facts::{Content, Folder, Mounted, Unit};
+use crate::wanted::{FsType, Mount};
+use crate::{record, unit};
+
+pub(super) fn remove(planner: &mut Planner) {
+    // In reverse, a mount comes before those above it.
+    for (path, recorded) in planner.facts.record.mounts.clone().iter().rev() {
+        let is_wanted = planner.wanted.mounts.iter().any(|it| match planner.facts.folders.get(&it.point) {
+            Some(Ok(folder)) => folder.path == *path,
+            _ => it.point == recorded.point,
+        });
+        if is_wanted {
+            continue;
+        }
+        planner.item(Step::Mount, &recorded.point, |planner| {
+            if !planner.is_shared(|it| it.mounts.contains_key(path)) {
+                unmount(planner, path, recorded)?;
+                if let Some(Unit::Ours { .. }) = unit_of(planner, path) {
+                    planner.act(Action::RemoveUnit { path: path.clone() });
+                }
+            }
+            planner.remember(|record| drop(record.mounts.remove(path)));
+            Ok(())
+        });
+    }
+}
+
+fn unmount(planner: &mut Planner, path: &str, recorded: &record::Mount) -> Outcome {
+    let facts = &planner.facts;
+    let stack: Vec<&Mounted> = facts.mounts.iter().filter(|it| it.path == path).collect();
+    for (depth, mount) in stack.iter().rev().enumerate() {
+        match facts.content(&mount.source) {
+            content @ Content::Unreadable(_) => {
+                return Err(format!("{} {}; unmount it yourself", mount.source, content.describe()));
+            }
+            content if content.filesystem_uuid() != Some(&recorded.uuid) => {}
+            _ if depth > 0 => return Err("another mount covers it; unmount that one".into()),
+            _ => {
+                planner.act(Action::Unmount { path: path.into() });
+                return Ok(());
+            }
+        }
+    }
+    Ok(())
+}
+
+pub(super) fn set_up(planner: &mut Planner) {
+    for wanted in &planner.wanted.mounts {
+        planner.item(Step::Mount, &wanted.point, |planner| mount(planner, wanted));
+    }
+}
+
+fn mount(planner: &mut Planner, wanted: &Mount) -> Outcome {
+    let folder = planner.facts.folders.get(&wanted.point).cloned().ok_or("it was not examined")??;
+    let path = &folder.path;
+    let is_above = |it: &&Mount| it.point != wanted.point && Path::new(&wanted.point).starts_with(&it.point);
+    let mut above = planner.wanted.mounts.iter().filter(is_above);
+    if let Some(above) = above.find(|it| !planner.plan.mounted.contains_key(&it.point)) {
+        return Err(format!("it waits for the mount at {}", above.point));
+    }
+    let device = planner.find(&wanted.device)?;
+    let (type_, uuid) = filesystem(planner, &device, wanted)?;
+    let entry = record::Mount {
+        point: wanted.point.clone(),
+        device: wanted.device.clone(),
+        uuid,
+        options: wanted.options.clone(),
+    };
+    planner.require_no_rival("has another mount there", |record| {
+        record.mounts.get(path).is_some_and(|it| it.device != entry.device || it.options != entry.options)
+    })?;
+    let recorded = planner.facts.record.mounts.get(path).cloned();
+    if let Some(twin) = recorded.as_ref().filter(|it| it.point != wanted.point)
+        && planner.wanted.mounts.iter().any(|it| it.point == twin.point)
+    {
+        return Err(format!("it is the same folder as {}; keep one", twin.point));
+    }
+
+    let present = planner.facts.mounted_at(path).map(|it| it.source.clone());
+    let is_ours = present
+        .as_ref()
+        .zip(recorded.as_ref())
+        .is_some_and(|(present, recorded)| planner.facts.content(present).filesystem_uuid() == Some(&recorded.uuid));
+    match &present {
+        Some(present) if !is_ours && *present != device => {
+            return Err(format!("{present} is mounted there, and is left alone; unmount it or use another mountPoint"));
+        }
+        // Whoever mounted it also keeps it mounted.
+        Some(_) if !is_ours => {
+            planner.plan.mounted.insert(wanted.point.clone(), device);
+            return Ok(());
+        }
+        _ => {}
+    }
+    let is_as_wanted =
+        present.as_ref() == Some(&device) && recorded.as_ref().is_some_and(|it| it.options == entry.options);
+    if !is_as_wanted {
+        require_free_device(planner, &device)?;
+        require_free_folder(planner, &folder, recorded.is_some())?;
+        if present.is_some() {
+            planner.act(Action::Unmount { path: path.clone() });
+        }
+    }
+    planner.remember(|record| {
+        record.filesystems.insert(entry.device.clone(), entry.uuid.clone());
+        record.mounts.insert(path.clone(), entry.clone());
+    });
+    if !is_as_wanted {
+        planner.act(Action::Mount {
+            device: device.clone(),
+            path: path.clone(),
+            type_,
+            options: entry.options.clone(),
+        });
+    }
+    planner.plan.mounted.insert(wanted.point.clone(), device);
+    persist(planner, path, unit::render(path, &entry.uuid, type_, &entry.options))
+}
+
+fn filesystem(planner: &Planner, device: &str, wanted: &Mount) -> Result<(FsType, String), String> {
+    let content = planner.facts.content(device);
+    let found = match &content {
+        Content::Filesystem { type_, uuid } => FsType::parse(type_).map(|it| (it, uuid.clone())),
+        _ if planner.unexamined.contains(device) => Some((wanted.type_.unwrap_or(FsType::Xfs), String::new())),
+        _ => None,
+    };
+    let found = found.filter(|(type_, _)| wanted.type_.is_none_or(|it| it == *type_));
+    found.ok_or_else(|| format!("{device} {}; correct device, fsType or filesystems", content.describe()))
+}
+
+fn require_free_device(planner: &Planner, device: &str) -> Outcome {
+    let facts = &planner.facts;
+    let mut mounts = facts.mounts.iter().filter(|it| it.source == device).peekable();
+    let is_held = facts.devices.get(device).is_some_and(|it| !it.holders.is_empty());
+    // Pods bind folders of our own mounts elsewhere, and may still hold one that was just unmounted.
+    let is_foreign = mounts.peek().is_some() && !mounts.any(|it| facts.record.mounts.contains_key(&it.path));
+    let uuid = facts.content(device).filesystem_uuid().map(String::from);
+    let was_ours = facts.record.mounts.values().any(|it| Some(&it.uuid) == uuid.as_ref());
+    let is_hidden = facts.devices.get(device).is_some_and(|it| it.is_busy) && !was_ours;
+    match facts.in_use(device).filter(|_| is_held || is_foreign || is_hidden) {
+        Some(why) => Err(format!("{device} {why}, so it is left alone; end that use, or choose another device")),
+        None => Ok(()),
+    }
+}
+
+fn require_free_folder(planner: &Planner, Folder { path, holds_files }: &Folder, was_ours: bool) -> Outcome {
+    if let Some(Unit::Foreign(file)) = unit_of(planner, path) {
+        return Err(foreign_unit(&file));
+    }
+    let mut mounts = planner.facts.mounts.iter();
+    if let Some(below) = mounts.find(|it| it.path != *path && Path::new(&it.path).starts_with(path)) {
+        return Err(format!("it would hide the mount at {}; unmount that, or use another mountPoint", below.path));
+    }
+    // Stray files must not keep a disk that was mounted here before a reboot from coming back.
+    if *holds_files && !was_ours {
+        return Err(format!("{path} holds files, which it would hide; move them, or use another mountPoint"));
+    }
+    Ok(())
+}
+
+fn persist(planner: &mut Planner, path: &str, text: String) -> Outcome {
+    match unit_of(planner, path) {
+        Some(Unit::Foreign(file)) => return Err(foreign_unit(&file)),
+        Some(Unit::Ours { text: found, is_enabled: true }) if found == text => {}
+        _ if planner.facts.units.is_none() => {}
+        _ => planner.act(Action::WriteUnit { path: path.into(), text }),
+    }
+    Ok(())
+}
+
+fn unit_of(planner: &Planner, path: &str) -> Option<Unit> {
+    planner.facts.units.as_ref()?.get(path).cloned()
+}
+
+fn foreign_unit(file: &str) -> String {
+    format!(
+        "{file} was not written by Forebay, and is left alone; remove it or its line in fstab, or use another mountPoint"
+    )
+}

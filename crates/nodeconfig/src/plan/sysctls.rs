@@ -1,0 +1,34 @@
+//! Kernel settings. One that leaves the spec keeps its value until the next boot.
+
+use super::{Action, Planner, Step};
+use crate::api::Sysctl;
+
+pub(super) fn set_up(planner: &mut Planner) {
+    let wanted = &planner.wanted.sysctls;
+    planner.item(Step::Sysctl, "record", |planner| {
+        planner.remember(|record| record.sysctls.retain(|name, _| wanted.iter().any(|it| it.name == *name)));
+        Ok(())
+    });
+    for Sysctl { name, value } in wanted {
+        planner.item(Step::Sysctl, name, |planner| {
+            planner.require_no_rival("sets it to another value", |record| {
+                record.sysctls.get(name).is_some_and(|it| !is_set(it, value))
+            })?;
+            let live = planner.facts.sysctls.get(name).cloned().ok_or("it was not examined")??;
+            planner.remember(|record| drop(record.sysctls.insert(name.clone(), value.clone())));
+            if !is_set(&live, value) {
+                planner.act(Action::SetSysctl { name: name.clone(), value: value.clone() });
+            }
+            Ok(())
+        });
+    }
+}
+
+/// The kernel prints a list with tabs, and a number in decimal.
+fn is_set(live: &str, wanted: &str) -> bool {
+    let word = |it: &str| match it.strip_prefix("0x").and_then(|it| u64::from_str_radix(it, 16).ok()) {
+        Some(number) => number.to_string(),
+        None => it.into(),
+    };
+    live.split_whitespace().map(word).eq(wanted.split_whitespace().map(word))
+}

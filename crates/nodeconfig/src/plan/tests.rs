@@ -1,0 +1,234 @@
+//! Single cases, on a node that exists only as facts.
+
+use serde_json::{Value, from_value, json};
+
+use super::*;
+use crate::facts::{Content, Device, Folder, Image, Mounted, Seen, Unit};
+use crate::host::{Host, Outcome, converge};
+
+pub(crate) fn wanted(spec: Value) -> Wanted {
+    Wanted::new("fast", &from_value(spec).unwrap()).unwrap()
+}
+
+pub(crate) fn disk_spec(device: &str, point: &str) -> Value {
+    let mounts = json!([{"device": device, "mountPoint": point}]);
+    json!({"localDiskSetup": {"filesystems": [{"device": device, "type": "xfs"}], "mounts": mounts}})
+}
+
+fn loop_spec(name: &str) -> Value {
+    let mut spec = disk_spec(name, "/mnt/a");
+    spec["localDiskSetup"]["loopDevices"] = json!([{"name": name, "imagePath": "/a.img", "size": "1Gi"}]);
+    spec
+}
+
+fn raid_spec(pattern: &str) -> Value {
+    let mut spec = disk_spec("/dev/md/r", "/mnt/a");
+    spec["localDiskSetup"]["raids"] =
+        json!([{"name": "r", "type": "RAID0", "RAID0": {"devices": {"nameRegex": pattern}}}]);
+    spec
+}
+
+pub(super) fn filesystem(type_: &str, uuid: &str) -> Content {
+    Content::Filesystem { type_: type_.into(), uuid: uuid.into() }
+}
+
+/// The root filesystem on sda, blank sdb and sdc, and systemd.
+pub(crate) fn node() -> Facts {
+    let mut facts = Facts { units: Some(BTreeMap::new()), ..Facts::default() };
+    for (name, content) in
+        [("/dev/sda", filesystem("xfs", "root")), ("/dev/sdb", Content::Blank), ("/dev/sdc", Content::Blank)]
+    {
+        facts.devices.insert(name.into(), Device { content, ..Device::default() });
+        facts.paths.insert(name.into(), Ok(name.into()));
+    }
+    facts.mounts.push(Mounted { path: "/".into(), source: "/dev/sda".into() });
+    facts.folders =
+        ["/mnt/a", "/mnt/b"].map(|it| (it.into(), Ok(Folder { path: it.into(), holds_files: false }))).into();
+    facts.images = ["/a.img", "/b.img"].map(|it| (it.into(), Ok(Image::default()))).into();
+    facts
+}
+
+/// A node on which every action works, until it has done `limit` of them and the agent is killed.
+#[derive(Debug)]
+pub(super) struct Model {
+    pub facts: Facts,
+    pub done: Vec<Action>,
+    pub limit: usize,
+}
+
+impl Host for Model {
+    fn observe(&mut self, _: &Wanted) -> Seen<Facts> {
+        if self.done.len() < self.limit { Ok(self.facts.clone()) } else { Err("killed".into()) }
+    }
+
+    fn apply(&mut self, action: &Action) -> Result<(), String> {
+        self.facts.assume(action);
+        self.done.push(action.clone());
+        Ok(())
+    }
+}
+
+/// The changes that were made, and the problems.
+fn run(facts: &mut Facts, spec: Value) -> (Vec<String>, String) {
+    let mut model = Model { facts: facts.clone(), done: Vec::new(), limit: usize::MAX };
+    let Outcome { problems, .. } = converge(&mut model, &wanted(spec));
+    *facts = model.facts;
+    let changes = model.done.iter().filter(|it| !matches!(it, Action::Save(_))).map(Action::to_string);
+    (changes.collect(), problems.into_values().collect::<Vec<_>>().join("\n"))
+}
+
+#[track_caller]
+fn assert_refused(facts: &mut Facts, spec: Value, words: &str) {
+    let (changes, problems) = run(facts, spec);
+    assert!(changes.is_empty() && problems.contains(words), "{changes:?} {problems}");
+}
+
+fn put(facts: &mut Facts, device: &str, content: Content) {
+    facts.devices.get_mut(device).unwrap().content = content;
+}
+
+#[test]
+fn a_loop_device_is_set_up_renamed_and_removed_and_its_image_stays() {
+    let facts = &mut node();
+    let set_up = [
+        "create /a.img of 1GiB",
+        "attach /a.img",
+        "link /dev/loops/one",
+        "format /dev/loops/one as xfs",
+        "mount /dev/loops/one at /mnt/a",
+        "write the unit mnt-a.mount",
+    ];
+    assert_eq!(run(facts, loop_spec("one")).0, set_up);
+    assert_eq!(run(facts, loop_spec("two")).0, ["remove the link /dev/loops/one", "link /dev/loops/two"]);
+    let removal = [
+        "unmount /mnt/a",
+        "remove the unit mnt-a.mount",
+        "detach /dev/loops/one, and keep /a.img",
+        "remove the link /dev/loops/two",
+    ];
+    assert_eq!(run(facts, json!({})).0, removal);
+    assert_eq!(facts.record, Record::default());
+}
+
+#[test]
+fn a_device_with_anything_else_is_neither_formatted_nor_mounted() {
+    assert_refused(&mut node(), disk_spec("/dev/sda", "/mnt/a"), "carries the root filesystem");
+    assert_refused(&mut node(), raid_spec("sd"), "/dev/sda carries the root filesystem");
+    assert_refused(&mut node(), raid_spec("nvme"), "no disk matches nameRegex 'nvme'");
+    for content in
+        [filesystem("ext4", "theirs"), Content::Unfinished, Content::Other("LVM".into()), Content::NotExamined]
+    {
+        let facts = &mut node();
+        put(facts, "/dev/sdb", content.clone());
+        assert_refused(facts, disk_spec("/dev/sdb", "/mnt/a"), &content.describe());
+        assert_refused(facts, raid_spec("sd[bc]"), &content.describe());
+    }
+}
+
+#[test]
+fn a_foreign_mount_unit_or_file_at_the_mount_point_is_left_alone() {
+    type Edit = fn(&mut Facts);
+    let cases: [(Edit, &str); 4] = [
+        (
+            |it| it.mounts.push(Mounted { path: "/mnt/a".into(), source: "/dev/sdc".into() }),
+            "/dev/sdc is mounted there",
+        ),
+        (
+            |it| it.mounts.push(Mounted { path: "/mnt/a/b".into(), source: "tmpfs".into() }),
+            "hide the mount at /mnt/a/b",
+        ),
+        (|it| it.units = Some([("/mnt/a".into(), Unit::Foreign("their.mount".into()))].into()), "their.mount was not"),
+        (|it| it.folders.values_mut().flatten().for_each(|it| it.holds_files = true), "/mnt/a holds files"),
+    ];
+    for (edit, words) in cases {
+        let facts = &mut node();
+        put(facts, "/dev/sdb", filesystem("xfs", "1"));
+        edit(facts);
+        assert_refused(facts, disk_spec("/dev/sdb", "/mnt/a"), words);
+        assert_refused(facts, json!({}), "");
+    }
+}
+
+#[test]
+fn a_failed_look_up_is_no_removal_and_new_options_remount() {
+    let (facts, mut spec) = (&mut node(), disk_spec("/dev/sdb", "/mnt/a"));
+    run(facts, spec.clone());
+    let mut blind = facts.clone();
+    blind.paths.insert("/dev/sdb".into(), Err("no such device".into()));
+    blind.folders.insert("/mnt/a".into(), Err("input/output error".into()));
+    assert_refused(&mut blind, spec.clone(), "input/output error");
+
+    spec["localDiskSetup"]["mounts"][0]["unsupportedOptions"] = json!(["noatime"]);
+    assert_eq!(run(facts, spec).0, ["unmount /mnt/a", "mount /dev/sdb at /mnt/a", "write the unit mnt-a.mount"]);
+}
+
+#[test]
+fn a_filesystem_is_followed_when_a_reboot_swaps_the_disks() {
+    let facts = &mut node();
+    run(facts, disk_spec("/dev/sdb", "/mnt/a"));
+    facts.mounts.truncate(1);
+    put(facts, "/dev/sdc", facts.content("/dev/sdb"));
+    put(facts, "/dev/sdb", Content::Blank);
+    assert_eq!(run(facts, disk_spec("/dev/sdb", "/mnt/a")).0, ["mount /dev/sdc at /mnt/a"]);
+}
+
+#[test]
+fn what_a_kill_left_half_made_is_made_again() {
+    let facts = &mut node();
+    put(facts, "/dev/sdb", Content::Unfinished);
+    facts.record.formatting.insert("/dev/sdb".into());
+    assert_eq!(run(facts, disk_spec("/dev/sdb", "/mnt/a")).0[0], "format /dev/sdb as xfs");
+
+    let facts = &mut node();
+    put(facts, "/dev/sdb", Content::Member { name: "r".into(), uuid: "1".into() });
+    assert_refused(facts, raid_spec("sd[bc]"), "is a member of the array \"r\"");
+    facts.record.arrays.insert("r".into(), record::Array { pattern: "nameRegex 'sd[bc]'".into(), uuid: None });
+    assert_eq!(run(facts, raid_spec("sd[bc]")).0[0], "create the array r of /dev/sdb, /dev/sdc");
+    assert_refused(facts, raid_spec("sdb"), "is never changed");
+}
+
+#[test]
+fn two_node_configs_leave_each_other_alone() {
+    let facts = &mut node();
+    run(facts, loop_spec("one"));
+    facts.others.insert("first".into(), std::mem::take(&mut facts.record));
+    assert_refused(facts, json!({}), "");
+    assert_refused(facts, loop_spec("two"), "NodeConfig first uses this image");
+    assert_refused(facts, raid_spec("loops"), "NodeConfig first made /dev/loops/one");
+    // The same wish is no conflict, and giving it up takes nothing from the other.
+    assert_eq!(run(facts, loop_spec("one")), (Vec::new(), String::new()));
+    assert_eq!(run(facts, json!({})), (Vec::new(), String::new()));
+}
+
+#[test]
+fn bad_specs_name_their_field() {
+    let image = |name, path| json!({"loopDevices": [{"name": name, "imagePath": path, "size": "1Gi"}]});
+    let raid =
+        |type_, regex| json!({"raids": [{"name": "r", "type": type_, "RAID0": {"devices": {"nameRegex": regex}}}]});
+    let mkfs = |type_, flag| json!({"filesystems": [{"device": "a", "type": type_, "flags": [flag]}]});
+    let mount =
+        |point, option| json!({"mounts": [{"device": "a", "mountPoint": point, "unsupportedOptions": [option]}]});
+    let refusal = |spec: Value| Wanted::new("fast", &from_value(spec).unwrap()).unwrap_err().to_string();
+    for (disks, expected) in [
+        (image("../a", "/a"), "loopDevices[0].name: "),
+        (image("a", "a.img"), "loopDevices[0].imagePath: \"a.img\" is not absolute"),
+        (raid("RAID5", "a"), "raids[0].type: "),
+        (raid("RAID0", ""), "raids[0].RAID0.devices: "),
+        (raid("RAID0", "(a"), "raids[0].RAID0.devices.nameRegex: "),
+        (mkfs("btrfs", "-q"), "filesystems[0].type: "),
+        (mkfs("xfs", "logdev=/dev/sda"), "filesystems[0].flags: "),
+        (mount("/", "ro"), "mounts[0].mountPoint: "),
+        (mount("/a\nb", "ro"), "mounts[0].mountPoint: "),
+        (mount("/a", "ro\nWhat=/dev/sda"), "mounts[0].unsupportedOptions: "),
+        (mount("/a", "ro,bind"), "mounts[0].unsupportedOptions: "),
+    ] {
+        let said = refusal(json!({"localDiskSetup": disks}));
+        assert!(said.starts_with(&format!("NodeConfig fast: spec.localDiskSetup.{expected}")), "{said}");
+    }
+    for (name, value, expected) in
+        [("vm/../a", "1", "[1].name"), ("vm/a", "1", "is repeated"), ("vm.b", "1\n2", "[1].value")]
+    {
+        let said = refusal(json!({"sysctls": [{"name": "vm.a", "value": "1"}, {"name": name, "value": value}]}));
+        assert!(said.contains(expected), "{said}");
+    }
+}

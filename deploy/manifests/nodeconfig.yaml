@@ -1,0 +1,70 @@
+# What the operator needs to serve NodeConfigs, on top of its own role.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: forebay-nodeconfig
+rules:
+  - apiGroups: [scylla.scylladb.com]
+    resources: [nodeconfigs]
+    verbs: [list, watch]
+  - apiGroups: [scylla.scylladb.com]
+    resources: [nodeconfigs/status]
+    verbs: [get, update]
+  # The agents' namespace and account are made when they are missing.
+  - apiGroups: [""]
+    resources: [namespaces]
+    resourceNames: [forebay-node-setup]
+    verbs: [get, create, patch]
+  - apiGroups: [""]
+    resources: [serviceaccounts]
+    resourceNames: [forebay-node-agent]
+    verbs: [get, create, patch]
+  - apiGroups: [rbac.authorization.k8s.io]
+    resources: [roles, rolebindings]
+    resourceNames: [forebay-node-agent]
+    verbs: [get, create, patch]
+  # The agents' only right. The operator must hold it in order to grant it.
+  - apiGroups: [""]
+    resources: [pods/status]
+    verbs: [patch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: forebay-nodeconfig
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: forebay-nodeconfig
+subjects:
+  - kind: ServiceAccount
+    name: forebay-operator
+    namespace: forebay-system
+---
+# RBAC cannot say "its own pod", and every prepared node holds a token of this account.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: forebay-node-agent
+spec:
+  matchConstraints:
+    resourceRules:
+      - apiGroups: [""]
+        apiVersions: [v1]
+        resources: [pods/status]
+        operations: [UPDATE]
+  matchConditions:
+    - name: by-an-agent
+      expression: request.userInfo.username == 'system:serviceaccount:forebay-node-setup:forebay-node-agent'
+  validations:
+    - message: A node agent may report only through its own pod.
+      expression: >-
+        object.metadata.name in request.userInfo.?extra['authentication.kubernetes.io/pod-name'].orValue([])
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: forebay-node-agent
+spec:
+  policyName: forebay-node-agent
+  validationActions: [Deny]
