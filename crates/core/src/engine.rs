@@ -28,7 +28,7 @@ pub trait Engine: Send + Sync + 'static {
     /// A group of objects that is set up and checked together.
     type Stage: Copy + Send + Sync;
 
-    /// Whether an [`crate::Error::Waiting`] goes unreported for its first second.
+    /// Whether an [`crate::Error::Waiting`] goes unreported for its first second. If not, it brings no warning.
     const HIDES_SHORT_WAITS: bool = true;
 
     /// The kinds that [`Self::setup`] makes, and others that are worth keeping in memory.
@@ -64,6 +64,11 @@ pub trait Engine: Send + Sync + 'static {
         drift != Drift::None
     }
 
+    /// Whether the stage has existed before. Its missing objects are then made even while an earlier stage is unready.
+    fn was_set_up(&self, _stage: Self::Stage, _runtime: &Self::Runtime) -> bool {
+        false
+    }
+
     /// Judges a stage by its live objects. What is written to `store` goes out with the pass's one status write.
     async fn check_ready(
         &self,
@@ -77,6 +82,11 @@ pub trait Engine: Send + Sync + 'static {
 
     /// Does what is left once all stages are ready, such as talking to the running engine.
     async fn sync(&self, _model: &Self::Model, _runtime: &mut Self::Runtime, _pass: &Pass) -> Result<()> {
+        Ok(())
+    }
+
+    /// Brings the status up to date from the live objects alone, in a pass that failed or that is a deletion.
+    async fn observe(&self, _store: &dyn RuntimeStore<Self::Runtime>, _pass: &Pass) -> Result<()> {
         Ok(())
     }
 

@@ -52,12 +52,20 @@ impl<E: Engine> Reconcile for E {
                 Condition::new(Condition::READY, false, why.reason, &why.message)
             }
         };
+        if stored.is_deleting() || matches!(outcome, Err(Error::Stalled(_) | Error::Transient(_))) {
+            let draft = Draft::new(runtime);
+            self.observe(&draft, pass).await?;
+            runtime = draft.into_runtime();
+        }
         let generation = runtime.meta().generation;
         runtime.status_mut().observe(generation, ready);
         self.status(&mut runtime, model.as_ref(), &outcome);
         if let Some(status) = runtime.status().filter(|it| Some(*it) != before.as_ref()) {
             pass.write_status(&stored, status).await?;
-            announce(&stored, before.unwrap_or_default().conditions(), status.conditions(), pass).await;
+            // A wait that has only just begun is no cause for a warning.
+            if E::HIDES_SHORT_WAITS || !matches!(outcome, Err(Error::Waiting(_))) {
+                announce(&stored, before.unwrap_or_default().conditions(), status.conditions(), pass).await;
+            }
         }
         self.publish(&runtime, model.as_ref(), &outcome, pass).await?;
         outcome
@@ -101,11 +109,12 @@ async fn converge<E: Engine>(engine: &E, model: &E::Model, runtime: &mut E::Runt
     let applied: Result<()> = async {
         for (stage, objects) in &plan {
             let drift = objects.iter().map(|(_, drift)| *drift).max().unwrap_or(Drift::None);
+            let is_held = unready.is_some() && !engine.was_set_up(*stage, runtime);
             if engine.should_setup(*stage, runtime, drift) {
-                let due = objects.iter().filter(|(_, drift)| unready.is_none() || *drift != Drift::Missing);
+                let due = objects.iter().filter(|(_, drift)| !is_held || *drift != Drift::Missing);
                 join_all(due.map(|(it, _)| pass.apply(it))).await.into_iter().collect::<Result<()>>()?;
             }
-            if unready.is_some() && drift == Drift::Missing {
+            if is_held && drift == Drift::Missing {
                 continue;
             }
             if let Readiness::NotReady(cause) = engine.check_ready(*stage, model, &draft, pass).await? {

@@ -82,13 +82,14 @@ fn problem(pod: &Pod, has_passed: HasPassed) -> Option<String> {
         let asked = Time(deadline.0.checked_sub(grace).ok()?);
         return has_passed(&asked, LONGEST_START).then(|| "is slow to stop; see its log".into());
     }
+    // First, since after a reboot the other containers read as crashed.
+    if let Some(wait) = super::disks::wait_of(pod, has_passed) {
+        return Some(wait);
+    }
     let status = pod.status.clone().unwrap_or_default();
     let mut containers = status.init_container_statuses.iter().chain(&status.container_statuses).flatten();
     if let Some(problem) = containers.find_map(|it| container_problem(it, has_passed)) {
         return Some(problem);
-    }
-    if let Some(wait) = super::disks::wait_of(pod, has_passed) {
-        return Some(wait);
     }
     let condition = |type_: &str| status.conditions.iter().flatten().find(|it| it.type_ == type_);
     if let Some(scheduled) = condition("PodScheduled").filter(|it| it.status == "False") {

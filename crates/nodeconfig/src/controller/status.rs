@@ -63,7 +63,7 @@ pub(super) async fn check(
         lines.extend(
             (failed.len() > lines.len()).then(|| format!("and {} more in nodeStatuses", failed.len() - lines.len())),
         );
-        return Ok(Readiness::NotReady(Cause::new(NODE_FAILED, lines.join("\n"))));
+        return Err(Error::stalled(NODE_FAILED, lines.join("\n")));
     }
     let waiting =
         Cause::new(ROLLING_OUT, format!("Not every pod of DaemonSet {NAMESPACE}/{name} has set its node up yet."));

@@ -117,7 +117,7 @@ async fn rows_count_only_this_generation_and_name_the_failure() {
         {"name": "c", "state": "Failed", "step": "Mount", "message": "/mnt/a: no"},
     ]);
     assert_eq!(json!(written.unwrap().node_statuses), expected);
-    assert!(matches!(result, Ok(Readiness::NotReady(why)) if why.message == "node c: Mount: /mnt/a: no"));
+    assert_eq!(result.unwrap_err().to_string(), "node c: Mount: /mnt/a: no");
 }
 
 #[tokio::test]
@@ -126,8 +126,8 @@ async fn the_status_of_a_thousand_failing_nodes_fits() {
     for (name_length, has_all) in [(63, true), (253, false)] {
         let pods: Vec<Pod> = (0..1000).map(|it| pod(&format!("{it:0name_length$}"), 7, Some(&cause))).collect();
         let (result, written) = check(None, Some(daemon_set([2, 1000, 1000, 0])), &pods).await;
-        let (Ok(Readiness::NotReady(why)), Some(mut status)) = (result, written) else { panic!("it is ready") };
-        status::summarize(&mut status, &Err(Error::Waiting(why)));
+        let mut status = written.unwrap();
+        status::summarize(&mut status, &result.map(drop));
         assert!(json!(status).to_string().len() < 256 << 10);
         assert_eq!(status.node_statuses.len() == 1000, has_all);
     }
