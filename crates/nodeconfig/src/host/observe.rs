@@ -200,3 +200,29 @@ fn sysctl(name: &str) -> Seen<String> {
     let value = optional(fs::read_to_string(Path::new("/proc/sys").join(name))).map_err(|error| error.to_string())?;
     value.ok_or_else(|| "this kernel has no such setting; correct the name".into())
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::host::Host;
+    use crate::plan::Action;
+    use crate::wanted::FsType;
+
+    #[test]
+    fn a_unit_is_written_enabled_recognized_and_removed() {
+        let folder = tempfile::tempdir().unwrap();
+        let mut host = Linux { root: Root(folder.path().into()), node_config: "fast".into() };
+        let (path, text) = (String::from("/mnt/a"), unit::render("/mnt/a", "1", FsType::Xfs, &[]));
+        host.apply(&Action::WriteUnit { path: path.clone(), text: text.clone() }).unwrap();
+        assert_eq!(unit_of(&host.root, &path), Ok(Some(Unit::Ours { text, is_enabled: true })));
+        host.apply(&Action::RemoveUnit { path: path.clone() }).unwrap();
+        assert_eq!(unit_of(&host.root, &path), Ok(None));
+
+        for place in [OUR_UNITS, "/run/systemd/generator"] {
+            let file = format!("{place}/mnt-a.mount");
+            fs::create_dir_all(host.root.join(place)).unwrap();
+            fs::write(host.root.join(&file), "[Mount]\n").unwrap();
+            assert_eq!(unit_of(&host.root, &path), Ok(Some(Unit::Foreign(file))));
+        }
+    }
+}

@@ -99,11 +99,16 @@ fn mount(planner: &mut Planner, wanted: &Mount) -> Outcome {
     }
     let is_as_wanted =
         present.as_ref() == Some(&device) && recorded.as_ref().is_some_and(|it| it.options == entry.options);
+    let text = unit::render(path, &entry.uuid, type_, &entry.options);
     if !is_as_wanted {
         require_free_device(planner, &device)?;
         require_free_folder(planner, &folder, recorded.is_some())?;
         if present.is_some() {
             planner.act(Action::Unmount { path: path.clone() });
+        }
+        // If the new mount fails, a boot must not bring back one that the record no longer names.
+        if matches!(unit_of(planner, path), Some(Unit::Ours { text: old, .. }) if old != text) {
+            planner.act(Action::RemoveUnit { path: path.clone() });
         }
     }
     planner.remember(|record| {
@@ -119,7 +124,7 @@ fn mount(planner: &mut Planner, wanted: &Mount) -> Outcome {
         });
     }
     planner.plan.mounted.insert(wanted.point.clone(), device);
-    persist(planner, path, unit::render(path, &entry.uuid, type_, &entry.options))
+    persist(planner, path, text)
 }
 
 fn filesystem(planner: &Planner, device: &str, wanted: &Mount) -> Result<(FsType, String), String> {

@@ -159,7 +159,10 @@ fn a_failed_look_up_is_no_removal_and_new_options_remount() {
     assert_refused(&mut blind, spec.clone(), "input/output error");
 
     spec["localDiskSetup"]["mounts"][0]["unsupportedOptions"] = json!(["noatime"]);
-    assert_eq!(run(facts, spec).0, ["unmount /mnt/a", "mount /dev/sdb at /mnt/a", "write the unit mnt-a.mount"]);
+    assert_eq!(
+        run(facts, spec).0,
+        ["unmount /mnt/a", "remove the unit mnt-a.mount", "mount /dev/sdb at /mnt/a", "write the unit mnt-a.mount"]
+    );
 }
 
 #[test]
