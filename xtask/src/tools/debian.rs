@@ -53,7 +53,7 @@ pub fn pins() -> Result<String> {
 
 pub fn fetch(scratch: &Path, output: &Path) -> Result<()> {
     let root = scratch.join("root");
-    for package in download(scratch)? {
+    for package in download(scratch, &PACKAGES.iter().map(|(package, _)| *package).collect::<Vec<_>>())? {
         let name = package.file_name().unwrap_or_default().to_string_lossy();
         // The host's loader works only with the host's own glibc.
         if name.ends_with(".deb") && !name.starts_with("libc6_") {
@@ -83,7 +83,7 @@ pub fn fetch(scratch: &Path, output: &Path) -> Result<()> {
 }
 
 /// With an empty list of installed packages, apt fetches every dependency, whatever the host has.
-fn download(scratch: &Path) -> Result<Vec<PathBuf>> {
+pub fn download(scratch: &Path, packages: &[&str]) -> Result<Vec<PathBuf>> {
     fs::create_dir_all(scratch.join("lists/partial"))?;
     fs::create_dir_all(scratch.join("archives/partial"))?;
     fs::write(scratch.join("status"), "")?;
@@ -108,11 +108,8 @@ fn download(scratch: &Path) -> Result<Vec<PathBuf>> {
     };
     // One broken third-party source fails the update. That matters only if the download fails too.
     let update = command::run(apt_get().arg("update"));
-    let download = command::run(
-        apt_get()
-            .args(["install", "--yes", "--download-only", "--no-install-recommends"])
-            .args(PACKAGES.iter().map(|(package, _)| package)),
-    );
+    let download =
+        command::run(apt_get().args(["install", "--yes", "--download-only", "--no-install-recommends"]).args(packages));
     download.or_else(|error| update.and(Err(error)))?;
     fs::read_dir(scratch.join("archives"))?.map(|entry| Ok(entry?.path())).collect()
 }

@@ -1,0 +1,156 @@
+//! The NodeConfig controller. The tests stand in for the DaemonSet controller, the kubelets and the agents.
+
+mod gate;
+
+use anyhow::Result;
+use forebay_testkit::eventually_eq;
+use serde_json::{Value, json};
+
+use crate::world::{Lab, condition, in_lab, with};
+
+const AGENTS: &str = "forebay-node-setup";
+
+/// A NodeConfig named after its lab.
+struct Config<'a> {
+    lab: &'a Lab<'a>,
+    agents: Lab<'a>,
+    object: String,
+    set: String,
+}
+
+impl<'a> Config<'a> {
+    fn new(lab: &'a Lab<'a>, spec: Value) -> Result<Self> {
+        let spec = with(json!({"placement": {"nodeSelector": {"pool": lab.name}}}), spec);
+        let kind = json!({"apiVersion": "scylla.scylladb.com/v1alpha1", "kind": "NodeConfig"});
+        lab.apply(with(kind, json!({"metadata": {"name": lab.name}, "spec": spec})))?;
+        let (object, set) = (format!("nodeconfig/{}", lab.name), format!("daemonset/{}-node-setup", lab.name));
+        Ok(Self { lab, agents: Lab::existing(lab.plane, AGENTS), object, set })
+    }
+
+    /// Waits until a condition has this status and reason at the present generation.
+    fn says(&self, type_: &str, status: &str, reason: &str) -> Result<Value> {
+        self.lab.until(&self.object, |it| {
+            let found = condition(it, type_);
+            found["status"] == status
+                && found["reason"] == reason
+                && found["observedGeneration"] == it["metadata"]["generation"]
+                && it["status"]["observedGeneration"] == it["metadata"]["generation"]
+        })
+    }
+
+    fn roll_out(&self, desired: u8, available: u8) -> Result<()> {
+        let generation = &self.agents.until(&self.set, |_| true)?["metadata"]["generation"];
+        let status = json!({
+            "observedGeneration": generation, "desiredNumberScheduled": desired,
+            "updatedNumberScheduled": desired, "numberAvailable": available,
+        });
+        self.agents.set_status(&self.set, status)
+    }
+
+    fn agent(&self, node: &str, failure: Option<&str>) -> Result<()> {
+        let holds = if failure.is_some() { "False" } else { "True" };
+        let own = json!({"type": "forebay.io/NodeSetUp", "status": holds, "reason": "Mount", "message": failure});
+        let status = json!({"conditions": [own, {"type": "Ready", "status": holds}]});
+        self.agents.pod_of(&self.set, &format!("{}-{node}", self.lab.name), node, status)
+    }
+
+    fn writes(&self) -> Result<usize> {
+        let requests = self.lab.plane.requests()?;
+        Ok(requests.iter().filter(|it| it.is_write() && it.name.starts_with(&self.lab.name)).count())
+    }
+}
+
+#[test]
+fn reconciled_is_true_only_once_this_generation_is_rolled_out() -> Result<()> {
+    in_lab("rollout", |lab| {
+        let config = Config::new(lab, json!({"disableOptimizations": true}))?;
+        config.says("Reconciled", "False", "DaemonSetNotRolledOut")?;
+        config.says("Progressing", "True", "WaitingForDaemonSetRollOut")?;
+        config.agents.get(&["serviceaccount,role,rolebinding", "forebay-node-agent"])?;
+        config.roll_out(0, 0)?;
+        config.says("Reconciled", "True", "FullyReconciledAndUp")?;
+        config.says("Available", "False", "NoMatchingNodes")?;
+
+        let writes = config.writes()?;
+        lab.run(&["label", &config.object, "wakes=it"])?;
+        lab.settle(0)?;
+        assert_eq!(config.writes()?, writes);
+
+        // The first status of the new generation is the only one: nothing else changes.
+        lab.patch(&config.object, json!({"spec": {"sysctls": [{"name": "vm.swappiness", "value": "1"}]}}))?;
+        config.says("Reconciled", "False", "DaemonSetNotRolledOut")?;
+        lab.settle(1)?;
+        assert_eq!(config.writes()?, writes + 2, "one for the DaemonSet and one for the status");
+
+        config.roll_out(0, 0)?;
+        config.says("Reconciled", "True", "FullyReconciledAndUp")?;
+        config.agents.run(&["delete", &config.set, "--wait=false"])?;
+        config.says("Reconciled", "False", "DaemonSetNotRolledOut")?;
+
+        config.roll_out(0, 0)?;
+        config.says("Reconciled", "True", "FullyReconciledAndUp")?;
+        lab.patch(&config.object, json!({"spec": {"sysctls": [{"name": "vm.swappiness", "value": "1\n2"}]}}))?;
+        let invalid = config.says("Degraded", "True", "InvalidSpec")?;
+        assert!(condition(&invalid, "Degraded")["message"].as_str().unwrap().contains("spec.sysctls[0].value"));
+        assert_eq!(condition(&invalid, "Reconciled")["status"], "False");
+
+        lab.delete(&config.object)?;
+        eventually_eq("the DaemonSet to go", false, || config.agents.exists(&config.set))
+    })
+}
+
+#[test]
+fn agents_and_the_controller_keep_each_others_reports_in_either_order() -> Result<()> {
+    in_lab("reports", |lab| {
+        let config = Config::new(lab, json!({}))?;
+        let before = config.says("Reconciled", "False", "DaemonSetNotRolledOut")?;
+        let mut conditions = before["status"]["conditions"].as_array().unwrap().clone();
+        conditions.push(json!({"type": "SomeoneElses", "status": "True"}));
+        lab.set_status(&config.object, json!({"conditions": conditions}))?;
+
+        config.agent("a", None)?;
+        config.roll_out(2, 1)?;
+        config.agent("b", Some("/mnt/a: it failed"))?;
+        let failed = json!({"name": "b", "state": "Failed", "step": "Mount", "message": "/mnt/a: it failed"});
+        let healthy = json!({"name": "a", "state": "Ready"});
+        let degraded = config.says("Degraded", "True", "NodeSetupFailed")?;
+        assert_eq!(degraded["status"]["nodeStatuses"], json!([healthy, failed]));
+        assert_eq!(condition(&degraded, "Degraded")["message"], "node b: Mount: /mnt/a: it failed");
+
+        config.agents.remove_pod("reports-b")?;
+        config.roll_out(1, 1)?;
+        let available = config.says("Available", "True", "AsExpected")?;
+        assert_eq!(available["status"]["nodeStatuses"], json!([healthy]));
+        assert_eq!(condition(&available, "SomeoneElses")["status"], "True");
+        assert_eq!(condition(&config.agents.get(&["pod/reports-a"])?, "forebay.io/NodeSetUp")["status"], "True");
+        Ok(())
+    })
+}
+
+#[test]
+fn it_stands_back_while_scylla_operator_has_agents() -> Result<()> {
+    in_lab("rival", |lab| {
+        let config = Config::new(lab, json!({}))?;
+        config.says("Reconciled", "False", "DaemonSetNotRolledOut")?;
+        let theirs = Lab::new(lab.plane, "scylla-operator-node-tuning")?;
+        let labels = json!({"app": "theirs"});
+        let template = json!({"metadata": {"labels": labels}, "spec": {"containers": [{"name": "a", "image": "a"}]}});
+        theirs.create(json!({
+            "apiVersion": "apps/v1", "kind": "DaemonSet", "metadata": {"name": "rival-node-setup"},
+            "spec": {"selector": {"matchLabels": labels}, "template": template},
+        }))?;
+        let seen = lab.until(&config.object, |it| condition(it, "ServedElsewhere")["status"] == "True")?;
+        assert!(!config.agents.exists(&config.set)?);
+
+        let said =
+            [condition(&seen, "ServedElsewhere"), &json!({"type": "Available", "status": "True", "message": ""})];
+        lab.set_status(&config.object, json!({"conditions": said}))?;
+        lab.settle(0)?;
+        assert_eq!(lab.get(&[&config.object])?["status"]["conditions"], json!(said));
+
+        theirs.delete(&config.set)?;
+        let back = config.says("Reconciled", "False", "DaemonSetNotRolledOut")?;
+        assert!(condition(&back, "ServedElsewhere").is_null());
+        Ok(())
+    })
+}
