@@ -592,9 +592,6 @@ spec:
                     type:
                       description: The aspect, such as Ready.
                       type: string
-                  required:
-                  - status
-                  - type
                   type: object
                 type: array
               nodeStatuses:

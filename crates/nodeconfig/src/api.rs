@@ -127,6 +127,7 @@ forebay_api::api_structs! {
         /// The generation of the spec that was last looked at.
         pub observed_generation: Option<i64>,
         /// Ready, Reconciled, Available, Progressing and Degraded.
+        #[schemars(transform = require_nothing_of_items)]
         pub conditions: Vec<Condition>,
         /// One row for each node that has an agent, by name.
         pub node_statuses: Vec<NodeStatus>,
@@ -146,6 +147,13 @@ forebay_api::api_structs! {
         pub tuned_node: bool,
         /// Never set by Forebay, which does not run ScyllaDB's tuning.
         pub tuned_containers: Vec<String>,
+    }
+}
+
+/// Whatever scylla-operator's schema accepts as a condition, ours must too.
+fn require_nothing_of_items(list: &mut schemars::Schema) {
+    if let Some(item) = list.get_mut("items").and_then(|it| it.as_object_mut()) {
+        item.remove("required");
     }
 }
 
