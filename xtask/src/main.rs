@@ -9,6 +9,7 @@ mod image;
 mod install;
 mod libraries;
 mod progress;
+mod raid;
 mod test;
 mod tools;
 
@@ -33,6 +34,8 @@ enum Task {
         #[arg(allow_hyphen_values = true, trailing_var_arg = true)]
         args: Vec<OsString>,
     },
+    /// Test the node agent's RAID on a real kernel, in QEMU
+    Raid,
     /// Write deploy/crds from the Rust types
     Codegen {
         /// Change nothing, and fail if the files are stale
@@ -53,6 +56,7 @@ fn run(task: Task) -> Result<()> {
     match task {
         Task::Demo(options) => demo::run(&options),
         Task::Test { keep, args } => test::run(keep, &args),
+        Task::Raid => raid::run(),
         Task::Codegen { check } => codegen::run(check),
         #[cfg(target_os = "linux")]
         Task::Cluster(task) => task.run(),

@@ -17,6 +17,8 @@ use crate::tools::Tools;
 
 pub const MINIO_IMAGE: &str = "localhost/minio:1";
 const BIN: &str = "/usr/local/bin";
+/// What the node agent runs.
+const DISK_TOOLS: [&str; 7] = ["blkid", "findmnt", "losetup", "mdadm", "mke2fs", "mkfs.xfs", "mount"];
 
 /// Saves every image that the demo needs on a cluster of the user's.
 pub fn save_all(tools: &Tools, binary: &Path, archive: &Path) -> Result<()> {
@@ -24,7 +26,7 @@ pub fn save_all(tools: &Tools, binary: &Path, archive: &Path) -> Result<()> {
     save(vec![forebay, busybox(tools)?, minio(tools)?], archive)
 }
 
-/// Forebay's one image: the operator, the CSI plugin and the rclone engine.
+/// Forebay's one image: the operator, the CSI plugin, the node agent and the rclone engine.
 pub fn forebay(tools: &Tools, binary: &Path) -> Result<Image> {
     let scratch = tempfile::tempdir()?;
     let stripped = scratch.path().join("forebay");
@@ -32,7 +34,8 @@ pub fn forebay(tools: &Tools, binary: &Path) -> Result<Image> {
 
     let config = json!({"Env": ["PATH=/usr/local/bin"], "Entrypoint": ["forebay"]});
     let mut image = Image::new(FOREBAY_IMAGE, config);
-    let programs = [stripped, programs::find("rclone")?, programs::find("fusermount3")?];
+    let others = ["rclone", "fusermount3"].into_iter().chain(DISK_TOOLS).map(programs::find);
+    let programs = [Ok(stripped)].into_iter().chain(others).collect::<Result<Vec<_>>>()?;
     add_programs(&mut image, tools, BIN, &programs)?;
     add_system_files(&mut image)?;
     let roots = Path::new("/etc/ssl/certs/ca-certificates.crt");

@@ -4,7 +4,7 @@
 //! name that changes with its pins. `bin/`, `lib/`, `cni/` and `share/` hold links into the store.
 
 mod conda;
-mod debian;
+pub mod debian;
 
 use std::fs::{self, File, TryLockError};
 use std::os::unix::fs::symlink;

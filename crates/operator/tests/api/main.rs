@@ -13,5 +13,6 @@ mod health;
 mod jindocache;
 mod mistakes;
 mod names;
+mod nodeconfig;
 mod process;
 mod world;

@@ -5,4 +5,5 @@
 
 mod csi;
 mod jindocache;
+mod nodeconfig;
 mod rclone;
