@@ -30,6 +30,9 @@ enum Task {
         /// Leave the cluster running afterwards
         #[arg(long)]
         keep: bool,
+        /// Run only the slow tests of a real Alluxio, which are otherwise left out
+        #[arg(long, conflicts_with = "args")]
+        alluxio: bool,
         /// Passed on to `cargo test --workspace`
         #[arg(allow_hyphen_values = true, trailing_var_arg = true)]
         args: Vec<OsString>,
@@ -55,7 +58,7 @@ enum Task {
 fn run(task: Task) -> Result<()> {
     match task {
         Task::Demo(options) => demo::run(&options),
-        Task::Test { keep, args } => test::run(keep, &args),
+        Task::Test { keep, alluxio, args } => test::run(keep, alluxio, &args),
         Task::Raid => raid::run(),
         Task::Codegen { check } => codegen::run(check),
         #[cfg(target_os = "linux")]

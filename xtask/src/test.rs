@@ -11,7 +11,10 @@ use crate::{cargo, progress, tools};
 /// Tests on a cluster mostly wait, so more of them fit than there are cores.
 const LEAST_THREADS: usize = 4;
 
-pub fn run(keep: bool, args: &[OsString]) -> Result<()> {
+const ALLUXIO_TESTS: [&str; 7] = ["--test", "nodes", "alluxio", "--", "--ignored", "--test-threads=1", "--nocapture"];
+
+pub fn run(keep: bool, alluxio: bool, args: &[OsString]) -> Result<()> {
+    let args = if alluxio { &ALLUXIO_TESTS.map(OsString::from) } else { args };
     progress::catch_interrupts()?;
     if cfg!(target_os = "linux") {
         tools::install()?;
@@ -22,7 +25,9 @@ pub fn run(keep: bool, args: &[OsString]) -> Result<()> {
 
     #[cfg(target_os = "linux")]
     if crate::cluster::is_possible() {
+        let image = alluxio.then(crate::image::alluxio::build).transpose()?;
         return crate::cluster::Owned::with_forebay("test", keep, |session| {
+            image.map_or(Ok(()), |image| session.load_image(image))?;
             progress::step("Running the tests")?;
             let mut tests = cargo_test(args);
             session.set_environment(&mut tests)?;

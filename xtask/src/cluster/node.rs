@@ -64,7 +64,8 @@ fn write_configuration(folder: &Folder, node: NodeId, etc: &Path) -> Result<()> 
         ("cni/net.d/10-pods.conflist", node.cni_config().to_string()),
         ("containerd/config.toml", include_str!("config/containerd.toml").into()),
         ("hostname", node.name()),
-        ("hosts", "127.0.0.1 localhost\n".into()),
+        // A JVM on the host network must be able to look up its host's name.
+        ("hosts", format!("127.0.0.1 localhost\n{} {}\n", node.address(), node.name())),
         ("machine-id", bytes::random_hex(16)?),
         ("resolv.conf", String::new()),
         ("kubernetes/ca.crt", fs::read_to_string(folder.path().join(CA_FILE))?),

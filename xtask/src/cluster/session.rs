@@ -89,7 +89,7 @@ impl Session {
         install::apply(kubectl, &install::manifests(kubectl, FOREBAY_IMAGE)?)
     }
 
-    fn load_image(&self, image: Image) -> Result<()> {
+    pub fn load_image(&self, image: Image) -> Result<()> {
         let archive = tempfile::NamedTempFile::new_in(self.folder.path())?;
         image::save(vec![image], archive.path())?;
         self.load(archive.path())

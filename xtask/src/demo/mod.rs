@@ -1,5 +1,7 @@
 //! The demo: a pod reads a bucket through a Dataset, then a new pod reads it from the cache.
 
+#[cfg(target_os = "linux")]
+mod alluxio;
 mod guest;
 mod report;
 mod s3_pod;
@@ -9,14 +11,25 @@ use std::fs;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail};
-use clap::Args;
+use clap::{Args, ValueEnum};
 use forebay_testkit::cluster::layout::BUSYBOX_IMAGE;
 
 use self::report::Report;
 use crate::image::MINIO_IMAGE;
 
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+enum Engine {
+    /// A cache on each reader's node
+    Rclone,
+    /// A cache over two nodes, which is then scaled and loses its master
+    Alluxio,
+}
+
 #[derive(Args)]
 pub struct Options {
+    /// The engine to show. Alluxio runs only on the private cluster
+    #[arg(long, value_enum, default_value_t = Engine::Rclone, conflicts_with = "context")]
+    engine: Engine,
     /// Also write the measurements to this file
     #[arg(long, value_name = "FILE")]
     json: Option<PathBuf>,
@@ -58,14 +71,20 @@ pub fn run(options: &Options) -> Result<()> {
     #[cfg(target_os = "linux")]
     if crate::cluster::is_possible() {
         crate::progress::step("Installing the tools and building Forebay")?;
+        let image = (options.engine == Engine::Alluxio).then(crate::image::alluxio::build).transpose()?;
         return crate::cluster::Owned::with_forebay("demo", options.keep, |session| {
+            image.map_or(Ok(()), |image| session.load_image(image))?;
             let cluster = session.cluster();
-            present(story::tell(&story::Stage {
+            let stage = story::Stage {
                 kubectl: cluster.kubectl(),
                 s3: cluster.s3(),
                 bucket_bytes: &|| Ok(cluster.s3_traffic()?.downloaded),
                 reader_image: BUSYBOX_IMAGE,
-            })?)
+            };
+            present(match options.engine {
+                Engine::Rclone => story::tell(&stage)?,
+                Engine::Alluxio => alluxio::tell(&stage, options.keep)?,
+            })
         });
     }
     bail!(

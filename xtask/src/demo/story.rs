@@ -11,9 +11,9 @@ pub const EXAMPLE: &str = "deploy/examples/s3.yaml";
 pub const SECRET: &str = "s3-keys";
 pub const READERS: [&str; 2] = ["demo-cold-reader", "demo-warm-reader"];
 /// The example's Dataset, claim and bucket.
-const NAME: &str = "demo";
+pub const NAME: &str = "demo";
 const FUSE_PODS: &str = "--selector=role=thin-fuse,release=demo";
-const SIZE: usize = 128 << 20;
+pub const SIZE: usize = 128 << 20;
 
 pub struct Stage<'a> {
     pub kubectl: &'a Kubectl,
@@ -55,7 +55,7 @@ pub fn tell(stage: &Stage) -> Result<Report> {
 }
 
 /// Runs a reader, and returns what it measured and the node that it ran on.
-fn read(stage: &Stage, kubectl: &Kubectl, name: &str, node: Option<&str>) -> Result<(Read, String)> {
+pub fn read(stage: &Stage, kubectl: &Kubectl, name: &str, node: Option<&str>) -> Result<(Read, String)> {
     let before = (stage.bucket_bytes)()?;
     kubectl.create(reader(name, stage.reader_image, node).manifest())?;
     let pod = progress::wait_for(&format!("pod {name} to end"), || {

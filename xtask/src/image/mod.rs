@@ -1,5 +1,6 @@
 //! What goes into each image.
 
+pub mod alluxio;
 mod archive;
 
 use std::collections::BTreeSet;

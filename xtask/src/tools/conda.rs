@@ -51,13 +51,23 @@ pub fn fetch(scratch: &Path, output: &Path) -> Result<()> {
         Some(installed) => installed,
         None => get_micromamba(scratch)?,
     };
+    let prefix = create(&micromamba, scratch, PACKAGES)?;
+    for (file, folder) in FILES {
+        keep(&prefix.join(file), &output.join(folder))?;
+    }
+    // For CI, which may have to install clippy.
+    keep(&micromamba, &output.join("bin"))
+}
+
+/// Installs `packages` in a folder of `scratch`, and returns that.
+pub fn create(micromamba: &Path, scratch: &Path, packages: &[&str]) -> Result<PathBuf> {
     let prefix = scratch.join("prefix");
-    let mut create = Command::new(&micromamba);
+    let mut create = Command::new(micromamba);
     create
         .args(["create", "--yes"])
         .args(["--override-channels", "--channel=conda-forge", "--prefix"])
         .arg(&prefix)
-        .args(PACKAGES)
+        .args(packages)
         // Keeps its downloads and its list of environments out of the user's home.
         .env("HOME", scratch)
         .env("MAMBA_ROOT_PREFIX", scratch.join("mamba"))
@@ -68,11 +78,7 @@ pub fn fetch(scratch: &Path, output: &Path) -> Result<()> {
         create.env("CONDARC", condarc);
     }
     command::run(&mut create)?;
-    for (file, folder) in FILES {
-        keep(&prefix.join(file), &output.join(folder))?;
-    }
-    // For CI, which may have to install clippy.
-    keep(&micromamba, &output.join("bin"))
+    Ok(prefix)
 }
 
 fn get_micromamba(scratch: &Path) -> Result<PathBuf> {

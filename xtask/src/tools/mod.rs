@@ -3,6 +3,7 @@
 //! Each source is unpacked in a scratch folder and renamed into `store/` when it is whole, under a
 //! name that changes with its pins. `bin/`, `lib/`, `cni/` and `share/` hold links into the store.
 
+pub mod alluxio;
 mod conda;
 pub mod debian;
 

@@ -14,6 +14,8 @@ pub const NODES: [&str; 2] = ["node1", "node2"];
 
 pub const FOREBAY_IMAGE: &str = "localhost/forebay:dev";
 pub const BUSYBOX_IMAGE: &str = "localhost/busybox:1";
+/// Made from Alluxio's published jars. Only the tasks that need it load it.
+pub const ALLUXIO_IMAGE: &str = "localhost/alluxio:test";
 
 /// The address of everything that is not on a node: the control plane, DNS, relays and tests.
 pub const GATEWAY: Ipv4Addr = Ipv4Addr::new(10, 200, 0, 1);

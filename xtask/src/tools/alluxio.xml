@@ -1,0 +1,53 @@
+<!-- Names the published jars that go into the test image. Nothing is compiled. -->
+<project>
+  <modelVersion>4.0.0</modelVersion>
+  <groupId>localhost</groupId>
+  <artifactId>alluxio-test-image</artifactId>
+  <version>1</version>
+  <packaging>pom</packaging>
+  <properties>
+    <!-- The first 2.9 whose S3 jar is published. That jar does not work with the others of 2.9.0. -->
+    <alluxio>2.9.3</alluxio>
+  </properties>
+  <dependencyManagement>
+    <dependencies>
+      <!-- Left out, so that a log4j.properties file is read, as in the official image. -->
+      <dependency>
+        <groupId>org.apache.logging.log4j</groupId><artifactId>log4j-slf4j-impl</artifactId>
+        <version>2.17.1</version><scope>test</scope>
+      </dependency>
+    </dependencies>
+  </dependencyManagement>
+  <dependencies>
+    <dependency>
+      <groupId>org.alluxio</groupId><artifactId>alluxio-core-server-master</artifactId><version>${alluxio}</version>
+    </dependency>
+    <dependency>
+      <groupId>org.alluxio</groupId><artifactId>alluxio-core-server-worker</artifactId><version>${alluxio}</version>
+    </dependency>
+    <dependency>
+      <groupId>org.alluxio</groupId><artifactId>alluxio-core-server-proxy</artifactId><version>${alluxio}</version>
+    </dependency>
+    <dependency>
+      <groupId>org.alluxio</groupId><artifactId>alluxio-shell</artifactId><version>${alluxio}</version>
+    </dependency>
+    <dependency>
+      <groupId>org.alluxio</groupId><artifactId>alluxio-integration-fuse</artifactId><version>${alluxio}</version>
+    </dependency>
+    <dependency>
+      <groupId>org.alluxio</groupId><artifactId>alluxio-underfs-s3a</artifactId><version>${alluxio}</version>
+    </dependency>
+    <dependency>
+      <groupId>org.alluxio</groupId><artifactId>alluxio-underfs-local</artifactId><version>${alluxio}</version>
+    </dependency>
+    <dependency>
+      <groupId>org.alluxio</groupId><artifactId>alluxio-job-server</artifactId><version>${alluxio}</version>
+      <!-- Only table conversions need these, and they are half of the downloads. -->
+      <exclusions>
+        <exclusion><groupId>org.apache.hadoop</groupId><artifactId>*</artifactId></exclusion>
+        <exclusion><groupId>org.apache.orc</groupId><artifactId>*</artifactId></exclusion>
+        <exclusion><groupId>org.apache.parquet</groupId><artifactId>*</artifactId></exclusion>
+      </exclusions>
+    </dependency>
+  </dependencies>
+</project>
