@@ -9,6 +9,8 @@ use forebay_core::admin::{Admin, EngineMount, Master, Report, Totals, unparsable
 
 use crate::pods::MASTER;
 
+const LIST: [&str; 2] = ["jindocache", "-mount"];
+
 pub(crate) struct JindoAdmin {
     /// The report has figures for memory and for disk.
     pub in_memory: bool,
@@ -18,14 +20,23 @@ pub(crate) struct JindoAdmin {
 #[async_trait]
 impl Admin for JindoAdmin {
     async fn mounts(&self, master: &Master) -> Result<BTreeMap<String, String>> {
-        Ok(parse_mounts(&master.run(MASTER, &["jindocache", "-mount"]).await?))
+        Ok(parse_mounts(&master.run(MASTER, &LIST).await?))
     }
 
     async fn mount(&self, master: &Master, mount: &EngineMount) -> Result<()> {
         let command = ["jindocache", "-mount", &mount.path, &mount.address];
         let output = master.exec(MASTER, &command).await?;
-        let is_mounted = output.success || output.stdout.contains("Mount point already exists");
-        if is_mounted { Ok(()) } else { Err(master.failed(&command, &output)) }
+        if !output.stdout.contains("Mount point already exists") {
+            return if output.success { Ok(()) } else { Err(master.failed(&command, &output)) };
+        }
+        // If the list hides the path, an old source could be there and never be replaced.
+        let list = master.run(MASTER, &LIST).await?;
+        let is_listed = parse_mounts(&list).contains_key(&mount.path);
+        if is_listed {
+            Ok(())
+        } else {
+            Err(unparsable("jindocache -mount", &format!("line for {}", mount.path), &list))
+        }
     }
 
     async fn unmount(&self, master: &Master, path: &str) -> Result<()> {
@@ -127,7 +138,10 @@ mod tests {
     async fn a_mount_that_exists_counts_and_another_failure_does_not() {
         let (command, mount) =
             (&["jindocache", "-mount", "/a", "s3://b/c'd$e"], EngineMount::new("/a", "s3://b/c'd$e"));
-        assert_eq!(admin().mount(&master(&[(command, false, "Mount point already exists")]), &mount).await, Ok(()));
+        let exists = (&command[..], false, "Mount point already exists");
+        assert_eq!(admin().mount(&master(&[exists, (&LIST, true, "s3://b on /a")]), &mount).await, Ok(()));
+        let error = admin().mount(&master(&[exists, (&LIST, true, "gibberish")]), &mount).await.unwrap_err();
+        assert!(error.to_string().ends_with("has no line for /a: gibberish"), "{error}");
         let error = admin().mount(&master(&[(command, false, "Access denied")]), &mount).await.unwrap_err();
         assert_eq!(error.to_string(), "`jindocache -mount` failed in pod pics-jindofs-master-0: Access denied");
     }

@@ -9,6 +9,7 @@ use k8s_openapi::api::core::v1::{EnvVar, ExecAction, Lifecycle, LifecycleHandler
 use crate::config;
 use crate::engine::{ENGINE, Model};
 use crate::pod;
+use crate::rclone::CACHE_PATH_POINTER;
 
 pub(crate) const SECRET_VOLUME_PREFIX: &str = "thin-fuseconfig-";
 pub(crate) const MOUNT_VOLUME: &str = "thin-fuse-mount";
@@ -63,7 +64,9 @@ pub(crate) fn render(model: &Model, binding: &Binding) -> Result<Vec<Desired>> {
     if let Some(rclone) = &model.rclone {
         rclone.finish(&mut component);
     }
-    Ok(vec![config_map, component.fuse_daemon_set(binding)?])
+    let source = "The cache folder of a writable Dataset (spec.tieredstore.levels[0].path, spec.profileName)";
+    let set = component.fuse_daemon_set(binding)?;
+    Ok(vec![config_map, if binding.is_read_only() { set } else { set.fixed(CACHE_PATH_POINTER, source) }])
 }
 
 /// The first path of the first level, at the same path in the container.

@@ -19,6 +19,10 @@ const UPLOAD_GRACE_SECONDS: i64 = 7 * 24 * 3600;
 const ACCESS: &str = "forebay.io/rclone-access";
 const READ_WRITE: &str = "read-write";
 
+/// On the pod template: the cache folder on the node. Unsent files may be in it, so for a writable Dataset it is fixed.
+const CACHE_PATH: &str = "forebay.io/cache-path";
+pub(crate) const CACHE_PATH_POINTER: &str = "/spec/template/metadata/annotations/forebay.io~1cache-path";
+
 /// The settings that only the built-in profile has.
 pub(crate) struct Rclone {
     pub ignored: Vec<String>,
@@ -94,6 +98,9 @@ impl Rclone {
             .annotations
             .insert(ACCESS.into(), if self.writable { READ_WRITE } else { "read-only" }.into());
         component.pod.termination_grace_period_seconds = self.writable.then_some(UPLOAD_GRACE_SECONDS);
+        if let Some(folder) = self.cache.host_path.as_ref() {
+            component.pod_metadata.annotations.insert(CACHE_PATH.into(), folder.path.clone());
+        }
         component.pod.automount_service_account_token = Some(false);
     }
 }

@@ -171,6 +171,14 @@ impl<E: CacheEngine> Engine for Cached<E> {
         }
     }
 
+    fn was_set_up(&self, stage: Stage, runtime: &E::Runtime) -> bool {
+        runtime.status().is_some_and(|status| match stage {
+            Stage::Workers => !status.worker_phase.is_empty(),
+            Stage::Fuse => !status.fuse_phase.is_empty(),
+            Stage::Master | Stage::Mounts | Stage::Volume | Stage::Claim => false,
+        })
+    }
+
     async fn check_ready(
         &self,
         stage: Stage,
@@ -184,7 +192,7 @@ impl<E: CacheEngine> Engine for Cached<E> {
         match (stage, plan.workload(stage)) {
             (Stage::Master, set) => {
                 update_status(store, |status| report::note_value_file(status, &plan.layout, pass)).await?;
-                parts::check_master(&*self.engine, set, store, pass).await
+                parts::check_master(&*self.engine, set.map(|it| &it.id), store, pass).await
             }
             (Stage::Mounts, _) => self.check_mounts(plan, store, pass).await,
             (Stage::Workers, set) => {
@@ -195,9 +203,9 @@ impl<E: CacheEngine> Engine for Cached<E> {
                 } else if had_workers {
                     nodes::forget_workers(self.engine.label_name(), &plan.binding.identity, pass).await?;
                 }
-                parts::check_workers(set, store, pass).await
+                parts::check_workers(set.map(|it| &it.id), store, pass).await
             }
-            (Stage::Fuse, Some(set)) => parts::check_fuse(set, &plan.fuse_revision, store, pass).await,
+            (Stage::Fuse, Some(set)) => parts::check_fuse(&set.id, &plan.fuse_revision, store, pass).await,
             (Stage::Volume | Stage::Claim, _) => volume::check(&plan.objects[stage as usize], pass),
             (Stage::Fuse, None) => Ok(Readiness::Ready),
         }
@@ -207,6 +215,10 @@ impl<E: CacheEngine> Engine for Cached<E> {
         let metadata = runtime.meta().clone();
         report::note_success(runtime.status_mut(), &metadata, &plan.binding);
         Ok(())
+    }
+
+    async fn observe(&self, store: &dyn RuntimeStore<E::Runtime>, pass: &Pass) -> Result<()> {
+        parts::observe(&*self.engine, store, pass).await
     }
 
     fn status(&self, runtime: &mut E::Runtime, plan: Option<&Self::Model>, _outcome: &Result<()>) {
@@ -229,6 +241,6 @@ impl<E: CacheEngine> Engine for Cached<E> {
 
     async fn cleanup(&self, metadata: &ObjectMeta, pass: &Pass) -> Result<()> {
         disks::instruct(pass).await?;
-        teardown::tear_down(&self.engine, self.transport(pass), metadata, pass).await
+        teardown::tear_down(&self.engine, self.transport(pass), &self.settings, metadata, pass).await
     }
 }

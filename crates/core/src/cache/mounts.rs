@@ -42,11 +42,14 @@ impl Source {
         mount.options.clear();
         mount.encrypt_options.clear();
         if let Some((scheme, rest)) = self.mount.mount_point.split_once("://") {
+            let authority = rest.split(['/', '?']).next().unwrap_or(rest);
+            // Keys often hold a slash, which makes their start look like a host and a port.
+            let is_cut = authority.split_once(':').is_some_and(|(_, port)| port.parse::<u16>().is_err());
+            let user_end = authority.rfind('@').or(rest.rfind('@').filter(|_| is_cut));
+            let rest = &rest[user_end.map_or(0, |at| at + 1)..];
             let rest = rest.split('?').next().unwrap_or(rest);
-            let (host, path) = rest.split_at(rest.find('/').unwrap_or(rest.len()));
-            let host = host.rsplit('@').next().unwrap_or(host);
             // The schema wants five characters.
-            mount.mount_point = format!("{:/<5}", format!("{scheme}://{host}{path}"));
+            mount.mount_point = format!("{:/<5}", format!("{scheme}://{rest}"));
         }
         mount
     }
@@ -219,6 +222,14 @@ mod tests {
             json!({"mountPoint": "https://me:CANARY@host/a@b?sig=CANARY", "name": "web", "options": {"key": "CANARY"}});
         let source = binding(json!({"mounts": [mount]})).unwrap().sources.remove(0);
         assert_eq!(json!(source.public()), json!({"mountPoint": "https://host/a@b", "name": "web"}));
+        for (address, shown) in
+            [("s3://ID:CAN/AR?Y@bucket/x", "s3://bucket/x"), ("hdfs://name:80/a@b", "hdfs://name:80/a@b")]
+        {
+            assert_eq!(
+                binding(json!({"mounts": [{"mountPoint": address}]})).unwrap().sources[0].public_address(),
+                shown
+            );
+        }
     }
 
     proptest! {

@@ -28,7 +28,8 @@ pub(super) async fn follow_workers(engine: &str, binding: &Binding, tiers: &[Tie
     let nodes: BTreeSet<&str> = live.filter_map(health::node_of).collect();
     let wanted = worker_labels(engine, binding, tiers, is_exclusive);
 
-    let state = format!("{nodes:?}{wanted:?}");
+    // A node that is registered again has lost its labels, and has new pods.
+    let state = format!("{nodes:?}{wanted:?}{:?}", pods.iter().map(ResourceExt::uid).collect::<Vec<_>>());
     if pass.scratch.lock().worker_labels != state {
         set_worker_labels(engine, &binding.identity, &nodes, &wanted, pass).await?;
         pass.scratch.lock().worker_labels = state;

@@ -12,6 +12,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube::api::ObjectMeta;
 
 use super::DATASET_NOT_FOUND;
+use super::teardown::DATASET_UID;
 use crate::watch::{ObjectId, Stored};
 use crate::{Cause, Error, Pass, Result};
 
@@ -106,7 +107,8 @@ async fn follow_into_deletion(dataset: &Arc<Stored>, is_owned: bool, pass: &Pass
     match pass.cluster.get(&pass.id) {
         _ if is_orphaning => Ok(()),
         Some(runtime) if is_owned => {
-            pass.delete(&runtime).await?;
+            // Orphaning may have removed the owner a moment ago.
+            pass.delete_at(&runtime, runtime.metadata.resource_version.clone()).await?;
             Err(Error::Conflict)
         }
         _ if claimed(pass).is_some() => unpair(dataset, pass).await,
@@ -118,7 +120,10 @@ async fn follow_into_deletion(dataset: &Arc<Stored>, is_owned: bool, pass: &Pass
 fn choose_naming(dataset: &Stored, pass: &Pass) -> Naming {
     let is_paired =
         dataset.annotation(annotation::RUNTIME_KIND).is_some() && !pass.applied(super::volume::VOLUME).is_empty();
-    let recorded = naming(dataset);
+    // `kubectl replace` drops the Dataset's annotations.
+    let fuse =
+        pass.applied("DaemonSet").pop().filter(|it| it.annotation(DATASET_UID) == dataset.metadata.uid.as_deref());
+    let recorded = naming(dataset).or_else(|| naming(fuse.as_ref()?));
     if let Some(naming) = recorded.filter(|it| is_paired || *it == Naming::Uid) {
         return naming;
     }

@@ -1,6 +1,6 @@
 //! Judges the masters, workers and FUSE pods, and says which pod is at fault.
 
-use forebay_api::names::annotation;
+use forebay_api::names::{annotation, label};
 use forebay_api::status::RuntimeStatus;
 use kube::ResourceExt;
 
@@ -9,11 +9,28 @@ use super::health::{self, Health};
 use super::report::{DEGRADED, FUSES_OUTDATED, notice};
 use super::workloads::{FUSE, MASTER, WORKER};
 use crate::status::{self, RuntimeStore, update_status};
+use crate::watch::ObjectId;
 use crate::{Cause, Desired, Pass, Readiness, Result, RuntimeInterface};
+
+/// Checks the workloads that exist, for a pass that does not know which are wanted.
+pub(super) async fn observe<E: CacheEngine>(
+    engine: &E,
+    store: &dyn RuntimeStore<E::Runtime>,
+    pass: &Pass,
+) -> Result<()> {
+    let workloads = [pass.applied("StatefulSet"), pass.applied("DaemonSet")].concat();
+    let find = |component: &str| workloads.iter().find(|it| it.label(label::COMPONENT) == Some(component));
+    check_master(engine, find(MASTER).map(|it| &it.id), store, pass).await?;
+    check_workers(find(WORKER).map(|it| &it.id), store, pass).await?;
+    let Some(fuse) = find(FUSE) else { return update_status(store, clear_fuse).await };
+    let template = fuse.json()?["spec"]["template"].take();
+    let revision = template["metadata"]["annotations"][annotation::FUSE_REVISION].as_str().unwrap_or_default();
+    check_fuse(&fuse.id, revision, store, pass).await.map(drop)
+}
 
 pub(super) async fn check_master<E: CacheEngine>(
     engine: &E,
-    set: Option<&Desired>,
+    set: Option<&ObjectId>,
     store: &dyn RuntimeStore<E::Runtime>,
     pass: &Pass,
 ) -> Result<Readiness> {
@@ -21,13 +38,13 @@ pub(super) async fn check_master<E: CacheEngine>(
         update_status(store, clear_master).await?;
         return Ok(Readiness::Ready);
     };
-    let is_ready = engine.check_master_ready(store, pass, &set.id.namespace, &set.id.name).await?;
+    let is_ready = engine.check_master_ready(store, pass, &set.namespace, &set.name).await?;
     let health = Health::of(MASTER, pass)?;
     update_status(store, |status| status.master_reason = health::some_of(&health.faults, "; ")).await?;
     Ok(if is_ready {
         Readiness::Ready
     } else {
-        not_ready("MasterNotReady", health.explain(&format!("{} is not ready", set.id)))
+        not_ready("MasterNotReady", health.explain(&format!("{set} is not ready")))
     })
 }
 
@@ -42,7 +59,7 @@ pub(super) fn describe_workers(status: &mut RuntimeStatus, set: &Desired) {
 }
 
 pub(super) async fn check_workers<R: RuntimeInterface<Status = RuntimeStatus>>(
-    set: Option<&Desired>,
+    set: Option<&ObjectId>,
     store: &dyn RuntimeStore<R>,
     pass: &Pass,
 ) -> Result<Readiness> {
@@ -50,28 +67,29 @@ pub(super) async fn check_workers<R: RuntimeInterface<Status = RuntimeStatus>>(
         update_status(store, clear_workers).await?;
         return Ok(Readiness::Ready);
     };
-    let is_ready = status::check_workers_ready(store, pass, &set.id.namespace, &set.id.name).await?;
+    let is_ready = status::check_workers_ready(store, pass, &set.namespace, &set.name).await?;
     let health = Health::of(WORKER, pass)?;
     update_status(store, |status| status.worker_reason = health::some_of(&health.faults, "; ")).await?;
     Ok(if is_ready {
         Readiness::Ready
     } else {
-        not_ready("WorkersNotReady", health.explain(&format!("{} has no ready pod", set.id)))
+        not_ready("WorkersNotReady", health.explain(&format!("{set} has no ready pod")))
     })
 }
 
 /// FUSE pods start on demand, so one that is merely starting does not make the Dataset unready.
 pub(super) async fn check_fuse<R: RuntimeInterface<Status = RuntimeStatus>>(
-    set: &Desired,
+    set: &ObjectId,
     revision: &str,
     store: &dyn RuntimeStore<R>,
     pass: &Pass,
 ) -> Result<Readiness> {
-    let is_any_ready = status::check_fuse_ready(store, pass, &set.id.namespace, &set.id.name).await?;
+    let is_any_ready = status::check_fuse_ready(store, pass, &set.namespace, &set.name).await?;
     let health = Health::of(FUSE, pass)?;
-    let is_down = health.sound == 0 && !(is_any_ready && health.faults.is_empty());
-    let degraded =
-        (!is_down && !health.faults.is_empty()).then(|| health.explain("Pods on some nodes cannot read the Dataset"));
+    // Where none is wanted, a pod that is slow to stop is only uploading.
+    let is_wanted = store.get().await?.status().is_some_and(|it| it.desired_fuse_number_scheduled > 0);
+    let is_down = is_wanted && health.sound == 0 && !(is_any_ready && health.faults.is_empty());
+    let degraded = (!is_down && !health.faults.is_empty()).then(|| health.explain("Not all FUSE pods are well"));
 
     let pods = health::pods(FUSE, pass)?;
     let outdated =
@@ -89,7 +107,7 @@ pub(super) async fn check_fuse<R: RuntimeInterface<Status = RuntimeStatus>>(
     })
     .await?;
     Ok(if is_down {
-        not_ready("FuseNotReady", health.explain(&format!("{} has no working pod", set.id)))
+        not_ready("FuseNotReady", health.explain(&format!("{set} has no working pod")))
     } else {
         Readiness::Ready
     })
@@ -104,6 +122,13 @@ fn clear_master(status: &mut RuntimeStatus) {
     (status.desired_master_number_scheduled, status.current_master_number_scheduled, status.master_number_ready) =
         (0, 0, 0);
     (status.master_phase, status.master_reason) = Default::default();
+}
+
+fn clear_fuse(status: &mut RuntimeStatus) {
+    status.conditions.retain(|it| !it.type_.starts_with("Fuses") && it.type_ != DEGRADED);
+    (status.desired_fuse_number_scheduled, status.current_fuse_number_scheduled, status.fuse_number_ready) = (0, 0, 0);
+    (status.fuse_phase, status.fuse_reason, status.fuse_number_available, status.fuse_number_unavailable) =
+        Default::default();
 }
 
 fn clear_workers(status: &mut RuntimeStatus) {

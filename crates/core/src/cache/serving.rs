@@ -118,12 +118,13 @@ impl Serving<'_> {
                 last.map_or((engine.mounts.clone(), 0), |it| (it.mounted.clone(), it.failures));
             let (admin, redactor) = (self.admin.clone(), self.redactor.clone());
             let is_new = last.is_none_or(|it| it.outcome.is_err());
+            let said = last.and_then(|it| it.outcome.as_ref().err().cloned());
             let wanted: Vec<EngineMount> = self.layout.mounts.clone();
             async move {
                 match admin::converge(&*admin, &masters, &wanted, &mut mounted, is_new).await {
                     Ok(answer) => Poll { mounted, outcome: Ok(answer), failures: 0 },
                     Err(error) => {
-                        let outcome = Err(redactor.clean(&error.to_string()).await);
+                        let outcome = Err(steady(redactor.clean(&error.to_string()).await, said));
                         Poll { mounted, outcome, failures: failures.saturating_add(1) }
                     }
                 }
@@ -145,13 +146,14 @@ impl Serving<'_> {
             return None;
         }
         let repeat = |last: &Result<Totals, String>| last.is_err().then_some(COUNT_RETRY);
-        let counted = pass.in_background(COUNT, &key, repeat, |_| {
+        let counted = pass.in_background(COUNT, &key, repeat, |last| {
+            let said = last.and_then(|it| it.clone().err());
             let (admin, redactor) = (self.admin.clone(), self.redactor.clone());
             let master = master.clone().with_deadline(LONGEST_COUNT);
             async move {
                 match admin.count(&master).await {
                     Ok(totals) => Ok(totals),
-                    Err(error) => Err(redactor.clean(&error.to_string()).await),
+                    Err(error) => Err(steady(redactor.clean(&error.to_string()).await, said)),
                 }
             }
         });
@@ -162,6 +164,12 @@ impl Serving<'_> {
         engine.ufs_bytes = totals.and_then(|it| i64::try_from(it.bytes).ok());
         counted.as_deref().and_then(|it| it.clone().err())
     }
+}
+
+/// The earlier message, if the new one differs only in times and ids. A lasting failure then costs no more writes.
+fn steady(new: String, earlier: Option<String>) -> String {
+    let is_stable = |word: &&str| word.len() <= 5 || !word.contains(|c: char| c.is_ascii_digit());
+    earlier.filter(|it| it.split(' ').filter(is_stable).eq(new.split(' ').filter(is_stable))).unwrap_or(new)
 }
 
 fn restarts(pod: &Pod) -> i32 {
@@ -191,6 +199,13 @@ fn cache_states(report: &Report, total: Option<i64>) -> BTreeMap<String, String>
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_failure_that_repeats_keeps_its_first_words() {
+        let first = "12:00:01 status 403, request 7F3A91";
+        assert_eq!(steady("12:00:21 status 403, request 0B11C2".into(), Some(first.into())), first);
+        assert!(steady("12:00:21 status 404, request 0B11C2".into(), Some(first.into())).contains("404"));
+    }
 
     #[test]
     fn the_cached_share_needs_a_total_and_stays_in_range() {

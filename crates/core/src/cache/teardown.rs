@@ -1,4 +1,4 @@
-//! Removes all that was made for a runtime. It works from the live objects, never from a spec.
+//! Removes all that was made for a runtime. It works from the live objects, so it needs no valid spec.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -8,8 +8,9 @@ use forebay_api::{Condition, Dataset, Identity, Naming};
 use k8s_openapi::api::apps::v1::DaemonSet;
 use kube::api::ObjectMeta;
 
+use super::marks::is_workload;
 use super::volume::{CLAIM, VOLUME};
-use super::{CacheEngine, freeing, no_runtime, nodes, pairing, readers, sweep};
+use super::{Binding, CacheEngine, Settings, freeing, no_runtime, nodes, pairing, readers, sweep};
 use crate::admin::Transport;
 use crate::error::DELETING;
 use crate::watch::Stored;
@@ -25,6 +26,7 @@ const PROTECTION_GRACE: Duration = Duration::from_secs(30);
 pub(super) async fn tear_down<E: CacheEngine>(
     engine: &Arc<E>,
     transport: Arc<dyn Transport>,
+    settings: &Settings,
     runtime: &ObjectMeta,
     pass: &Pass,
 ) -> Result<()> {
@@ -37,8 +39,11 @@ pub(super) async fn tear_down<E: CacheEngine>(
     if let Some(identity) =
         recorded.or_else(|| Some(pairing::identity(dataset.as_ref()?, pairing::naming(dataset.as_ref()?)?)))
     {
-        let template = fuse.map(|it| it.parse::<DaemonSet>()).transpose()?.and_then(|it| it.spec);
-        let sweep = template.and_then(|it| engine.sweep(&it.template));
+        let fuse = match fuse {
+            Some(live) => Some(live.parse::<DaemonSet>()?),
+            None => render_fuse(&**engine, settings, pass).await,
+        };
+        let sweep = fuse.and_then(|it| it.spec).and_then(|it| engine.sweep(&it.template));
         tokio::try_join!(
             sweep::clear_nodes(runtime, &identity, sweep, pass),
             nodes::forget_workers(engine.label_name(), &identity, pass),
@@ -65,6 +70,15 @@ pub(super) async fn tear_down<E: CacheEngine>(
         }
     }
     pairing::unpair(&dataset, pass).await
+}
+
+/// A foreground deletion takes the DaemonSet away at once. If the specs are valid, they still tell what it was.
+async fn render_fuse<E: CacheEngine>(engine: &E, settings: &Settings, pass: &Pass) -> Option<DaemonSet> {
+    let (runtime, dataset) = (pass.cluster.get(&pass.id)?.parse().ok()?, pairing::claimed(pass)?);
+    let binding = Binding::new(dataset.parse().ok()?, pairing::naming(&dataset)?, settings).ok()?;
+    let model = engine.resolve(&runtime, &binding, pass).await.ok()?;
+    let set = engine.setup_fuse(&model, &binding).ok()?.into_iter().find(is_workload)?;
+    serde_json::from_value(set.body).ok()
 }
 
 fn recorded_identity(fuse: &Stored, pass: &Pass) -> Option<Identity> {

@@ -49,10 +49,14 @@ impl Pass {
     }
 
     pub(crate) async fn delete(&self, seen: &Stored) -> Result<()> {
+        self.delete_at(seen, None).await
+    }
+
+    pub(crate) async fn delete_at(&self, seen: &Stored, resource_version: Option<String>) -> Result<()> {
         if seen.is_deleting() {
             return Ok(());
         }
-        let preconditions = Preconditions { uid: seen.metadata.uid.clone(), resource_version: None };
+        let preconditions = Preconditions { uid: seen.metadata.uid.clone(), resource_version };
         let params = DeleteParams::background().preconditions(preconditions);
         let api = self.cluster.api(self.resource(&seen.id)?, &seen.id.namespace);
         let reply = api.delete_opt(&seen.id.name, &params).await;

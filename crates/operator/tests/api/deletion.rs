@@ -92,13 +92,13 @@ fn a_runtime_that_was_forced_away_frees_its_dataset_and_its_successor_takes_over
 }
 
 /// Deletes a writable Dataset whose FUSE pod has run on a node. Returns the sweep pod, which is failing.
-fn failing_sweep(lab: &Lab) -> Result<String> {
+fn failing_sweep(lab: &Lab, cascade: &str) -> Result<String> {
     let (node, stem) = (format!("{}-a", lab.name), format!("f-{}-pics", lab.name));
     lab.pair("pics", with(bucket(), json!({"accessModes": ["ReadWriteMany"]})), rclone())?;
     lab.ready("dataset/pics")?;
     lab.node(&node, json!({format!("fluid.io/{stem}"): "true", format!("forebay.io/{stem}"): "true"}))?;
     lab.pod_of("daemonset/pics-fuse", "fuse-a", &node, json!({}))?;
-    lab.run(&["delete", "dataset/pics", "--wait=false"])?;
+    lab.run(&["delete", "dataset/pics", "--wait=false", &format!("--cascade={cascade}")])?;
     lab.unready("dataset/pics", &format!("its FUSE pods to stop: fuse-a on node {node}"))?;
     assert_eq!(lab.names("pods")?, ["pod/fuse-a"]);
 
@@ -113,9 +113,9 @@ fn failing_sweep(lab: &Lab) -> Result<String> {
 }
 
 #[test]
-fn deletion_waits_for_written_data() -> Result<()> {
+fn deletion_waits_for_written_data_even_in_the_foreground() -> Result<()> {
     in_lab("unsent", |lab| {
-        let sweep = failing_sweep(lab)?;
+        let sweep = failing_sweep(lab, "foreground")?;
         lab.set_status(&sweep, json!({"phase": "Succeeded"}))?;
         all_gone(lab)?;
         assert_eq!(lab.names("pods")?, [""; 0]);
@@ -127,7 +127,7 @@ fn deletion_waits_for_written_data() -> Result<()> {
 #[test]
 fn the_wait_for_written_data_can_be_called_off() -> Result<()> {
     in_lab("skip", |lab| {
-        failing_sweep(lab)?;
+        failing_sweep(lab, "background")?;
         lab.run(&["annotate", "thinruntime/pics", "forebay.io/skip-sweep=true"])?;
         all_gone(lab)
     })

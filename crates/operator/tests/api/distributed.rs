@@ -16,7 +16,7 @@ macro_rules! for_engine {
     ($kind:expr) => {
         for_engine!($kind; binds_in_order_reports_and_stands_still, a_deleted_worker_set_shows_and_returns,
             a_new_master_gets_its_mounts_back_once, a_failed_mount_shows_without_its_secret, edits_reach_the_engine,
-            calls_go_to_a_live_master_and_a_hung_engine_delays_nobody, a_long_namespace_binds,
+            calls_go_to_a_live_master, a_long_namespace_binds,
             ports_never_collide, deletion_frees_the_cache_and_the_nodes);
     };
     ($kind:expr; $($scenario:ident),*) => {$(
@@ -105,6 +105,11 @@ pub fn a_new_master_gets_its_mounts_back_once(kind: &'static Kind) -> Result<()>
         scene.report("master", 0)?;
         assert_eq!(scene.unready("dataset/pics", "master is not ready")?["status"]["phase"], "Failed");
 
+        let fuse = format!("daemonset/pics-{}fuse", kind.infix);
+        let uid = scene.get(&[&fuse])?["metadata"]["uid"].take();
+        scene.run(&["delete", "--wait=false", &fuse])?;
+        scene.until(&fuse, |it| it["metadata"]["uid"] != uid)?;
+
         scene.engine(|it| (it.mounts, it.hung_pods) = (Default::default(), vec![scene.pod("master", 0)]));
         scene.start("master", 0)?;
         scene.unready("dataset/pics", "got no answer")?;
@@ -163,14 +168,13 @@ pub fn edits_reach_the_engine(kind: &'static Kind) -> Result<()> {
     })
 }
 
-pub fn calls_go_to_a_live_master_and_a_hung_engine_delays_nobody(kind: &'static Kind) -> Result<()> {
+pub fn calls_go_to_a_live_master(kind: &'static Kind) -> Result<()> {
     in_scene(kind, "ha", |scene| {
         scene.engine(|it| it.hung_pods = (0..3).map(|index| scene.pod("master", index)).collect());
         scene.apply_pair(bucket(), json!({"master": {"replicas": 3}}))?;
         (0..3).try_for_each(|index| scene.start("master", index))?;
         scene.start("worker", 0)?;
         assert_eq!(scene.names("services")?.len(), 3);
-        in_scene(kind, "beside", |other| other.apply_pair(bucket(), json!({})).and_then(|()| other.bind()).map(drop))?;
         assert_eq!(scene.unready("dataset/pics", "got no answer")?["status"]["phase"], "NotBound");
 
         scene.engine(|it| it.hung_pods.truncate(2));
@@ -246,11 +250,22 @@ pub fn deletion_frees_the_cache_and_the_nodes(kind: &'static Kind) -> Result<()>
         assert_eq!(scene.names("statefulset,daemonset,service,configmap,pvc")?, [""; 0]);
         Ok(())
     })?;
-    in_scene(kind, "hung", |scene| {
-        let policy = json!({"cleanCachePolicy": {"gracePeriodSeconds": 1, "maxRetryAttempts": 2}});
+    let delete_while_hung = |scene: &Scene, seconds: i32| {
+        let policy = json!({"cleanCachePolicy": {"gracePeriodSeconds": seconds, "maxRetryAttempts": 2}});
         scene.apply_pair(bucket(), if kind.infix.is_empty() { json!({"management": policy}) } else { policy })?;
         scene.bind()?;
         scene.engine(|it| it.hung_pods = vec![scene.pod("master", 0)]);
-        scene.delete("dataset/pics")
+        scene.run(&["delete", "--wait=false", "dataset/pics"])
+    };
+    in_scene(kind, "bounded", |scene| {
+        delete_while_hung(scene, 1)?;
+        eventually_eq("the Dataset to go", false, || scene.exists("dataset/pics"))
+    })?;
+    // Passes go on while a call hangs: it holds no place in the queue.
+    in_scene(kind, "hung", |scene| {
+        delete_while_hung(scene, 3600)?;
+        scene.unready("dataset/pics", "waits for the engine to free its cache")?;
+        scene.remove_pod(&scene.pod("master", 0))?;
+        eventually_eq("the Dataset to go", false, || scene.exists("dataset/pics"))
     })
 }

@@ -73,6 +73,12 @@ fn an_edit_that_cannot_apply_names_its_field_and_changes_nothing() -> Result<()>
         lab.pair("pics", with(bucket(), json!({"accessModes": ["ReadWriteMany"]})), rclone())?;
         lab.ready("dataset/pics")?;
         assert_eq!(lab.get(&["pvc/pics"])?["spec"]["accessModes"], json!(["ReadWriteMany"]));
-        Ok(())
+
+        // The old folder could hold files that are not uploaded yet.
+        lab.patch(
+            "thinruntime/pics",
+            json!({"spec": {"tieredstore": {"levels": [{"mediumtype": "SSD", "path": "/big"}]}}}),
+        )?;
+        lab.unready("dataset/pics", "The cache folder of a writable Dataset").map(drop)
     })
 }

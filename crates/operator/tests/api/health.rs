@@ -54,6 +54,28 @@ fn a_crashing_fuse_pod_shows_and_clears() -> Result<()> {
 }
 
 #[test]
+fn counts_follow_the_pods_while_the_spec_is_wrong() -> Result<()> {
+    in_lab("frozen", |lab| {
+        lab.bound("pics")?;
+        lab.patch("thinruntime/pics", json!({"spec": {"profileName": "lost"}}))?;
+        lab.unready("dataset/pics", "does not exist")?;
+        fuses(lab, 2, 1)?;
+        lab.until("thinruntime/pics", |it| it["status"]["fusePhase"] == "PartialReady").map(drop)
+    })
+}
+
+#[test]
+fn a_failing_pod_that_no_node_wants_leaves_the_dataset_bound() -> Result<()> {
+    in_lab("leaving", |lab| {
+        lab.bound("pics")?;
+        lab.pod_of("daemonset/pics-fuse", "fuse-a", "a", crashing())?;
+        let dataset = lab.until("dataset/pics", |it| condition(it, "Degraded")["status"] == "True")?;
+        assert_eq!(dataset["status"]["phase"], "Bound");
+        Ok(())
+    })
+}
+
+#[test]
 fn a_fuse_pod_that_is_never_made_shows() -> Result<()> {
     in_lab("nopod", |lab| {
         lab.bound("pics")?;

@@ -5,8 +5,10 @@
 // Outside `#[test]` functions too, a failed expectation should stop the test.
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
+mod alluxio;
 mod binding;
 mod deletion;
+mod direct;
 mod distributed;
 mod edits;
 mod health;

@@ -55,6 +55,8 @@ fn the_later_of_two_colliding_datasets_uses_its_uid_for_good() -> Result<()> {
         assert_eq!(cluster_names(&second, "b-c")?, by_uid);
 
         first.delete("dataset/c")?;
+        second.run_with_input(&["replace", "-f", "-"], &object("Dataset", "b-c", bucket()).to_string())?;
+        second.until("dataset/b-c", |it| it["metadata"]["annotations"]["forebay.io/naming"] == "uid")?;
         second.delete("thinruntime/b-c")?;
         second.bound("b-c")?;
         assert_eq!(cluster_names(&second, "b-c")?, by_uid);
@@ -120,7 +122,7 @@ fn a_users_copy_of_our_object_is_not_pruned() -> Result<()> {
 
 #[test]
 fn a_dataset_that_another_kind_serves_is_left_to_it() -> Result<()> {
-    in_lab("rival", |lab| {
+    in_lab("other-kind", |lab| {
         let mut dataset = object("Dataset", "pics", bucket());
         dataset["metadata"]["annotations"] = json!({"forebay.io/runtime-kind": "OtherRuntime"});
         lab.apply(dataset)?;

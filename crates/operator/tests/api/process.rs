@@ -1,5 +1,6 @@
 //! `forebay run` as a process. These tests stop and start it, so they have their own control plane.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::{Read, Write};
 use std::net::TcpStream;
 
@@ -7,7 +8,7 @@ use anyhow::{Context, Result, ensure};
 use forebay_testkit::{ControlPlane, Process, eventually, or_skip};
 use serde_json::json;
 
-use crate::world::{self, Lab, bucket, forebay, rclone, with};
+use crate::world::{self, Lab, bucket, forebay, object, rclone, with};
 
 fn start(plane: &ControlPlane, name: &str) -> Result<Process> {
     plane.spawn(name, forebay().args(["run", "--engines=thin", "--metrics-addr=127.0.0.1:0"]))
@@ -55,6 +56,34 @@ fn it_names_missing_crds_stops_cleanly_and_restarts_without_a_write() -> Result<
     })?;
     lab.settle(1)?;
     assert_eq!(lab.writes()?.len(), writes);
+    second.terminate()?;
+    node_ports_run_out_and_outlast_a_restart(&plane)
+}
+
+fn node_ports_run_out_and_outlast_a_restart(plane: &ControlPlane) -> Result<()> {
+    let lab = Lab::new(plane, "ports")?;
+    let args = ["run", "--engines=jindocache", "--metrics-addr=0", "--runtime-node-port-range=30000-30003"];
+    let add = |name: &str| {
+        lab.apply(object("Dataset", name, bucket()))?;
+        lab.apply(object("JindoRuntime", name, json!({})))
+    };
+    let ports = |name: &str| -> Result<BTreeSet<u16>> {
+        let set = lab.until(&format!("statefulset/{name}-jindofs-master"), |_| true)?;
+        let ports = set["metadata"]["annotations"]["forebay.io/host-ports"].as_str().context("no ports")?;
+        Ok(serde_json::from_str::<BTreeMap<String, u16>>(ports)?.into_values().collect())
+    };
+    add("a")?;
+    add("b")?;
+    let first = plane.spawn("ports", forebay().args(args))?;
+    let (a, b) = (ports("a")?, ports("b")?);
+    assert_eq!(&a | &b, (30000..=30003).collect());
+    first.terminate()?;
+
+    let _second = plane.spawn("ports", forebay().args(args))?;
+    add("c")?;
+    lab.unready("dataset/c", "too few of 30000-30003 are free")?;
+    lab.delete("dataset/a")?;
+    assert_eq!((ports("c")?, ports("b")?), (a, b));
     Ok(())
 }
 

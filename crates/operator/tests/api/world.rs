@@ -4,7 +4,7 @@ use std::ops::Deref;
 use std::process::Command;
 
 use anyhow::{Result, ensure};
-use forebay_testkit::{ControlPlane, Kubectl, Options, Process, Request, Shared, eventually};
+use forebay_testkit::{ControlPlane, Kubectl, Options, Process, Request, Shared, eventually, eventually_eq};
 use serde_json::{Value, json};
 
 pub const DEPLOY: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../deploy");
@@ -113,8 +113,9 @@ impl<'a> Lab<'a> {
 
     /// Waits until the object passes `check`, and returns it.
     pub fn until(&self, what: &str, check: impl Fn(&Value) -> bool) -> Result<Value> {
+        let client = self.plane.client()?;
         eventually(what, || {
-            let object = self.get(&[what])?;
+            let object = crate::direct::get(&client, &self.name, what).unwrap_or_else(|| self.get(&[what]))?;
             ensure!(check(&object), "it is {object}");
             Ok(object)
         })
@@ -153,7 +154,8 @@ impl<'a> Lab<'a> {
 
     /// Deletes, and waits until it is gone.
     pub fn delete(&self, what: &str) -> Result<()> {
-        self.run(&["delete", what, "--timeout=120s"]).map(drop)
+        self.run(&["delete", what, "--wait=false"])?;
+        eventually_eq("its deletion", "", || self.run(&["get", what, "--ignore-not-found", "-o=yaml"]))
     }
 
     /// A pod from a workload's template, as its controller would make it.

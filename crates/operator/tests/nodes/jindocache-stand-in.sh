@@ -10,7 +10,14 @@ case "$1 $#" in
     wait
     ;;
   '-mount 1') cat "$table" ;;
-  '-mount 3') printf '%s on %s\n' "$3" "$2" >>"$table" ;;
+  '-mount 3')
+    if [ "$3" = s3://denied ]; then
+      echo "the key $(cat /token/AccessKeySecret) is wrong" >&2
+      exit 1
+    fi
+    printf '%s on %s\n' "$3" "$2" >>"$table"
+    ;;
+  '-unmount 2') sed -i "\\| on $2\$|d" "$table" ;;
   '-listCacheSet 1' | '-refreshCacheSet 3') grep cacheStrategy /cacheset.xml ;;
   '-report 1') printf 'Total Disk Capacity: 1.00GB\nUsed Disk Capacity: 1.00KB\n' ;;
   '-formatCache 1') ;;

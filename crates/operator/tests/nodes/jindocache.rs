@@ -44,5 +44,14 @@ fn the_operator_runs_jindocaches_commands_in_a_stand_in_master() -> Result<()> {
     kubectl.run(&["delete", "pod", "pics-jindofs-master-0", "--wait=false"])?;
     eventually_eq("a new master", true, || Ok(uid()? != first))?;
     eventually_eq("the new master's mounts", format!("{address} on /train"), mounts)?;
+
+    kubectl.run(&["create", "secret", "generic", "keys", "--from-literal=key=CANARY-91c4"])?;
+    let key = |name: &str| json!({"name": name, "valueFrom": {"secretKeyRef": {"name": "keys", "key": "key"}}});
+    let keys = [key("fs.s3.accessKeyId"), key("fs.s3.accessKeySecret")];
+    let edit = json!({"spec": {"mounts": [{"name": "denied", "mountPoint": "s3://denied", "encryptOptions": keys}]}});
+    kubectl.run(&["patch", "dataset/pics", "--type=merge", "-p", &edit.to_string()])?;
+    let log = || cluster.kubectl().run(&["logs", "--namespace=forebay-system", "deployment/forebay-operator"]);
+    eventually_eq("the engine's refusal", true, || Ok(log()?.contains("the key [hidden] is wrong")))?;
+    assert!(!format!("{}{}", log()?, kubectl.get(&["dataset,jindoruntime,events"])?).contains("CANARY"));
     kubectl.run(&["delete", "dataset/pics", "--timeout=120s"]).map(drop)
 }
