@@ -10,10 +10,11 @@ use crate::output::{self, Info};
 use crate::process::Process;
 
 const CONTAINER: &str = Process::Master.container();
+const REASON: &str = "EngineError";
 
 /// Takes pairs of an option and a Secret's file, then `--` and the rest of a mount's arguments.
 /// A command travels in a URL, so the values are read inside the pod.
-pub(crate) const MOUNT_WITH_SECRETS: &str = r#"set -e
+const MOUNT_WITH_SECRETS: &str = r#"set -e
 options=()
 while [ "$1" != -- ]; do
   value=$(cat "$2")
@@ -23,14 +24,17 @@ done
 exec alluxio fs mount "${options[@]}" "${@:2}"
 "#;
 
+/// Takes a port, and fails if nothing in the pod listens on it.
+const IS_OPEN: &str = r#": <"/dev/tcp/127.0.0.1/$1""#;
+
 pub(crate) struct AlluxioAdmin {
     pub web_port: u16,
+    pub has_standbys: bool,
     pub secret_files: Vec<String>,
     pub ready_workers: usize,
 }
 
 impl AlluxioAdmin {
-    /// Only the leader answers.
     async fn info(&self, master: &Master) -> Result<Info> {
         Info::parse(&master.get(self.web_port, output::INFO_PATH).await?)
     }
@@ -42,13 +46,18 @@ impl AlluxioAdmin {
         if known >= ready {
             return Ok(());
         }
-        Err(Error::transient("EngineError", format!("waiting for workers: {known} of {ready} have found the master")))
+        Err(Error::transient(REASON, format!("waiting for workers: {known} of {ready} have found the master")))
     }
 }
 
 #[async_trait]
 impl Admin for AlluxioAdmin {
     async fn mounts(&self, master: &Master) -> Result<BTreeMap<String, String>> {
+        // Only the leader opens its web port. The client would retry a closed one until the deadline.
+        let port = self.web_port.to_string();
+        if self.has_standbys && !master.exec(CONTAINER, &["bash", "-c", IS_OPEN, "is-open", &port]).await?.success {
+            return Err(Error::transient(REASON, format!("no master leads yet; pod {} is a standby", master.pod())));
+        }
         Ok(self.info(master).await?.mounts())
     }
 

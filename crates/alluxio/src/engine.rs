@@ -93,6 +93,7 @@ impl CacheEngine for AlluxioEngine {
     fn admin(&self, model: &Model, _binding: &Binding) -> Option<Arc<dyn Admin>> {
         Some(Arc::new(AlluxioAdmin {
             web_port: model.port(Process::Master, "web"),
+            has_standbys: model.is_replicated(),
             secret_files: model.sources.secret_files.clone(),
             ready_workers: model.ready_workers,
         }))

@@ -89,14 +89,14 @@ pub(crate) fn addresses(model: &Model, process: Process) -> Vec<(&'static str, &
 
 pub(crate) fn jvm_options(model: &Model, process: Process) -> Vec<String> {
     let own = process.settings(&model.spec).jvm_options;
-    if !own.is_empty() || model.spec.jvm_options.iter().any(|it| it.starts_with("-Xmx")) {
-        return own;
-    }
-    let limits: &[&str] = match process {
-        Process::Master => &["-Xmx16G"],
-        Process::Worker => &["-Xmx12G", "-XX:MaxDirectMemorySize=32g"],
-        Process::Fuse => &["-Xmx16G", "-XX:MaxDirectMemorySize=32g"],
+    let lacks = |flag: &str| own.iter().chain(&model.spec.jvm_options).all(|it| !it.starts_with(flag));
+    let defaults: &[(&str, &str)] = match process {
+        Process::Master => &[("-Xmx", "16G")],
+        Process::Worker => &[("-Xmx", "12G"), ("-XX:MaxDirectMemorySize=", "32g")],
+        // The image's own -Xms1G would keep a JVM with a smaller -Xmx from starting.
+        Process::Fuse => &[("-Xms", "32M"), ("-Xmx", "16G"), ("-XX:MaxDirectMemorySize=", "32g")],
         _ => &[],
     };
-    limits.iter().map(|it| (*it).into()).collect()
+    let defaults = defaults.iter().filter(|(flag, _)| lacks(flag)).map(|(flag, value)| format!("{flag}{value}"));
+    defaults.chain(own.clone()).collect()
 }

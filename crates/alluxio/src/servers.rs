@@ -36,7 +36,7 @@ pub(crate) fn masters(model: &Model, binding: &Binding) -> Result<Vec<Desired>> 
     let mounts = [vec![journal], model.sources.volumes.clone(), secrets].concat();
     let master = pod.add(Process::Master, &["master-only", "--no-format"], mounts);
     // A standby master listens only to the other masters.
-    master.readiness_probe = Some(listens_on(if model.is_replicated() { EMBEDDED } else { "rpc" }));
+    master.readiness_probe = Some(listens_on(if model.is_replicated() { EMBEDDED } else { "web" }));
     if !model.sources.root_secrets.is_empty() {
         let pairs = model.sources.root_secrets.iter().flat_map(|(key, file)| [key.as_str(), file]);
         let command = ["bash", "-c", ADD_SECRETS, "add-secrets"].into_iter().chain(pairs).chain(["--", ENTRY_POINT]);
@@ -46,7 +46,10 @@ pub(crate) fn masters(model: &Model, binding: &Binding) -> Result<Vec<Desired>> 
     if Process::Gateway.runs(&model.spec) {
         pod.add(Process::Gateway, &["proxy"], Vec::new());
     }
-    let component = pod.finish(&[("name", &format!("{}-master", binding.name))]);
+    let mut component = pod.finish(&[("name", &format!("{}-master", binding.name))]);
+    if !model.spec.disable_prometheus {
+        component.service_labels.insert("monitor".into(), "alluxio_runtime_metrics".into());
+    }
     let mut objects = Config::new(model, binding).render(model, binding)?;
     objects.extend(component.masters(binding, master_count(&model.spec), false)?);
     Ok(objects)

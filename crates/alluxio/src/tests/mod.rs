@@ -1,1 +1,83 @@
-//! Tests of the whole engine.
+//! Tests of the engine through the traits that core calls.
+
+mod calls;
+mod master;
+mod mistakes;
+mod rendering;
+
+use std::sync::Arc;
+
+use forebay_api::Naming;
+use forebay_core::MockReader;
+use forebay_core::admin::Admin;
+use forebay_core::cache::{Binding, CacheEngine, Layout, Settings};
+use serde_json::{Value, from_value, json};
+
+use crate::AlluxioEngine;
+
+const AWKWARD: &str = "a b&c'd$e";
+
+struct Rendered {
+    objects: Vec<Value>,
+    layout: Layout,
+    admin: Arc<dyn Admin>,
+}
+
+impl Rendered {
+    fn object(&self, name: &str) -> &Value {
+        self.objects.iter().find(|it| it["metadata"]["name"] == format!("pics-{name}")).unwrap()
+    }
+
+    fn template(&self, workload: &str) -> &Value {
+        &self.object(workload)["spec"]["template"]
+    }
+
+    fn container(&self, workload: &str) -> &Value {
+        &self.template(workload)["spec"]["containers"][0]
+    }
+
+    fn text(&self, config_map: &str, key: &str) -> &str {
+        self.object(config_map)["data"][key].as_str().unwrap()
+    }
+
+    fn has_option(&self, variable: &str, option: &str) -> bool {
+        self.text("config", variable).split(' ').any(|it| it == option)
+    }
+}
+
+/// Two workers are ready. Any claim or ConfigMap exists, and node ports count up from 21000.
+async fn render(dataset: Value, runtime: Value) -> Result<Rendered, String> {
+    let metadata = json!({"namespace": "lab", "name": "pics", "uid": "u-1"});
+    let dataset = from_value(json!({"metadata": metadata, "spec": dataset})).unwrap();
+    let mut runtime: crate::AlluxioRuntime = from_value(json!({"metadata": metadata, "spec": runtime})).unwrap();
+    runtime.status.get_or_insert_default().worker_number_ready = 2;
+    let mut reader = MockReader::new();
+    reader.expect_json().returning(|_, _, _| Ok(Some(json!({"data": {"hdfs-site.xml": ""}}))));
+
+    let (engine, mut binding) = (AlluxioEngine, Binding::new(dataset, Naming::Name, &Settings::default()).unwrap());
+    let ports = engine.host_ports(&runtime).into_iter().zip(21000..);
+    binding.ports = ports.map(|((name, fixed), free)| (name.into(), fixed.unwrap_or(free))).collect();
+    let model = engine.resolve(&runtime, &binding, &reader).await.map_err(|it| it.to_string())?;
+    let stages = [AlluxioEngine::setup_master, AlluxioEngine::setup_workers, AlluxioEngine::setup_fuse];
+    let objects = stages.iter().flat_map(|setup| setup(&engine, &model, &binding).unwrap());
+    Ok(Rendered {
+        objects: objects.map(|it| json!(it)).collect(),
+        layout: engine.layout(&model, &binding),
+        admin: engine.admin(&model, &binding).unwrap(),
+    })
+}
+
+/// A Dataset with one S3 mount, which has `fields` too.
+fn bucket(fields: Value) -> Value {
+    let mut mount = json!({"name": "train", "mountPoint": "s3://example-bucket/train"});
+    mount.as_object_mut().unwrap().extend(fields.as_object().unwrap().clone());
+    json!({"mounts": [mount]})
+}
+
+fn secret_key() -> Value {
+    json!([{"name": "s3a.secretKey", "valueFrom": {"secretKeyRef": {"name": "keys", "key": "secret"}}}])
+}
+
+fn levels(levels: Value) -> Value {
+    json!({"tieredstore": {"levels": levels}})
+}

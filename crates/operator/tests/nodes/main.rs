@@ -3,6 +3,7 @@
 // Outside `#[test]` functions too, a failed expectation should stop the test.
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
+mod alluxio;
 mod csi;
 mod jindocache;
 mod nodeconfig;

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use async_trait::async_trait;
+use forebay_alluxio::{AlluxioEngine, AlluxioRuntime};
 use forebay_core::Operator;
 use forebay_core::admin::{Output, Transport};
 use forebay_core::cache::{Cached, Settings};
@@ -95,7 +96,9 @@ static WORLD: Shared<(ControlPlane, Arc<StandIn>)> = Shared::new(|| {
         (PORTS, Duration::from_millis(300), Duration::from_secs(2));
     let mut operator = Operator::new(plane.operator_client()?);
     operator.add(Cached::new(JindoEngine::default(), settings.clone()).with_transport(stand_in.clone()));
-    operator.add(DatasetEngine::new(vec![ApiResource::erase::<JindoRuntime>(&())]));
+    operator.add(Cached::new(AlluxioEngine::default(), settings).with_transport(stand_in.clone()));
+    let runtimes = vec![ApiResource::erase::<AlluxioRuntime>(&()), ApiResource::erase::<JindoRuntime>(&())];
+    operator.add(DatasetEngine::new(runtimes));
     std::thread::spawn(move || block_on(operator.run(|| (), std::future::pending())).unwrap());
     Ok((plane, stand_in))
 });

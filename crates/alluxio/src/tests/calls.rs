@@ -1,0 +1,130 @@
+//! The files in `output` are from Alluxio 2.9.0 and 2.9.3, with most metrics and properties cut.
+
+use std::fs;
+use std::process::Command;
+use std::sync::Mutex;
+
+use forebay_core::admin::{Master, MockTransport, Output, Totals};
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
+
+use super::*;
+use crate::output::{self, Info};
+
+const NEW: &str = include_str!("output/info-2.9.0.json");
+const IN_USE: &str = include_str!("output/info-2.9.3.json");
+const COUNT: &str = include_str!("output/count.txt");
+const FAILED_MOUNT: &str = include_str!("output/failed-mount-2.9.3.txt");
+
+type Commands = Arc<Mutex<Vec<Vec<String>>>>;
+
+/// A master that knows `workers` workers, and gives one answer to every command.
+fn master(workers: usize, success: bool, stdout: &'static str) -> (Master, Commands) {
+    let mut info: Value = serde_json::from_str(IN_USE).unwrap();
+    info["workers"] = vec![info["workers"][0].clone(); workers].into();
+    let (mut transport, commands) = (MockTransport::new(), Commands::default());
+    let get = transport.expect_get().withf(|_, _, port, path| (*port, path) == (21001, "/api/v1/master/info"));
+    get.returning(move |_, _, _, _| Ok(info.to_string()));
+    let seen = commands.clone();
+    transport.expect_exec().withf(|_, _, container, _| container == "alluxio-master").returning(
+        move |_, _, _, command| {
+            seen.lock().unwrap().push(command);
+            Ok(Output::new(success, stdout, ""))
+        },
+    );
+    (Master::new(Arc::new(transport), "lab", "pics-master-0"), commands)
+}
+
+#[tokio::test]
+async fn a_poll_runs_no_command() {
+    let (admin, (master, commands)) = (render(json!({}), json!({})).await.unwrap().admin, master(2, true, ""));
+    assert_eq!(json!(admin.mounts(&master).await.unwrap()), json!({"/bad": "s3://nope/", "/pics": "s3://pics/"}));
+    let report = admin.report(&master).await.unwrap();
+    assert_eq!((report.capacity, report.cached, &*report.hadoop_version), (256 << 20, 28_388_613, "3.3.1"));
+    assert_eq!(
+        json!(report.figures),
+        json!({"cacheHitRatio": "35.3%", "localHitRatio": "0.0%", "remoteHitRatio": "35.3%"})
+    );
+    assert!(commands.lock().unwrap().is_empty());
+}
+
+#[tokio::test]
+async fn a_standby_is_not_live() {
+    let admin = render(json!({}), json!({"master": {"replicas": 3}})).await.unwrap().admin;
+    let error = admin.mounts(&master(2, false, "").0).await.unwrap_err();
+    assert_eq!(error.to_string(), "no master leads yet; pod pics-master-0 is a standby");
+    assert_eq!(admin.mounts(&master(2, true, "").0).await.unwrap().len(), 2);
+}
+
+#[test]
+fn a_cache_that_nobody_has_read_has_no_ratios() {
+    let info = Info::parse(NEW).unwrap();
+    assert_eq!((info.workers(), &*info.report().figures["cacheHitRatio"]), (1, "N/A"));
+    assert!(info.mounts().is_empty());
+}
+
+#[tokio::test]
+async fn each_option_reaches_alluxio_as_one_argument() {
+    let fields =
+        json!({"path": "/a b/c", "readOnly": true, "options": {"note": AWKWARD}, "encryptOptions": secret_key()});
+    let (rendered, (master, commands)) = (render(bucket(fields), json!({})).await.unwrap(), master(2, true, ""));
+    rendered.admin.mount(&master, &rendered.layout.mounts[0]).await.unwrap();
+    let [mkdir, mount] = commands.lock().unwrap().clone().try_into().unwrap();
+    assert_eq!(mkdir, ["alluxio", "fs", "mkdir", "/a b"]);
+
+    let dir = tempfile::tempdir().unwrap();
+    fs::write(dir.path().join("secret"), "$(id) * \"x\"\n").unwrap();
+    // Prints what the script would run.
+    let script = format!("exec() {{ printf '%s\\n' \"$@\"; }}\n{}", mount[2]);
+    let args = mount[3..].iter().map(|it| it.replace("/etc/fluid/secrets/keys/", ""));
+    let output = Command::new(&mount[0]).args([&mount[1], &script]).args(args).current_dir(&dir).output().unwrap();
+    assert_eq!(
+        String::from_utf8(output.stdout).unwrap().replace('\n', "|"),
+        "alluxio|fs|mount|--option|s3a.secretKey=$(id) * \"x\"|--readonly|--option|note=a b&c'd$e|/a b/c|\
+         s3://example-bucket/train|"
+    );
+}
+
+#[tokio::test]
+async fn a_failed_mount_gives_its_reason_without_the_request() {
+    let (rendered, (master, _)) = (render(bucket(json!({})), json!({})).await.unwrap(), master(2, false, FAILED_MOUNT));
+    assert_eq!(
+        rendered.admin.mount(&master, &rendered.layout.mounts[0]).await.unwrap_err().to_string(),
+        "`alluxio fs mount` failed in pod pics-master-0: Mount point s3://pics/ is a prefix of s3://pics/"
+    );
+}
+
+#[tokio::test]
+async fn no_file_is_made_known_before_the_ready_workers_have_registered() {
+    let (rendered, (early, commands)) = (render(bucket(json!({})), json!({})).await.unwrap(), master(1, true, COUNT));
+    let error = rendered.admin.mount(&early, &rendered.layout.mounts[0]).await.unwrap_err();
+    assert_eq!(error.to_string(), "waiting for workers: 1 of 2 have found the master");
+    assert!(rendered.admin.count(&early).await.is_err() && commands.lock().unwrap().is_empty());
+    assert_eq!(rendered.admin.count(&master(2, true, COUNT).0).await.unwrap(), Totals::new(20_000_010, 3));
+}
+
+#[test]
+fn strange_output_is_an_error_that_quotes_it() {
+    for text in ["", "<html>Bad gateway</html>", "{}", "File Count\n1 2", "File Count\n1 2 -3"] {
+        assert!(Info::parse(text).unwrap_err().to_string().ends_with(text), "{text}");
+        assert!(output::totals(text).unwrap_err().to_string().ends_with(text), "{text}");
+    }
+    let error = Info::parse(&IN_USE.replace("\"capacity\"", "\"room\"")).unwrap_err().to_string();
+    assert!(error.contains("missing field `capacity`") && !error.contains("b&c"), "{error}");
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
+
+    #[test]
+    fn totals_are_exact_whatever_is_printed_around_them(files: u64, bytes: u64, noise in "([a-z0-9 ]{0,9}\n){0,3}") {
+        let text = format!("{noise}{}\n{files:<24} 1 {bytes}\n{noise}", COUNT.lines().next().unwrap());
+        prop_assert_eq!(output::totals(&text).unwrap(), Totals::new(bytes, files));
+        prop_assert!(output::totals(&noise).is_err());
+    }
+
+    #[test]
+    fn a_report_that_is_cut_short_is_an_error(end in 0..IN_USE.trim_end().len()) {
+        prop_assert!(Info::parse(&IN_USE[..end]).is_err());
+    }
+}

@@ -1,0 +1,154 @@
+use std::fs;
+use std::process::Command;
+
+use super::*;
+use crate::servers::ADD_SECRETS;
+
+const SHARED: &str = "ALLUXIO_JAVA_OPTS";
+
+#[tokio::test]
+async fn one_master_on_the_host_network() {
+    let mut runtime = levels(json!([
+        {"mediumtype": "SSD", "path": "/mnt/a,/mnt/b", "quota": "3Gi", "high": "0.95", "low": "0.7"},
+        {"mediumtype": "MEM", "path": "/dev/shm", "quota": "512Mi"},
+    ]));
+    runtime["replicas"] = 2.into();
+    let rendered = render(bucket(json!({"encryptOptions": secret_key()})), runtime).await.unwrap();
+    insta::assert_snapshot!(serde_saphyr::to_string(&rendered.objects).unwrap());
+    assert_eq!(rendered.layout.hcfs_endpoint.unwrap(), "alluxio://pics-master-0.lab:21000");
+    assert_eq!(rendered.layout.ignored, [""; 0]);
+}
+
+#[tokio::test]
+async fn three_masters_on_the_container_network() {
+    let mounts = json!([
+        {"name": "disk", "mountPoint": "local:///mnt/data"},
+        {"name": "claim", "mountPoint": "pvc://old/2024"},
+        {"name": "hive", "mountPoint": "hdfs://namenode/warehouse", "readOnly": true},
+    ]);
+    let apart = json!({"networkMode": "ContainerNetwork"});
+    let runtime = json!({
+        "master": {"replicas": 3, "networkMode": "ContainerNetwork", "env": {"NOTE": "$(HOME)"}},
+        "worker": apart, "fuse": apart, "apiGateway": {"enabled": true}, "hadoopConfig": "hadoop",
+        "disablePrometheus": true, "imagePullSecrets": [{"name": "pull"}], "podMetadata": {"labels": {"team": "a"}},
+    });
+    let mut rendered = render(json!({"mounts": mounts, "placement": "Shared"}), runtime).await.unwrap();
+    let addresses =
+        "-Dalluxio.master.embedded.journal.addresses=pics-master-0:19200,pics-master-1:19200,pics-master-2:19200";
+    for option in [addresses, "-Dalluxio.user.short.circuit.enabled=false", "-Dalluxio.master.journal.type=EMBEDDED"] {
+        assert!(rendered.has_option(SHARED, option), "{option}");
+    }
+    assert!(rendered.has_option(SHARED, "-Dalluxio.underfs.hdfs.configuration=/hdfs-config/hdfs-site.xml"));
+    assert!(!rendered.text("config", SHARED).contains("master.hostname"));
+    assert!(rendered.object("master-2")["metadata"]["labels"]["monitor"].is_null());
+    assert_eq!(rendered.layout.api_gateway.as_deref(), Some("pics-master-0.lab:39999"));
+    assert_eq!(
+        rendered.layout.mounts.iter().map(|it| (&*it.path, it.read_only)).collect::<Vec<_>>(),
+        [("/hive", true)]
+    );
+    rendered.objects.retain(|it| it["kind"] == "StatefulSet");
+    insta::assert_snapshot!(serde_saphyr::to_string(&rendered.objects).unwrap());
+}
+
+#[tokio::test]
+async fn text_that_a_shell_would_change_travels_in_files() {
+    let runtime = json!({"properties": {"a.b": "plain", "a.c": "plain"}, "worker": {"properties": {"a.b": AWKWARD}}});
+    let rendered = render(bucket(json!({"path": "/", "options": {"note": AWKWARD}})), runtime).await.unwrap();
+    let escaped = r"a\u0020b&c'd$e";
+    let has_line = |file: &str, line: String| rendered.text("config-files", file).lines().any(|it| it == line);
+    assert!(has_line("worker.properties", format!("a.b={escaped}")) && has_line("fuse.properties", "a.b=plain".into()));
+    assert!(has_line("master.properties", format!("alluxio.master.mount.table.root.option.note={escaped}")));
+    assert!(rendered.has_option(SHARED, "-Da.c=plain") && !rendered.has_option(SHARED, "-Da.b=plain"));
+    assert!(!rendered.object("config").to_string().contains("b&c"));
+}
+
+#[tokio::test]
+async fn a_root_mount_gets_its_secrets_from_files_inside_the_pod() {
+    let rendered = render(bucket(json!({"path": "/", "encryptOptions": secret_key()})), json!({})).await.unwrap();
+    assert!(rendered.has_option(SHARED, "-Dalluxio.master.mount.table.root.ufs=s3://example-bucket/train"));
+    assert!(rendered.layout.mounts.is_empty());
+    let property = "alluxio.master.mount.table.root.option.s3a.secretKey";
+    assert_eq!(
+        rendered.container("master")["command"],
+        json!([
+            "bash",
+            "-c",
+            ADD_SECRETS,
+            "add-secrets",
+            property,
+            "/etc/fluid/secrets/keys/secret",
+            "--",
+            "/entrypoint.sh"
+        ])
+    );
+
+    let dir = tempfile::tempdir().unwrap();
+    fs::write(dir.path().join("alluxio-site.properties"), "first=1\n").unwrap();
+    fs::write(dir.path().join("secret"), format!("{AWKWARD}\\ *\nb=2\n")).unwrap();
+    let script = ADD_SECRETS.replace("/etc/alluxio/", "").replace("/opt/alluxio/conf/alluxio-site", "out");
+    let args = ["-c", &script, "add-secrets", "key", "secret", "--", "cat", "out.properties"];
+    let output = Command::new("bash").args(args).current_dir(&dir).output().unwrap();
+    assert_eq!(String::from_utf8(output.stdout).unwrap(), format!("first=1\nkey={AWKWARD}\\\\ *\\nb=2\n"));
+}
+
+#[tokio::test]
+async fn fuse_is_read_only_whatever_its_arguments_say() {
+    let writable = json!({"accessModes": ["ReadWriteMany"], "owner": {"uid": 7, "gid": 8, "user": "u", "group": "g"}});
+    let web = bucket(json!({"mountPoint": "https://example.org/files"}));
+    for (dataset, args, expected) in [
+        (json!({}), json!(["fuse", "--fuse-opts=rw,direct_io"]), "direct_io,allow_other,ro"),
+        (json!({}), json!(["fuse"]), "allow_other,ro"),
+        (writable.clone(), json!([]), "kernel_cache,rw,allow_other,uid=7,gid=8"),
+        (writable, json!(["fuse", "--fuse-opts=uid=1"]), "uid=1,allow_other,gid=8"),
+        (web, json!([]), "kernel_cache,ro,attr_timeout=7200,entry_timeout=7200,allow_other,max_readahead=0"),
+    ] {
+        let rendered = render(dataset, json!({"fuse": {"args": args}})).await.unwrap();
+        assert_eq!(rendered.container("fuse")["args"][1], format!("--fuse-opts={expected}"));
+    }
+}
+
+#[tokio::test]
+async fn a_fixed_port_reaches_its_server_and_the_clients() {
+    let master = json!({"ports": {"web": 7001}, "properties": {"alluxio.master.rpc.port": "7000"}});
+    let rendered = render(json!({}), json!({"master": master})).await.unwrap();
+    assert!(rendered.has_option(SHARED, "-Dalluxio.master.rpc.port=7000"));
+    assert_eq!(rendered.container("master")["ports"][1], json!({"name": "web", "containerPort": 7001}));
+}
+
+#[tokio::test]
+async fn a_heap_size_of_the_users_wins() {
+    let rendered = render(json!({}), json!({"jvmOptions": ["-Xmx512m"]})).await.unwrap();
+    assert!(rendered.has_option(SHARED, "-Xmx512m") && rendered.has_option("ALLUXIO_FUSE_JAVA_OPTS", "-Xms32M"));
+    assert_eq!(rendered.object("config").to_string().matches("-Xmx").count(), 1);
+}
+
+#[tokio::test]
+async fn an_edit_restarts_only_the_pods_that_read_it() {
+    let before = render(json!({}), json!({})).await.unwrap();
+    for (runtime, expected) in [
+        (json!({"jobWorker": {"properties": {"a": "1"}}}), [false, true, false]),
+        (json!({"fuse": {"imageTag": "2.9.3"}}), [false, false, true]),
+        (json!({"properties": {"a": AWKWARD}}), [true; 3]),
+        (json!({"alluxioVersion": {"image": "mirror/alluxio:2.9.3"}}), [true; 3]),
+        (json!({"replicas": 5}), [false; 3]),
+    ] {
+        let after = render(bucket(json!({})), runtime.clone()).await.unwrap();
+        assert_eq!(
+            ["master", "worker", "fuse"].map(|it| before.template(it) != after.template(it)),
+            expected,
+            "{runtime}"
+        );
+    }
+}
+
+#[tokio::test]
+async fn workers_keep_their_blocks_only_if_the_journal_lasts() {
+    let runtime = json!({
+        "volumes": [{"name": "kept", "persistentVolumeClaim": {"claimName": "journal"}}],
+        "master": {"volumeMounts": [{"name": "kept", "mountPath": "/journal/"}]},
+    });
+    let rendered = render(json!({}), runtime).await.unwrap();
+    assert_eq!(rendered.container("worker")["args"], json!(["worker-only", "--no-format"]));
+    assert!(!rendered.template("master").to_string().contains("alluxio-journal"));
+    assert_eq!(render(json!({}), json!({})).await.unwrap().container("worker")["args"], json!(["worker-only"]));
+}

@@ -1,0 +1,158 @@
+//! What the Alluxio demo leaves out, on a real Alluxio. These take minutes: `cargo xtask test --alluxio` runs them.
+
+use std::fs;
+
+use anyhow::{Context, Result, ensure};
+use forebay_testkit::cluster::layout::{ALLUXIO_IMAGE, S3_ENDPOINT};
+use forebay_testkit::{Bucket, Cluster, Kubectl, Pod, Wait, or_skip};
+use serde_json::{Value, json};
+
+const AWKWARD: &str = "a b&c'd$e";
+const PATIENCE: Wait = Wait::seconds(240);
+
+struct Scene {
+    cluster: Cluster,
+    kubectl: Kubectl,
+    bucket: Bucket,
+    /// What follows the bucket in the mount's address.
+    prefix: &'static str,
+}
+
+impl Scene {
+    fn new(name: &str, prefix: &'static str) -> Result<Option<Self>> {
+        let Some(cluster) = or_skip(Cluster::attach())? else { return Ok(None) };
+        let (namespace, kubectl) = cluster.namespace(name)?;
+        let mut secret = cluster.s3().secret("keys");
+        secret["stringData"]["wrong"] = "CANARY-'91c4".into();
+        kubectl.create(secret)?;
+        let bucket = cluster.s3().bucket(&namespace)?;
+        bucket.put(format!("{prefix}/hello").trim_start_matches('/'), "world")?;
+        Ok(Some(Self { cluster, kubectl, bucket, prefix }))
+    }
+
+    /// The keys go by their older names, which Alluxio does not mask in its log.
+    fn mount(&self, path: &str, key: &str) -> Value {
+        let secret =
+            |name: &str, key: &str| json!({"name": name, "valueFrom": {"secretKeyRef": {"name": "keys", "key": key}}});
+        json!({
+            "path": path,
+            "mountPoint": format!("s3://{}{}", self.bucket.name(), self.prefix),
+            "options": {
+                "alluxio.underfs.s3.endpoint": S3_ENDPOINT,
+                "alluxio.underfs.s3.disable.dns.buckets": "true",
+                "alluxio.underfs.s3.inherit.acl": "false",
+                "note": AWKWARD,
+            },
+            "encryptOptions": [secret("aws.accessKeyId", "access-key"), secret("aws.secretKey", key)],
+        })
+    }
+
+    fn apply(&self, kind: &str, mut spec: Value) -> Result<()> {
+        if kind == "AlluxioRuntime" {
+            spec["alluxioVersion"] = json!({"image": ALLUXIO_IMAGE});
+            (spec["replicas"], spec["jvmOptions"]) = (1.into(), json!(["-Xmx512m"]));
+        }
+        let metadata = json!({"name": "data"});
+        let object = json!({"apiVersion": "data.fluid.io/v1alpha1", "kind": kind, "metadata": metadata, "spec": spec});
+        self.kubectl.apply(object).map(drop)
+    }
+
+    /// Waits until the Dataset's status holds `text`.
+    fn until(&self, text: &str) -> Result<()> {
+        PATIENCE.until(text, || {
+            let status = self.kubectl.get(&["dataset", "data"])?["status"].to_string();
+            ensure!(status.contains(text), "it is {status}");
+            Ok(())
+        })
+    }
+
+    fn run(&self, script: &str) -> Result<String> {
+        let pod = Pod::new("reader", &["sh", "-ec", script]).with_claim("data", "/data").on_node("node1");
+        pod.with_spec(|spec| spec["securityContext"] = json!({"runAsUser": 1234})).run(&self.kubectl)
+    }
+
+    /// What the master in this pod says of itself. Only a leader answers.
+    fn info(&self, pod: &str) -> Result<Value> {
+        let pod = self.kubectl.get(&["pod", pod])?;
+        let port = &pod["spec"]["containers"][0]["ports"][1]["containerPort"];
+        let [namespace, name] = ["namespace", "name"].map(|it| pod["metadata"][it].as_str().unwrap());
+        let path = format!("/api/v1/namespaces/{namespace}/pods/{name}:{port}/proxy/api/v1/master/info");
+        Ok(serde_json::from_str(&self.kubectl.run(&["get", "--raw", &path])?)?)
+    }
+
+    fn leader(&self) -> Result<String> {
+        let pods = || (0..3).map(|index| format!("data-master-{index}"));
+        PATIENCE.until("a leader", || pods().find(|it| self.info(it).is_ok()).context("no master answers"))
+    }
+
+    /// Also frees the nodes for the next test's worker.
+    fn finish(&self) -> Result<()> {
+        let logs = self.kubectl.run(&["logs", "--selector=app=alluxio", "--all-containers", "--tail=-1"])?;
+        let objects = self.kubectl.get(&["datasets,alluxioruntimes,configmaps,pods,events"])?;
+        let operator = self.cluster.kubectl().in_namespace("forebay-system");
+        let all = format!("{logs}{objects}{}", operator.run(&["logs", "deployment/forebay-operator"])?);
+        let leaks: Vec<&str> =
+            all.lines().filter(|it| it.contains("CANARY") || it.contains(&self.cluster.s3().secret_key)).collect();
+        assert_eq!(leaks, [""; 0]);
+        self.kubectl.run(&["delete", "dataset", "data", "--timeout=5m"]).map(drop)
+    }
+}
+
+#[test]
+#[ignore = "slow, and needs the Alluxio image"]
+fn three_masters_outlive_their_leader() -> Result<()> {
+    // Alluxio tries the keys only if there is a prefix.
+    let Some(scene) = Scene::new("alluxio-three", "/in")? else { return Ok(()) };
+    for node in scene.cluster.nodes()? {
+        fs::create_dir_all(node.path("/srv/alluxio-test"))?;
+        fs::write(node.path("/srv/alluxio-test/note"), "-local")?;
+    }
+    let local = json!({"name": "disk", "mountPoint": "local:///srv/alluxio-test"});
+    scene.apply("Dataset", json!({"mounts": [local, scene.mount("/a b/c", "wrong")]}))?;
+    // On the host network, three masters need three nodes.
+    scene.apply("AlluxioRuntime", json!({"master": {"replicas": 3, "networkMode": "ContainerNetwork"}}))?;
+    scene.until("`alluxio fs mount` failed")?;
+
+    scene.apply("Dataset", json!({"mounts": [local, scene.mount("/a b/c", "secret-key")]}))?;
+    scene.until(r#""fileNum":"2""#)?;
+    let leader = scene.leader()?;
+    let mount = scene.info(&leader)?["mountPoints"]["/a b/c"].take();
+    assert_eq!(mount["properties"]["note"], AWKWARD);
+
+    let logs = scene.kubectl.run(&["logs", &leader, "--container=alluxio-master", "--tail=-1"])?;
+    assert!(logs.contains("INFO") && !logs.contains("CANARY"));
+    scene.kubectl.run(&["delete", "pod", &leader, "--timeout=2m"])?;
+    assert_eq!(scene.info(&scene.leader()?)?["mountPoints"]["/a b/c"]["mountId"], mount["mountId"]);
+    scene.until(r#""phase":"Bound""#)?;
+    let script = "cat '/data/a b/c/hello' /data/disk/note; touch /data/new 2>&1 || true";
+    assert_eq!(scene.run(script)?.trim(), "world-localtouch: /data/new: Read-only file system");
+    scene.finish()
+}
+
+#[test]
+#[ignore = "slow, and needs the Alluxio image"]
+fn a_writable_root_mount_on_the_container_network() -> Result<()> {
+    let Some(scene) = Scene::new("alluxio-root", "")? else { return Ok(()) };
+    let apart = json!({"networkMode": "ContainerNetwork"});
+    scene.apply("Dataset", json!({"accessModes": ["ReadWriteMany"], "mounts": [scene.mount("/", "secret-key")]}))?;
+    // In 2.9.3 the newer S3 servlet answers the REST paths too, with nothing.
+    let gateway = json!({"enabled": true, "properties": {"alluxio.proxy.s3.v2.version.enabled": "false"}});
+    let runtime = json!({"master": apart, "worker": apart, "fuse": apart, "apiGateway": gateway});
+    scene.apply("AlluxioRuntime", runtime)?;
+    scene.until(r#""fileNum":"1""#)?;
+    assert_eq!(scene.info("data-master-0")?["mountPoints"]["/"]["properties"]["note"], AWKWARD);
+    assert_eq!(scene.run("cat /data/hello; echo -n written >/data/new")?, "world");
+    assert_eq!(PATIENCE.until("the upload", || scene.bucket.get("new"))?, b"written");
+
+    let gateway = scene.kubectl.get(&["alluxioruntime", "data"])?["status"]["apiGateway"]["endpoint"].take();
+    let url = format!("http://{}/api/v1/paths//hello/exists", gateway.as_str().context("no gateway")?);
+    let ask = ["wget", "-qO-", "--header=Content-Type: application/json", "--post-data={}", &url];
+    assert_eq!(Pod::new("client", &ask).run(&scene.kubectl)?, "true");
+
+    // Its successor has another address.
+    scene.kubectl.run(&["delete", "pod", "data-master-0", "--wait=false"])?;
+    scene.until(r#""phase":"Failed""#)?;
+    scene.until(r#""phase":"Bound""#)?;
+    assert_eq!(scene.run("cat /data/new")?, "written");
+    scene.finish()
+}
