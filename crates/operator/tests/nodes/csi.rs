@@ -25,7 +25,7 @@ const SILENT_FUSE: &str = r#"mkdir -p "$MOUNT_POINT"
 fn plugin_pod(scene: &Scene) -> Result<String> {
     let on_node = format!("--field-selector=spec.nodeName={NODE}");
     let system = scene.cluster.kubectl().in_namespace("forebay-system");
-    let selector = "--selector=app.kubernetes.io/name=forebay-csi";
+    let selector = "--selector=app.kubernetes.io/component=csi";
     system.run(&["get", "pods", selector, &on_node, "--output=jsonpath={.items[0].metadata.name}"])
 }
 

@@ -1,8 +1,11 @@
+{{- if has "nodeconfig" .Values.engines }}
 # What the operator needs to serve NodeConfigs, on top of its own role.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
   name: forebay-nodeconfig
+  labels:
+    {{- include "forebay.labels" "operator" | nindent 4 }}
 rules:
   - apiGroups: [scylla.scylladb.com]
     resources: [nodeconfigs]
@@ -10,6 +13,12 @@ rules:
   - apiGroups: [scylla.scylladb.com]
     resources: [nodeconfigs/status]
     verbs: [get, update]
+  - apiGroups: [apps]
+    resources: [daemonsets]
+    verbs: [get, list, watch, create, patch, delete]
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [list, watch]
   # The agents' namespace and account are made when they are missing.
   - apiGroups: [""]
     resources: [namespaces]
@@ -32,6 +41,8 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata:
   name: forebay-nodeconfig
+  labels:
+    {{- include "forebay.labels" "operator" | nindent 4 }}
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: ClusterRole
@@ -39,13 +50,15 @@ roleRef:
 subjects:
   - kind: ServiceAccount
     name: forebay-operator
-    namespace: forebay-system
+    namespace: {{ include "forebay.namespace" . | quote }}
 ---
 # RBAC cannot say "its own pod", and every prepared node holds a token of this account.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
   name: forebay-node-agent
+  labels:
+    {{- include "forebay.labels" "operator" | nindent 4 }}
 spec:
   matchConstraints:
     resourceRules:
@@ -65,6 +78,9 @@ apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
 metadata:
   name: forebay-node-agent
+  labels:
+    {{- include "forebay.labels" "operator" | nindent 4 }}
 spec:
   policyName: forebay-node-agent
   validationActions: [Deny]
+{{- end }}

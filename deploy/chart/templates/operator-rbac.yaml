@@ -1,0 +1,90 @@
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: forebay-operator
+  namespace: {{ include "forebay.namespace" . | quote }}
+  labels:
+    {{- include "forebay.labels" "operator" | nindent 4 }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: forebay-operator
+  labels:
+    {{- include "forebay.labels" "operator" | nindent 4 }}
+rules:
+  - apiGroups: [data.fluid.io]
+    resources: [datasets]
+    verbs: [list, watch, patch]
+  - apiGroups: [data.fluid.io]
+    resources: [datasets/status]
+    verbs: [update]
+  - apiGroups: [events.k8s.io]
+    resources: [events]
+    verbs: [create]
+  {{- with include "forebay.runtimes" . }}
+  # A Dataset's runtime is deleted before the Dataset goes.
+  - apiGroups: [data.fluid.io]
+    resources: [{{ . }}]
+    verbs: [list, watch, patch, delete]
+  - apiGroups: [data.fluid.io]
+    resources: [{{ replace "," "/status," . }}/status]
+    verbs: [update]
+  - apiGroups: [apps]
+    resources: [daemonsets, statefulsets]
+    verbs: [get, list, watch, create, patch, delete]
+  # Pods are made only to clear the nodes' caches when a runtime is deleted.
+  - apiGroups: [""]
+    resources: [configmaps, persistentvolumes, persistentvolumeclaims, pods]
+    verbs: [get, list, watch, create, patch, delete]
+  # To say which Secret or key is missing, and to hide values in engines' errors. No value is kept.
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [get, list, watch]
+  - apiGroups: [""]
+    resources: [nodes]
+    verbs: [get, list, patch]
+  {{- end }}
+  {{- if has "thin" .Values.engines }}
+  - apiGroups: [data.fluid.io]
+    resources: [thinruntimeprofiles]
+    verbs: [list, watch]
+  - apiGroups: [data.fluid.io]
+    resources: [thinruntimeprofiles/status]
+    verbs: [update]
+  {{- end }}
+  {{- if or (has "alluxio" .Values.engines) (has "jindocache" .Values.engines) }}
+  - apiGroups: [""]
+    resources: [services]
+    verbs: [get, list, watch, create, patch, delete]
+  # Calls to the engines' masters. A WebSocket upgrade needs get, and from Kubernetes 1.35 create too.
+  - apiGroups: [""]
+    resources: [pods/exec]
+    verbs: [get, create]
+  {{- end }}
+  {{- if has "alluxio" .Values.engines }}
+  - apiGroups: [""]
+    resources: [pods/proxy]
+    verbs: [get]
+  {{- end }}
+  {{- if .Capabilities.APIVersions.Has "security.openshift.io/v1" }}
+  - apiGroups: [security.openshift.io]
+    resources: [securitycontextconstraints]
+    resourceNames: [nonroot-v2]
+    verbs: [use]
+  {{- end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: forebay-operator
+  labels:
+    {{- include "forebay.labels" "operator" | nindent 4 }}
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: forebay-operator
+subjects:
+  - kind: ServiceAccount
+    name: forebay-operator
+    namespace: {{ include "forebay.namespace" . | quote }}

@@ -1,0 +1,62 @@
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: forebay-operator
+  namespace: {{ include "forebay.namespace" . | quote }}
+  labels:
+    {{- include "forebay.labels" "operator" | nindent 4 }}
+spec:
+  # There is no leader election, so two must never run at once.
+  replicas: {{ .Values.operator.replicas }}
+  strategy:
+    type: Recreate
+  selector:
+    matchLabels:
+      {{- include "forebay.labels" "operator" | nindent 6 }}
+  template:
+    metadata:
+      labels:
+        {{- include "forebay.labels" "operator" | nindent 8 }}
+      {{- with .Values.operator.podAnnotations }}
+      annotations:
+        {{- toYaml . | nindent 8 }}
+      {{- end }}
+    spec:
+      serviceAccountName: forebay-operator
+      enableServiceLinks: false
+      {{- include "forebay.placement" (list . .Values.operator) | nindent 6 }}
+      containers:
+        - name: operator
+          image: {{ include "forebay.image" . | quote }}
+          imagePullPolicy: {{ .Values.image.pullPolicy }}
+          args:
+            - run
+            - --engines={{ join "," .Values.engines }}
+            {{- range .Values.operator.extraArgs }}
+            - {{ quote . }}
+            {{- end }}
+          env:
+            - name: FOREBAY_IMAGE
+              value: {{ include "forebay.image" . | quote }}
+            - name: MOUNT_ROOT
+              value: {{ quote .Values.mountRoot }}
+            {{- with .Values.operator.extraEnv }}
+            {{- toYaml . | nindent 12 }}
+            {{- end }}
+          {{- with .Values.operator.resources }}
+          resources:
+            {{- toYaml . | nindent 12 }}
+          {{- end }}
+          terminationMessagePolicy: FallbackToLogsOnError
+          ports:
+            - name: metrics
+              containerPort: 8080
+          securityContext:
+            runAsNonRoot: true
+            runAsUser: 65532
+            readOnlyRootFilesystem: true
+            allowPrivilegeEscalation: false
+            capabilities:
+              drop: [ALL]
+            seccompProfile:
+              type: RuntimeDefault

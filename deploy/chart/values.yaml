@@ -1,0 +1,56 @@
+# Forebay's one image. The nodes must have it, or be able to pull it.
+image:
+  repository: localhost/forebay
+  tag: dev
+  # Such as sha256:..., which wins over the tag.
+  digest: ""
+  pullPolicy: IfNotPresent
+
+# Secrets in Forebay's namespace, such as [{name: registry}].
+imagePullSecrets: []
+
+# The engines to run. Only these get their CRDs and their rights.
+engines: [thin, alluxio, jindocache, nodeconfig]
+
+# The kubelet's --root-dir.
+kubeletRoot: /var/lib/kubelet
+
+# The folder on each node under which FUSE pods mount. Do not change it while Datasets exist.
+mountRoot: /runtime-mnt
+
+crds:
+  # Install and upgrade the CRDs. They stay when the release is uninstalled.
+  enabled: true
+
+operator:
+  replicas: 1
+  resources:
+    requests:
+      cpu: 10m
+      memory: 64Mi
+  # More flags of `forebay run`, such as [--engine-poll=60].
+  extraArgs: []
+  extraEnv: []
+  podAnnotations: {}
+  nodeSelector:
+    kubernetes.io/os: linux
+  tolerations: []
+  affinity: {}
+  priorityClassName: ""
+
+# Pods can mount a Dataset only on nodes that run the CSI plugin.
+csi:
+  resources:
+    requests:
+      cpu: 10m
+      memory: 32Mi
+  # More flags of `forebay csi`.
+  extraArgs: []
+  extraEnv: []
+  podAnnotations: {}
+  nodeSelector:
+    kubernetes.io/os: linux
+  tolerations:
+    - operator: Exists
+  affinity: {}
+  priorityClassName: system-node-critical

@@ -1,0 +1,449 @@
+# Written by `cargo xtask codegen` from deploy/chart. Apply deploy/crds first.
+---
+# Source: forebay/templates/namespace.yaml
+apiVersion: v1
+kind: Namespace
+metadata:
+  name: forebay-system
+  labels:
+    app.kubernetes.io/name: forebay
+    # The CSI plugin mounts on the nodes.
+    pod-security.kubernetes.io/enforce: privileged
+  annotations:
+    helm.sh/resource-policy: keep
+
+---
+# Source: forebay/templates/csi-rbac.yaml
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: forebay-csi
+  namespace: "forebay-system"
+  labels:
+    app.kubernetes.io/name: forebay
+    app.kubernetes.io/component: csi
+---
+# Source: forebay/templates/operator-rbac.yaml
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: forebay-operator
+  namespace: "forebay-system"
+  labels:
+    app.kubernetes.io/name: forebay
+    app.kubernetes.io/component: operator
+---
+# Source: forebay/templates/csi-rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: forebay-csi
+  labels:
+    app.kubernetes.io/name: forebay
+    app.kubernetes.io/component: csi
+rules:
+  # The labels that start FUSE pods. The admission policy below narrows `patch` to those.
+  - apiGroups: [""]
+    resources: [nodes]
+    verbs: [get, list, watch, patch]
+  # The clean policy.
+  - apiGroups: [""]
+    resources: [persistentvolumes]
+    verbs: [get]
+  # The state of FUSE pods, and whether a waiting pod still exists.
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [get, list, watch]
+  # Why a node has no FUSE pod.
+  - apiGroups: [apps]
+    resources: [daemonsets]
+    verbs: [list]
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [create]
+---
+# Source: forebay/templates/nodeconfig-rbac.yaml
+# What the operator needs to serve NodeConfigs, on top of its own role.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: forebay-nodeconfig
+  labels:
+    app.kubernetes.io/name: forebay
+    app.kubernetes.io/component: operator
+rules:
+  - apiGroups: [scylla.scylladb.com]
+    resources: [nodeconfigs]
+    verbs: [list, watch]
+  - apiGroups: [scylla.scylladb.com]
+    resources: [nodeconfigs/status]
+    verbs: [get, update]
+  - apiGroups: [apps]
+    resources: [daemonsets]
+    verbs: [get, list, watch, create, patch, delete]
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [list, watch]
+  # The agents' namespace and account are made when they are missing.
+  - apiGroups: [""]
+    resources: [namespaces]
+    resourceNames: [forebay-node-setup]
+    verbs: [get, create, patch]
+  - apiGroups: [""]
+    resources: [serviceaccounts]
+    resourceNames: [forebay-node-agent]
+    verbs: [get, create, patch]
+  - apiGroups: [rbac.authorization.k8s.io]
+    resources: [roles, rolebindings]
+    resourceNames: [forebay-node-agent]
+    verbs: [get, create, patch]
+  # The agents' only right. The operator must hold it in order to grant it.
+  - apiGroups: [""]
+    resources: [pods/status]
+    verbs: [patch]
+---
+# Source: forebay/templates/operator-rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: forebay-operator
+  labels:
+    app.kubernetes.io/name: forebay
+    app.kubernetes.io/component: operator
+rules:
+  - apiGroups: [data.fluid.io]
+    resources: [datasets]
+    verbs: [list, watch, patch]
+  - apiGroups: [data.fluid.io]
+    resources: [datasets/status]
+    verbs: [update]
+  - apiGroups: [events.k8s.io]
+    resources: [events]
+    verbs: [create]
+  # A Dataset's runtime is deleted before the Dataset goes.
+  - apiGroups: [data.fluid.io]
+    resources: [alluxioruntimes, jindoruntimes, thinruntimes]
+    verbs: [list, watch, patch, delete]
+  - apiGroups: [data.fluid.io]
+    resources: [alluxioruntimes/status, jindoruntimes/status, thinruntimes/status]
+    verbs: [update]
+  - apiGroups: [apps]
+    resources: [daemonsets, statefulsets]
+    verbs: [get, list, watch, create, patch, delete]
+  # Pods are made only to clear the nodes' caches when a runtime is deleted.
+  - apiGroups: [""]
+    resources: [configmaps, persistentvolumes, persistentvolumeclaims, pods]
+    verbs: [get, list, watch, create, patch, delete]
+  # To say which Secret or key is missing, and to hide values in engines' errors. No value is kept.
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [get, list, watch]
+  - apiGroups: [""]
+    resources: [nodes]
+    verbs: [get, list, patch]
+  - apiGroups: [data.fluid.io]
+    resources: [thinruntimeprofiles]
+    verbs: [list, watch]
+  - apiGroups: [data.fluid.io]
+    resources: [thinruntimeprofiles/status]
+    verbs: [update]
+  - apiGroups: [""]
+    resources: [services]
+    verbs: [get, list, watch, create, patch, delete]
+  # Calls to the engines' masters. A WebSocket upgrade needs get, and from Kubernetes 1.35 create too.
+  - apiGroups: [""]
+    resources: [pods/exec]
+    verbs: [get, create]
+  - apiGroups: [""]
+    resources: [pods/proxy]
+    verbs: [get]
+---
+# Source: forebay/templates/csi-rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: forebay-csi
+  labels:
+    app.kubernetes.io/name: forebay
+    app.kubernetes.io/component: csi
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: forebay-csi
+subjects:
+  - kind: ServiceAccount
+    name: forebay-csi
+    namespace: "forebay-system"
+---
+# Source: forebay/templates/nodeconfig-rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: forebay-nodeconfig
+  labels:
+    app.kubernetes.io/name: forebay
+    app.kubernetes.io/component: operator
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: forebay-nodeconfig
+subjects:
+  - kind: ServiceAccount
+    name: forebay-operator
+    namespace: "forebay-system"
+---
+# Source: forebay/templates/operator-rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: forebay-operator
+  labels:
+    app.kubernetes.io/name: forebay
+    app.kubernetes.io/component: operator
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: forebay-operator
+subjects:
+  - kind: ServiceAccount
+    name: forebay-operator
+    namespace: "forebay-system"
+
+---
+# Source: forebay/templates/csi.yaml
+apiVersion: apps/v1
+kind: DaemonSet
+metadata:
+  name: forebay-csi
+  namespace: "forebay-system"
+  labels:
+    app.kubernetes.io/name: forebay
+    app.kubernetes.io/component: csi
+spec:
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: forebay
+      app.kubernetes.io/component: csi
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/name: forebay
+        app.kubernetes.io/component: csi
+    spec:
+      serviceAccountName: forebay-csi
+      enableServiceLinks: false
+      nodeSelector:
+        kubernetes.io/os: linux
+      priorityClassName: system-node-critical
+      tolerations:
+      - operator: Exists
+      containers:
+        - name: plugin
+          image: "localhost/forebay:dev"
+          imagePullPolicy: IfNotPresent
+          args:
+            - csi
+          env:
+            - name: NODE_NAME
+              valueFrom:
+                fieldRef:
+                  fieldPath: spec.nodeName
+            - name: KUBELET_ROOT
+              value: "/var/lib/kubelet"
+            - name: MOUNT_ROOT
+              value: "/runtime-mnt"
+          resources:
+            requests:
+              cpu: 10m
+              memory: 32Mi
+          terminationMessagePolicy: FallbackToLogsOnError
+          securityContext:
+            privileged: true
+            runAsUser: 0
+            readOnlyRootFilesystem: true
+          volumeMounts:
+            - name: kubelet-root
+              mountPath: "/var/lib/kubelet"
+              mountPropagation: Bidirectional
+            # Bidirectional, so that removing a dead mount takes effect on the node.
+            - name: mount-root
+              mountPath: "/runtime-mnt"
+              mountPropagation: Bidirectional
+            # Where a pod's mounts are put together before the node sees them.
+            - name: scratch
+              mountPath: /tmp
+      volumes:
+        - name: kubelet-root
+          hostPath:
+            path: "/var/lib/kubelet"
+            type: Directory
+        - name: mount-root
+          hostPath:
+            path: "/runtime-mnt"
+            type: DirectoryOrCreate
+        - name: scratch
+          emptyDir: {}
+
+---
+# Source: forebay/templates/operator.yaml
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: forebay-operator
+  namespace: "forebay-system"
+  labels:
+    app.kubernetes.io/name: forebay
+    app.kubernetes.io/component: operator
+spec:
+  # There is no leader election, so two must never run at once.
+  replicas: 1
+  strategy:
+    type: Recreate
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: forebay
+      app.kubernetes.io/component: operator
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/name: forebay
+        app.kubernetes.io/component: operator
+    spec:
+      serviceAccountName: forebay-operator
+      enableServiceLinks: false
+      nodeSelector:
+        kubernetes.io/os: linux
+      containers:
+        - name: operator
+          image: "localhost/forebay:dev"
+          imagePullPolicy: IfNotPresent
+          args:
+            - run
+            - --engines=thin,alluxio,jindocache,nodeconfig
+          env:
+            - name: FOREBAY_IMAGE
+              value: "localhost/forebay:dev"
+            - name: MOUNT_ROOT
+              value: "/runtime-mnt"
+          resources:
+            requests:
+              cpu: 10m
+              memory: 64Mi
+          terminationMessagePolicy: FallbackToLogsOnError
+          ports:
+            - name: metrics
+              containerPort: 8080
+          securityContext:
+            runAsNonRoot: true
+            runAsUser: 65532
+            readOnlyRootFilesystem: true
+            allowPrivilegeEscalation: false
+            capabilities:
+              drop: [ALL]
+            seccompProfile:
+              type: RuntimeDefault
+
+---
+# Source: forebay/templates/csi.yaml
+apiVersion: storage.k8s.io/v1
+kind: CSIDriver
+metadata:
+  name: fuse.csi.fluid.io
+  labels:
+    app.kubernetes.io/name: forebay
+    app.kubernetes.io/component: csi
+spec:
+  attachRequired: false
+  # Names the waiting pod, so that the plugin can tell it why it waits.
+  podInfoOnMount: true
+  # Otherwise the kubelet could walk a whole bucket to change its owner.
+  fsGroupPolicy: None
+  # No inline volumes: a pod's author must not choose the attributes.
+  volumeLifecycleModes: [Persistent]
+---
+# Source: forebay/templates/csi-rbac.yaml
+# RBAC cannot say "its own Node", and every node holds a token of this account.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: forebay-csi
+  labels:
+    app.kubernetes.io/name: forebay
+    app.kubernetes.io/component: csi
+spec:
+  matchConstraints:
+    resourceRules:
+      - apiGroups: [""]
+        apiVersions: [v1]
+        resources: [nodes]
+        operations: [UPDATE]
+  matchConditions:
+    - name: by-the-plugin
+      expression: request.userInfo.username == 'system:serviceaccount:forebay-system:forebay-csi'
+  variables:
+    - name: before
+      expression: oldObject.metadata.?labels.orValue({})
+    - name: after
+      expression: object.metadata.?labels.orValue({})
+  validations:
+    - message: The CSI plugin may change only the Node that it runs on.
+      expression: >-
+        object.metadata.name in request.userInfo.?extra['authentication.kubernetes.io/node-name'].orValue([])
+    - message: The CSI plugin may change only the labels fluid.io/f-* and forebay.io/f-*.
+      expression: >-
+        object.spec == oldObject.spec &&
+        object.metadata.?annotations == oldObject.metadata.?annotations &&
+        object.metadata.?finalizers == oldObject.metadata.?finalizers &&
+        object.metadata.?ownerReferences == oldObject.metadata.?ownerReferences &&
+        [variables.before, variables.after].all(labels, labels.all(key,
+          key.startsWith('fluid.io/f-') || key.startsWith('forebay.io/f-') ||
+          variables.before[?key] == variables.after[?key]))
+---
+# Source: forebay/templates/nodeconfig-rbac.yaml
+# RBAC cannot say "its own pod", and every prepared node holds a token of this account.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: forebay-node-agent
+  labels:
+    app.kubernetes.io/name: forebay
+    app.kubernetes.io/component: operator
+spec:
+  matchConstraints:
+    resourceRules:
+      - apiGroups: [""]
+        apiVersions: [v1]
+        resources: [pods/status]
+        operations: [UPDATE]
+  matchConditions:
+    - name: by-an-agent
+      expression: request.userInfo.username == 'system:serviceaccount:forebay-node-setup:forebay-node-agent'
+  validations:
+    - message: A node agent may report only through its own pod.
+      expression: >-
+        object.metadata.name in request.userInfo.?extra['authentication.kubernetes.io/pod-name'].orValue([])
+---
+# Source: forebay/templates/csi-rbac.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: forebay-csi
+  labels:
+    app.kubernetes.io/name: forebay
+    app.kubernetes.io/component: csi
+spec:
+  policyName: forebay-csi
+  validationActions: [Deny]
+
+---
+# Source: forebay/templates/nodeconfig-rbac.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: forebay-node-agent
+  labels:
+    app.kubernetes.io/name: forebay
+    app.kubernetes.io/component: operator
+spec:
+  policyName: forebay-node-agent
+  validationActions: [Deny]
