@@ -40,10 +40,25 @@ pub fn show(command: &mut Command) -> Result<()> {
 
 /// Builds the `forebay` program in the dev profile, and returns its path.
 pub fn build_forebay() -> Result<PathBuf> {
-    let output = command()
+    build(&mut build_command(true))
+}
+
+/// The command that builds the `forebay` program, in the release profile unless `dev`.
+pub fn build_command(dev: bool) -> Command {
+    let mut cargo = command();
+    if dev {
         // There are no examples. Asking for them makes cargo choose features as it does for
         // `cargo test --workspace`, so that the two share every dependency.
-        .args(["build", "--workspace", "--bin=forebay", "--examples"])
+        cargo.args(["build", "--workspace", "--bin=forebay", "--examples"]);
+    } else {
+        cargo.args(["build", "--release", "--locked", "--package=forebay"]);
+    }
+    cargo
+}
+
+/// Runs a [`build_command`], and returns the program's path.
+pub fn build(cargo: &mut Command) -> Result<PathBuf> {
+    let output = cargo
         .arg("--message-format=json-render-diagnostics")
         .stderr(Stdio::inherit())
         .output()

@@ -1,4 +1,4 @@
-//! Keeps deploy/crds equal to what the Rust types describe.
+//! Keeps deploy/crds equal to what the Rust types describe, and deploy/manifests to what the chart does.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
@@ -7,42 +7,59 @@ use std::path::Path;
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
-use forebay_testkit::command;
+use forebay_testkit::{command, programs};
 
-use crate::cargo;
+use crate::{cargo, tools};
 
 pub fn run(check: bool) -> Result<()> {
-    let fresh = tempfile::tempdir()?;
-    let mut forebay = Command::new(cargo::build_forebay()?);
-    command::run(forebay.args(["crds", "--out"]).arg(fresh.path()))?;
-
-    let committed = cargo::workspace_root().join("deploy/crds");
-    let stale = differences(fresh.path(), &committed)?;
-    if check {
-        ensure!(
-            stale.is_empty(),
-            "stale in deploy/crds: {}. Run `cargo xtask codegen`",
-            stale.join(" ".as_ref()).display()
-        );
-        return Ok(());
+    if cfg!(target_os = "linux") {
+        tools::install()?;
     }
-    fs::create_dir_all(&committed)?;
-    for name in stale {
-        if fresh.path().join(&name).exists() {
-            fs::copy(fresh.path().join(&name), committed.join(&name))?;
-            eprintln!("Wrote deploy/crds/{}", name.display());
-        } else {
-            fs::remove_file(committed.join(&name))?;
-            eprintln!("Removed deploy/crds/{}", name.display());
+    // Before the build, because the program embeds them.
+    let mut stale = update("deploy/manifests", check, write_manifests)?;
+    let forebay = cargo::build_forebay()?;
+    stale.extend(update("deploy/crds", check, |fresh| {
+        command::run(Command::new(&forebay).args(["crds", "--out"]).arg(fresh)).map(drop)
+    })?);
+    ensure!(!check || stale.is_empty(), "stale: {}. Run `cargo xtask codegen`", stale.join(" "));
+    Ok(())
+}
+
+fn write_manifests(folder: &Path) -> Result<()> {
+    let mut helm = Command::new(programs::find("helm")?);
+    helm.current_dir(cargo::workspace_root());
+    // The namespace is given, since Helm would take that of the user's current context.
+    helm.args(["template", "forebay", "deploy/chart", "--namespace=default", "--kube-version=1.34.0"]);
+    let rendered = command::run(helm.arg("--set=crds.enabled=false"))?;
+    let header = "# Written by `cargo xtask codegen` from deploy/chart. Apply deploy/crds first.";
+    Ok(fs::write(folder.join("forebay.yaml"), format!("{header}\n{rendered}"))?)
+}
+
+/// Makes `folder` hold just what `write` puts in an empty one, unless `check`. Returns the files that differed.
+fn update(folder: &str, check: bool, write: impl FnOnce(&Path) -> Result<()>) -> Result<Vec<String>> {
+    let fresh = tempfile::tempdir()?;
+    write(fresh.path())?;
+    let committed = cargo::workspace_root().join(folder);
+    let stale = differences(fresh.path(), &committed).with_context(|| format!("generating {folder}"))?;
+    if !check {
+        fs::create_dir_all(&committed)?;
+        for name in &stale {
+            if fresh.path().join(name).exists() {
+                fs::copy(fresh.path().join(name), committed.join(name))?;
+                eprintln!("Wrote {folder}/{}", name.display());
+            } else {
+                fs::remove_file(committed.join(name))?;
+                eprintln!("Removed {folder}/{}", name.display());
+            }
         }
     }
-    Ok(())
+    Ok(stale.iter().map(|name| format!("{folder}/{}", name.display())).collect())
 }
 
 /// The names of the files that are changed, missing or extra.
 fn differences(fresh: &Path, committed: &Path) -> Result<Vec<OsString>> {
     let (fresh, committed) = (read_files(fresh)?, read_files(committed)?);
-    ensure!(!fresh.is_empty(), "`forebay crds` wrote nothing");
+    ensure!(!fresh.is_empty(), "nothing was written");
     let names: BTreeSet<_> = fresh.keys().chain(committed.keys()).collect();
     let differ = |name: &&OsString| fresh.get(*name) != committed.get(*name);
     Ok(names.into_iter().filter(differ).cloned().collect())

@@ -5,6 +5,7 @@ mod cargo;
 mod cluster;
 mod codegen;
 mod demo;
+mod dist;
 mod image;
 mod install;
 mod libraries;
@@ -13,7 +14,6 @@ mod raid;
 mod test;
 mod tools;
 
-use std::ffi::OsString;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -26,20 +26,10 @@ enum Task {
     /// Show a pod reading a bucket through a Dataset, and another reading it from the cache
     Demo(demo::Options),
     /// Run every test: unit tests, tests on a real API server, and (as root) tests on real nodes
-    Test {
-        /// Leave the cluster running afterwards
-        #[arg(long)]
-        keep: bool,
-        /// Run only the slow tests of a real Alluxio, which are otherwise left out
-        #[arg(long, conflicts_with = "args")]
-        alluxio: bool,
-        /// Passed on to `cargo test --workspace`
-        #[arg(allow_hyphen_values = true, trailing_var_arg = true)]
-        args: Vec<OsString>,
-    },
+    Test(test::Options),
     /// Test the node agent's RAID on a real kernel, in QEMU
     Raid,
-    /// Write deploy/crds from the Rust types
+    /// Write deploy/crds from the Rust types, and deploy/manifests from the chart
     Codegen {
         /// Change nothing, and fail if the files are stale
         #[arg(long)]
@@ -49,8 +39,12 @@ enum Task {
     #[cfg(target_os = "linux")]
     #[command(subcommand)]
     Cluster(cluster::Task),
-    /// Save Forebay's image and the demo's as one archive, for `docker load` or `ctr images import`
+    /// Build Forebay's image with no Docker, and save it for `docker load`, `ctr images import` or `skopeo copy`
+    Image(image::Options),
+    /// Save a dev build of Forebay's image and the demo's images as one archive
     Images { archive: PathBuf },
+    /// Make a release archive of the program, for this machine's architecture
+    Dist(dist::Options),
     /// Install the pinned tools into the cache folder, and print where they are
     Tools,
 }
@@ -58,11 +52,13 @@ enum Task {
 fn run(task: Task) -> Result<()> {
     match task {
         Task::Demo(options) => demo::run(&options),
-        Task::Test { keep, alluxio, args } => test::run(keep, alluxio, &args),
+        Task::Test(options) => test::run(&options),
         Task::Raid => raid::run(),
         Task::Codegen { check } => codegen::run(check),
         #[cfg(target_os = "linux")]
         Task::Cluster(task) => task.run(),
+        Task::Image(options) => image::run(&options),
+        Task::Dist(options) => dist::run(&options),
         Task::Images { archive } => image::save_all(&tools::install()?, &cargo::build_forebay()?, &archive),
         Task::Tools => {
             println!("{}", tools::install()?.bin().display());

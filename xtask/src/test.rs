@@ -13,8 +13,33 @@ const LEAST_THREADS: usize = 4;
 
 const ALLUXIO_TESTS: [&str; 7] = ["--test", "nodes", "alluxio", "--", "--ignored", "--test-threads=1", "--nocapture"];
 
-pub fn run(keep: bool, alluxio: bool, args: &[OsString]) -> Result<()> {
-    let args = if alluxio { &ALLUXIO_TESTS.map(OsString::from) } else { args };
+/// Those of Alluxio need its image, and have their own flag.
+const SLOW_TESTS: [&str; 7] =
+    ["--tests", "slow", "--", "--ignored", "--skip=alluxio", "--test-threads=1", "--nocapture"];
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// Leave the cluster running afterwards
+    #[arg(long)]
+    keep: bool,
+    /// Run only the ignored tests that have `slow` in their path
+    #[arg(long, conflicts_with_all = ["args", "alluxio"])]
+    slow: bool,
+    /// Run only the slow tests of a real Alluxio, which are otherwise left out
+    #[arg(long, conflicts_with = "args")]
+    alluxio: bool,
+    /// Passed on to `cargo test --workspace`
+    #[arg(allow_hyphen_values = true, trailing_var_arg = true)]
+    args: Vec<OsString>,
+}
+
+pub fn run(options: &Options) -> Result<()> {
+    let Options { keep, slow, alluxio, ref args } = *options;
+    let args = match (slow, alluxio) {
+        (true, _) => &SLOW_TESTS.map(OsString::from)[..],
+        (_, true) => &ALLUXIO_TESTS.map(OsString::from),
+        _ => args,
+    };
     progress::catch_interrupts()?;
     if cfg!(target_os = "linux") {
         tools::install()?;

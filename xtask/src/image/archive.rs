@@ -11,7 +11,7 @@ use tar::{Builder, EntryType, Header};
 
 /// An image of one layer. Times and owners are zero, so the same files give the same digest.
 pub struct Image {
-    name: &'static str,
+    pub name: String,
     config: Value,
     layer: Builder<Vec<u8>>,
     folders: Vec<PathBuf>,
@@ -19,8 +19,8 @@ pub struct Image {
 
 impl Image {
     /// `config` holds `Env`, `Entrypoint` and the like.
-    pub fn new(name: &'static str, config: Value) -> Self {
-        Self { name, config, layer: Builder::new(Vec::new()), folders: Vec::new() }
+    pub fn new(name: &str, config: Value) -> Self {
+        Self { name: name.into(), config, layer: Builder::new(Vec::new()), folders: Vec::new() }
     }
 
     pub fn add_folder(&mut self, path: &Path, mode: u32) -> Result<()> {
@@ -48,6 +48,18 @@ impl Image {
         let name = self.prepare(path)?;
         let mut header = header(EntryType::Symlink, 0o777, 0);
         Ok(self.layer.append_link(&mut header, name, target)?)
+    }
+
+    /// The path and the mode of each entry.
+    #[cfg(test)]
+    pub fn entries(self) -> Result<std::collections::BTreeSet<(PathBuf, u32)>> {
+        let layer = self.layer.into_inner()?;
+        let mut layer = tar::Archive::new(&layer[..]);
+        let entries = layer.entries()?.map(|entry| {
+            let entry = entry?;
+            Ok((entry.path()?.into_owned(), entry.header().mode()?))
+        });
+        entries.collect()
     }
 
     /// Adds the folders above `path`, and returns its name in the layer.
@@ -100,7 +112,7 @@ fn header(kind: EntryType, mode: u32, size: usize) -> Header {
 }
 
 /// This machine's architecture, as Go names it.
-fn architecture() -> &'static str {
+pub fn architecture() -> &'static str {
     match std::env::consts::ARCH {
         "x86_64" => "amd64",
         "aarch64" => "arm64",

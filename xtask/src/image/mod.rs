@@ -2,24 +2,54 @@
 
 pub mod alluxio;
 mod archive;
+#[cfg(all(test, target_os = "linux"))]
+mod dockerfile;
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use forebay_testkit::cluster::layout::{BUSYBOX_IMAGE, FOREBAY_IMAGE};
 use forebay_testkit::{command, programs};
 use serde_json::json;
 
-pub use self::archive::{Image, save};
-use crate::libraries;
-use crate::tools::Tools;
+pub use self::archive::{Image, architecture, save};
+use crate::tools::{self, Tools};
+use crate::{cargo, libraries};
 
 pub const MINIO_IMAGE: &str = "localhost/minio:1";
 const BIN: &str = "/usr/local/bin";
 /// What the node agent runs.
 const DISK_TOOLS: [&str; 7] = ["blkid", "findmnt", "losetup", "mdadm", "mke2fs", "mkfs.xfs", "mount"];
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// The file to write
+    #[arg(default_value = "target/forebay-image.tar")]
+    archive: PathBuf,
+    /// The image's name in the archive
+    #[arg(long, value_name = "NAME:TAG", default_value = FOREBAY_IMAGE)]
+    tag: String,
+    /// Build in the dev profile, which is quicker to build and slower to run
+    #[arg(long)]
+    dev: bool,
+}
+
+pub fn run(options: &Options) -> Result<()> {
+    let Options { archive, tag, dev } = options;
+    let has_tag = tag.rsplit_once(':').is_some_and(|(_, tag)| !tag.is_empty() && !tag.contains('/'));
+    ensure!(has_tag, "--tag {tag} has no tag; write it like {FOREBAY_IMAGE}");
+    // Now, not after minutes of work.
+    let folder = std::path::absolute(archive)?.with_file_name("");
+    std::fs::create_dir_all(folder).with_context(|| format!("cannot write {}", archive.display()))?;
+
+    let mut image = forebay(&tools::install()?, &cargo::build(&mut cargo::build_command(*dev))?)?;
+    image.name.clone_from(tag);
+    save(vec![image], archive)?;
+    println!("Saved {tag} for linux/{} as {}", architecture(), archive.display());
+    Ok(())
+}
 
 /// Saves every image that the demo needs on a cluster of the user's.
 pub fn save_all(tools: &Tools, binary: &Path, archive: &Path) -> Result<()> {
@@ -28,6 +58,8 @@ pub fn save_all(tools: &Tools, binary: &Path, archive: &Path) -> Result<()> {
 }
 
 /// Forebay's one image: the operator, the CSI plugin, the node agent and the rclone engine.
+///
+/// The Dockerfile makes the same files, which a test holds.
 pub fn forebay(tools: &Tools, binary: &Path) -> Result<Image> {
     let scratch = tempfile::tempdir()?;
     let stripped = scratch.path().join("forebay");

@@ -42,6 +42,9 @@ const FILES: &[(&str, &str)] = &[
     ("ssl/cacert.pem", "share"),
 ];
 
+/// Each package and its program. Apart from the rest, so that a new pin here does not fetch Kubernetes again.
+const PACKAGING: [(&str, &str); 2] = [("actionlint=1.7.12", "bin/actionlint"), ("kubernetes-helm=4.2.0", "bin/helm")];
+
 pub fn pins() -> String {
     format!("{PACKAGES:?} {FILES:?} micromamba")
 }
@@ -57,6 +60,15 @@ pub fn fetch(scratch: &Path, output: &Path) -> Result<()> {
     }
     // For CI, which may have to install clippy.
     keep(&micromamba, &output.join("bin"))
+}
+
+pub fn packaging_pins() -> String {
+    format!("{PACKAGING:?}")
+}
+
+pub fn fetch_packaging(scratch: &Path, output: &Path) -> Result<()> {
+    let prefix = create(&programs::find("micromamba")?, scratch, &PACKAGING.map(|(package, _)| package))?;
+    PACKAGING.iter().try_for_each(|(_, program)| keep(&prefix.join(program), &output.join("bin")))
 }
 
 /// Installs `packages` in a folder of `scratch`, and returns that.

@@ -106,6 +106,7 @@ pub fn install() -> Result<Tools> {
     let _lock = tools.lock()?;
     tools.remove_interrupted_work()?;
     tools.provide("conda-forge", &conda::pins(), conda::fetch)?;
+    tools.provide("conda-forge-packaging", &conda::packaging_pins(), conda::fetch_packaging)?;
     if debian::is_available() {
         tools.provide("apt", &debian::pins()?, debian::fetch)?;
     } else {
