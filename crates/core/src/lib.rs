@@ -16,6 +16,7 @@ mod metrics;
 mod objects;
 mod operator;
 mod pass;
+mod preview;
 mod queue;
 mod reconciler;
 mod runtime;
@@ -29,5 +30,6 @@ pub use operator::{Operator, StartError};
 #[cfg(any(test, feature = "mocks"))]
 pub use pass::MockReader;
 pub use pass::{Pass, Reader};
+pub use preview::{Preview, Previewed};
 pub use runtime::{ObservedStatus, RuntimeInterface};
 pub use watch::Watch;

@@ -72,7 +72,7 @@ impl<E: Engine> Reconcile for E {
     }
 }
 
-async fn adopt<E: Engine>(engine: &E, stored: &Arc<Stored>, pass: &Pass) -> Result<Arc<Stored>> {
+pub(crate) async fn adopt<E: Engine>(engine: &E, stored: &Arc<Stored>, pass: &Pass) -> Result<Arc<Stored>> {
     let mut metadata = stored.metadata.clone();
     engine.adopt(&mut metadata, pass).await?;
     if let Some(finalizer) = E::Runtime::FINALIZER.filter(|it| !has_finalizer(stored, it)) {

@@ -1,9 +1,11 @@
-//! The one place that names engines.
+//! The one place that names engines. An entry of [`ALL`] gives an engine its CRDs and every command.
+
+#![allow(dead_code, unused_imports)]
+
+mod entry;
 
 use std::collections::BTreeSet;
-use std::path::Path;
 
-use anyhow::Context;
 use forebay_alluxio::{AlluxioEngine, AlluxioRuntime};
 use forebay_api::{Dataset, definition};
 use forebay_core::Operator;
@@ -12,59 +14,91 @@ use forebay_dataset::DatasetEngine;
 use forebay_jindocache::{JindoEngine, JindoRuntime};
 use forebay_nodeconfig::{NodeConfig, NodeConfigEngine};
 use forebay_thin::{ProfileEngine, ThinEngine, ThinRuntime, ThinRuntimeProfile};
-use kube::ResourceExt;
 use kube::api::ApiResource;
+use serde_json::json;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, clap::ValueEnum)]
-pub enum EngineName {
-    /// ThinRuntime, with the built-in rclone profile
-    Thin,
-    /// AlluxioRuntime
-    Alluxio,
-    /// JindoRuntime
-    Jindocache,
-    /// NodeConfig, and the wait of cache pods for its mounts
-    Nodeconfig,
-}
+pub use self::entry::{Cache, Crd, EngineName, Entry, Host, Spelling, caches, crds, write_crds};
+
+/// The CRDs that belong to no engine.
+const SHARED: &[Crd] = &[definition::<Dataset>];
+
+/// The first is the default of `forebay up`.
+pub const ALL: &[Entry] = &[
+    Entry {
+        name: "thin",
+        about: "ThinRuntime, with the built-in rclone profile",
+        crds: &[definition::<ThinRuntime>, definition::<ThinRuntimeProfile>],
+        add: |host, image, settings| {
+            host.add(Cached::new(ThinEngine::new(image), settings.clone()));
+            host.add(ProfileEngine::default());
+        },
+        cache: Some(Cache {
+            runtime: || ApiResource::erase::<ThinRuntime>(&()),
+            spec: || json!({"profileName": "rclone"}),
+            has_workers: false,
+            spelling: |_| Spelling::new("", ["endpoint", "region", "access_key_id", "secret_access_key"]),
+        }),
+    },
+    Entry {
+        name: "alluxio",
+        about: "AlluxioRuntime",
+        crds: &[definition::<AlluxioRuntime>],
+        add: |host, _, settings| host.add(Cached::new(AlluxioEngine::default(), settings.clone())),
+        cache: Some(Cache {
+            runtime: || ApiResource::erase::<AlluxioRuntime>(&()),
+            spec: || json!({}),
+            has_workers: true,
+            spelling: |scheme| match scheme {
+                "s3" | "s3a" => Spelling {
+                    with_endpoint: &[
+                        ("alluxio.underfs.s3.disable.dns.buckets", "true"),
+                        ("alluxio.underfs.s3.inherit.acl", "false"),
+                    ],
+                    ..Spelling::new(
+                        "",
+                        [
+                            "alluxio.underfs.s3.endpoint",
+                            "alluxio.underfs.s3.region",
+                            "s3a.accessKeyId",
+                            "s3a.secretKey",
+                        ],
+                    )
+                },
+                _ => Spelling::hadoop(scheme),
+            },
+        }),
+    },
+    Entry {
+        name: "jindocache",
+        about: "JindoRuntime",
+        crds: &[definition::<JindoRuntime>],
+        add: |host, _, settings| host.add(Cached::new(JindoEngine::default(), settings.clone())),
+        cache: Some(Cache {
+            runtime: || ApiResource::erase::<JindoRuntime>(&()),
+            spec: || json!({}),
+            has_workers: true,
+            spelling: Spelling::hadoop,
+        }),
+    },
+    Entry {
+        name: "nodeconfig",
+        about: "NodeConfig, and the wait of cache pods for its mounts",
+        crds: &[definition::<NodeConfig>],
+        add: |host, image, _| host.add(NodeConfigEngine::new(image)),
+        cache: None,
+    },
+];
 
 pub fn add(operator: &mut Operator, engines: &BTreeSet<EngineName>, image: &str, settings: &Settings) {
-    let mut settings = settings.clone();
-    settings.disk_gate_image = engines.contains(&EngineName::Nodeconfig).then(|| image.into());
-    let mut runtimes = Vec::new();
-    for engine in engines {
-        match engine {
-            EngineName::Thin => {
-                operator.add(Cached::new(ThinEngine::new(image), settings.clone()));
-                operator.add(ProfileEngine::default());
-                runtimes.push(ApiResource::erase::<ThinRuntime>(&()));
-            }
-            EngineName::Alluxio => {
-                operator.add(Cached::new(AlluxioEngine::default(), settings.clone()));
-                runtimes.push(ApiResource::erase::<AlluxioRuntime>(&()));
-            }
-            EngineName::Jindocache => {
-                operator.add(Cached::new(JindoEngine::default(), settings.clone()));
-                runtimes.push(ApiResource::erase::<JindoRuntime>(&()));
-            }
-            EngineName::Nodeconfig => operator.add(NodeConfigEngine::new(image)),
-        }
-    }
-    operator.add(DatasetEngine::new(runtimes));
+    install(&mut Host::Operator(operator), engines, image, settings);
 }
 
-pub fn write_crds(folder: &Path) -> anyhow::Result<()> {
-    std::fs::create_dir_all(folder).with_context(|| format!("creating {}", folder.display()))?;
-    for crd in [
-        definition::<Dataset>(),
-        definition::<ThinRuntime>(),
-        definition::<ThinRuntimeProfile>(),
-        definition::<AlluxioRuntime>(),
-        definition::<JindoRuntime>(),
-        definition::<NodeConfig>(),
-    ] {
-        let file = folder.join(format!("{}.yaml", crd.name_any()));
-        let text = format!("# Written by `cargo xtask codegen`.\n{}", serde_saphyr::to_string(&crd)?);
-        std::fs::write(&file, text).with_context(|| format!("writing {}", file.display()))?;
-    }
-    Ok(())
+/// The same for `forebay run` and `forebay render`.
+pub fn install(operator: &mut Host, engines: &BTreeSet<EngineName>, image: &str, settings: &Settings) {
+    let chosen: Vec<&Entry> = ALL.iter().filter(|it| engines.contains(&it.id())).collect();
+    let mut settings = settings.clone();
+    settings.disk_gate_image = chosen.iter().any(|it| it.name == "nodeconfig").then(|| image.into());
+    chosen.iter().for_each(|it| (it.add)(operator, image, &settings));
+    let runtimes: Vec<ApiResource> = chosen.iter().filter_map(|it| Some((it.cache.as_ref()?.runtime)())).collect();
+    operator.add(DatasetEngine::new(runtimes));
 }

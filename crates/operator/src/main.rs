@@ -1,5 +1,6 @@
-//! The `forebay` program: the operator, the CSI plugin, and the built-in engine's FUSE pod.
+//! The `forebay` program: the command line, the operator, the CSI plugin, and the built-in engine's FUSE pod.
 
+mod cli;
 mod engines;
 mod metrics;
 mod run;
@@ -9,7 +10,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Context;
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use tokio::signal::unix::{SignalKind, signal};
 use tracing_subscriber::EnvFilter;
 
@@ -22,7 +23,10 @@ struct Cli {
 }
 
 #[derive(Subcommand)]
+#[allow(clippy::large_enum_variant, reason = "there is one value")]
 enum Command {
+    #[command(flatten)]
+    Typed(cli::Command),
     /// Run the operator
     Run(run::Options),
     /// Run the CSI plugin of one node
@@ -52,27 +56,25 @@ enum Rclone {
 }
 
 fn main() -> ExitCode {
-    let command = Cli::parse().command;
+    let matches = Cli::command().bin_name(cli::program()).get_matches_from(cli::arguments());
+    let command = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit()).command;
+    // The commands that people type say for themselves what went wrong.
+    let level = if matches!(command, Command::Typed(_)) { "off" } else { "info" };
     tracing_subscriber::fmt()
-        .with_env_filter(EnvFilter::try_from_default_env().unwrap_or_else(|_| EnvFilter::new("info")))
+        .with_env_filter(EnvFilter::try_from_default_env().unwrap_or_else(|_| EnvFilter::new(level)))
         .with_writer(std::io::stderr)
         .with_ansi(std::io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none())
         .with_target(false)
         .init();
-    match execute(command) {
-        Ok(()) => ExitCode::SUCCESS,
-        Err(error) => {
-            eprintln!("error: {error:#}");
-            ExitCode::FAILURE
-        }
-    }
+    execute(command).unwrap_or_else(|error| cli::fail(&error, 1))
 }
 
-fn execute(command: Command) -> anyhow::Result<()> {
+fn execute(command: Command) -> anyhow::Result<ExitCode> {
     // All of the work is waiting for others, and each more thread costs memory.
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let outcome = runtime.block_on(async {
         match command {
+            Command::Typed(command) => return command.run().await,
             Command::Run(options) => run::run(options, shutdown()?).await?,
             Command::Csi(options) => forebay_csi::run(run::client(None, None).await?, options, shutdown()?).await?,
             Command::NodeAgent(command) => command.run(shutdown()?).await?,
@@ -81,7 +83,7 @@ fn execute(command: Command) -> anyhow::Result<()> {
             Command::Rclone(Rclone::Ready) => forebay_rclone::ready()?,
             Command::Crds { out } => engines::write_crds(&out)?,
         }
-        Ok(())
+        Ok(ExitCode::SUCCESS)
     });
     // A thread that is stuck on a dead mount must not keep the process alive.
     runtime.shutdown_background();

@@ -1,0 +1,35 @@
+//! The commands that people type. They follow kubectl's habits.
+//!
+//! Results go to standard output through [`print`] or [`Format::print`], and all else to standard
+//! error through [`note`] or [`Progress`]. `println!` would panic on a closed pipe.
+
+#![allow(dead_code, unused_imports)]
+
+mod completions;
+mod connection;
+mod invocation;
+mod output;
+mod progress;
+
+use std::process::ExitCode;
+
+pub use connection::{Cluster, Connection, Failure, Namespace, duration, object_name};
+pub use invocation::{arguments, program};
+pub use output::{Format, Output, Tone, fail, note, plain, print};
+pub use progress::{Progress, bar};
+
+#[derive(clap::Subcommand)]
+#[allow(clippy::large_enum_variant, reason = "there is one value")]
+pub enum Command {
+    /// Print the script that completes commands and flags in a shell
+    Completion(completions::Options),
+}
+
+impl Command {
+    /// An error is printed, and exits with 1. For another code, return that of [`fail`].
+    pub async fn run(self) -> anyhow::Result<ExitCode> {
+        match self {
+            Self::Completion(options) => completions::run(&options),
+        }
+    }
+}
