@@ -1,0 +1,76 @@
+# For a Prometheus without its operator, save `spec` as a rule file.
+apiVersion: monitoring.coreos.com/v1
+kind: PrometheusRule
+metadata:
+  name: forebay
+  namespace: forebay-system
+spec:
+  groups:
+    - name: forebay
+      rules:
+        - alert: ForebayHasNoLeader
+          expr: absent(forebay_leader == 1)
+          for: 5m
+          labels:
+            severity: critical
+          annotations:
+            summary: No Forebay operator is at work.
+            description: Mounted Datasets go on working, but none is created, changed or deleted. Run `forebay doctor`.
+        - alert: ForebayFailing
+          expr: forebay_health{state="Failing"} == 1
+          for: 5m
+          labels:
+            severity: critical
+          annotations:
+            summary: The Forebay operator cannot watch the cluster, or take part in its election.
+            description: "{{ $labels.instance }} names the cause in /readyz and in its log. Run `forebay doctor`."
+        - alert: ForebayStuckStarting
+          expr: forebay_health{state="Progressing"} == 1
+          for: 15m
+          labels:
+            severity: warning
+          annotations:
+            summary: The Forebay operator does not finish starting.
+            description: "{{ $labels.instance }} still waits for its first lists. Look at the API server's load."
+        - alert: ForebayReconcileErrors
+          expr: sum by (kind) (rate(forebay_reconcile_errors_total[5m])) > 0
+          for: 15m
+          labels:
+            severity: warning
+          annotations:
+            summary: Forebay's work on a {{ $labels.kind }} keeps failing.
+            description: The object's Ready condition has the cause. Run `forebay status -A`.
+        - alert: ForebayQueueBacklog
+          expr: min_over_time(forebay_queue_depth[10m]) > 0
+          for: 5m
+          labels:
+            severity: warning
+          annotations:
+            summary: The Forebay operator does not keep up.
+            description: At least {{ $value }} objects have been waiting at all times. Look at its CPU limit and the API server's latency.
+        - alert: ForebayApiErrors
+          expr: >-
+            sum(rate(forebay_api_requests_total{code=~"401|403|429|5..|none", resource!~"pods/.+"}[5m]))
+            / sum(rate(forebay_api_requests_total[5m])) > 0.1
+          for: 15m
+          labels:
+            severity: warning
+          annotations:
+            summary: The API server refuses or fails Forebay's requests.
+            description: "{{ $value | humanizePercentage }} of them fail. The operator's log names them."
+        - alert: ForebayDatasetFailed
+          expr: max by (namespace, dataset) (forebay_dataset_phase{phase="Failed"}) == 1
+          for: 10m
+          labels:
+            severity: warning
+          annotations:
+            summary: Dataset {{ $labels.namespace }}/{{ $labels.dataset }} worked, and is broken now.
+            description: Run `forebay status -n {{ $labels.namespace }} {{ $labels.dataset }}`.
+        - alert: ForebayDatasetNotBound
+          expr: max by (namespace, dataset) (forebay_dataset_phase{phase="NotBound"}) == 1
+          for: 30m
+          labels:
+            severity: info
+          annotations:
+            summary: No runtime serves Dataset {{ $labels.namespace }}/{{ $labels.dataset }} yet.
+            description: Run `forebay status -n {{ $labels.namespace }} {{ $labels.dataset }}`.
