@@ -120,6 +120,22 @@ rules:
   - apiGroups: [events.k8s.io]
     resources: [events]
     verbs: [create]
+  # The operator's health on OpenShift, whose CRD may come later. A create cannot be limited by name.
+  - apiGroups: [apiextensions.k8s.io]
+    resources: [customresourcedefinitions]
+    resourceNames: [clusteroperators.config.openshift.io]
+    verbs: [list, watch]
+  - apiGroups: [config.openshift.io]
+    resources: [clusteroperators]
+    verbs: [create]
+  - apiGroups: [config.openshift.io]
+    resources: [clusteroperators]
+    resourceNames: [forebay]
+    verbs: [get, list, watch]
+  - apiGroups: [config.openshift.io]
+    resources: [clusteroperators/status]
+    resourceNames: [forebay]
+    verbs: [update]
   # A Dataset's runtime is deleted before the Dataset goes.
   - apiGroups: [data.fluid.io]
     resources: [alluxioruntimes, jindoruntimes, thinruntimes]
@@ -204,6 +220,43 @@ roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: ClusterRole
   name: forebay-operator
+subjects:
+  - kind: ServiceAccount
+    name: forebay-operator
+    namespace: "forebay-system"
+
+---
+# Source: forebay/templates/election-rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: forebay-election
+  namespace: "forebay-system"
+  labels:
+    app.kubernetes.io/name: forebay
+    app.kubernetes.io/component: operator
+rules:
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [create]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [forebay]
+    verbs: [get, list, watch, update]
+---
+# Source: forebay/templates/election-rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: forebay-election
+  namespace: "forebay-system"
+  labels:
+    app.kubernetes.io/name: forebay
+    app.kubernetes.io/component: operator
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: forebay-election
 subjects:
   - kind: ServiceAccount
     name: forebay-operator

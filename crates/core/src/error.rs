@@ -89,7 +89,15 @@ impl Error {
                     _ => Self::transient("ApiError", message),
                 }
             }
-            other => Self::transient("ApiError", format!("{action}: {other}")),
+            other => {
+                // Of a failed connection, only the last cause says what happened.
+                let mut message = format!("{action}: {other}");
+                let causes = std::iter::successors(std::error::Error::source(other), |it| it.source());
+                if let Some(root) = causes.last().map(ToString::to_string).filter(|it| !message.contains(it)) {
+                    message = format!("{message}: {root}");
+                }
+                Self::transient("ApiError", message)
+            }
         }
     }
 }

@@ -12,6 +12,8 @@ mod error;
 mod events;
 #[cfg(test)]
 mod fixtures;
+pub mod health;
+pub mod lease;
 mod metrics;
 mod objects;
 mod operator;

@@ -1,18 +1,19 @@
 //! Runs engines: starts the watches, hands out passes, and decides when to try again.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use futures::FutureExt;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
-use kube::api::{ApiResource, ListParams};
+use kube::api::{Api, ApiResource, DynamicObject, ListParams};
 use parking_lot::Mutex;
 use prometheus_client::registry::Registry;
 use tokio::task::JoinSet;
 use tracing::Instrument;
 
+use crate::health::{Health, Stage};
 use crate::metrics::Metrics;
 use crate::pass::Scratch;
 use crate::reconciler::Reconcile;
@@ -26,7 +27,8 @@ const LONGEST_PASS: Duration = Duration::from_secs(60);
 const PATIENCE: Duration = Duration::from_secs(1);
 const FIRST_RETRY: Duration = Duration::from_millis(100);
 const LAST_RETRY: Duration = Duration::from_secs(30);
-const SHUTDOWN_GRACE: Duration = Duration::from_secs(2);
+/// A standby waits this long for the lease.
+const SHUTDOWN_GRACE: Duration = Duration::from_secs(1);
 const FIRST_CONTACT: Duration = Duration::from_secs(30);
 
 /// Why the operator cannot start.
@@ -37,7 +39,7 @@ pub enum StartError {
     #[error("the cluster lacks these CRDs: {}. Install them with `kubectl apply --server-side -f deploy/crds`", .0.join(", "))]
     MissingCrds(Vec<String>),
     /// The API server did not answer, or refused.
-    #[error("{0}. Check the kubeconfig and its permissions")]
+    #[error("{0}. Check the kubeconfig")]
     Api(String),
 }
 
@@ -47,6 +49,8 @@ pub struct Operator {
     engines: HashMap<String, Arc<dyn Reconcile>>,
     watches: Vec<Watch>,
     metrics: Metrics,
+    health: Health,
+    checked: bool,
 }
 
 /// What is kept between passes over one object. Losing it costs only time.
@@ -61,13 +65,16 @@ struct Memory {
 impl Operator {
     /// An operator with no engines yet.
     pub fn new(client: kube::Client) -> Self {
-        Self { client, engines: HashMap::new(), watches: Vec::new(), metrics: Metrics::new() }
+        let health = Health::new();
+        let metrics = Metrics::new(health.clone());
+        Self { client, engines: HashMap::new(), watches: Vec::new(), metrics, health, checked: false }
     }
 
     /// Adds an engine. A cache engine goes in wrapped in [`crate::cache::Cached`].
     pub fn add<E: Engine>(&mut self, engine: E) {
         let served = Watch::all::<E::Runtime>();
         self.watches.extend(engine.watches());
+        self.metrics.expect(&served.resource.kind);
         self.engines.insert(served.resource.kind.clone(), Arc::new(engine));
         self.watches.push(served);
     }
@@ -77,14 +84,55 @@ impl Operator {
         self.metrics.register(registry);
     }
 
+    /// The operator's health, from now on.
+    pub fn health(&self) -> Health {
+        self.health.clone()
+    }
+
+    /// The kinds that have an engine.
+    pub fn served(&self) -> Vec<ApiResource> {
+        self.resources().into_iter().filter(|it| self.engines.contains_key(&it.kind)).cloned().collect()
+    }
+
+    fn resources(&self) -> Vec<&ApiResource> {
+        let by_kind: BTreeMap<_, _> = self.watches.iter().map(|it| (&it.resource.kind, &it.resource)).collect();
+        by_kind.into_values().collect()
+    }
+
+    /// Makes sure that the cluster answers and has the CRDs. [`Self::run`] does this if it has not been done.
+    pub async fn check(&mut self) -> Result<(), StartError> {
+        let resources = self.resources();
+        let probes = resources.iter().map(|it| is_served(&self.client, it));
+        let served = tokio::time::timeout(FIRST_CONTACT, futures::future::try_join_all(probes)).await;
+        let served = served.map_err(|_| StartError::Api("the API server does not answer".into()))??;
+        let missing = resources.iter().zip(served).filter(|(_, served)| !served);
+        let missing: Vec<String> = missing.map(|(it, _)| format!("{}.{}", it.plural, it.group)).collect();
+        self.checked = missing.is_empty();
+        if self.checked { Ok(()) } else { Err(StartError::MissingCrds(missing)) }
+    }
+
     /// Runs until `shutdown` resolves. Calls `on_ready` once every watch has its first list.
-    pub async fn run(self, on_ready: impl FnOnce(), shutdown: impl Future<Output = ()>) -> Result<(), StartError> {
-        let cluster = Cluster::new(self.client, self.watches, self.engines.keys().cloned().collect());
+    pub async fn run(mut self, on_ready: impl FnOnce(), shutdown: impl Future<Output = ()>) -> Result<(), StartError> {
         let mut shutdown = std::pin::pin!(shutdown);
+        if !self.checked {
+            tokio::select! {
+                () = &mut shutdown => return Ok(()),
+                checked = self.check() => checked?,
+            }
+        }
+        let served = self.engines.keys().cloned().collect();
+        let cluster = Cluster::new(self.client, self.watches, served, self.health.clone());
+        self.metrics.observe(&cluster);
         let mut watches = JoinSet::new();
+        for name in cluster.kinds.keys() {
+            watches.spawn(cluster.clone().run_watch(name.clone(), self.health.duty()));
+        }
         tokio::select! {
-            () = &mut shutdown => return Ok(()),
-            started = start(&cluster, &mut watches) => started?,
+            () = &mut shutdown => {
+                self.health.enter(Stage::Stopping);
+                return Ok(());
+            }
+            () = listed(&cluster) => self.health.enter(Stage::Running),
         }
         on_ready();
 
@@ -110,6 +158,7 @@ impl Operator {
                 }
             }
         }
+        self.health.enter(Stage::Stopping);
         // A pass that is cut short is safe: the next one carries on from the live state.
         let _ = tokio::time::timeout(SHUTDOWN_GRACE, passes.join_all()).await;
         Ok(())
@@ -117,30 +166,20 @@ impl Operator {
 }
 
 /// Until a store has its list, "not loaded" would read as "absent".
-async fn start(cluster: &Arc<Cluster>, watches: &mut JoinSet<()>) -> Result<(), StartError> {
-    let probes = cluster.kinds.values().map(|kind| is_served(cluster, &kind.watch.resource));
-    let served = tokio::time::timeout(FIRST_CONTACT, futures::future::try_join_all(probes)).await;
-    let served = served.map_err(|_| StartError::Api("the API server does not answer".into()))??;
-    let missing = cluster.kinds.values().zip(served).filter(|(_, served)| !served);
-    let missing: Vec<String> =
-        missing.map(|(it, _)| format!("{}.{}", it.watch.resource.plural, it.watch.resource.group)).collect();
-    if !missing.is_empty() {
-        return Err(StartError::MissingCrds(missing));
-    }
-    for name in cluster.kinds.keys() {
-        watches.spawn(cluster.clone().run_watch(name.clone()));
-    }
+async fn listed(cluster: &Cluster) {
     for kind in cluster.kinds.values() {
         let _ = kind.listed.subscribe().wait_for(|listed| *listed).await;
     }
-    Ok(())
 }
 
 /// A CRD that was applied a moment ago gets two seconds to be established.
-async fn is_served(cluster: &Cluster, resource: &ApiResource) -> Result<bool, StartError> {
+async fn is_served(client: &kube::Client, resource: &ApiResource) -> Result<bool, StartError> {
+    let api = Api::<DynamicObject>::all_with(client.clone(), resource);
     for _ in 0..10 {
-        match cluster.api(resource, "").list_metadata(&ListParams::default().limit(1)).await {
+        match api.list_metadata(&ListParams::default().limit(1)).await {
             Ok(_) => return Ok(true),
+            // The watch will report it, and go on once the role is mended.
+            Err(kube::Error::Api(status)) if status.code == 403 => return Ok(true),
             Err(kube::Error::Api(status)) if status.code == 404 => tokio::time::sleep(Duration::from_millis(200)).await,
             Err(error) => {
                 return Err(StartError::Api(

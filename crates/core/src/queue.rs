@@ -60,6 +60,12 @@ impl Queue {
         }
     }
 
+    /// How many objects wait for a pass, and how many are in one.
+    pub fn load(&self) -> (usize, usize) {
+        let state = self.state.lock();
+        (state.order.len(), state.running.len())
+    }
+
     fn take(&self) -> Option<ObjectId> {
         let mut state = self.state.lock();
         let id = state.order.pop_front()?;

@@ -1,18 +1,20 @@
 //! The `forebay` program: the command line, the operator, the CSI plugin, and the built-in engine's FUSE pod.
 
+mod check;
 mod cli;
+mod client;
 mod engines;
+mod leader;
+mod logs;
 mod metrics;
 mod run;
 
-use std::io::IsTerminal;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Context;
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use tokio::signal::unix::{SignalKind, signal};
-use tracing_subscriber::EnvFilter;
 
 /// Puts remote data next to the Kubernetes pods that read it.
 #[derive(Parser)]
@@ -20,6 +22,8 @@ use tracing_subscriber::EnvFilter;
 struct Cli {
     #[command(subcommand)]
     command: Command,
+    #[command(flatten)]
+    logs: logs::Options,
 }
 
 #[derive(Subcommand)]
@@ -57,15 +61,10 @@ enum Rclone {
 
 fn main() -> ExitCode {
     let matches = Cli::command().bin_name(cli::program()).get_matches_from(cli::arguments());
-    let command = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit()).command;
+    let Cli { command, logs } = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     // The commands that people type say for themselves what went wrong.
     let level = if matches!(command, Command::Typed(_)) { "off" } else { "info" };
-    tracing_subscriber::fmt()
-        .with_env_filter(EnvFilter::try_from_default_env().unwrap_or_else(|_| EnvFilter::new(level)))
-        .with_writer(std::io::stderr)
-        .with_ansi(std::io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none())
-        .with_target(false)
-        .init();
+    logs.start(level);
     execute(command).unwrap_or_else(|error| cli::fail(&error, 1))
 }
 

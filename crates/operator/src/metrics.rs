@@ -1,4 +1,4 @@
-//! Serves `/metrics`.
+//! Serves `/metrics`, `/healthz` and `/readyz`.
 
 use std::net::{IpAddr, Ipv4Addr, SocketAddr, ToSocketAddrs};
 use std::sync::Arc;
@@ -9,6 +9,8 @@ use axum::extract::State;
 use axum::http::{StatusCode, header};
 use axum::response::IntoResponse;
 use axum::routing::get;
+use forebay_core::health::{Health, State as Condition};
+use prometheus_client::metrics::info::Info;
 use prometheus_client::registry::Registry;
 use tokio::net::TcpListener;
 
@@ -33,7 +35,7 @@ impl Address {
 }
 
 /// Returns once it listens. Outside a cluster, a default port that is taken is no reason to stop.
-pub async fn serve(address: Option<Address>, registry: Registry) -> anyhow::Result<()> {
+pub async fn serve(address: Option<Address>, mut registry: Registry, health: Health) -> anyhow::Result<()> {
     let in_cluster = std::env::var_os("KUBERNETES_SERVICE_HOST").is_some();
     let default_host: IpAddr = if in_cluster { Ipv4Addr::UNSPECIFIED } else { Ipv4Addr::LOCALHOST }.into();
     let Address::At(wanted) = address.unwrap_or(Address::At(SocketAddr::new(default_host, DEFAULT_PORT))) else {
@@ -50,7 +52,12 @@ pub async fn serve(address: Option<Address>, registry: Registry) -> anyhow::Resu
         other => other?,
     };
     tracing::info!("metrics are at http://{}/metrics", listener.local_addr()?);
-    let router = Router::new().route("/metrics", get(render)).with_state(Arc::new(registry));
+    registry.register("forebay_build", "The running version", Info::new([("version", env!("CARGO_PKG_VERSION"))]));
+    let router = Router::new()
+        .route("/metrics", get(render).with_state(Arc::new(registry)))
+        // The controllers share this thread, so an answer shows that they are not stuck.
+        .route("/healthz", get(async || "ok\n"))
+        .route("/readyz", get(readiness).with_state(health));
     tokio::spawn(axum::serve(listener, router).into_future());
     Ok(())
 }
@@ -59,6 +66,13 @@ async fn render(State(registry): State<Arc<Registry>>) -> Result<impl IntoRespon
     let mut text = String::new();
     prometheus_client::encoding::text::encode(&mut text, &registry).map_err(|_| StatusCode::INTERNAL_SERVER_ERROR)?;
     Ok(([(header::CONTENT_TYPE, CONTENT_TYPE)], text))
+}
+
+/// A standby is ready, or a rolling update would wait for it for ever.
+async fn readiness(State(health): State<Health>) -> (StatusCode, String) {
+    let report = health.report();
+    let is_ready = matches!(report.state, Condition::Available | Condition::Standby);
+    (if is_ready { StatusCode::OK } else { StatusCode::SERVICE_UNAVAILABLE }, format!("{report}\n"))
 }
 
 #[cfg(test)]

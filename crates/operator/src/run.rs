@@ -14,7 +14,9 @@ use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::{Client, Config};
 use prometheus_client::registry::Registry;
 
+use crate::client::Clients;
 use crate::engines::{self, EngineName};
+use crate::leader::{self, Candidate};
 use crate::metrics;
 
 #[derive(clap::Args)]
@@ -23,9 +25,12 @@ pub struct Options {
     #[arg(long, value_delimiter = ',', value_name = "NAMES")]
     engines: Vec<EngineName>,
 
-    /// Where to serve /metrics, such as :9090; 0 turns it off [default: 127.0.0.1:8080, and :8080 in a cluster]
+    /// Where to serve /metrics, /healthz and /readyz, such as :9090; 0 turns it off [default: 127.0.0.1:8080, and :8080 in a cluster]
     #[arg(long, value_name = "ADDRESS", value_parser = metrics::Address::parse)]
     metrics_addr: Option<metrics::Address>,
+
+    #[command(flatten)]
+    election: leader::Options,
 
     /// Forebay's own image, which node agents and the FUSE pods of the built-in rclone profile run
     #[arg(long, env = "FOREBAY_IMAGE", default_value = "localhost/forebay:dev")]
@@ -65,13 +70,15 @@ pub async fn run(options: Options, shutdown: impl Future<Output = ()>) -> anyhow
     settings.poll_interval = Duration::from_secs(options.engine_poll);
     settings.call_timeout = Duration::from_secs(options.engine_timeout);
 
-    let mut operator = Operator::new(client(options.kubeconfig, options.context).await?);
-    engines::add(&mut operator, &engines, &options.image, &settings);
     let mut registry = Registry::default();
+    let clients = Clients::new(config(options.kubeconfig, options.context).await?, &mut registry)?;
+    let candidate = Candidate::new(options.election, &clients, &mut registry);
+    let mut operator = Operator::new(candidate.client.clone());
+    engines::add(&mut operator, &engines, &options.image, &settings);
     operator.register_metrics(&mut registry);
-    metrics::serve(options.metrics_addr, registry).await?;
+    metrics::serve(options.metrics_addr, registry, operator.health()).await?;
     let announce = || tracing::info!(version = env!("CARGO_PKG_VERSION"), ?engines, "running");
-    Ok(operator.run(announce, shutdown).await?)
+    candidate.run(operator, announce, shutdown).await
 }
 
 fn port_range(text: &str) -> Result<RangeInclusive<u16>, &'static str> {
@@ -82,6 +89,10 @@ fn port_range(text: &str) -> Result<RangeInclusive<u16>, &'static str> {
 }
 
 pub async fn client(kubeconfig: Option<PathBuf>, context: Option<String>) -> anyhow::Result<Client> {
+    Client::try_from(config(kubeconfig, context).await?).context("setting up the Kubernetes client")
+}
+
+async fn config(kubeconfig: Option<PathBuf>, context: Option<String>) -> anyhow::Result<Config> {
     let options = KubeConfigOptions { context, ..KubeConfigOptions::default() };
     let config: anyhow::Result<Config> = async {
         Ok(match kubeconfig {
@@ -92,7 +103,5 @@ pub async fn client(kubeconfig: Option<PathBuf>, context: Option<String>) -> any
     }
     .await;
     // Each of kube's errors already quotes its causes.
-    let config = config
-        .map_err(|error| anyhow::anyhow!("no usable kubeconfig; set KUBECONFIG or pass --kubeconfig: {error}"))?;
-    Client::try_from(config).context("setting up the Kubernetes client")
+    config.map_err(|error| anyhow::anyhow!("no usable kubeconfig; set KUBECONFIG or pass --kubeconfig: {error}"))
 }

@@ -22,6 +22,22 @@ rules:
   - apiGroups: [events.k8s.io]
     resources: [events]
     verbs: [create]
+  # The operator's health on OpenShift, whose CRD may come later. A create cannot be limited by name.
+  - apiGroups: [apiextensions.k8s.io]
+    resources: [customresourcedefinitions]
+    resourceNames: [clusteroperators.config.openshift.io]
+    verbs: [list, watch]
+  - apiGroups: [config.openshift.io]
+    resources: [clusteroperators]
+    verbs: [create]
+  - apiGroups: [config.openshift.io]
+    resources: [clusteroperators]
+    resourceNames: [forebay]
+    verbs: [get, list, watch]
+  - apiGroups: [config.openshift.io]
+    resources: [clusteroperators/status]
+    resourceNames: [forebay]
+    verbs: [update]
   {{- with include "forebay.runtimes" . }}
   # A Dataset's runtime is deleted before the Dataset goes.
   - apiGroups: [data.fluid.io]

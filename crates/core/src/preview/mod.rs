@@ -55,7 +55,7 @@ impl Preview {
     /// `objects` are all that the cluster has. Those with no UID get a made-up one.
     pub async fn run(self, objects: Vec<Value>) -> Previewed {
         let server = Server::new(objects);
-        let cluster = Cluster::new(server.client(), self.watches, Vec::new());
+        let cluster = Cluster::new(server.client(), self.watches, Vec::new(), crate::health::Health::new());
         let mut outcomes: BTreeMap<ObjectId, Result<Vec<Condition>>> = BTreeMap::new();
         for _ in 0..ROUNDS {
             let version = server.version();

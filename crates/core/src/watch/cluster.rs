@@ -4,16 +4,17 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use forebay_api::names::label;
-use futures::StreamExt;
 use kube::api::{ApiResource, DynamicObject};
-use kube::runtime::{WatchStreamExt, watcher};
+use kube::runtime::watcher;
 use kube::{Api, Client};
 use parking_lot::Mutex;
 use tokio::sync::watch::Sender;
 
+use super::feed::feed;
 use super::follows::Follows;
 use super::store::{Change, Store};
 use super::{MANAGER, ObjectId, Stored, Watch};
+use crate::health::{Duty, Health};
 use crate::queue::Queue;
 
 /// Small pages keep the peak of memory low while listing.
@@ -36,7 +37,7 @@ pub(crate) struct Kind {
 
 impl Cluster {
     /// `served` are the kinds that have an engine.
-    pub fn new(client: Client, watches: Vec<Watch>, served: Vec<String>) -> Arc<Self> {
+    pub fn new(client: Client, watches: Vec<Watch>, served: Vec<String>, health: Health) -> Arc<Self> {
         let mut kinds: BTreeMap<String, Kind> = BTreeMap::new();
         for watch in watches {
             let only_ours = watch.only_ours;
@@ -47,7 +48,7 @@ impl Cluster {
         let queue = Arc::new(Queue::default());
         Arc::new(Self {
             client,
-            follows: Follows::new(queue.clone()),
+            follows: Follows::new(queue.clone(), health),
             queue,
             kinds,
             promised_ports: Mutex::default(),
@@ -79,30 +80,27 @@ impl Cluster {
     }
 
     /// Keeps one kind's store up to date, for ever.
-    pub async fn run_watch(self: Arc<Self>, name: String) {
+    pub async fn run_watch(self: Arc<Self>, name: String, duty: Duty) {
         let Some(kind) = self.kinds.get(&name) else { return };
         let mut config = watcher::Config::default().page_size(PAGE_SIZE);
         if kind.watch.only_ours {
             config = config.labels(&format!("{}={MANAGER}", label::MANAGED_BY));
         }
-        let mut events = std::pin::pin!(watcher(self.api(&kind.watch.resource, ""), config).default_backoff());
         let mut listed = Vec::new();
         let stored = |object: DynamicObject| Arc::new(Stored::new(&name, object));
-        while let Some(event) = events.next().await {
-            match event {
-                Ok(watcher::Event::Init) => listed.clear(),
-                Ok(watcher::Event::InitApply(object)) => listed.push(stored(object)),
-                Ok(watcher::Event::InitDone) => {
-                    self.update(&name, None, |store| store.relisted(std::mem::take(&mut listed)));
-                    kind.listed.send_replace(true);
-                }
-                Ok(watcher::Event::Apply(object)) => self.update(&name, None, |store| store.watch_saw(stored(object))),
-                Ok(watcher::Event::Delete(object)) => {
-                    self.update(&name, None, |store| store.watch_saw_deleted(&stored(object)));
-                }
-                Err(error) => tracing::warn!(kind = name, %error, "a watch failed; retrying"),
+        feed(&self.client, &kind.watch.resource, config, duty, |event| match event {
+            watcher::Event::Init => listed.clear(),
+            watcher::Event::InitApply(object) => listed.push(stored(object)),
+            watcher::Event::InitDone => {
+                self.update(&name, None, |store| store.relisted(std::mem::take(&mut listed)));
+                kind.listed.send_replace(true);
             }
-        }
+            watcher::Event::Apply(object) => self.update(&name, None, |store| store.watch_saw(stored(object))),
+            watcher::Event::Delete(object) => {
+                self.update(&name, None, |store| store.watch_saw_deleted(&stored(object)))
+            }
+        })
+        .await;
     }
 
     fn update(&self, kind: &str, writer: Option<&ObjectId>, edit: impl FnOnce(&mut Store) -> Change) {

@@ -14,6 +14,8 @@ use parking_lot::Mutex;
 use tokio::task::AbortHandle;
 
 use super::{ObjectId, Stored};
+use crate::Error;
+use crate::health::{Duty, Health};
 use crate::queue::Queue;
 
 const RETRY: Duration = Duration::from_secs(2);
@@ -23,6 +25,7 @@ const LONGEST_WATCH: Duration = Duration::from_secs(310);
 
 pub(crate) struct Follows {
     queue: Arc<Queue>,
+    health: Health,
     state: Mutex<State>,
 }
 
@@ -43,8 +46,8 @@ struct Target {
 pub(crate) type LastRead = tokio::sync::OnceCell<Option<Arc<Stored>>>;
 
 impl Follows {
-    pub fn new(queue: Arc<Queue>) -> Arc<Self> {
-        Arc::new(Self { queue, state: Mutex::default() })
+    pub fn new(queue: Arc<Queue>, health: Health) -> Arc<Self> {
+        Arc::new(Self { queue, health, state: Mutex::default() })
     }
 
     /// Also says whether `follower` is new to `target`.
@@ -92,10 +95,14 @@ impl Follows {
         self.state.lock().tails.entry(resource.kind.clone()).or_insert_with(|| {
             let api = Api::all_with(client.clone(), resource);
             let (follows, kind) = (self.clone(), resource.kind.clone());
+            let (action, mut duty) = (format!("watching {}", resource.plural), self.health.duty());
             let task = tokio::spawn(async move {
                 loop {
-                    if let Err(error) = follows.watch(&api, &kind).await {
-                        tracing::warn!(kind, %error, "a watch failed; retrying");
+                    match follows.watch(&api, &kind, &mut duty).await {
+                        Ok(()) => {}
+                        // A user's object may name a kind that the cluster lacks.
+                        Err(kube::Error::Api(status)) if status.code == 404 => duty.succeeded(),
+                        Err(error) => _ = duty.failed(Error::from_api(&action, &error)),
                     }
                     tokio::time::sleep(RETRY).await;
                 }
@@ -105,7 +112,7 @@ impl Follows {
     }
 
     /// Returns when events may have been missed.
-    async fn watch(&self, api: &Api<DynamicObject>, kind: &str) -> kube::Result<()> {
+    async fn watch(&self, api: &Api<DynamicObject>, kind: &str, duty: &mut Duty) -> kube::Result<()> {
         let now = api.list_metadata(&ListParams::default().limit(1)).await?;
         let mut version = now.metadata.resource_version.unwrap_or_default();
         let followed: Vec<ObjectId> = self.state.lock().targets.keys().filter(|it| it.kind == kind).cloned().collect();
@@ -115,6 +122,7 @@ impl Follows {
         loop {
             let deadline = tokio::time::Instant::now() + LONGEST_WATCH;
             let mut events = std::pin::pin!(api.watch_metadata(&WatchParams::default(), &version).await?);
+            duty.succeeded();
             while let Ok(event) = tokio::time::timeout_at(deadline, events.try_next()).await {
                 match event? {
                     Some(WatchEvent::Added(object) | WatchEvent::Modified(object) | WatchEvent::Deleted(object)) => {

@@ -1,6 +1,7 @@
 //! The operator's view of the cluster, and who to wake when it changes.
 
 mod cluster;
+mod feed;
 mod follows;
 mod store;
 mod stored;
@@ -8,6 +9,7 @@ mod stored;
 use kube::api::ApiResource;
 
 pub(crate) use cluster::Cluster;
+pub(crate) use feed::explain;
 pub(crate) use stored::{MANAGER, OWNER, ObjectId, Stored};
 
 /// A kind to keep in memory. Engines that name the same kind share one watch.

@@ -180,7 +180,7 @@ pub fn duration(text: &str) -> Result<Duration, &'static str> {
         .ok_or("write a time above zero, such as 30s, 5m or 1h30m")
 }
 
-pub(super) fn namespace(text: &str) -> Result<String, &'static str> {
+pub fn namespace(text: &str) -> Result<String, &'static str> {
     let is_allowed = |it: char| it.is_ascii_lowercase() || it.is_ascii_digit() || it == '-';
     let is_name = (1..=63).contains(&text.len()) && text.chars().all(is_allowed);
     is_name.then(|| text.into()).ok_or("a namespace has up to 63 lower-case letters, digits and '-'")

@@ -13,7 +13,7 @@ mod progress;
 
 use std::process::ExitCode;
 
-pub use connection::{Cluster, Connection, Failure, Namespace, duration, object_name};
+pub use connection::{Cluster, Connection, Failure, Namespace, duration, namespace, object_name};
 pub use invocation::{arguments, program};
 pub use output::{Format, Output, Tone, fail, note, plain, print};
 pub use progress::{Progress, bar};
@@ -23,6 +23,9 @@ pub use progress::{Progress, bar};
 pub enum Command {
     /// Print the script that completes commands and flags in a shell
     Completion(completions::Options),
+    /// Check something of a cluster, and exit with the result
+    #[command(subcommand)]
+    Check(crate::check::Command),
 }
 
 impl Command {
@@ -30,6 +33,7 @@ impl Command {
     pub async fn run(self) -> anyhow::Result<ExitCode> {
         match self {
             Self::Completion(options) => completions::run(&options),
+            Self::Check(command) => command.run().await,
         }
     }
 }

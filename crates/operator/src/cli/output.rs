@@ -7,6 +7,8 @@ use std::process::ExitCode;
 use anyhow::Context;
 use serde::Serialize;
 
+use crate::logs;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum Format {
     Json,
@@ -46,12 +48,18 @@ pub fn print(line: impl Display) -> anyhow::Result<()> {
 
 /// Writes a line to standard error.
 pub fn note(line: impl Display) {
+    if logs::is_json() {
+        return tracing::info!(target: logs::MESSAGES, "{line}");
+    }
     let _ = writeln!(std::io::stderr().lock(), "{line}");
 }
 
 /// Prints the error, and returns `code` for the command to end with.
 pub fn fail(error: &anyhow::Error, code: u8) -> ExitCode {
-    note(format_args!("error: {error:#}"));
+    match logs::is_json() {
+        true => tracing::error!(target: logs::MESSAGES, "{error:#}"),
+        false => note(format_args!("error: {error:#}")),
+    }
     ExitCode::from(code)
 }
 

@@ -18,7 +18,7 @@ pub struct Progress {
 
 impl Progress {
     pub fn start() -> Self {
-        let redraws = obeys_escapes(&std::io::stderr());
+        let redraws = obeys_escapes(&std::io::stderr()) && !crate::logs::is_json();
         Self { began: Instant::now(), redraws, last_step: String::new(), last_logged: None }
     }
 

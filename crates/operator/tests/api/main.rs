@@ -7,14 +7,17 @@
 
 mod alluxio;
 mod binding;
+mod control_plane;
 mod deletion;
 mod direct;
 mod distributed;
 mod edits;
+mod foreign;
 mod health;
 mod jindocache;
 mod mistakes;
 mod names;
 mod nodeconfig;
+mod operations;
 mod process;
 mod world;

@@ -1,0 +1,215 @@
+//! Leader election on a Lease.
+//!
+//! Every write of the Lease carries the version that was seen, so two candidates cannot both win. The leader's
+//! [`Fence`] closes five seconds before another may take over. A request that has already left is not called back.
+
+mod fence;
+mod sighting;
+
+use std::time::Duration;
+
+use futures::StreamExt;
+use k8s_openapi::api::coordination::v1::Lease;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
+use kube::api::PostParams;
+use kube::runtime::watcher::{self, Event, watcher};
+use kube::{Api, Client};
+use tokio::time::{Instant, sleep, sleep_until, timeout};
+
+pub use self::fence::{Fence, NotLeader};
+use self::sighting::Sighting;
+use crate::Error;
+use crate::health::{Health, Stage};
+use crate::watch::explain;
+
+/// How long others wait for a silent leader.
+const DURATION: Duration = Duration::from_secs(15);
+/// How long the leader writes after it sent a renewal that succeeded.
+const TERM: Duration = Duration::from_secs(10);
+const RENEWAL: Duration = Duration::from_secs(2);
+const RETRY: Duration = Duration::from_millis(500);
+/// Leaves time for a second try when a connection hangs.
+const LONGEST_CALL: Duration = Duration::from_secs(5);
+
+/// Why this process no longer leads.
+#[derive(Debug, thiserror::Error)]
+#[error("lost {lease}: {why}")]
+pub struct Lost {
+    lease: String,
+    why: String,
+}
+
+/// One process's part in an election.
+pub struct Election {
+    api: Api<Lease>,
+    name: String,
+    /// Such as "Lease forebay-system/forebay".
+    title: String,
+    identity: String,
+    fence: Fence,
+    written: Option<Lease>,
+}
+
+/// What came of a write that was answered.
+enum Claim {
+    Granted,
+    /// The Lease was not as it had been seen, but thus.
+    Overtaken(Option<Box<Lease>>),
+}
+
+impl Election {
+    /// No other process, past or present, may have this `identity`. `client` must not be behind the fence.
+    pub fn new(client: Client, namespace: &str, name: &str, identity: &str) -> Self {
+        Self {
+            api: Api::namespaced(client, namespace),
+            name: name.into(),
+            title: format!("Lease {namespace}/{name}"),
+            identity: identity.into(),
+            fence: Fence::closed(),
+            written: None,
+        }
+    }
+
+    /// The fence for all that only the leader may do.
+    pub fn fence(&self) -> Fence {
+        self.fence.clone()
+    }
+
+    /// Returns once this process leads. Until then, `health` says who does, or why that is not known.
+    pub async fn win(&mut self, health: &Health) {
+        let config = watcher::Config::default().fields(&format!("metadata.name={}", self.name));
+        let mut events = std::pin::pin!(watcher(self.api.clone(), config));
+        let (mut duty, mut listed) = (health.duty(), None);
+        let mut seen: Option<Sighting> = None;
+        loop {
+            let free_at = seen.as_ref().map_or_else(Instant::now, |it| it.free_at);
+            let lease = tokio::select! {
+                Some(event) = events.next() => {
+                    let lease = match event {
+                        Ok(Event::Init) => { listed = None; continue }
+                        Ok(Event::InitApply(lease)) => { listed = Some(lease); continue }
+                        Ok(Event::InitDone) => listed.take(),
+                        Ok(Event::Apply(lease)) => Some(lease),
+                        Ok(Event::Delete(_)) => None,
+                        Err(error) => {
+                            sleep(duty.failed(explain(&format!("watching {}", self.title), error))).await;
+                            continue;
+                        }
+                    };
+                    if let Some(leader) = lease.as_ref().and_then(holder) {
+                        health.enter(Stage::Standby(leader.into()));
+                        duty.succeeded();
+                    }
+                    lease
+                }
+                () = sleep_until(free_at), if seen.is_some() => {
+                    match self.claim(seen.as_ref().and_then(|it| it.lease.clone())).await {
+                        Ok(Claim::Granted) => break,
+                        Ok(Claim::Overtaken(lease)) => lease.map(|it| *it),
+                        Err(why) => {
+                            let again_at = Instant::now() + duty.failed(why);
+                            seen.iter_mut().for_each(|it| it.free_at = again_at);
+                            continue;
+                        }
+                    }
+                }
+            };
+            seen = Some(Sighting::new(lease, seen.as_ref(), &self.identity, Instant::now()));
+        }
+        tracing::info!(identity = self.identity, "leading, with {}", self.title);
+        health.enter(Stage::Starting);
+    }
+
+    /// Renews the lease until that fails. By then the fence is closed.
+    pub async fn hold(&mut self) -> Lost {
+        let fence = self.fence();
+        let mut pause = RENEWAL;
+        let why = loop {
+            let renewal = fence.admit(async {
+                sleep(pause).await;
+                self.claim(self.written.clone()).await
+            });
+            pause = match tokio::time::timeout_at(fence.closes_at(), renewal).await {
+                Ok(Ok(Ok(Claim::Granted))) => RENEWAL,
+                Ok(Ok(Ok(Claim::Overtaken(lease)))) => {
+                    // An edit, a deletion or a lost reply ends no term.
+                    if let Some(other) = lease.as_deref().map(holder).filter(|it| *it != Some(&self.identity)) {
+                        break format!("it is held by {}", other.unwrap_or("nobody"));
+                    }
+                    self.written = lease.map(|it| *it);
+                    Duration::ZERO
+                }
+                Ok(Ok(Err(why))) => {
+                    tracing::warn!("{why}; retrying");
+                    RETRY
+                }
+                Ok(Err(NotLeader)) | Err(_) => break format!("it was not renewed for {} s", TERM.as_secs()),
+            };
+        };
+        fence.close_at(Instant::now());
+        Lost { lease: self.title.clone(), why }
+    }
+
+    /// Closes the fence and, if this process holds the lease, lets the next have it at once.
+    pub async fn resign(self) {
+        self.fence.close_at(Instant::now());
+        // A write that was cut short may have gone through, or may still, so only the server knows the version.
+        let release = async {
+            while let Some(mut lease) = self.api.get_opt(&self.name).await?
+                && holder(&lease) == Some(&self.identity)
+            {
+                lease.spec.get_or_insert_default().holder_identity = None;
+                match self.api.replace(&self.name, &PostParams::default(), &lease).await {
+                    Err(kube::Error::Api(status)) if status.code == 409 => {}
+                    other => return other.map(drop),
+                }
+            }
+            Ok(())
+        };
+        if let Err(why) = call(&format!("releasing {}", self.title), release).await {
+            tracing::warn!("{why}");
+        }
+    }
+
+    /// Takes or renews the lease, if it is still as `seen`.
+    async fn claim(&mut self, seen: Option<Lease>) -> Result<Claim, String> {
+        let (sent, exists) = (Instant::now(), seen.is_some());
+        let mut lease = seen.unwrap_or_default();
+        let is_mine = holder(&lease) == Some(&self.identity);
+        lease.metadata.name = Some(self.name.clone());
+        let spec = lease.spec.get_or_insert_default();
+        spec.renew_time = Some(MicroTime(jiff::Timestamp::now()));
+        spec.lease_duration_seconds = DURATION.as_secs().try_into().ok();
+        if !is_mine {
+            spec.holder_identity = Some(self.identity.clone());
+            spec.acquire_time = spec.renew_time.clone();
+            spec.lease_transitions = Some(spec.lease_transitions.unwrap_or(0).saturating_add(exists.into()));
+        }
+        let write = async {
+            let written = match exists {
+                true => self.api.replace(&self.name, &PostParams::default(), &lease).await,
+                false => self.api.create(&PostParams::default(), &lease).await,
+            };
+            match written {
+                Err(kube::Error::Api(status)) if status.code == 409 || (exists && status.code == 404) => {
+                    Ok(Claim::Overtaken(self.api.get_opt(&self.name).await?.map(Box::new)))
+                }
+                written => {
+                    self.written = Some(written?);
+                    self.fence.close_at(sent + TERM);
+                    Ok(Claim::Granted)
+                }
+            }
+        };
+        call(&format!("writing {}", self.title), write).await
+    }
+}
+
+async fn call<T>(action: &str, request: impl Future<Output = kube::Result<T>>) -> Result<T, String> {
+    let reply = timeout(LONGEST_CALL, request).await.map_err(|_| format!("{action}: no answer in time"))?;
+    reply.map_err(|error| Error::from_api(action, &error).to_string())
+}
+
+fn holder(lease: &Lease) -> Option<&str> {
+    lease.spec.as_ref()?.holder_identity.as_deref().filter(|it| !it.is_empty())
+}
