@@ -22,6 +22,22 @@ crds:
   # Install and upgrade the CRDs. They stay when the release is uninstalled.
   enabled: true
 
+# Limits on what runtimes can reach; see docs/tenants.md. Without them, whoever may create one is root on the nodes.
+tenants:
+  enabled: false
+  policy:
+    trustedNamespaces: []
+    runtimes: [ThinRuntime]
+    profiles: [rclone]
+    fields: [spec.fuse.options]
+    images: []
+    hostPaths: ["/var/lib/forebay/cache/{namespace}/"]
+    hostNetwork: false
+    sources: ["s3://"]
+    mountOptions: [access-key, secret-key, access_key_id, secret_access_key, session_token, region]
+    secrets: ["*"]
+    serviceAccounts: []
+
 operator:
   replicas: 1
   resources:

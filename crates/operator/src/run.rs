@@ -9,7 +9,7 @@ use anyhow::Context;
 use clap::{ValueEnum, value_parser};
 use forebay_api::names::DEFAULT_MOUNT_ROOT;
 use forebay_core::Operator;
-use forebay_core::cache::{Settings, clean_path};
+use forebay_core::cache::{Settings, TenantPolicy, clean_path};
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::{Client, Config};
 use prometheus_client::registry::Registry;
@@ -52,6 +52,10 @@ pub struct Options {
     #[arg(long, value_name = "SECONDS", default_value_t = 60, value_parser = value_parser!(u64).range(1..=86400))]
     engine_timeout: u64,
 
+    /// What runtimes may do outside trusted namespaces, as YAML or JSON text [default: anything]
+    #[arg(long, env = "FOREBAY_TENANT_POLICY", value_name = "POLICY", value_parser = tenant_policy)]
+    tenant_policy: Option<TenantPolicy>,
+
     /// The kubeconfig [default: $KUBECONFIG, ~/.kube/config, or the pod's service account]
     #[arg(long, value_name = "FILE")]
     kubeconfig: Option<PathBuf>,
@@ -66,6 +70,7 @@ pub async fn run(options: Options, shutdown: impl Future<Output = ()>) -> anyhow
     let engines: BTreeSet<EngineName> = engines.iter().copied().collect();
     let mut settings = Settings::default();
     settings.mount_root = options.mount_root;
+    settings.tenant_policy = options.tenant_policy.map(|it| it.with_own_image(&options.image));
     settings.port_range = options.runtime_node_port_range;
     settings.poll_interval = Duration::from_secs(options.engine_poll);
     settings.call_timeout = Duration::from_secs(options.engine_timeout);
@@ -79,6 +84,10 @@ pub async fn run(options: Options, shutdown: impl Future<Output = ()>) -> anyhow
     metrics::serve(options.metrics_addr, registry, operator.health()).await?;
     let announce = || tracing::info!(version = env!("CARGO_PKG_VERSION"), ?engines, "running");
     candidate.run(operator, announce, shutdown).await
+}
+
+fn tenant_policy(text: &str) -> Result<TenantPolicy, String> {
+    serde_saphyr::from_str(text.trim_start_matches('\u{feff}')).map_err(|error| error.to_string())
 }
 
 fn port_range(text: &str) -> Result<RangeInclusive<u16>, &'static str> {

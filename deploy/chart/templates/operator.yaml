@@ -32,6 +32,9 @@ spec:
           args:
             - run
             - --engines={{ join "," .Values.engines }}
+            {{- if .Values.tenants.enabled }}
+            - {{ printf "--tenant-policy=%s" (toJson .Values.tenants.policy) | quote }}
+            {{- end }}
             {{- range .Values.operator.extraArgs }}
             - {{ quote . }}
             {{- end }}

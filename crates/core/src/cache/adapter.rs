@@ -6,14 +6,15 @@ use async_trait::async_trait;
 use forebay_api::{Dataset, Naming};
 use k8s_openapi::api::apps::v1::{DaemonSet, StatefulSet};
 use k8s_openapi::api::core::v1::{ConfigMap, PersistentVolume, PersistentVolumeClaim, Pod};
+use k8s_openapi::api::policy::v1::PodDisruptionBudget;
 use kube::Resource;
 use kube::api::ObjectMeta;
 
 use super::marks::{annotate, is_workload, share_labels, stamp_fuse};
 use super::serving::{self, Serving};
 use super::{
-    Binding, CacheEngine, Layout, Settings, disks, freeing, nodes, pairing, parts, ports, report, stuck, teardown,
-    volume,
+    Binding, CacheEngine, Layout, Settings, budget, disks, freeing, nodes, pairing, parts, ports, report, rollout,
+    stuck, teardown, volume,
 };
 use crate::admin::Transport;
 use crate::status::{RuntimeStore, update_status};
@@ -111,6 +112,7 @@ impl<E: CacheEngine> Engine for Cached<E> {
             Watch::owned::<DaemonSet>(),
             Watch::owned::<StatefulSet>(),
             Watch::owned::<Pod>(),
+            Watch::owned::<PodDisruptionBudget>(),
             Watch::owned::<PersistentVolume>(),
             Watch::owned::<PersistentVolumeClaim>(),
         ];
@@ -130,6 +132,7 @@ impl<E: CacheEngine> Engine for Cached<E> {
         spec?;
         let mut binding = Binding::new(dataset, pairing::naming(&stored).unwrap_or(Naming::Name), &self.settings)?;
         binding.ports = ports::allocate(&self.engine.host_ports(runtime), &self.settings.port_range, pass)?;
+        self.settings.allow_specs(runtime, &binding)?;
         let model = self.engine.resolve(runtime, &binding, pass).await?;
         binding.require_secrets(pass).await?;
 
@@ -137,7 +140,11 @@ impl<E: CacheEngine> Engine for Cached<E> {
         let mut master = self.engine.setup_master(&model, &binding)?;
         let mut workers = self.engine.setup_workers(&model, &binding)?;
         let mut fuse = self.engine.setup_fuse(&model, &binding)?;
+        self.settings.allow_pods::<E::Runtime>(master.iter().chain(&workers).chain(&fuse), &layout, &binding)?;
+        budget::add(&mut master, runtime.meta())?;
+        budget::add(&mut workers, runtime.meta())?;
         share_labels([&mut master, &mut workers, &mut fuse]);
+        budget::widen(master.iter_mut().chain(&mut workers), pass)?;
         disks::gate(workers.iter_mut().chain(&mut fuse), self.settings.disk_gate_image.as_deref(), pass)?;
         let fuse_revision = stamp_fuse(&mut fuse, &binding)?;
         annotate(&mut master, freeing::POLICY, &serde_json::to_string(&layout.clean_cache_policy)?);
@@ -196,6 +203,7 @@ impl<E: CacheEngine> Engine for Cached<E> {
             }
             (Stage::Mounts, _) => self.check_mounts(plan, store, pass).await,
             (Stage::Workers, set) => {
+                rollout::note(store, pass).await?;
                 let had_workers = store.get().await?.status().is_some_and(|it| !it.worker_phase.is_empty());
                 if set.is_some() {
                     nodes::follow_workers(self.engine.label_name(), &plan.binding, &plan.layout.worker_tiers, pass)
@@ -218,6 +226,7 @@ impl<E: CacheEngine> Engine for Cached<E> {
     }
 
     async fn observe(&self, store: &dyn RuntimeStore<E::Runtime>, pass: &Pass) -> Result<()> {
+        rollout::note(store, pass).await?;
         parts::observe(&*self.engine, store, pass).await
     }
 

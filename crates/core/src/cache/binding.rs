@@ -10,6 +10,7 @@ use k8s_openapi::api::core::v1::ConfigMap;
 use kube::ResourceExt;
 use kube::api::ObjectMeta;
 
+use super::TenantPolicy;
 use super::mounts::{self, Source};
 use crate::{Desired, Error, Result};
 
@@ -30,6 +31,8 @@ pub struct Settings {
     pub call_timeout: Duration,
     /// Forebay's own image. With it, cache pods wait for the NodeConfig mounts under their folders.
     pub disk_gate_image: Option<String>,
+    /// What runtimes may do outside trusted namespaces. Without one, they may do anything.
+    pub tenant_policy: Option<TenantPolicy>,
 }
 
 impl Default for Settings {
@@ -40,6 +43,7 @@ impl Default for Settings {
             poll_interval: Duration::from_secs(20),
             call_timeout: Duration::from_secs(60),
             disk_gate_image: None,
+            tenant_policy: None,
         }
     }
 }

@@ -2,6 +2,7 @@
 
 mod adapter;
 mod binding;
+mod budget;
 pub mod disks;
 mod engine;
 mod freeing;
@@ -17,11 +18,13 @@ mod pod;
 mod ports;
 mod readers;
 mod report;
+mod rollout;
 mod secrets;
 mod serving;
 mod stuck;
 mod sweep;
 mod teardown;
+mod tenants;
 mod tiers;
 mod volume;
 mod workloads;
@@ -34,6 +37,7 @@ pub use mounts::{Source, clean_path};
 pub use pairing::{no_runtime, release};
 pub use pod::{config_map_volume, field_env, host_path, image, literal, mounted, require_volumes};
 pub use secrets::{require_secret, secret_volume};
+pub use tenants::TenantPolicy;
 pub use tiers::{Tier, TierDir, reserve_memory, tiers};
 pub use workloads::Component;
 

@@ -76,8 +76,10 @@ pub(super) async fn tear_down<E: CacheEngine>(
 async fn render_fuse<E: CacheEngine>(engine: &E, settings: &Settings, pass: &Pass) -> Option<DaemonSet> {
     let (runtime, dataset) = (pass.cluster.get(&pass.id)?.parse().ok()?, pairing::claimed(pass)?);
     let binding = Binding::new(dataset.parse().ok()?, pairing::naming(&dataset)?, settings).ok()?;
+    settings.allow_specs(&runtime, &binding).ok()?;
     let model = engine.resolve(&runtime, &binding, pass).await.ok()?;
     let set = engine.setup_fuse(&model, &binding).ok()?.into_iter().find(is_workload)?;
+    settings.allow_pods::<E::Runtime>([&set], &engine.layout(&model, &binding), &binding).ok()?;
     serde_json::from_value(set.body).ok()
 }
 

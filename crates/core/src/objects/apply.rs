@@ -36,7 +36,7 @@ impl Pass {
         }
         let same = is_as_wanted(&json, desired)
             || self.scratch.lock().settled.get(&desired.id).is_some_and(|it| *it == both_states(json, desired));
-        Ok(if same { Drift::None } else { Drift::Changed })
+        Ok(if same && !live.has_hand_edits { Drift::None } else { Drift::Changed })
     }
 
     pub(crate) async fn apply(&self, desired: &Desired) -> Result<()> {
@@ -52,6 +52,9 @@ impl Pass {
                 created => return created,
             },
         };
+        if live.has_hand_edits {
+            self.take_over_hand_edits(&live).await?;
+        }
         self.send(desired, "uid", live.metadata.uid.as_deref().unwrap_or_default()).await
     }
 

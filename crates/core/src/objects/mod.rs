@@ -4,7 +4,9 @@ mod apply;
 mod desired;
 mod drift;
 mod edit;
+mod hand_edits;
 
 pub(crate) use apply::Settled;
 pub use desired::{Desired, digest};
 pub use drift::Drift;
+pub(crate) use hand_edits::has_hand_edits;

@@ -6,6 +6,7 @@ use kube::api::{DynamicObject, ObjectMeta};
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value, json};
 
+use crate::objects::has_hand_edits;
 use crate::{Error, Result};
 
 /// The field manager, and the value of the label that the watches select.
@@ -55,6 +56,7 @@ pub(crate) struct Stored {
     pub id: ObjectId,
     pub metadata: ObjectMeta,
     pub version: u64,
+    pub has_hand_edits: bool,
     /// The JSON of all but the metadata: a tenth of the size of the parsed form.
     body: Box<str>,
 }
@@ -62,7 +64,7 @@ pub(crate) struct Stored {
 impl Stored {
     pub fn new(kind: &str, object: DynamicObject) -> Self {
         let DynamicObject { mut metadata, mut data, .. } = object;
-        metadata.managed_fields = None;
+        let has_hand_edits = has_hand_edits(kind, &metadata.managed_fields.take().unwrap_or_default());
         match kind {
             "Secret" => {
                 // kubectl's last-applied annotation repeats the values.
@@ -80,6 +82,7 @@ impl Stored {
         Self {
             id: ObjectId::of(kind, &metadata),
             version: version.unwrap_or_default(),
+            has_hand_edits,
             body: data.to_string().into(),
             metadata,
         }

@@ -1,5 +1,6 @@
 //! What must hold for every engine with masters and workers. Each engine's file runs these with [`for_engine`].
 
+mod edits;
 pub mod stand_in;
 
 use std::collections::BTreeSet;
@@ -9,6 +10,7 @@ use forebay_testkit::eventually_eq;
 use serde_json::{Value, json};
 
 use crate::world::{bucket, condition, with};
+pub use edits::*;
 use stand_in::{Kind, PORTS, Scene, in_scene};
 
 /// Declares a test of each shared scenario for a [`Kind`].
@@ -16,7 +18,8 @@ macro_rules! for_engine {
     ($kind:expr) => {
         for_engine!($kind; binds_in_order_reports_and_stands_still, a_deleted_worker_set_shows_and_returns,
             a_new_master_gets_its_mounts_back_once, a_failed_mount_shows_without_its_secret, edits_reach_the_engine,
-            calls_go_to_a_live_master, a_long_namespace_binds,
+            calls_go_to_a_live_master, a_long_namespace_binds, every_edit_reaches_the_workers,
+            an_unusable_name_is_refused_and_can_be_deleted,
             ports_never_collide, deletion_frees_the_cache_and_the_nodes);
     };
     ($kind:expr; $($scenario:ident),*) => {$(

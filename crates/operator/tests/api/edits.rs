@@ -43,6 +43,9 @@ fn changed_and_deleted_objects_come_back() -> Result<()> {
         lab.bound("pics")?;
         lab.run(&["set", "image", "daemonset/pics-fuse", "thin-fuse=other"])?;
         lab.until("daemonset/pics-fuse", |it| container(it)["image"] == "localhost/forebay:dev")?;
+        lab.patch("configmap/pics-fuse-conf", json!({"metadata": {"labels": {"team": "a"}}, "data": {"added": "1"}}))?;
+        let config = lab.until("configmap/pics-fuse-conf", |it| it["data"]["added"].is_null())?;
+        assert_eq!(config["metadata"]["labels"]["team"], "a");
         // Without this label the operator's watch no longer sees the object.
         lab.run(&["label", "configmap/pics-fuse-conf", "app.kubernetes.io/managed-by-"])?;
         lab.until("configmap/pics-fuse-conf", |it| {

@@ -20,4 +20,5 @@ mod names;
 mod nodeconfig;
 mod operations;
 mod process;
+mod tenants;
 mod world;

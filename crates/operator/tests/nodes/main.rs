@@ -8,3 +8,4 @@ mod csi;
 mod jindocache;
 mod nodeconfig;
 mod rclone;
+mod workers;

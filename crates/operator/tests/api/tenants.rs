@@ -1,0 +1,73 @@
+//! The tenant policy, as the chart's defaults have it. It needs an operator of its own.
+
+use anyhow::Result;
+use forebay_testkit::or_skip;
+use serde_json::{Value, json};
+
+use crate::world::{self, DEPLOY, Lab, bucket, condition, forebay, object, rclone, with};
+
+fn chart_policy() -> Result<Value> {
+    let values: Value = serde_saphyr::from_str(&std::fs::read_to_string(format!("{DEPLOY}/chart/values.yaml"))?)?;
+    Ok(values["tenants"]["policy"].clone())
+}
+
+#[test]
+fn a_tenant_gets_a_cache_and_no_way_to_the_node() -> Result<()> {
+    let Some(plane) = or_skip(world::plane())? else { return Ok(()) };
+    world::install_crds(&plane)?;
+    let policy = with(chart_policy()?, json!({"trustedNamespaces": ["platform"], "runtimes": ["Thin*", "Alluxio*"]}));
+    let _operator =
+        plane.spawn("operator", forebay().args(["run", "--metrics-addr=0", "--tenant-policy", &policy.to_string()]))?;
+    let (lab, platform) = (Lab::new(&plane, "lab")?, Lab::new(&plane, "platform")?);
+
+    let fuse = |more: Value| with(rclone(), json!({"fuse": with(json!({"networkMode": "ContainerNetwork"}), more)}));
+    let cache = json!({"tieredstore": {"levels": [{"mediumtype": "SSD", "path": "/etc", "quota": "1Gi"}]}});
+    let local = json!({"mounts": [{"name": "node", "mountPoint": "local:///etc"}]});
+    let refusals = [
+        ("network", "ThinRuntime", bucket(), rclone(), "the node's network"),
+        ("image", "ThinRuntime", bucket(), fuse(json!({"image": "other:1"})), "image other:1"),
+        ("env", "ThinRuntime", bucket(), fuse(json!({"env": [{"name": "LD_PRELOAD", "value": "x"}]})), "spec.fuse.env"),
+        ("folder", "ThinRuntime", bucket(), with(fuse(json!({})), cache), "folder /etc/lab/folder"),
+        ("local", "AlluxioRuntime", local, json!({}), "local:///etc"),
+        ("jvm", "AlluxioRuntime", bucket(), json!({"jvmOptions": ["-Xmx1G"]}), "spec.jvmOptions"),
+        ("kind", "JindoRuntime", bucket(), json!({}), "kind: JindoRuntime"),
+    ];
+    let pairs = refusals.iter().flat_map(|(name, kind, dataset, runtime, _)| {
+        [object("Dataset", name, dataset.clone()), object(kind, name, runtime.clone())]
+    });
+    lab.apply(json!({"apiVersion": "v1", "kind": "List", "items": pairs.collect::<Value>()}))?;
+    for (name, .., text) in refusals {
+        assert_eq!(condition(&lab.unready(&format!("dataset/{name}"), text)?, "Ready")["reason"], "NotAllowed");
+    }
+    assert_eq!(lab.names("daemonsets,statefulsets,pvc")?, [""; 0]);
+
+    platform.pair("image", bucket(), fuse(json!({"image": "other:1"})))?;
+    platform.ready("dataset/image")?;
+    lab.pair("image", bucket(), fuse(json!({})))?;
+    lab.ready("dataset/image")?;
+
+    // A deletion that finds no DaemonSet makes its sweep pod from the spec.
+    lab.node("visited", json!({"forebay.io/f-lab-image": "true"}))?;
+    lab.pair("image", bucket(), fuse(json!({"image": "other:1"})))?;
+    lab.unready("dataset/image", "image other:1")?;
+    lab.delete("daemonset/image-fuse")?;
+    lab.delete("dataset/image")?;
+    assert!(lab.writes()?.iter().all(|it| it.resource != "pods"), "{:#?}", lab.writes()?);
+
+    let roles = plane.kubectl().get(&["clusterroles,clusterrolebindings", "-l", "app.kubernetes.io/name=forebay"])?;
+    assert!(roles["items"].as_array().is_some_and(|it| !it.is_empty()));
+    for item in roles["items"].as_array().unwrap() {
+        let subjects = item["subjects"].as_array().into_iter().flatten();
+        assert!(subjects.clone().all(|it| it["kind"] == "ServiceAccount" && it["namespace"] == "forebay-system"));
+        assert!(!item["metadata"]["labels"].to_string().contains("aggregate-to"), "{item}");
+    }
+    Ok(())
+}
+
+#[test]
+fn a_policy_with_a_mistake_stops_the_operator() -> Result<()> {
+    let output = forebay().args(["run", "--tenant-policy", "\u{feff}images: []\r\nhostPath: [/mnt]\r\n"]).output()?;
+    let error = String::from_utf8(output.stderr)?;
+    assert!(!output.status.success() && error.contains("unknown field `hostPath`"), "{error}");
+    Ok(())
+}
