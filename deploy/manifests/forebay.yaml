@@ -146,6 +146,9 @@ rules:
   - apiGroups: [apps]
     resources: [daemonsets, statefulsets]
     verbs: [get, list, watch, create, patch, delete]
+  - apiGroups: [policy]
+    resources: [poddisruptionbudgets]
+    verbs: [get, list, watch, create, patch, delete]
   # Pods are made only to clear the nodes' caches when a runtime is deleted.
   - apiGroups: [""]
     resources: [configmaps, persistentvolumes, persistentvolumeclaims, pods]
