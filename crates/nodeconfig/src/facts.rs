@@ -25,6 +25,8 @@ pub(crate) struct Facts {
     /// The mount units of the spec's and the record's folders. `None` on a node without systemd.
     pub units: Option<BTreeMap<String, Unit>>,
     pub sysctls: BTreeMap<String, Seen<String>>,
+    /// The kernel's ID of this boot.
+    pub boot: String,
     pub record: Record,
     /// The records of other NodeConfigs, by name.
     pub others: BTreeMap<String, Record>,
@@ -66,6 +68,8 @@ pub(crate) enum Content {
     Member {
         name: String,
         uuid: String,
+        /// How many members its array has; 0 if that is not known.
+        disks: usize,
     },
     Other(String),
 }
@@ -151,47 +155,6 @@ impl Facts {
             by_path && array.model.is_match(&device.model) && !device.is_partition && device.array.is_none()
         };
         self.devices.iter().filter(matches).map(|(name, _)| name.clone()).collect()
-    }
-
-    /// The kernel's name of what the spec calls `device`.
-    pub fn find(&self, device: &str, wanted: &Wanted) -> Seen<String> {
-        let short = |folder: &str| device.strip_prefix(folder).or((!device.contains('/')).then_some(device));
-        if let Some(name) = short("/dev/md/") {
-            match self.arrays_named(name).collect::<Vec<_>>().as_slice() {
-                [(found, _)] => return Ok(found.to_string()),
-                [] if wanted.arrays.iter().all(|it| it.name != name) => {}
-                [] => return Err(format!("the array {name} does not run")),
-                _ => return Err(format!("several arrays are named {name}; stop all but one")),
-            }
-        }
-        if let Some(declared) = wanted.loops.iter().find(|it| short("/dev/loops/") == Some(&it.name)) {
-            return self
-                .attached(&declared.image)
-                .cloned()
-                .ok_or_else(|| format!("{} is not attached", declared.image));
-        }
-        let unknown = || Err(format!("no loop device or array is named {device}; declare it, or give a path in /dev"));
-        let found = self.paths.get(device).cloned().unwrap_or_else(unknown);
-        // A reboot can give the kernel's names to other disks.
-        if let Some(uuid) = self.moved_filesystem(device) {
-            let holders = self.devices.iter().filter(|(_, it)| it.content.filesystem_uuid() == Some(uuid));
-            match holders.collect::<Vec<_>>().as_slice() {
-                [] => {}
-                [(name, _)] => return Ok(name.to_string()),
-                _ => return Err(format!("several devices hold the filesystem {uuid}; use a path in /dev/disk/by-id")),
-            }
-        }
-        found
-    }
-
-    /// The UUID that was on the disk with this kernel name, and no longer is.
-    pub fn moved_filesystem(&self, device: &str) -> Option<&str> {
-        let is_kernel_name = match self.paths.get(device)? {
-            Ok(found) => found == device,
-            Err(_) => device.strip_prefix("/dev/").is_some_and(|it| !it.contains('/')),
-        };
-        let uuid = self.record.filesystems.get(device).filter(|_| is_kernel_name)?;
-        (self.content(device).filesystem_uuid() != Some(uuid)).then_some(uuid)
     }
 
     /// Why nothing may be written to this device, whatever it holds. It follows the name in a sentence.

@@ -15,6 +15,7 @@ mod agent;
 mod api;
 mod controller;
 mod facts;
+mod find;
 mod host;
 mod plan;
 mod record;

@@ -6,6 +6,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
+use crate::find::is_directly_in_dev;
+
 /// The folder on the node. It has one `NAME.json` a NodeConfig.
 pub(crate) const FOLDER: &str = "/var/lib/forebay/node-setup";
 const VERSION: u64 = 1;
@@ -20,10 +22,16 @@ pub(crate) struct Record {
     pub arrays: BTreeMap<String, Array>,
     /// The devices, as the spec names them, on which mkfs was started and not seen to finish.
     pub formatting: BTreeSet<String>,
+    /// The ID of the boot in which this was saved.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub boot: String,
     /// The UUID last seen on each device, as the spec names it.
     pub filesystems: BTreeMap<String, String>,
     /// By the folder, with its links resolved.
     pub mounts: BTreeMap<String, Mount>,
+    /// The UUIDs of filesystems that left `mounts` while something, such as a pod, still held them.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub released: BTreeSet<String>,
     pub sysctls: BTreeMap<String, String>,
 }
 
@@ -52,6 +60,15 @@ impl Record {
             return Err(format!("it has version {}, and this release reads {VERSION}", json["version"]));
         }
         serde_json::from_value(json).map_err(|error| error.to_string())
+    }
+
+    /// After a reboot, what looks half made under a kernel's name may be another disk than the one that was begun.
+    pub fn enter_boot(&mut self, boot: &str) {
+        if self.boot != boot {
+            self.boot = boot.into();
+            self.formatting.retain(|it| !is_directly_in_dev(it));
+            self.arrays.retain(|_, it| it.uuid.is_some());
+        }
     }
 
     pub fn render(&self) -> serde_json::Result<String> {

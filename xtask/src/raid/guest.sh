@@ -65,6 +65,10 @@ if [ "$BOOT" = first ]; then
 else
   disks=$(cat /var/lib/disks)
   [ "$(disk plain)" != "$(cat /var/lib/plain)" ]
+  agent apply half "$(raid fast "$(disk a)")" "NodeConfig cache has an array of this name"
+  mv /var/lib/forebay /var/lib/aside
+  agent plan half "$(raid fast "$(disk a)")" "of its 2 disks only"
+  mv /var/lib/aside /var/lib/forebay
   agent apply cache "$disks" "start the array fast"
   md5sum -c /var/lib/sums
 fi

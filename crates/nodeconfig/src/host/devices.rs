@@ -52,6 +52,10 @@ fn path_of(sysfs_name: &str) -> String {
 /// Fills in what a device holds, and whether something has it open, in any mount namespace.
 pub(super) fn examine(path: &str, device: &mut Device) {
     device.content = content(path).unwrap_or_else(Content::Unreadable);
+    if let Content::Member { disks, .. } = &mut device.content {
+        let export = programs::run(Command::new("mdadm").args(["--examine", "--export", path])).unwrap_or_default();
+        *disks = export.lines().find_map(|it| it.strip_prefix("MD_DEVICES=")?.parse().ok()).unwrap_or_default();
+    }
     let exclusive = rustix::fs::open(path, OFlags::RDONLY | OFlags::EXCL | OFlags::CLOEXEC, Mode::empty());
     device.is_busy = exclusive.err() == Some(Errno::BUSY);
 }
@@ -59,7 +63,13 @@ pub(super) fn examine(path: &str, device: &mut Device) {
 pub(super) fn content(path: &str) -> Seen<Content> {
     // blkid answers "nothing" for a device that it cannot read, too.
     let mut start = [0; 512];
-    File::open(path).and_then(|mut it| it.read_exact(&mut start)).map_err(|error| error.to_string())?;
+    match File::open(path).and_then(|mut it| it.read_exact(&mut start)) {
+        // An empty drive cannot be hiding a disk that is looked for.
+        Err(error) if Errno::from_io_error(&error) == Some(Errno::NOMEDIUM) => {
+            return Ok(Content::Other("no medium".into()));
+        }
+        read => read.map_err(|error| error.to_string())?,
+    }
     if start.starts_with(b"XFSB") && start[XFS_IN_PROGRESS] != 0 {
         return Ok(Content::Unfinished);
     }
@@ -80,7 +90,7 @@ fn parse(export: &str) -> Content {
         ("linux_raid_member", _) => {
             // The label is HOST:NAME, or the name alone.
             let name = tag("LABEL").rsplit(':').next().unwrap_or_default().into();
-            Content::Member { name, uuid: tag("UUID") }
+            Content::Member { name, uuid: tag("UUID"), disks: 0 }
         }
         ("", "") if !tags.keys().any(is_signature) => Content::Blank,
         ("", "") => Content::Other("something that blkid cannot name".into()),

@@ -30,6 +30,7 @@ type Numbers = BTreeMap<String, String>;
 
 pub(super) fn facts(host: &Linux, wanted: &Wanted) -> Seen<Facts> {
     let (root, mut facts, mut numbers) = (&host.root, Facts::default(), Numbers::new());
+    facts.boot = sysctl("kernel/random/boot_id")?.trim().into();
     facts.others = records(root)?;
     facts.record = facts.others.remove(&host.node_config).unwrap_or_default();
     for (path, number, device) in devices::list()? {
@@ -66,7 +67,7 @@ pub(super) fn facts(host: &Linux, wanted: &Wanted) -> Seen<Facts> {
 
 fn name_arrays(facts: &mut Facts) {
     for array in facts.devices.values_mut().filter_map(|it| it.array.as_mut()) {
-        if let Some(Ok(Content::Member { name, uuid })) = array.members.first().map(|it| devices::content(it)) {
+        if let Some(Ok(Content::Member { name, uuid, .. })) = array.members.first().map(|it| devices::content(it)) {
             (array.name, array.uuid) = (name, uuid);
         }
     }
@@ -74,7 +75,7 @@ fn name_arrays(facts: &mut Facts) {
 
 fn examine(facts: &mut Facts, wanted: &Wanted, named: &[&String]) {
     let stopped: Vec<_> = wanted.arrays.iter().filter(|it| facts.arrays_named(&it.name).next().is_none()).collect();
-    let mut concerned: BTreeSet<String> = named.iter().filter_map(|it| facts.find(it, wanted).ok()).collect();
+    let mut concerned: BTreeSet<String> = named.iter().filter_map(|it| facts.find_by_name(it, wanted).ok()).collect();
     concerned.extend(stopped.iter().flat_map(|it| facts.matching(it, wanted)));
     concerned.extend(facts.record.attached.iter().filter_map(|it| facts.attached(it)).cloned());
     let at_our_folders = facts.mounts.iter().filter(|it| facts.record.mounts.contains_key(&it.path));

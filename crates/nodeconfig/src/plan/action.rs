@@ -71,7 +71,8 @@ impl Facts {
             Action::Unlink { name } => drop(self.links.remove(&name)),
             Action::CreateArray { name, members } => {
                 for member in &members {
-                    self.set_content(member, Content::Member { name: name.clone(), uuid: format!("new-{name}") });
+                    let (uuid, disks) = (format!("new-{name}"), members.len());
+                    self.set_content(member, Content::Member { name: name.clone(), uuid, disks });
                 }
                 self.run_array(name, members, blank);
             }

@@ -6,6 +6,16 @@ use crate::record;
 use crate::wanted::Array;
 
 pub(super) fn set_up(planner: &mut Planner) {
+    // A shared array's old pattern is left to the other NodeConfig, or neither could ever change it.
+    let mut kept = planner.facts.record.arrays.clone();
+    kept.retain(|name, recorded| {
+        planner.wanted.arrays.iter().any(|it| it.name == *name && it.pattern() == recorded.pattern)
+            || !planner.is_shared(|it| it.arrays.contains_key(name))
+    });
+    planner.item(Step::Raid, "the record", |planner| {
+        planner.remember(|record| record.arrays = kept);
+        Ok(())
+    });
     for wanted in &planner.wanted.arrays {
         if !planner.item(Step::Raid, &wanted.name, |planner| run(planner, wanted)) {
             planner.refused.extend(planner.facts.arrays_named(&wanted.name).map(|(device, _)| device.clone()));
@@ -18,9 +28,11 @@ fn run(planner: &mut Planner, wanted: &Array) -> Outcome {
     planner.require_no_rival("has an array of this name on other disks", |record| {
         record.arrays.get(name).is_some_and(|it| it.pattern != pattern)
     })?;
-    let recorded = planner.facts.record.arrays.get(name).filter(|it| it.pattern == pattern).cloned();
+    let records = [&planner.facts.record].into_iter().chain(planner.facts.others.values());
+    let recorded: Vec<_> =
+        records.filter_map(|it| it.arrays.get(name)).filter(|it| it.pattern == pattern).cloned().collect();
     if planner.facts.arrays_named(name).next().is_none() {
-        start(planner, wanted, recorded.as_ref())?;
+        start(planner, wanted, &recorded)?;
     }
     let device = planner.facts.find(&format!("/dev/md/{name}"), planner.wanted)?;
     let array = planner.facts.devices.get(&device).and_then(|it| it.array.clone()).unwrap_or_default();
@@ -28,7 +40,7 @@ fn run(planner: &mut Planner, wanted: &Array) -> Outcome {
         return Err(format!("an array of this name exists and is no running RAID0 ({device}); use another name"));
     }
     // After a reboot, the same pattern can match other disks than those that the array was made of.
-    let is_known = recorded.is_some_and(|it| it.uuid.as_ref() == Some(&array.uuid));
+    let is_known = recorded.iter().any(|it| it.uuid.as_ref() == Some(&array.uuid));
     let matched = planner.facts.matching(wanted, planner.wanted);
     if !is_known && array.members != matched {
         let (members, matched) = (array.members.join(", "), matched.join(", "));
@@ -36,12 +48,13 @@ fn run(planner: &mut Planner, wanted: &Array) -> Outcome {
             "it has [{members}] and is never changed, but the pattern matches [{matched}]; correct that"
         ));
     }
-    planner
-        .remember(|record| drop(record.arrays.insert(name.clone(), record::Array { pattern, uuid: Some(array.uuid) })));
+    let running = record::Array { pattern, uuid: Some(array.uuid) };
+    planner.remember(|record| drop(record.arrays.insert(name.clone(), running)));
     Ok(())
 }
 
-fn start(planner: &mut Planner, wanted: &Array, recorded: Option<&record::Array>) -> Outcome {
+/// `recorded` is what this NodeConfig, and those that share the array, know of it.
+fn start(planner: &mut Planner, wanted: &Array, recorded: &[record::Array]) -> Outcome {
     let (facts, name) = (&planner.facts, wanted.name.clone());
     let is_missing =
         |it: &&crate::wanted::Loop| planner.plan.problems.contains_key(&(Step::LoopDevice, it.name.clone()));
@@ -49,15 +62,17 @@ fn start(planner: &mut Planner, wanted: &Array, recorded: Option<&record::Array>
         return Err(format!("it waits for the loop device {}", missing.name));
     }
     let uuid_of = |device: &String| match facts.content(device) {
-        Content::Member { name, uuid } if name == wanted.name => Some(uuid),
+        Content::Member { name, uuid, .. } if name == wanted.name => Some(uuid),
         _ => None,
     };
-    let known = recorded.and_then(|it| it.uuid.clone());
-    let mut members: Vec<String> =
-        facts.devices.keys().filter(|it| known.is_some() && uuid_of(it) == known).cloned().collect();
-    if members.is_empty() {
-        members = facts.matching(wanted, planner.wanted);
+    let has_run = recorded.iter().any(|it| it.uuid.is_some());
+    let holding = |uuid| facts.devices.keys().filter(|it| uuid_of(it) == Some(String::clone(uuid))).cloned().collect();
+    let followed = recorded.iter().flat_map(|it| &it.uuid).map(holding).find(|it: &Vec<String>| !it.is_empty());
+    let is_lost = has_run && followed.is_none();
+    if is_lost {
+        facts.require_all_readable("it")?;
     }
+    let members = followed.unwrap_or_else(|| facts.matching(wanted, planner.wanted));
     let Some(first) = members.first().map(uuid_of) else {
         return Err(format!(
             "no disk matches {}; correct it, or leave this node out of the placement",
@@ -71,14 +86,24 @@ fn start(planner: &mut Planner, wanted: &Array, recorded: Option<&record::Array>
         }
     }
 
-    let is_whole = first.is_some() && members.iter().all(|it| uuid_of(it) == first);
-    if is_whole || members.iter().all(|it| planner.unexamined.contains(it)) {
+    let is_one_array = !is_lost && first.is_some() && members.iter().all(|it| uuid_of(it) == first);
+    if let Some(Content::Member { disks, .. }) = members.first().filter(|_| is_one_array).map(|it| facts.content(it))
+        && members.len() < disks
+    {
+        facts.require_all_readable("a part of it")?;
+        return Err(format!(
+            "of its {disks} disks only [{}] are found, and RAID0 needs all; bring the others back or correct the \
+             pattern, or wipe these (wipefs --all) to have it made anew",
+            members.join(", ")
+        ));
+    }
+    if is_one_array || members.iter().all(|it| planner.unexamined.contains(it)) {
         planner.unexamined.insert(format!("/dev/md/{name}"));
         planner.act(Action::AssembleArray { name, members });
         return Ok(());
     }
     // A kill can leave superblocks on some of the disks. An array that never ran holds nothing.
-    let was_cut_short = recorded.is_some_and(|it| it.uuid.is_none());
+    let was_cut_short = !recorded.is_empty() && !has_run;
     let is_free = |it: &&String| facts.content(it) == Content::Blank || (was_cut_short && uuid_of(it).is_some());
     if let Some(member) = members.iter().find(|it| !is_free(it)) {
         return Err(left_alone(member, &facts.content(member).describe()));

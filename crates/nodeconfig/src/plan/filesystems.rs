@@ -39,7 +39,11 @@ fn make(planner: &mut Planner, Filesystem { device: named, type_, flags }: &File
         if content != Content::Blank && !is_retry {
             return Err(left_alone(&device, &content.describe()));
         }
-        planner.remember(|record| record.formatting.extend([named.clone()]));
+        // With the old UUID kept, a kill after mkfs would make the new filesystem look like a stranger's.
+        planner.remember(|record| {
+            record.formatting.insert(named.clone());
+            record.filesystems.remove(named);
+        });
         planner.act(format(is_retry));
     }
     let uuid = planner.facts.content(&device).filesystem_uuid().map(String::from);

@@ -69,8 +69,10 @@ fn attach(planner: &mut Planner, Loop { name, image, size }: &Loop) -> Outcome {
         return Err(format!("{image} has {found} bytes, not {size}, and is never resized; correct size or imagePath"));
     }
 
+    // Whichever NodeConfig gives it up last detaches it.
+    let is_ours = seen.device.is_none() || planner.is_shared(|it| it.attached.contains(image));
     planner.remember(|record| {
-        record.attached.extend(seen.device.is_none().then(|| image.clone()));
+        record.attached.extend(is_ours.then(|| image.clone()));
         record.links.extend((link.is_none() || is_our_link).then(|| (name.clone(), image.clone())));
     });
     if is_new {

@@ -4,12 +4,19 @@ mod action;
 mod arrays;
 mod filesystems;
 mod loops;
+#[cfg(test)]
+mod model;
 mod mounts;
 #[cfg(test)]
 mod properties;
+#[cfg(test)]
+mod reboots;
+#[cfg(test)]
+mod sharing;
 mod sysctls;
 #[cfg(test)]
 pub(crate) mod tests;
+mod unmounts;
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -58,11 +65,12 @@ pub(crate) struct Plan {
 }
 
 /// `failed` are the items whose actions have just failed. They, and what needs them, are left out.
-pub(crate) fn plan(wanted: &Wanted, facts: Facts, failed: &Problems) -> Plan {
+pub(crate) fn plan(wanted: &Wanted, mut facts: Facts, failed: &Problems) -> Plan {
+    facts.others.values_mut().chain([&mut facts.record]).for_each(|it| it.enter_boot(&facts.boot));
     let plan = Plan { problems: failed.clone(), ..Plan::default() };
     let item = (Step::Agent, String::new());
     let mut planner = Planner { wanted, facts, plan, item, refused: BTreeSet::new(), unexamined: BTreeSet::new() };
-    mounts::remove(&mut planner);
+    unmounts::remove(&mut planner);
     loops::remove(&mut planner);
     loops::set_up(&mut planner);
     arrays::set_up(&mut planner);

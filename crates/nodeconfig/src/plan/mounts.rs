@@ -1,53 +1,11 @@
-//! Mounts and their units. Only a mount that the record names, with the filesystem that it names, is undone.
+//! Mounts and their units.
 
 use std::path::Path;
 
-use super::{Action, Outcome, Planner, Step};
-use crate::facts::{Content, Folder, Mounted, Unit};
+use super::{Action, Outcome, Planner, Step, unmounts};
+use crate::facts::{Content, Folder, Unit};
 use crate::wanted::{FsType, Mount};
 use crate::{record, unit};
-
-pub(super) fn remove(planner: &mut Planner) {
-    // In reverse, a mount comes before those above it.
-    for (path, recorded) in planner.facts.record.mounts.clone().iter().rev() {
-        let is_wanted = planner.wanted.mounts.iter().any(|it| match planner.facts.folders.get(&it.point) {
-            Some(Ok(folder)) => folder.path == *path,
-            _ => it.point == recorded.point,
-        });
-        if is_wanted {
-            continue;
-        }
-        planner.item(Step::Mount, &recorded.point, |planner| {
-            if !planner.is_shared(|it| it.mounts.contains_key(path)) {
-                unmount(planner, path, recorded)?;
-                if let Some(Unit::Ours { .. }) = unit_of(planner, path) {
-                    planner.act(Action::RemoveUnit { path: path.clone() });
-                }
-            }
-            planner.remember(|record| drop(record.mounts.remove(path)));
-            Ok(())
-        });
-    }
-}
-
-fn unmount(planner: &mut Planner, path: &str, recorded: &record::Mount) -> Outcome {
-    let facts = &planner.facts;
-    let stack: Vec<&Mounted> = facts.mounts.iter().filter(|it| it.path == path).collect();
-    for (depth, mount) in stack.iter().rev().enumerate() {
-        match facts.content(&mount.source) {
-            content @ Content::Unreadable(_) => {
-                return Err(format!("{} {}; unmount it yourself", mount.source, content.describe()));
-            }
-            content if content.filesystem_uuid() != Some(&recorded.uuid) => {}
-            _ if depth > 0 => return Err("another mount covers it; unmount that one".into()),
-            _ => {
-                planner.act(Action::Unmount { path: path.into() });
-                return Ok(());
-            }
-        }
-    }
-    Ok(())
-}
 
 pub(super) fn set_up(planner: &mut Planner) {
     for wanted in &planner.wanted.mounts {
@@ -74,29 +32,25 @@ fn mount(planner: &mut Planner, wanted: &Mount) -> Outcome {
     planner.require_no_rival("has another mount there", |record| {
         record.mounts.get(path).is_some_and(|it| it.device != entry.device || it.options != entry.options)
     })?;
-    let recorded = planner.facts.record.mounts.get(path).cloned();
-    if let Some(twin) = recorded.as_ref().filter(|it| it.point != wanted.point)
+    if let Some(twin) = planner.facts.record.mounts.get(path).filter(|it| it.point != wanted.point)
         && planner.wanted.mounts.iter().any(|it| it.point == twin.point)
     {
         return Err(format!("it is the same folder as {}; keep one", twin.point));
     }
 
     let present = planner.facts.mounted_at(path).map(|it| it.source.clone());
-    let is_ours = present
-        .as_ref()
-        .zip(recorded.as_ref())
-        .is_some_and(|(present, recorded)| planner.facts.content(present).filesystem_uuid() == Some(&recorded.uuid));
-    match &present {
-        Some(present) if !is_ours && *present != device => {
+    if let Some(present) = &present {
+        let recorded = planner.facts.record.mounts.get(path);
+        let is_ours = recorded.is_some_and(|it| planner.facts.content(present).filesystem_uuid() == Some(&it.uuid));
+        if !is_ours && *present != device {
             return Err(format!("{present} is mounted there, and is left alone; unmount it or use another mountPoint"));
         }
-        // Whoever mounted it also keeps it mounted.
-        Some(_) if !is_ours => {
-            planner.plan.mounted.insert(wanted.point.clone(), device);
-            return Ok(());
+        if !is_ours {
+            let options = options_of_unrecorded(planner, path, &entry, type_)?;
+            unmounts::replace(planner, path, Some(record::Mount { options, ..entry.clone() }));
         }
-        _ => {}
     }
+    let recorded = planner.facts.record.mounts.get(path).cloned();
     let is_as_wanted =
         present.as_ref() == Some(&device) && recorded.as_ref().is_some_and(|it| it.options == entry.options);
     let text = unit::render(path, &entry.uuid, type_, &entry.options);
@@ -111,10 +65,7 @@ fn mount(planner: &mut Planner, wanted: &Mount) -> Outcome {
             planner.act(Action::RemoveUnit { path: path.clone() });
         }
     }
-    planner.remember(|record| {
-        record.filesystems.insert(entry.device.clone(), entry.uuid.clone());
-        record.mounts.insert(path.clone(), entry.clone());
-    });
+    unmounts::replace(planner, path, Some(entry.clone()));
     if !is_as_wanted {
         planner.act(Action::Mount {
             device: device.clone(),
@@ -125,6 +76,32 @@ fn mount(planner: &mut Planner, wanted: &Mount) -> Outcome {
     }
     planner.plan.mounted.insert(wanted.point.clone(), device);
     persist(planner, path, text)
+}
+
+/// The options of a mount of the wanted filesystem that is not in the record. It fails unless Forebay made it.
+fn options_of_unrecorded(
+    planner: &Planner,
+    path: &str,
+    entry: &record::Mount,
+    type_: FsType,
+) -> Result<Vec<String>, String> {
+    // One with other options was refused as a rival.
+    if planner.is_shared(|it| it.mounts.get(path).is_some_and(|it| it.uuid == entry.uuid)) {
+        return Ok(entry.options.clone());
+    }
+    let options = match unit_of(planner, path) {
+        Some(Unit::Ours { text, .. }) => unit::options(&text, path, &entry.uuid, type_),
+        Some(Unit::Foreign(file)) => return Err(foreign_unit(&file)),
+        None => None,
+    };
+    let options = options.ok_or_else(|| {
+        format!(
+            "{} is mounted there, but not by this NodeConfig, which so cannot answer for its options or for a reboot; \
+             unmount it, or remove the entry",
+            entry.device
+        )
+    })?;
+    Ok(if options.join(",") == entry.options.join(",") { entry.options.clone() } else { options })
 }
 
 fn filesystem(planner: &Planner, device: &str, wanted: &Mount) -> Result<(FsType, String), String> {
@@ -140,14 +117,11 @@ fn filesystem(planner: &Planner, device: &str, wanted: &Mount) -> Result<(FsType
 
 fn require_free_device(planner: &Planner, device: &str) -> Outcome {
     let facts = &planner.facts;
-    let mut mounts = facts.mounts.iter().filter(|it| it.source == device).peekable();
     let is_held = facts.devices.get(device).is_some_and(|it| !it.holders.is_empty());
     // Pods bind folders of our own mounts elsewhere, and may still hold one that was just unmounted.
-    let is_foreign = mounts.peek().is_some() && !mounts.any(|it| facts.record.mounts.contains_key(&it.path));
-    let uuid = facts.content(device).filesystem_uuid().map(String::from);
-    let was_ours = facts.record.mounts.values().any(|it| Some(&it.uuid) == uuid.as_ref());
-    let is_hidden = facts.devices.get(device).is_some_and(|it| it.is_busy) && !was_ours;
-    match facts.in_use(device).filter(|_| is_held || is_foreign || is_hidden) {
+    let mut ours = facts.record.mounts.values().map(|it| &it.uuid).chain(&facts.record.released);
+    let was_ours = ours.any(|it| facts.content(device).filesystem_uuid() == Some(it));
+    match facts.in_use(device).filter(|_| is_held || !was_ours) {
         Some(why) => Err(format!("{device} {why}, so it is left alone; end that use, or choose another device")),
         None => Ok(()),
     }
@@ -156,6 +130,12 @@ fn require_free_device(planner: &Planner, device: &str) -> Outcome {
 fn require_free_folder(planner: &Planner, Folder { path, holds_files }: &Folder, was_ours: bool) -> Outcome {
     if let Some(Unit::Foreign(file)) = unit_of(planner, path) {
         return Err(foreign_unit(&file));
+    }
+    let is_stuck = |it: &record::Mount| planner.plan.problems.contains_key(&(Step::Mount, it.point.clone()));
+    let mut recorded = planner.facts.record.mounts.iter();
+    // Mounted inside it, this one would keep it busy for ever.
+    if let Some((above, _)) = recorded.find(|(above, it)| Path::new(path).starts_with(above) && is_stuck(it)) {
+        return Err(format!("it waits for {above} to be unmounted"));
     }
     let mut mounts = planner.facts.mounts.iter();
     if let Some(below) = mounts.find(|it| it.path != *path && Path::new(&it.path).starts_with(path)) {
@@ -178,7 +158,7 @@ fn persist(planner: &mut Planner, path: &str, text: String) -> Outcome {
     Ok(())
 }
 
-fn unit_of(planner: &Planner, path: &str) -> Option<Unit> {
+pub(super) fn unit_of(planner: &Planner, path: &str) -> Option<Unit> {
     planner.facts.units.as_ref()?.get(path).cloned()
 }
 

@@ -1,4 +1,4 @@
-//! What holds for any node and any run of specs, wherever the agent is killed.
+//! What holds for any node and any history of two NodeConfigs: edits, kills, reboots and renumbered disks.
 
 use proptest::collection::vec;
 use proptest::prelude::*;
@@ -6,13 +6,15 @@ use proptest::sample::{select, subsequence};
 use proptest::test_runner::RngSeed;
 use serde_json::{Value, json};
 
-use super::tests::{Model, filesystem, node, wanted};
+use super::model::Model;
+use super::tests::{filesystem, node, wanted};
 use super::*;
 use crate::facts::{Content, Device, Mounted};
 use crate::host::converge;
 
 const DISKS: [&str; 3] = ["/dev/sdb", "/dev/sdc", "/dev/sdd"];
 const NAMED: [&str; 8] = ["/dev/sda", "/dev/sdb", "/dev/sdc", "/dev/sdd", "/dev/gone", "/dev/md/r", "one", "two"];
+const AGENTS: [&str; 2] = ["first", "second"];
 const POINTS: [&str; 2] = ["/mnt/a", "/mnt/b"];
 
 fn any_node() -> impl Strategy<Value = Facts> {
@@ -21,12 +23,12 @@ fn any_node() -> impl Strategy<Value = Facts> {
         filesystem("ext4", ""),
         filesystem("ntfs", ""),
         Content::Unfinished,
-        Content::Member { name: "theirs".into(), uuid: "1".into() },
-        Content::Member { name: "r".into(), uuid: "2".into() },
+        Content::Member { name: "theirs".into(), uuid: "1".into(), disks: 1 },
+        Content::Member { name: "r".into(), uuid: "2".into(), disks: 2 },
         Content::Other("a partition table".into()),
         Content::Unreadable("input/output error".into()),
     ]);
-    let disk = (prop_oneof![Just(Content::Blank), foreign], 0..12);
+    let disk = (prop_oneof![2 => Just(Content::Blank), 1 => foreign], 0..12);
     (vec(disk, DISKS.len()), any::<bool>()).prop_map(|(disks, has_systemd)| {
         let mut facts = node();
         facts.units.take_if(|_| !has_systemd);
@@ -54,18 +56,20 @@ fn any_spec() -> impl Strategy<Value = Value> {
             .map(|(name, path)| json!({"name": name, "imagePath": path, "size": "1Gi"}))
             .collect::<Value>()
     });
-    let raids = vec(select(vec!["sd", "sd[bc]", "sd[cd]", "sdd", "loops", "nvme"]), 0..=1).prop_map(|patterns| {
+    let raids = vec(select(vec!["sd", "sd[bc]", "sd[cd]", "sdd", "loop", "nvme"]), 0..=1).prop_map(|patterns| {
         patterns
             .iter()
             .map(|it| json!({"name": "r", "type": "RAID0", "RAID0": {"devices": {"nameRegex": it}}}))
             .collect::<Value>()
     });
-    let filesystems = (subsequence(NAMED.to_vec(), 0..=5), select(vec!["xfs", "ext4"]))
+    let filesystems = (subsequence(NAMED.to_vec(), 0..=8), select(vec!["xfs", "ext4"]))
         .prop_map(|(devices, type_)| devices.iter().map(|it| json!({"device": it, "type": type_})).collect::<Value>());
-    let mounts = vec((select(NAMED.to_vec()), subsequence(vec!["noatime"], 0..=1)), 0..=2).prop_map(|mounts| {
+    let device = prop_oneof![select(NAMED.to_vec()), select(DISKS.to_vec())];
+    let mounts = (vec((device, subsequence(vec!["noatime"], 0..=1)), 0..=2), Just(POINTS).prop_shuffle());
+    let mounts = mounts.prop_map(|(mounts, points)| {
         let mount =
             |((device, options), point)| json!({"device": device, "mountPoint": point, "unsupportedOptions": options});
-        mounts.into_iter().zip(POINTS).map(mount).collect::<Value>()
+        mounts.into_iter().zip(points).map(mount).collect::<Value>()
     });
     (loops, raids, filesystems, mounts, 0..2_u8).prop_map(|(loops, raids, filesystems, mounts, value)| {
         let disks = json!({"loopDevices": loops, "raids": raids, "filesystems": filesystems, "mounts": mounts});
@@ -73,47 +77,117 @@ fn any_spec() -> impl Strategy<Value = Value> {
     })
 }
 
+#[derive(Clone, Debug)]
+enum Event {
+    /// An agent gets one of the specs, and is killed after so many actions.
+    Run { agent: usize, spec: usize, steps: usize },
+    /// Pods take hold of all that the agents have mounted.
+    Pods,
+    /// The new names of [`DISKS`].
+    Reboot([&'static str; 3]),
+}
+
+fn any_event() -> impl Strategy<Value = Event> {
+    prop_oneof![
+        5 => (0..2_usize, 0..2_usize, 0..48_usize).prop_map(|(agent, spec, steps)| Event::Run { agent, spec, steps }),
+        1 => Just(Event::Pods),
+        1 => Just(DISKS).prop_shuffle().prop_map(Event::Reboot),
+    ]
+}
+
+fn reboot(model: &mut Model, names: [&str; 3]) {
+    model.reboot(&DISKS.into_iter().zip(names).collect::<Vec<_>>());
+}
+
+/// The UUID at each of these mount points.
+fn uuids<'a>(facts: &Facts, points: impl IntoIterator<Item = &'a String>) -> BTreeMap<String, Option<String>> {
+    let uuid = |point: &str| facts.content(&facts.mounted_at(point)?.source).filesystem_uuid().map(String::from);
+    points.into_iter().map(|it| (it.clone(), uuid(it))).collect()
+}
+
+/// Runs both agents until each has seen what the other did. Returns their last plans.
+fn settle(model: &mut Model, specs: [&Wanted; 2]) -> [Plan; 2] {
+    model.limit = usize::MAX;
+    for agent in [0, 1, 0, 1, 0] {
+        converge(model.agent(AGENTS[agent]), specs[agent]);
+    }
+    [0, 1].map(|agent| plan(specs[agent], model.agent(AGENTS[agent]).facts.clone(), &Problems::new()))
+}
+
+/// `theirs` says whether something other than Forebay uses what a device holds.
+fn is_safe(now: &Facts, action: &Action, theirs: impl Fn(&String) -> bool) -> bool {
+    let is_free = |device: &String| now.content(device) == Content::Blank && now.in_use(device).is_none();
+    let is_member = |device: &String| matches!(now.content(device), Content::Member { name, .. } if name == "r");
+    match action {
+        Action::Format { device, .. } => is_free(device),
+        Action::CreateArray { members, .. } => members.iter().all(is_free),
+        Action::AssembleArray { members, .. } => members.iter().all(|it| is_member(it) && now.in_use(it).is_none()),
+        Action::Mount { device, path, .. } => !theirs(device) && now.mounted_at(path).is_none(),
+        Action::Unmount { path } => now.mounted_at(path).is_some_and(|it| !theirs(&it.source)),
+        Action::Detach { device, .. } => device.starts_with("/dev/loop") && now.in_use(device).is_none(),
+        _ => true,
+    }
+}
+
 proptest! {
-    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), cases: 512, ..ProptestConfig::default() })]
+    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), cases: 384, ..ProptestConfig::default() })]
 
     #[test]
     fn nothing_foreign_is_touched_and_a_second_plan_is_empty(
         start in any_node(),
-        runs in vec((any_spec(), 0..24_usize), 1..4),
+        specs in [any_spec(), any_spec()],
+        events in vec(any_event(), 0..7),
+        last in [0..2_usize, 0..2_usize],
+        names in Just(DISKS).prop_shuffle(),
     ) {
-        let is_mounted = |device: &String| start.mounts.iter().any(|it| it.source == *device);
-        let is_used = |name: &String| {
-            start.devices.get(name).is_some_and(|it| it.is_busy || !it.holders.is_empty() || is_mounted(name))
-        };
-        let mut model = Model { facts: start.clone(), done: Vec::new(), limit: 0 };
-        for (index, (spec, steps)) in runs.iter().enumerate() {
-            let (wanted, is_last) = (wanted(spec.clone()), index + 1 == runs.len());
-            model.limit = if is_last { usize::MAX } else { model.done.len() + steps };
-            let outcome = converge(&mut model, &wanted);
-            if is_last {
-                let again = plan(&wanted, model.facts.clone(), &Problems::new());
-                prop_assert_eq!(again.actions, []);
-                prop_assert_eq!(again.problems, outcome.problems);
+        let (specs, mut model) = (specs.map(wanted), Model::new(start.clone()));
+        let mut promised = [BTreeMap::new(), BTreeMap::new()];
+        for event in events {
+            match event {
+                Event::Run { agent, spec, steps } => {
+                    model.limit = model.done.len() + steps;
+                    let mounted = converge(model.agent(AGENTS[agent]), &specs[spec]).mounted;
+                    promised[agent] = uuids(&model.facts, mounted.keys());
+                    let others = &promised[1 - agent];
+                    prop_assert_eq!(&uuids(&model.facts, others.keys()), others, "the other's mount was undone");
+                }
+                Event::Pods => {
+                    let points = promised.iter().flat_map(BTreeMap::keys);
+                    model.held.extend(points.filter_map(|it| model.facts.mounted_at(it)).map(|it| it.source.clone()));
+                }
+                Event::Reboot(names) => {
+                    reboot(&mut model, names);
+                    promised = Default::default();
+                }
             }
         }
 
-        // Replayed, so that each action is judged by the node as it was at that moment.
-        let mut now = start.clone();
-        for action in &model.done {
-            let is_free = |device: &String| now.content(device) == Content::Blank && !is_used(device);
-            let is_safe = match action {
-                Action::Format { device, .. } => is_free(device),
-                Action::CreateArray { members, .. } => members.iter().all(is_free),
-                Action::AssembleArray { members, .. } => {
-                    members.iter().all(|it| !is_used(it) && matches!(now.content(it), Content::Member { name, .. } if name == "r"))
-                }
-                Action::Mount { device, path, .. } => !is_used(device) && now.mounted_at(path).is_none(),
-                Action::Detach { device, .. } => !start.devices.contains_key(device) && now.in_use(device).is_none(),
-                _ => true,
-            };
-            prop_assert!(is_safe, "{action}");
-            now.assume(action);
-            prop_assert!(now.mounts.starts_with(&start.mounts), "{action}");
+        let last = last.map(|it| &specs[it]);
+        let [first, second] = settle(&mut model, last);
+        prop_assert_eq!((&first.actions, &second.actions), (&vec![], &vec![]));
+        let waits_for = |plan: &Plan, item: &Item, other: &str| {
+            plan.problems.get(item).is_some_and(|it| it.starts_with(&format!("NodeConfig {other} ")))
+        };
+        for item in first.problems.keys() {
+            prop_assert!(!waits_for(&first, item, "second") || !waits_for(&second, item, "first"), "deadlock: {:?}", item);
+        }
+
+        let before = [&first, &second].map(|it| uuids(&model.facts, it.mounted.keys()));
+        // Nothing starts an array that has left the spec.
+        let is_whole = |it: &&Wanted| !it.arrays.is_empty() || it.mounts.iter().all(|it| it.device != "/dev/md/r");
+        let was_well = first.problems.is_empty() && second.problems.is_empty() && last.iter().all(is_whole);
+        reboot(&mut model, names);
+        for (plan, mut before) in settle(&mut model, last).iter().zip(before) {
+            prop_assert_eq!(&plan.actions, &[]);
+            before.retain(|point, _| was_well || plan.mounted.contains_key(point));
+            prop_assert_eq!(uuids(&model.facts, before.keys()), before, "after a reboot: {:?}", plan.problems);
+        }
+
+        let used = start.devices.iter().filter(|(name, _)| start.in_use(name).is_some());
+        let used: Vec<&str> = used.filter_map(|(_, it)| it.content.filesystem_uuid()).collect();
+        for (now, action) in &model.done {
+            let theirs = |device: &String| now.content(device).filesystem_uuid().is_none_or(|it| used.contains(&it));
+            prop_assert!(is_safe(now, action, theirs), "{}", action);
         }
     }
 }

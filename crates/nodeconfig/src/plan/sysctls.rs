@@ -5,8 +5,10 @@ use crate::api::Sysctl;
 
 pub(super) fn set_up(planner: &mut Planner) {
     let wanted = &planner.wanted.sysctls;
+    // An old value is given up before the new one is tried, or two NodeConfigs that share it could never change it.
+    let is_wanted = |name: &str, value: &str| wanted.iter().any(|it| it.name == name && is_set(value, &it.value));
     planner.item(Step::Sysctl, "record", |planner| {
-        planner.remember(|record| record.sysctls.retain(|name, _| wanted.iter().any(|it| it.name == *name)));
+        planner.remember(|record| record.sysctls.retain(|name, value| is_wanted(name, value)));
         Ok(())
     });
     for Sysctl { name, value } in wanted {

@@ -2,9 +2,9 @@
 
 use serde_json::{Value, from_value, json};
 
+use super::model::Model;
 use super::*;
-use crate::facts::{Content, Device, Folder, Image, Mounted, Seen, Unit};
-use crate::host::{Host, Outcome, converge};
+use crate::facts::{Content, Device, Folder, Image, Mounted, Unit};
 
 pub(crate) fn wanted(spec: Value) -> Wanted {
     Wanted::new("fast", &from_value(spec).unwrap()).unwrap()
@@ -15,13 +15,13 @@ pub(crate) fn disk_spec(device: &str, point: &str) -> Value {
     json!({"localDiskSetup": {"filesystems": [{"device": device, "type": "xfs"}], "mounts": mounts}})
 }
 
-fn loop_spec(name: &str) -> Value {
+pub(super) fn loop_spec(name: &str) -> Value {
     let mut spec = disk_spec(name, "/mnt/a");
     spec["localDiskSetup"]["loopDevices"] = json!([{"name": name, "imagePath": "/a.img", "size": "1Gi"}]);
     spec
 }
 
-fn raid_spec(pattern: &str) -> Value {
+pub(super) fn raid_spec(pattern: &str) -> Value {
     let mut spec = disk_spec("/dev/md/r", "/mnt/a");
     spec["localDiskSetup"]["raids"] =
         json!([{"name": "r", "type": "RAID0", "RAID0": {"devices": {"nameRegex": pattern}}}]);
@@ -48,33 +48,11 @@ pub(crate) fn node() -> Facts {
     facts
 }
 
-/// A node on which every action works, until it has done `limit` of them and the agent is killed.
-#[derive(Debug)]
-pub(super) struct Model {
-    pub facts: Facts,
-    pub done: Vec<Action>,
-    pub limit: usize,
-}
-
-impl Host for Model {
-    fn observe(&mut self, _: &Wanted) -> Seen<Facts> {
-        if self.done.len() < self.limit { Ok(self.facts.clone()) } else { Err("killed".into()) }
-    }
-
-    fn apply(&mut self, action: &Action) -> Result<(), String> {
-        self.facts.assume(action);
-        self.done.push(action.clone());
-        Ok(())
-    }
-}
-
-/// The changes that were made, and the problems.
 fn run(facts: &mut Facts, spec: Value) -> (Vec<String>, String) {
-    let mut model = Model { facts: facts.clone(), done: Vec::new(), limit: usize::MAX };
-    let Outcome { problems, .. } = converge(&mut model, &wanted(spec));
+    let mut model = Model::new(facts.clone());
+    let outcome = model.run(spec);
     *facts = model.facts;
-    let changes = model.done.iter().filter(|it| !matches!(it, Action::Save(_))).map(Action::to_string);
-    (changes.collect(), problems.into_values().collect::<Vec<_>>().join("\n"))
+    outcome
 }
 
 #[track_caller]
@@ -94,8 +72,8 @@ fn a_loop_device_is_set_up_renamed_and_removed_and_its_image_stays() {
         "create /a.img of 1GiB",
         "attach /a.img",
         "link /dev/loops/one",
-        "format /dev/loops/one as xfs",
-        "mount /dev/loops/one at /mnt/a",
+        "format /dev/loop0 as xfs",
+        "mount /dev/loop0 at /mnt/a",
         "write the unit mnt-a.mount",
     ];
     assert_eq!(run(facts, loop_spec("one")).0, set_up);
@@ -103,7 +81,7 @@ fn a_loop_device_is_set_up_renamed_and_removed_and_its_image_stays() {
     let removal = [
         "unmount /mnt/a",
         "remove the unit mnt-a.mount",
-        "detach /dev/loops/one, and keep /a.img",
+        "detach /dev/loop0, and keep /a.img",
         "remove the link /dev/loops/two",
     ];
     assert_eq!(run(facts, json!({})).0, removal);
@@ -166,13 +144,57 @@ fn a_failed_look_up_is_no_removal_and_new_options_remount() {
 }
 
 #[test]
-fn a_filesystem_is_followed_when_a_reboot_swaps_the_disks() {
+fn a_mount_that_pods_hold_comes_back_at_a_new_point_or_with_new_options() {
+    let mut with_options = disk_spec("/dev/sdb", "/mnt/a");
+    with_options["localDiskSetup"]["mounts"][0]["unsupportedOptions"] = json!(["noatime"]);
+    for (spec, point) in [(disk_spec("/dev/sdb", "/mnt/b"), "/mnt/b"), (with_options, "/mnt/a")] {
+        // The node's mount table shows a pod's subPath, and not its other mounts.
+        for sub_path in [None, Some(Mounted { path: "/var/lib/kubelet/x".into(), source: "/dev/sdb".into() })] {
+            let mut model = Model::new(node());
+            model.run(disk_spec("/dev/sdb", "/mnt/a"));
+            model.held.insert("/dev/sdb".into());
+            model.facts.mounts.extend(sub_path);
+            let (changes, problems) = model.run(spec.clone());
+            assert_eq!((&*changes[0], &*problems), ("unmount /mnt/a", ""));
+            assert_eq!(model.facts.mounted_at(point).unwrap().source, "/dev/sdb");
+        }
+    }
+    let facts = &mut node();
+    put(facts, "/dev/sdb", filesystem("xfs", "theirs"));
+    facts.devices.get_mut("/dev/sdb").unwrap().is_busy = true;
+    assert_refused(facts, disk_spec("/dev/sdb", "/mnt/a"), "/dev/sdb is in use");
+}
+
+#[test]
+fn a_new_point_inside_an_old_one_that_will_not_go_waits_for_it() {
     let facts = &mut node();
     run(facts, disk_spec("/dev/sdb", "/mnt/a"));
-    facts.mounts.truncate(1);
-    put(facts, "/dev/sdc", facts.content("/dev/sdb"));
-    put(facts, "/dev/sdb", Content::Blank);
-    assert_eq!(run(facts, disk_spec("/dev/sdb", "/mnt/a")).0, ["mount /dev/sdc at /mnt/a"]);
+    facts.folders.insert("/mnt/a/b".into(), Ok(Folder { path: "/mnt/a/b".into(), holds_files: false }));
+    let failed = [((Step::Mount, "/mnt/a".into()), "it is busy".into())].into();
+    let plan = plan(&wanted(disk_spec("/dev/sdb", "/mnt/a/b")), facts.clone(), &failed);
+    assert_eq!(plan.problems[&(Step::Mount, "/mnt/a/b".into())], "it waits for /mnt/a to be unmounted");
+}
+
+#[test]
+fn an_unrecorded_mount_is_adopted_only_if_its_unit_is_ours() {
+    let (facts, plain) = (&mut node(), disk_spec("/dev/sdb", "/mnt/a"));
+    let mut spec = plain.clone();
+    spec["localDiskSetup"]["mounts"][0]["unsupportedOptions"] = json!(["noatime,x-note=50%"]);
+    run(facts, spec.clone());
+    let record = std::mem::take(&mut facts.record);
+
+    let same = &mut facts.clone();
+    assert_eq!(run(same, spec.clone()), (Vec::new(), String::new()));
+    assert_eq!(same.record, record);
+    let remount = ["unmount /mnt/a", "remove the unit mnt-a.mount", "mount /dev/sdb at /mnt/a"];
+    assert_eq!(run(&mut facts.clone(), plain).0[..3], remount);
+
+    let theirs = [("/mnt/a".into(), Unit::Foreign("their.mount".into()))].into();
+    for (units, words) in [(None, "not by this NodeConfig"), (Some(theirs), "their.mount was not written by Forebay")] {
+        facts.units = units;
+        assert_refused(facts, spec.clone(), words);
+        assert_refused(facts, json!({}), "");
+    }
 }
 
 #[test]
@@ -183,24 +205,11 @@ fn what_a_kill_left_half_made_is_made_again() {
     assert_eq!(run(facts, disk_spec("/dev/sdb", "/mnt/a")).0[0], "format /dev/sdb as xfs");
 
     let facts = &mut node();
-    put(facts, "/dev/sdb", Content::Member { name: "r".into(), uuid: "1".into() });
+    put(facts, "/dev/sdb", Content::Member { name: "r".into(), uuid: "1".into(), disks: 2 });
     assert_refused(facts, raid_spec("sd[bc]"), "is a member of the array \"r\"");
     facts.record.arrays.insert("r".into(), record::Array { pattern: "nameRegex 'sd[bc]'".into(), uuid: None });
     assert_eq!(run(facts, raid_spec("sd[bc]")).0[0], "create the array r of /dev/sdb, /dev/sdc");
     assert_refused(facts, raid_spec("sdb"), "is never changed");
-}
-
-#[test]
-fn two_node_configs_leave_each_other_alone() {
-    let facts = &mut node();
-    run(facts, loop_spec("one"));
-    facts.others.insert("first".into(), std::mem::take(&mut facts.record));
-    assert_refused(facts, json!({}), "");
-    assert_refused(facts, loop_spec("two"), "NodeConfig first uses this image");
-    assert_refused(facts, raid_spec("loops"), "NodeConfig first made /dev/loops/one");
-    // The same wish is no conflict, and giving it up takes nothing from the other.
-    assert_eq!(run(facts, loop_spec("one")), (Vec::new(), String::new()));
-    assert_eq!(run(facts, json!({})), (Vec::new(), String::new()));
 }
 
 #[test]

@@ -128,6 +128,8 @@ fn what_is_not_ours_is_refused_and_keeps_its_bytes() -> Result<()> {
     scene.degraded(&["Filesystem", &format!("{other} holds a filesystem of type ext4")])?;
     scene.apply(spec(&blank, "ext4", &point))?;
     scene.degraded(&["Mount", &format!("{point}: {mounted} is mounted there")])?;
+    scene.apply(spec(&mounted, "ext4", &point))?;
+    scene.degraded(&["Mount", "but not by this NodeConfig"])?;
     scene.apply(json!({}))?;
     scene.reconciled()?;
     assert_eq!(scene.mounted(&point)?.map(|it| it.source), Some(mounted));
@@ -136,22 +138,22 @@ fn what_is_not_ours_is_refused_and_keeps_its_bytes() -> Result<()> {
 }
 
 #[test]
-fn a_failed_mount_heals_behind_a_link_and_a_rename_keeps_the_data() -> Result<()> {
+fn a_failed_mount_heals_behind_a_link_and_a_rename_and_a_move_keep_the_data() -> Result<()> {
     let Some(scene) = Scene::new("heal")? else { return Ok(()) };
     let (node, image, real) = (&scene.node, scene.path("disk.img"), scene.path("var/srv/hot-cache"));
     // Absolute, so that it leads elsewhere in the agent's own root.
     symlink(scene.path("var/srv"), node.path(scene.path("srv")))?;
     fs::create_dir(node.path(scene.path("var")))?;
     node.run("mount", &["-t", "tmpfs", "-o", "ro", "none", &scene.path("var")])?;
-    let spec = |name: &str| {
+    let spec = |name: &str, point: &str| {
         json!({"localDiskSetup": {
             "loopDevices": [{"name": name, "imagePath": image, "size": "16Mi"}],
             "filesystems": [{"device": name, "type": "ext4"}],
-            "mounts": [{"device": name, "mountPoint": scene.path("srv/hot-cache")}],
+            "mounts": [{"device": name, "mountPoint": scene.path(point)}],
         }})
     };
     let uuid = || node.run("blkid", &["--probe", "--match-tag=UUID", "--output=value", &image]);
-    scene.apply(spec(&scene.name))?;
+    scene.apply(spec(&scene.name, "srv/hot-cache"))?;
     scene.degraded(&["Mount", "hot-cache", "Read-only file system"])?;
     let formatted = uuid()?;
 
@@ -160,13 +162,19 @@ fn a_failed_mount_heals_behind_a_link_and_a_rename_keeps_the_data() -> Result<()
     assert_eq!(scene.mounted(&real)?.map(|it| it.fs_type).as_deref(), Some("ext4"));
     fs::write(node.path(&real).join("kept"), "data")?;
 
-    scene.apply(spec(&format!("{}-2", scene.name)))?;
+    // As a pod's subPath does, this keeps the filesystem in use after its own mount has gone.
+    let (bound, moved) = (scene.path("bound"), scene.path("moved"));
+    fs::create_dir(node.path(&bound))?;
+    node.run("mount", &["--bind", &real, &bound])?;
+    scene.apply(spec(&format!("{}-2", scene.name), "moved"))?;
     scene.reconciled()?;
-    assert_eq!(fs::read_to_string(node.path(&real).join("kept"))?, "data");
+    assert_eq!(fs::read_to_string(node.path(&moved).join("kept"))?, "data");
+    assert_eq!(scene.mounted(&real)?, None);
+    node.run("umount", &[&bound])?;
 
     scene.apply(json!({}))?;
     scene.reconciled()?;
-    assert_eq!(scene.mounted(&real)?, None);
+    assert_eq!(scene.mounted(&moved)?, None);
     assert_eq!(node.run("losetup", &["--associated", &image])?, "");
     assert_eq!(uuid()?, formatted);
     Ok(())

@@ -1,0 +1,94 @@
+//! Which device an entry of the spec means. A reboot can give the kernel's names to other disks.
+
+use crate::facts::{Content, Facts, Seen};
+use crate::wanted::Wanted;
+
+const NAME_IT_FOR_GOOD: &str = "name the right disk by its path in /dev/disk/by-id";
+
+impl Facts {
+    /// The kernel's name of what the spec calls `device`. A disk is followed by the filesystem that was seen on it.
+    pub fn find(&self, device: &str, wanted: &Wanted) -> Seen<String> {
+        let found = self.find_by_name(device, wanted);
+        let Some(uuid) = self.moved_filesystem(device) else {
+            return found.and_then(|it| self.require_unfollowed(device, &it).map(|()| it));
+        };
+        // A NodeConfig that shares the entry may have set the disk up anew.
+        let shared = self.others.values().filter_map(|it| it.filesystems.get(device).map(String::as_str));
+        for uuid in [uuid].into_iter().chain(shared) {
+            match self.holding(uuid).collect::<Vec<_>>().as_slice() {
+                [] => {}
+                [name] => return Ok(name.to_string()),
+                _ => return Err(format!("several devices hold the filesystem {uuid}; {NAME_IT_FOR_GOOD}")),
+            }
+        }
+        let lost = format!("the filesystem {uuid} that was on {device}");
+        self.require_all_readable(&lost)?;
+        match self.content(&found?) {
+            Content::Blank => Ok(device.into()),
+            other => {
+                Err(format!("{lost} is gone, and the disk now of that name {}; {NAME_IT_FOR_GOOD}", other.describe()))
+            }
+        }
+    }
+
+    /// Where the name leads now. It needs no device to have been opened.
+    pub fn find_by_name(&self, device: &str, wanted: &Wanted) -> Seen<String> {
+        let short = |folder: &str| device.strip_prefix(folder).or((!device.contains('/')).then_some(device));
+        if let Some(name) = short("/dev/md/") {
+            match self.arrays_named(name).collect::<Vec<_>>().as_slice() {
+                [(found, _)] => return Ok(found.to_string()),
+                [] if wanted.arrays.iter().all(|it| it.name != name) => {}
+                [] => return Err(format!("the array {name} does not run")),
+                _ => return Err(format!("several arrays are named {name}; stop all but one")),
+            }
+        }
+        if let Some(declared) = wanted.loops.iter().find(|it| short("/dev/loops/") == Some(&it.name)) {
+            return self
+                .attached(&declared.image)
+                .cloned()
+                .ok_or_else(|| format!("{} is not attached", declared.image));
+        }
+        let unknown = || Err(format!("no loop device or array is named {device}; declare it, or give a path in /dev"));
+        self.paths.get(device).cloned().unwrap_or_else(unknown)
+    }
+
+    /// The UUID that was on the disk with this kernel name, and no longer is.
+    pub fn moved_filesystem(&self, device: &str) -> Option<&str> {
+        let is_kernel_name = match self.paths.get(device)? {
+            Ok(found) => found == device,
+            Err(_) => is_directly_in_dev(device),
+        };
+        let uuid = self.record.filesystems.get(device).filter(|_| is_kernel_name)?;
+        (self.content(device).filesystem_uuid() != Some(uuid)).then_some(uuid)
+    }
+
+    /// The devices that hold this filesystem.
+    pub fn holding<'a>(&'a self, uuid: &'a str) -> impl Iterator<Item = &'a String> {
+        self.devices.iter().filter(move |(_, it)| it.content.filesystem_uuid() == Some(uuid)).map(|(name, _)| name)
+    }
+
+    /// What was not found counts as gone only if every device could be read.
+    pub fn require_all_readable(&self, lost: &str) -> Seen<()> {
+        let unreadable = self.devices.iter().find(|(_, it)| matches!(it.content, Content::Unreadable(_)));
+        unreadable.map_or(Ok(()), |(name, it)| {
+            Err(format!("{lost} may be on {name}, which {}; repair or detach that disk", it.content.describe()))
+        })
+    }
+
+    /// Keeps a kernel name that is new to the record off a disk that another entry has followed there.
+    fn require_unfollowed(&self, device: &str, found: &str) -> Seen<()> {
+        let content = self.content(found);
+        let is_new = device == found && !self.record.filesystems.contains_key(device);
+        let Some(uuid) = content.filesystem_uuid().filter(|_| is_new) else { return Ok(()) };
+        let own = self.record.filesystems.keys().filter(|it| self.moved_filesystem(it) == Some(uuid));
+        let others = self.others.values().flat_map(|it| &it.filesystems);
+        let others = others.filter(|(name, it)| *it == uuid && *name != device && is_directly_in_dev(name));
+        own.chain(others.map(|(name, _)| name))
+            .next()
+            .map_or(Ok(()), |old| Err(format!("{device} is the disk that was set up as {old}; {NAME_IT_FOR_GOOD}")))
+    }
+}
+
+pub(crate) fn is_directly_in_dev(path: &str) -> bool {
+    path.strip_prefix("/dev/").is_some_and(|it| !it.contains('/'))
+}
