@@ -97,6 +97,13 @@ rules:
     resources: [roles, rolebindings]
     resourceNames: [forebay-node-agent]
     verbs: [get, create, patch]
+  # To see one of them deleted. The operator asks only for metadata.
+  - apiGroups: [""]
+    resources: [serviceaccounts]
+    verbs: [list, watch]
+  - apiGroups: [rbac.authorization.k8s.io]
+    resources: [roles, rolebindings]
+    verbs: [list, watch]
   # The agents' only right. The operator must hold it in order to grant it.
   - apiGroups: [""]
     resources: [pods/status]

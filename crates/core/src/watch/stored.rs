@@ -73,7 +73,11 @@ impl Stored {
                 data = json!({"data": keys.map(|key| (key.clone(), json!(""))).collect::<Map<_, _>>()});
             }
             "Pod" => {
-                let spec = json!({"containers": [], "nodeName": data["spec"]["nodeName"]});
+                let mut spec = json!({"containers": [], "nodeName": data["spec"]["nodeName"]});
+                // Until a DaemonSet's pod is scheduled, only this names its node.
+                if spec["nodeName"].is_null() {
+                    spec["affinity"] = json!({"nodeAffinity": data["spec"]["affinity"]["nodeAffinity"]});
+                }
                 data = json!({"spec": spec, "status": data["status"]});
             }
             _ => {}

@@ -1,7 +1,7 @@
 //! The namespace and the account that the agents of all NodeConfigs share. They have no owner, and stay.
 
 use forebay_api::names::label;
-use forebay_core::{Error, Result};
+use forebay_core::{Error, Pass, Reader, Result};
 use k8s_openapi::api::core::v1::{Namespace, ServiceAccount};
 use k8s_openapi::api::rbac::v1::{Role, RoleBinding};
 use kube::api::{ApiResource, DynamicObject, Patch, PatchParams};
@@ -12,8 +12,23 @@ use super::NAMESPACE;
 
 pub(super) const NAME: &str = "forebay-node-agent";
 
-/// Makes what is missing, and leaves what exists as it is.
-pub(super) async fn ensure(client: &Client) -> Result<()> {
+/// Makes what is missing, and leaves what exists as it is. Returns the account's UID.
+pub(super) async fn ensure(pass: &Pass) -> Result<String> {
+    let kinds = [
+        ApiResource::erase::<ServiceAccount>(&()),
+        ApiResource::erase::<Role>(&()),
+        ApiResource::erase::<RoleBinding>(&()),
+    ];
+    // Read this way they are followed: a pass costs no request, and a deletion brings one.
+    let mut found = Vec::new();
+    for kind in &kinds {
+        found.extend(pass.json(kind, NAMESPACE, NAME).await?);
+    }
+    if let [account, _, _] = found.as_slice() {
+        return Ok(account["metadata"]["uid"].as_str().unwrap_or_default().into());
+    }
+
+    let (client, [account_kind, role_kind, binding_kind]) = (pass.client(), kinds);
     let privileged = json!({"metadata": {"labels": {"pod-security.kubernetes.io/enforce": "privileged"}}});
     let role = json!({"rules": [{"apiGroups": [""], "resources": ["pods/status"], "verbs": ["patch"]}]});
     let binding = json!({
@@ -21,24 +36,26 @@ pub(super) async fn ensure(client: &Client) -> Result<()> {
         "subjects": [{"kind": "ServiceAccount", "namespace": NAMESPACE, "name": NAME}],
     });
     create(client, ApiResource::erase::<Namespace>(&()), privileged).await?;
-    create(client, ApiResource::erase::<ServiceAccount>(&()), json!({})).await?;
-    create(client, ApiResource::erase::<Role>(&()), role).await?;
-    create(client, ApiResource::erase::<RoleBinding>(&()), binding).await
+    create(client, role_kind, role).await?;
+    create(client, binding_kind, binding).await?;
+    create(client, account_kind, json!({})).await
 }
 
-async fn create(client: &Client, resource: ApiResource, mut object: Value) -> Result<()> {
+/// Returns the UID.
+async fn create(client: &Client, resource: ApiResource, mut object: Value) -> Result<String> {
     let (api, name): (Api<DynamicObject>, _) = match resource.kind.as_str() {
         "Namespace" => (Api::all_with(client.clone(), &resource), NAMESPACE),
         _ => (Api::namespaced_with(client.clone(), NAMESPACE, &resource), NAME),
     };
     let failed = |error| Error::from_api(format!("creating {} {name}", resource.kind), &error);
-    if api.get_metadata_opt(name).await.map_err(failed)?.is_some() {
-        return Ok(());
+    if let Some(found) = api.get_metadata_opt(name).await.map_err(failed)? {
+        return Ok(found.metadata.uid.unwrap_or_default());
     }
     (object["apiVersion"], object["kind"]) = (resource.api_version.as_str().into(), resource.kind.as_str().into());
     object["metadata"]["name"] = name.into();
     object["metadata"]["labels"][label::MANAGED_BY] = "forebay".into();
     // RBAC can limit an apply to one name, which it cannot for a plain create. With this version, it only creates.
     object["metadata"]["resourceVersion"] = "1".into();
-    api.patch(name, &PatchParams::apply("forebay"), &Patch::Apply(object)).await.map(drop).map_err(failed)
+    let made = api.patch(name, &PatchParams::apply("forebay"), &Patch::Apply(object)).await.map_err(failed)?;
+    Ok(made.metadata.uid.unwrap_or_default())
 }

@@ -8,11 +8,13 @@ use serde_json::json;
 
 use super::{Model, NAMESPACE, account};
 use crate::agent::{CONDITION, SPEC_VARIABLE};
-use crate::api::NodeConfigSpec;
+use crate::api::{NodeConfig, NodeConfigSpec};
 
 const SPEC_HASH: &str = "forebay.io/spec-hash";
 /// Makes even an edit that the hash cannot see wait for every node.
 const GENERATION: &str = "forebay.io/spec-generation";
+/// The agents' tokens end with their account, so a new one needs new pods.
+const ACCOUNT: &str = "forebay.io/account-uid";
 const NODE_CONFIG: &str = "forebay.io/node-config";
 const LONGEST_LABEL: usize = 63;
 const HOST_ROOT: &str = "/host";
@@ -21,21 +23,33 @@ pub(super) fn name(node_config: &str) -> String {
     format!("{node_config}-node-setup")
 }
 
-/// Whether a pod, or a template, was made for this generation.
-pub(super) fn is_current(metadata: &ObjectMeta, model: &Model) -> bool {
-    metadata.annotations.as_ref().and_then(|it| it.get(GENERATION)) == Some(&model.generation.to_string())
+/// Which spec an agent is for. The generation alone would not do: a NodeConfig that is made again starts at 1.
+#[derive(Debug, PartialEq)]
+pub(super) struct Revision {
+    generation: String,
+    hash: String,
 }
 
-pub(super) fn is_for(set: &DaemonSet, model: &Model) -> bool {
-    set.spec.as_ref().and_then(|it| it.template.metadata.as_ref()).is_some_and(|it| is_current(it, model))
+impl Revision {
+    pub fn of(config: &NodeConfig) -> Result<Self> {
+        let generation = config.metadata.generation.unwrap_or_default().to_string();
+        Ok(Self { generation, hash: digest(&serde_json::to_string(&config.spec)?) })
+    }
+
+    /// That of a pod, or of a template.
+    pub fn on(metadata: &ObjectMeta) -> Option<Self> {
+        let annotation = |key: &str| metadata.annotations.as_ref()?.get(key).cloned();
+        Some(Self { generation: annotation(GENERATION)?, hash: annotation(SPEC_HASH)? })
+    }
 }
 
 pub(super) fn render(model: &Model, image: &str) -> Result<DaemonSet> {
     let short_name = if model.name.len() > LONGEST_LABEL { digest(&model.name) } else { model.name.clone() };
     let labels = json!({"app.kubernetes.io/name": "forebay-node-agent", label::COMPONENT: "node-setup", NODE_CONFIG: short_name});
     let annotations = json!({
-        SPEC_HASH: digest(&serde_json::to_string(&model.spec)?),
-        GENERATION: model.generation.to_string(),
+        SPEC_HASH: model.revision.hash,
+        GENERATION: model.revision.generation,
+        ACCOUNT: model.account,
         "sidecar.istio.io/inject": "false",
     });
     // The kubelet would expand $(NAME), and halve $$.

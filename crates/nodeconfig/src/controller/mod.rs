@@ -9,7 +9,7 @@ mod status;
 mod tests;
 
 use async_trait::async_trait;
-use forebay_core::status::{RuntimeStore, Workloads};
+use forebay_core::status::RuntimeStore;
 use forebay_core::{Desired, Drift, Engine, Error, Pass, Readiness, Result, Watch};
 use k8s_openapi::api::apps::v1::DaemonSet;
 use k8s_openapi::api::core::v1::Pod;
@@ -33,6 +33,9 @@ pub struct Model {
     name: String,
     generation: i64,
     spec: NodeConfigSpec,
+    revision: daemon_set::Revision,
+    /// The UID of the agents' account.
+    account: String,
 }
 
 impl NodeConfigEngine {
@@ -53,7 +56,9 @@ impl Model {
             return Err(invalid("metadata.name", "a DaemonSet is named after it; use at most 242 characters"));
         }
         Wanted::new(&name, &config.spec)?;
-        Ok(Self { name, generation: config.metadata.generation.unwrap_or_default(), spec: config.spec.clone() })
+        let (generation, revision) =
+            (config.metadata.generation.unwrap_or_default(), daemon_set::Revision::of(config)?);
+        Ok(Self { name, generation, spec: config.spec.clone(), revision, account: String::new() })
     }
 }
 
@@ -77,12 +82,7 @@ impl Engine for NodeConfigEngine {
 
     async fn resolve(&self, config: &NodeConfig, pass: &Pass) -> Result<Model> {
         let model = Model::new(config)?;
-        let live = pass.daemon_set(NAMESPACE, &daemon_set::name(&model.name)).await?;
-        // Agents that all run and report have what they need.
-        if live.is_none_or(|it| !daemon_set::is_for(&it, &model) || status::is_rolled_out(&it) != Ok(true)) {
-            account::ensure(pass.client()).await?;
-        }
-        Ok(model)
+        Ok(Model { account: account::ensure(pass).await?, ..model })
     }
 
     fn stages(&self, _model: &Model) -> Vec<()> {
@@ -105,6 +105,10 @@ impl Engine for NodeConfigEngine {
         pass: &Pass,
     ) -> Result<Readiness> {
         status::check(model, store, pass, &pass.owned::<Pod>()?).await
+    }
+
+    async fn observe(&self, store: &dyn RuntimeStore<NodeConfig>, pass: &Pass) -> Result<()> {
+        status::observe(store, pass, &pass.owned::<Pod>()?).await
     }
 
     fn status(&self, config: &mut NodeConfig, _model: Option<&Model>, outcome: &Result<()>) {

@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use k8s_openapi::api::core::v1::{ContainerStatus, Pod, PodStatus};
+use k8s_openapi::api::core::v1::{ContainerStatus, Pod, PodSpec, PodStatus};
 
-use super::{Model, daemon_set};
+use super::daemon_set::Revision;
 use crate::agent::CONDITION;
 use crate::api::NodeStatus;
 use crate::plan::Step;
@@ -18,15 +18,24 @@ const ROOM: usize = 230 << 10;
 const LONGEST_MESSAGE: usize = 1200;
 
 /// Sorted by node. A node that has left has no pod, or one that is being deleted, and so no row.
-pub(super) fn of(pods: &[Pod], model: &Model) -> Vec<NodeStatus> {
+pub(super) fn of(pods: &[Pod], revision: &Revision) -> Vec<NodeStatus> {
     let live = pods.iter().filter(|it| it.metadata.deletion_timestamp.is_none());
     let rows = live.filter_map(|pod| {
-        let name = pod.spec.as_ref()?.node_name.clone()?;
-        let status = pod.status.as_ref().filter(|_| daemon_set::is_current(&pod.metadata, model));
+        let name = node(pod.spec.as_ref()?)?;
+        let status = pod.status.as_ref().filter(|_| Revision::on(&pod.metadata).as_ref() == Some(revision));
         let (state, step, message) = status.map_or((PENDING, String::new(), String::new()), judge);
         Some((name.clone(), NodeStatus { name, state: state.into(), step, message, ..NodeStatus::default() }))
     });
     fit(rows.collect::<BTreeMap<_, _>>().into_values().collect())
+}
+
+/// Until a DaemonSet's pod is scheduled, only its affinity names its node.
+fn node(pod: &PodSpec) -> Option<String> {
+    pod.node_name.clone().or_else(|| {
+        let required = pod.affinity.clone()?.node_affinity?.required_during_scheduling_ignored_during_execution?;
+        let mut fields = required.node_selector_terms.into_iter().filter_map(|it| it.match_fields).flatten();
+        fields.find(|it| it.key == "metadata.name" && it.operator == "In")?.values?.pop()
+    })
 }
 
 fn judge(status: &PodStatus) -> (&'static str, String, String) {
@@ -35,6 +44,12 @@ fn judge(status: &PodStatus) -> (&'static str, String, String) {
     }
     let condition = |type_: &str| status.conditions.iter().flatten().find(|it| it.type_ == type_);
     let holds = |type_: &str| condition(type_).is_some_and(|it| it.status == "True");
+    // With a node nominated, other pods are making room for it.
+    let unplaced = condition("PodScheduled").filter(|it| it.status == "False" && status.nominated_node_name.is_none());
+    if let Some(unplaced) = unplaced {
+        let why = unplaced.message.as_deref().unwrap_or("see its pod's events");
+        return (FAILED, Step::Agent.name().into(), format!("the agent cannot be scheduled: {why}"));
+    }
     match condition(CONDITION).filter(|it| it.status == "False") {
         Some(it) => (FAILED, it.reason.clone().unwrap_or_default(), it.message.clone().unwrap_or_default()),
         None => (if holds(CONDITION) && holds("Ready") { READY } else { PENDING }, String::new(), String::new()),

@@ -8,6 +8,7 @@ use k8s_openapi::api::apps::v1::DaemonSet;
 use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt;
 
+use super::daemon_set::Revision;
 use super::{Model, NAMESPACE, daemon_set, rows};
 use crate::api::{NodeConfig, NodeConfigStatus, NodeStatus};
 
@@ -18,7 +19,7 @@ const AS_EXPECTED: &str = "AsExpected";
 const NAMED_IN_A_MESSAGE: usize = 3;
 
 /// Fails for an update strategy that says nothing about when a rollout is over.
-pub(super) fn is_rolled_out(set: &DaemonSet) -> Result<bool> {
+fn is_rolled_out(set: &DaemonSet) -> Result<bool> {
     let strategy = set.spec.as_ref().and_then(|it| it.update_strategy.as_ref()?.type_.as_deref()).unwrap_or_default();
     if strategy != "RollingUpdate" {
         let message = format!(
@@ -46,7 +47,7 @@ pub(super) async fn check(
     let name = daemon_set::name(&model.name);
     let set = workloads.daemon_set(NAMESPACE, &name).await?;
     let rolled_out = set.as_ref().map(is_rolled_out).transpose()?;
-    let rows = rows::of(pods, model);
+    let rows = rows::of(pods, &model.revision);
     update_status(store, |status| {
         status.observed_generation = Some(model.generation);
         status.node_statuses = rows.clone();
@@ -65,9 +66,28 @@ pub(super) async fn check(
         );
         return Err(Error::stalled(NODE_FAILED, lines.join("\n")));
     }
-    let waiting =
-        Cause::new(ROLLING_OUT, format!("Not every pod of DaemonSet {NAMESPACE}/{name} has set its node up yet."));
+    let waiting = format!(
+        "Not every pod of DaemonSet {NAMESPACE}/{name} has set its node up yet. If pods are missing, see its events."
+    );
+    let waiting = Cause::new(ROLLING_OUT, waiting);
     Ok(if rolled_out == Some(true) { Readiness::Ready } else { Readiness::NotReady(waiting) })
+}
+
+/// Keeps the rows live in a pass that failed. The agents may then be working on an earlier spec.
+pub(super) async fn observe(
+    store: &dyn RuntimeStore<NodeConfig>,
+    workloads: &dyn Workloads,
+    pods: &[Pod],
+) -> Result<()> {
+    let config = store.get().await?;
+    let wanted = Revision::of(&config)?;
+    let set = workloads.daemon_set(NAMESPACE, &daemon_set::name(&config.name_any())).await?;
+    let earlier = set.and_then(|it| Revision::on(&it.spec?.template.metadata?)).filter(|it| *it != wanted);
+    let mut rows = rows::of(pods, earlier.as_ref().unwrap_or(&wanted));
+    for row in rows.iter_mut().filter(|it| earlier.is_some() && it.state == rows::READY) {
+        row.state = rows::PENDING.into();
+    }
+    update_status(store, |status| status.node_statuses = rows.clone()).await
 }
 
 fn reconciled(is_rolled_out: bool) -> Condition {

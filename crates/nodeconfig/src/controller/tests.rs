@@ -30,8 +30,9 @@ fn daemon_set([observed, desired, updated, available]: [i64; 4]) -> DaemonSet {
 fn pod(node: &str, generation: i64, failure: Option<&str>) -> Pod {
     let holds = if failure.is_some() { "False" } else { "True" };
     let own = json!({"type": crate::agent::CONDITION, "status": holds, "reason": "Mount", "message": failure});
+    let set = daemon_set::render(&Model::new(&config(generation, json!({}))).unwrap(), "forebay:1").unwrap();
     from_value(json!({
-        "metadata": {"annotations": {"forebay.io/spec-generation": generation.to_string()}},
+        "metadata": set.spec.unwrap().template.metadata,
         "spec": {"nodeName": node, "containers": []},
         "status": {"conditions": [own, {"type": "Ready", "status": holds}]},
     }))
@@ -118,6 +119,13 @@ async fn rows_count_only_this_generation_and_name_the_failure() {
     ]);
     assert_eq!(json!(written.unwrap().node_statuses), expected);
     assert_eq!(result.unwrap_err().to_string(), "node c: Mount: /mnt/a: no");
+}
+
+#[test]
+fn a_node_config_that_is_made_again_inherits_no_ready_row() {
+    let state =
+        |spec: Value| rows::of(&[pod("a", 1, None)], &Model::new(&config(1, spec)).unwrap().revision).remove(0).state;
+    assert_eq!([state(json!({})), state(json!({"sysctls": [{"name": "a.b", "value": "1"}]}))], ["Ready", "Pending"]);
 }
 
 #[tokio::test]

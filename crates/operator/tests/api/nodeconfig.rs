@@ -2,6 +2,8 @@
 
 mod gate;
 
+use std::sync::{RwLock, RwLockReadGuard};
+
 use anyhow::Result;
 use forebay_testkit::eventually_eq;
 use serde_json::{Value, json};
@@ -16,15 +18,21 @@ struct Config<'a> {
     agents: Lab<'a>,
     object: String,
     set: String,
+    _account: Option<RwLockReadGuard<'static, ()>>,
 }
 
 impl<'a> Config<'a> {
     fn new(lab: &'a Lab<'a>, spec: Value) -> Result<Self> {
+        let account = ACCOUNT.read().ok();
+        Ok(Self { _account: account, ..Self::unguarded(lab, spec)? })
+    }
+
+    fn unguarded(lab: &'a Lab<'a>, spec: Value) -> Result<Self> {
         let spec = with(json!({"placement": {"nodeSelector": {"pool": lab.name}}}), spec);
         let kind = json!({"apiVersion": "scylla.scylladb.com/v1alpha1", "kind": "NodeConfig"});
         lab.apply(with(kind, json!({"metadata": {"name": lab.name}, "spec": spec})))?;
         let (object, set) = (format!("nodeconfig/{}", lab.name), format!("daemonset/{}-node-setup", lab.name));
-        Ok(Self { lab, agents: Lab::existing(lab.plane, AGENTS), object, set })
+        Ok(Self { lab, agents: Lab::existing(lab.plane, AGENTS), object, set, _account: None })
     }
 
     /// Waits until a condition has this status and reason at the present generation.
@@ -58,6 +66,27 @@ impl<'a> Config<'a> {
         let requests = self.lab.plane.requests()?;
         Ok(requests.iter().filter(|it| it.is_write() && it.name.starts_with(&self.lab.name)).count())
     }
+}
+
+/// A new account changes every NodeConfig's DaemonSet, so the test that deletes it runs apart from the others.
+static ACCOUNT: RwLock<()> = RwLock::new(());
+
+#[test]
+fn a_deleted_account_role_or_binding_is_made_again() -> Result<()> {
+    in_lab("account", |lab| {
+        let _alone = ACCOUNT.write();
+        let config = Config::unguarded(lab, json!({}))?;
+        config.roll_out(0, 0)?;
+        config.says("Reconciled", "True", "FullyReconciledAndUp")?;
+        for kind in ["rolebinding", "role", "serviceaccount"] {
+            let object = format!("{kind}/forebay-node-agent");
+            let old = config.agents.until(&object, |_| true)?;
+            config.agents.run(&["delete", &object, "--wait=false"])?;
+            config.agents.until(&object, |it| it["metadata"]["uid"] != old["metadata"]["uid"])?;
+        }
+        // The old account's tokens are void, so the agents start anew.
+        config.says("Reconciled", "False", "DaemonSetNotRolledOut").map(drop)
+    })
 }
 
 #[test]
@@ -124,6 +153,33 @@ fn agents_and_the_controller_keep_each_others_reports_in_either_order() -> Resul
         assert_eq!(condition(&available, "SomeoneElses")["status"], "True");
         assert_eq!(condition(&config.agents.get(&["pod/reports-a"])?, "forebay.io/NodeSetUp")["status"], "True");
         Ok(())
+    })
+}
+
+#[test]
+fn rows_follow_the_agents_while_the_spec_is_invalid_and_name_one_that_has_no_room() -> Result<()> {
+    in_lab("rows", |lab| {
+        let config = Config::new(lab, json!({}))?;
+        let rows_are = |rows: Value| lab.until(&config.object, |it| it["status"]["nodeStatuses"] == rows);
+        let mut pod = config.agents.until(&config.set, |_| true)?["spec"]["template"].take();
+        config.agent("a", None)?;
+        let term = json!({"matchFields": [{"key": "metadata.name", "operator": "In", "values": ["full"]}]});
+        let required = json!({"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [term]}});
+        (pod["metadata"]["name"], pod["spec"]["affinity"]) = ("rows-full".into(), json!({"nodeAffinity": required}));
+        config.agents.create(with(pod, json!({"apiVersion": "v1", "kind": "Pod"})))?;
+        let unplaced =
+            json!({"type": "PodScheduled", "status": "False", "reason": "Unschedulable", "message": "Too many pods"});
+        config.agents.set_status("pod/rows-full", json!({"conditions": [unplaced]}))?;
+        let message = "the agent cannot be scheduled: Too many pods";
+        let full = json!({"name": "full", "state": "Failed", "step": "Agent", "message": message});
+        rows_are(json!([{"name": "a", "state": "Ready"}, full]))?;
+
+        lab.patch(&config.object, json!({"spec": {"sysctls": [{"name": "A", "value": "1"}]}}))?;
+        config.says("Degraded", "True", "InvalidSpec")?;
+        config.agents.remove_pod("rows-full")?;
+        config.agent("b", Some("no"))?;
+        let failed = json!({"name": "b", "state": "Failed", "step": "Mount", "message": "no"});
+        rows_are(json!([{"name": "a", "state": "Pending"}, failed])).map(drop)
     })
 }
 
