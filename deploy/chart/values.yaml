@@ -54,6 +54,15 @@ operator:
   affinity: {}
   priorityClassName: ""
 
+# Who may refer to a Dataset that does not say: open (every namespace), or opt-in (its own). See docs/sharing.md.
+sharing: open
+
+# Sends pods that ask for it to the nodes that hold their data. See docs/scheduling.md.
+webhook:
+  enabled: true
+  # While it is down, pods that ask for it are refused (Fail), or admitted unchanged (Ignore). Others never wait.
+  failurePolicy: Fail
+
 # Pods can mount a Dataset only on nodes that run the CSI plugin.
 csi:
   resources:

@@ -167,6 +167,10 @@ rules:
   - apiGroups: [""]
     resources: [nodes]
     verbs: [get, list, patch]
+  # A dataset:// reference is given a runtime.
+  - apiGroups: [data.fluid.io]
+    resources: [thinruntimes]
+    verbs: [create]
   - apiGroups: [data.fluid.io]
     resources: [thinruntimeprofiles]
     verbs: [list, watch]
@@ -182,6 +186,24 @@ rules:
     verbs: [get, create]
   - apiGroups: [""]
     resources: [pods/proxy]
+    verbs: [get]
+---
+# Source: forebay/templates/webhook.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: forebay-webhook
+  labels:
+    app.kubernetes.io/name: forebay
+    app.kubernetes.io/component: webhook
+# Claims, volumes and nodes are in the operator's role.
+rules:
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingwebhookconfigurations]
+    resourceNames: [forebay-webhook]
+    verbs: [get, list, watch, patch]
+  - apiGroups: [data.fluid.io]
+    resources: [datasets, alluxioruntimes, jindoruntimes, thinruntimes]
     verbs: [get]
 ---
 # Source: forebay/templates/csi-rbac.yaml
@@ -236,6 +258,23 @@ subjects:
     namespace: "forebay-system"
 
 ---
+# Source: forebay/templates/webhook.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: forebay-webhook
+  labels:
+    app.kubernetes.io/name: forebay
+    app.kubernetes.io/component: webhook
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: forebay-webhook
+subjects:
+  - kind: ServiceAccount
+    name: forebay-operator
+    namespace: "forebay-system"
+---
 # Source: forebay/templates/election-rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
@@ -253,6 +292,22 @@ rules:
     resources: [leases]
     resourceNames: [forebay]
     verbs: [get, list, watch, update]
+---
+# Source: forebay/templates/webhook.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: forebay-webhook
+  namespace: "forebay-system"
+  labels:
+    app.kubernetes.io/name: forebay
+    app.kubernetes.io/component: webhook
+rules:
+  # The Secret is made by a server-side apply, which carries its name.
+  - apiGroups: [""]
+    resources: [secrets]
+    resourceNames: [forebay-webhook]
+    verbs: [get, list, watch, create, patch]
 ---
 # Source: forebay/templates/election-rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
@@ -272,6 +327,44 @@ subjects:
     name: forebay-operator
     namespace: "forebay-system"
 
+---
+# Source: forebay/templates/webhook.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: forebay-webhook
+  namespace: "forebay-system"
+  labels:
+    app.kubernetes.io/name: forebay
+    app.kubernetes.io/component: webhook
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: forebay-webhook
+subjects:
+  - kind: ServiceAccount
+    name: forebay-operator
+    namespace: "forebay-system"
+
+---
+# Source: forebay/templates/webhook.yaml
+apiVersion: v1
+kind: Service
+metadata:
+  name: forebay-webhook
+  namespace: "forebay-system"
+  labels:
+    app.kubernetes.io/name: forebay
+    app.kubernetes.io/component: webhook
+spec:
+  # Every replica answers, whether or not it leads.
+  selector:
+    app.kubernetes.io/name: forebay
+    app.kubernetes.io/component: operator
+  ports:
+    - name: webhook
+      port: 9443
+      targetPort: webhook
 ---
 # Source: forebay/templates/csi.yaml
 apiVersion: apps/v1
@@ -383,6 +476,8 @@ spec:
           args:
             - run
             - --engines=thin,alluxio,jindocache,nodeconfig
+            - --sharing=open
+            - --webhook-addr=:9443
           env:
             - name: FOREBAY_IMAGE
               value: "localhost/forebay:dev"
@@ -396,6 +491,12 @@ spec:
           ports:
             - name: metrics
               containerPort: 8080
+            - name: webhook
+              containerPort: 9443
+          # The webhook answers until the Service has stopped sending to this pod.
+          lifecycle:
+            preStop:
+              sleep: {seconds: 3}
           securityContext:
             runAsNonRoot: true
             runAsUser: 65532
@@ -406,6 +507,63 @@ spec:
             seccompProfile:
               type: RuntimeDefault
 
+---
+# Source: forebay/templates/webhook.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: MutatingWebhookConfiguration
+metadata:
+  name: forebay-webhook
+  labels:
+    app.kubernetes.io/name: forebay
+    app.kubernetes.io/component: webhook
+# The operator writes the caBundle. Only pods with one of the two labels are ever sent here.
+webhooks:
+  - name: schedule.pods.forebay.io
+    rules:
+      - apiGroups: [""]
+        apiVersions: [v1]
+        operations: [CREATE]
+        resources: [pods]
+        scope: Namespaced
+    objectSelector:
+      matchExpressions:
+        - {key: fuse.serverful.fluid.io/inject, operator: In, values: ["true"]}
+        - {key: fluid.io/enable-injection, operator: NotIn, values: ["false"]}
+        - {key: done.sidecar.fluid.io/inject, operator: NotIn, values: ["true"]}
+    clientConfig:
+      service:
+        namespace: "forebay-system"
+        name: forebay-webhook
+        port: 9443
+        path: /mutate-fluid-io-v1alpha1-schedulepod
+    admissionReviewVersions: [v1]
+    failurePolicy: Fail
+    reinvocationPolicy: IfNeeded
+    sideEffects: None
+    timeoutSeconds: 15
+  - name: sidecar.pods.forebay.io
+    rules:
+      - apiGroups: [""]
+        apiVersions: [v1]
+        operations: [CREATE]
+        resources: [pods]
+        scope: Namespaced
+    objectSelector:
+      matchExpressions:
+        - {key: serverless.fluid.io/inject, operator: In, values: ["true"]}
+        - {key: fluid.io/enable-injection, operator: NotIn, values: ["false"]}
+        - {key: done.sidecar.fluid.io/inject, operator: NotIn, values: ["true"]}
+    clientConfig:
+      service:
+        namespace: "forebay-system"
+        name: forebay-webhook
+        port: 9443
+        path: /mutate-fluid-io-v1alpha1-schedulepod
+    admissionReviewVersions: [v1]
+    failurePolicy: Fail
+    reinvocationPolicy: IfNeeded
+    sideEffects: None
+    timeoutSeconds: 15
 ---
 # Source: forebay/templates/csi.yaml
 apiVersion: storage.k8s.io/v1

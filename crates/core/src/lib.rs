@@ -5,6 +5,7 @@
 //! for free. Anything else implements [`Engine`].
 
 pub mod admin;
+mod ahead;
 mod background;
 pub mod cache;
 mod engine;

@@ -71,11 +71,14 @@ impl Operator {
     }
 
     /// Adds an engine. A cache engine goes in wrapped in [`crate::cache::Cached`].
+    ///
+    /// Of two engines for one kind, the later gets the objects that it [`Engine::serves`], and the earlier the rest.
     pub fn add<E: Engine>(&mut self, engine: E) {
         let served = Watch::all::<E::Runtime>();
         self.watches.extend(engine.watches());
         self.metrics.expect(&served.resource.kind);
-        self.engines.insert(served.resource.kind.clone(), Arc::new(engine));
+        let earlier = self.engines.remove(&served.resource.kind);
+        self.engines.insert(served.resource.kind.clone(), crate::ahead::ahead(engine, earlier));
         self.watches.push(served);
     }
 

@@ -1,12 +1,13 @@
 //! Forebay's controller for Datasets that no runtime serves.
 //!
 //! A runtime that claims a Dataset writes its status from then on. This engine has the rest: it
-//! says that a runtime is missing, and frees a Dataset whose runtime vanished without cleaning up.
+//! says that a runtime is missing, makes one for a `dataset://` reference, and frees a Dataset whose
+//! runtime vanished without cleaning up.
 
 use async_trait::async_trait;
 use forebay_api::names::annotation;
 use forebay_api::{Condition, Dataset};
-use forebay_core::cache::{no_runtime, release};
+use forebay_core::cache::{no_runtime, provide_runtime, release};
 use forebay_core::{Engine, Error, Pass, Reader, Result, RuntimeInterface};
 use kube::ResourceExt;
 use kube::api::{ApiResource, ObjectMeta};
@@ -14,12 +15,19 @@ use kube::api::{ApiResource, ObjectMeta};
 /// Looks after unclaimed Datasets.
 pub struct DatasetEngine {
     runtimes: Vec<ApiResource>,
+    for_references: Option<ApiResource>,
 }
 
 impl DatasetEngine {
     /// `runtimes` are the kinds of runtime that this operator serves. Datasets claimed by other kinds are left alone.
     pub fn new(runtimes: Vec<ApiResource>) -> Self {
-        Self { runtimes }
+        Self { runtimes, for_references: None }
+    }
+
+    /// Gives each reference a runtime of this kind, if that is among the served ones. [`forebay_core::cache::References`] does the rest.
+    #[must_use]
+    pub fn with_references(self, runtime: ApiResource) -> Self {
+        Self { for_references: self.runtimes.contains(&runtime).then_some(runtime), ..self }
     }
 
     async fn is_unserved(&self, dataset: &Dataset, reader: &dyn Reader) -> Result<bool> {
@@ -53,6 +61,7 @@ impl Engine for DatasetEngine {
     /// Ends every pass here: with nothing made for it, a Dataset needs no finalizer.
     async fn adopt(&self, metadata: &mut ObjectMeta, pass: &Pass) -> Result<()> {
         pass.edit_own_metadata(release).await?;
+        provide_runtime(self.for_references.as_ref(), pass).await?;
         Err(Error::Waiting(no_runtime(metadata.name.as_deref().unwrap_or_default())))
     }
 

@@ -9,7 +9,7 @@ use std::collections::BTreeSet;
 use forebay_alluxio::{AlluxioEngine, AlluxioRuntime};
 use forebay_api::{Dataset, definition};
 use forebay_core::Operator;
-use forebay_core::cache::{Cached, Settings};
+use forebay_core::cache::{Cached, References, Settings};
 use forebay_dataset::DatasetEngine;
 use forebay_jindocache::{JindoEngine, JindoRuntime};
 use forebay_nodeconfig::{NodeConfig, NodeConfigEngine};
@@ -30,6 +30,7 @@ pub const ALL: &[Entry] = &[
         crds: &[definition::<ThinRuntime>, definition::<ThinRuntimeProfile>],
         add: |host, image, settings| {
             host.add(Cached::new(ThinEngine::new(image), settings.clone()));
+            host.add(References::<ThinRuntime>::new("thin", settings.clone()));
             host.add(ProfileEngine::default());
         },
         cache: Some(Cache {
@@ -100,5 +101,5 @@ pub fn install(operator: &mut Host, engines: &BTreeSet<EngineName>, image: &str,
     settings.disk_gate_image = chosen.iter().any(|it| it.name == "nodeconfig").then(|| image.into());
     chosen.iter().for_each(|it| (it.add)(operator, image, &settings));
     let runtimes: Vec<ApiResource> = chosen.iter().filter_map(|it| Some((it.cache.as_ref()?.runtime)())).collect();
-    operator.add(DatasetEngine::new(runtimes));
+    operator.add(DatasetEngine::new(runtimes).with_references(ApiResource::erase::<ThinRuntime>(&())));
 }

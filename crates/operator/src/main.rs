@@ -8,6 +8,7 @@ mod leader;
 mod logs;
 mod metrics;
 mod run;
+mod webhook;
 
 use std::path::PathBuf;
 use std::process::ExitCode;

@@ -40,6 +40,13 @@ pub struct Options {
     #[arg(long, env = "MOUNT_ROOT", value_name = "DIR", default_value = DEFAULT_MOUNT_ROOT, value_parser = clean_path)]
     mount_root: String,
 
+    /// Who may refer to a Dataset that has no forebay.io/shared-with annotation: open (all), or opt-in (its own namespace)
+    #[arg(long, value_name = "MODE", default_value = "open")]
+    sharing: forebay_core::cache::Sharing,
+
+    #[command(flatten)]
+    webhook: crate::webhook::Options,
+
     /// The node ports for engines' pods on the host network
     #[arg(long, value_name = "FIRST-LAST", default_value = "20000-26000", value_parser = port_range)]
     runtime_node_port_range: RangeInclusive<u16>,
@@ -72,11 +79,13 @@ pub async fn run(options: Options, shutdown: impl Future<Output = ()>) -> anyhow
     settings.mount_root = options.mount_root;
     settings.tenant_policy = options.tenant_policy.map(|it| it.with_own_image(&options.image));
     settings.port_range = options.runtime_node_port_range;
+    settings.sharing = options.sharing;
     settings.poll_interval = Duration::from_secs(options.engine_poll);
     settings.call_timeout = Duration::from_secs(options.engine_timeout);
 
     let mut registry = Registry::default();
     let clients = Clients::new(config(options.kubeconfig, options.context).await?, &mut registry)?;
+    crate::webhook::serve(options.webhook, clients.behind(None)).await?;
     let candidate = Candidate::new(options.election, &clients, &mut registry);
     let mut operator = Operator::new(candidate.client.clone());
     engines::add(&mut operator, &engines, &options.image, &settings);

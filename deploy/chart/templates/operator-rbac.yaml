@@ -65,6 +65,10 @@ rules:
     verbs: [get, list, patch]
   {{- end }}
   {{- if has "thin" .Values.engines }}
+  # A dataset:// reference is given a runtime.
+  - apiGroups: [data.fluid.io]
+    resources: [thinruntimes]
+    verbs: [create]
   - apiGroups: [data.fluid.io]
     resources: [thinruntimeprofiles]
     verbs: [list, watch]

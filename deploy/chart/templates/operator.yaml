@@ -35,6 +35,10 @@ spec:
             {{- if .Values.tenants.enabled }}
             - {{ printf "--tenant-policy=%s" (toJson .Values.tenants.policy) | quote }}
             {{- end }}
+            - --sharing={{ .Values.sharing }}
+            {{- if .Values.webhook.enabled }}
+            - --webhook-addr=:9443
+            {{- end }}
             {{- range .Values.operator.extraArgs }}
             - {{ quote . }}
             {{- end }}
@@ -54,6 +58,14 @@ spec:
           ports:
             - name: metrics
               containerPort: 8080
+            {{- if .Values.webhook.enabled }}
+            - name: webhook
+              containerPort: 9443
+          # The webhook answers until the Service has stopped sending to this pod.
+          lifecycle:
+            preStop:
+              sleep: {seconds: 3}
+            {{- end }}
           securityContext:
             runAsNonRoot: true
             runAsUser: 65532

@@ -123,7 +123,8 @@ impl<E: CacheEngine> Engine for Cached<E> {
     async fn adopt(&self, metadata: &mut ObjectMeta, pass: &Pass) -> Result<()> {
         // Before anything that can stall: a pod waits for this whatever the state of its runtime.
         disks::instruct(pass).await?;
-        pairing::pair(metadata, pass).await
+        pairing::pair(metadata, pass).await?;
+        super::sharing::govern(self.settings.sharing, pass).await
     }
 
     async fn resolve(&self, runtime: &E::Runtime, pass: &Pass) -> Result<Self::Model> {

@@ -23,6 +23,8 @@ const ACCESS_MODES: [&str; 4] = [READ_ONLY_MANY, "ReadWriteMany", "ReadWriteOnce
 pub struct Settings {
     /// The folder on each node under which FUSE pods mount. The CSI plugin must have the same.
     pub mount_root: String,
+    /// Who may refer to a Dataset that does not say.
+    pub sharing: super::Sharing,
     /// The node ports that pods on the host network get theirs from.
     pub port_range: RangeInclusive<u16>,
     /// How often a running engine is asked for its mounts and figures. It bounds the rate of status writes too.
@@ -39,6 +41,7 @@ impl Default for Settings {
     fn default() -> Self {
         Self {
             mount_root: DEFAULT_MOUNT_ROOT.into(),
+            sharing: super::Sharing::default(),
             port_range: 20000..=26000,
             poll_interval: Duration::from_secs(20),
             call_timeout: Duration::from_secs(60),
@@ -143,7 +146,8 @@ impl Binding {
             ("spec.tolerations (there are no workers)", !has_workers && !spec.tolerations.is_empty()),
             ("spec.placement (there are no workers)", !has_workers && placed),
         ];
-        fields.into_iter().filter(|(_, set)| *set).map(|(field, _)| format!("Dataset {field}"))
+        let fields = fields.into_iter().filter(|(_, set)| *set).map(|(field, _)| format!("Dataset {field}"));
+        fields.chain(super::sharing::ignored(&self.dataset.metadata))
     }
 }
 

@@ -100,7 +100,8 @@ pub(super) fn shared_secrets(binding: &Binding) -> Result<Vec<(String, SecretKey
 
 fn source(binding: &Binding, field: &str, mount: &Mount) -> Result<Source> {
     if mount.mount_point.starts_with("dataset://") {
-        let problem = "Forebay does not follow dataset:// references; mount the source itself";
+        let problem = "a dataset:// reference has no cache of its own; delete the runtime, and Forebay makes the \
+            one that it needs";
         return Err(binding.invalid(format!("{field}.mountPoint"), problem));
     }
     let (part, path) = match mount.path.as_str() {
@@ -196,7 +197,7 @@ mod tests {
             (json!({"path": "/b/../.."}), "path: \"/b/../..\" has '..'"),
             (json!({"name": ".."}), "name: \"/..\" has '..'"),
             (json!({"name": "b\n"}), "name: \"/b\\n\" has a control character"),
-            (json!({"mountPoint": "dataset://lab/other"}), "mountPoint: Forebay does not follow"),
+            (json!({"mountPoint": "dataset://lab/other"}), "mountPoint: a dataset:// reference has no cache"),
             (json!({"encryptOptions": [{"name": "id"}]}), "encryptOptions[0].valueFrom.secretKeyRef: it needs"),
             (json!({"options": {"id": "/etc/fluid/secrets/x/y"}}), "options: \"id\" points into"),
         ] {

@@ -16,7 +16,7 @@ use super::teardown::DATASET_UID;
 use crate::watch::{ObjectId, Stored};
 use crate::{Cause, Error, Pass, Result};
 
-const DATASET: &str = "Dataset";
+pub(super) const DATASET: &str = "Dataset";
 
 /// Why a Dataset that no runtime has claimed is not ready.
 pub fn no_runtime(name: &str) -> Cause {
@@ -97,7 +97,7 @@ pub(super) async fn unpair(dataset: &Arc<Stored>, pass: &Pass) -> Result<()> {
     pass.edit_metadata(dataset, &metadata).await.map(drop)
 }
 
-fn dataset(pass: &Pass) -> Option<Arc<Stored>> {
+pub(super) fn dataset(pass: &Pass) -> Option<Arc<Stored>> {
     pass.follow(&ObjectId::new(DATASET, &pass.id.namespace, &pass.id.name))
 }
 

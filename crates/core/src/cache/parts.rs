@@ -55,7 +55,7 @@ pub(super) fn describe_workers(status: &mut RuntimeStatus, set: &Desired) {
     let terms: Vec<String> =
         labels.map(|(key, value)| format!("{key}={}", value.as_str().unwrap_or_default())).collect();
     status.selector = terms.join(",");
-    status.cache_affinity = serde_json::from_value(spec["template"]["spec"]["affinity"]["nodeAffinity"].clone()).ok();
+    status.cache_affinity = super::placement::node_affinity(&spec["template"]["spec"]);
 }
 
 pub(super) async fn check_workers<R: RuntimeInterface<Status = RuntimeStatus>>(

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use forebay_api::names::label;
-use k8s_openapi::api::core::v1::Affinity;
-use serde_json::json;
+use k8s_openapi::api::core::v1::{Affinity, NodeAffinity};
+use serde_json::{Value, json};
 
 use super::Binding;
 use crate::Result;
@@ -21,7 +21,7 @@ pub(super) fn master_affinity(selector: &BTreeMap<String, String>) -> Result<Aff
 /// `one_a_node` keeps the Dataset's own workers apart even if it is shared.
 pub(super) fn worker_affinity(binding: &Binding, shared: bool, one_a_node: bool) -> Result<Affinity> {
     // The empty namespace selector makes Exclusive hold across namespaces.
-    let away_from = |expression: serde_json::Value| json!({"topologyKey": NODE, "namespaceSelector": {}, "labelSelector": {"matchExpressions": [expression]}});
+    let away_from = |expression: Value| json!({"topologyKey": NODE, "namespaceSelector": {}, "labelSelector": {"matchExpressions": [expression]}});
     let any_worker = away_from(json!({"key": label::WORKER_DATASET, "operator": "Exists"}));
     let anti_affinity = if shared {
         let exclusive = away_from(json!({"key": label::WORKER_PLACEMENT, "operator": "In", "values": ["Exclusive"]}));
@@ -39,4 +39,21 @@ pub(super) fn worker_affinity(binding: &Binding, shared: bool, one_a_node: bool)
         "preferredDuringSchedulingIgnoredDuringExecution": [{"weight": 100, "preference": {"matchExpressions": [has_readers]}}],
     });
     Ok(serde_json::from_value(json!({"nodeAffinity": node_affinity, "podAntiAffinity": anti_affinity}))?)
+}
+
+/// A pod spec's node affinity with its node selector folded in: all that limits its nodes.
+pub(super) fn node_affinity(pod: &Value) -> Option<NodeAffinity> {
+    let mut affinity: NodeAffinity = serde_json::from_value(pod["affinity"]["nodeAffinity"].clone()).ok()?;
+    for (key, value) in pod["nodeSelector"].as_object().into_iter().flatten() {
+        let terms = &mut affinity
+            .required_during_scheduling_ignored_during_execution
+            .get_or_insert_default()
+            .node_selector_terms;
+        terms.resize_with(terms.len().max(1), Default::default);
+        for term in terms {
+            let requirement = serde_json::from_value(json!({"key": key, "operator": "In", "values": [value]})).ok()?;
+            term.match_expressions.get_or_insert_default().push(requirement);
+        }
+    }
+    Some(affinity)
 }

@@ -16,11 +16,11 @@ pub(super) const DEGRADED: &str = "Degraded";
 pub(super) const FUSES_OUTDATED: &str = "FusesOutdated";
 pub(super) const PODS_OUTDATED: &str = "PodsOutdated";
 pub(super) const COUNT_FAILED: &str = "CountFailed";
-const FIELDS_IGNORED: &str = "FieldsIgnored";
+pub(super) const FIELDS_IGNORED: &str = "FieldsIgnored";
 const NOT_READY: &str = "NotReady";
 
 /// Conditions that exist only while they are true, and that the Dataset repeats.
-const NOTICES: [&str; 5] = [DEGRADED, FUSES_OUTDATED, PODS_OUTDATED, FIELDS_IGNORED, COUNT_FAILED];
+pub(super) const NOTICES: [&str; 5] = [DEGRADED, FUSES_OUTDATED, PODS_OUTDATED, FIELDS_IGNORED, COUNT_FAILED];
 
 /// Sets a notice, or removes it if there is no message.
 pub(super) fn notice(status: &mut RuntimeStatus, type_: &str, message: Option<String>) {

@@ -10,7 +10,7 @@ use kube::api::ObjectMeta;
 
 use super::marks::is_workload;
 use super::volume::{CLAIM, VOLUME};
-use super::{Binding, CacheEngine, Settings, freeing, no_runtime, nodes, pairing, readers, sweep};
+use super::{Binding, CacheEngine, Settings, freeing, no_runtime, nodes, pairing, readers, sharing, sweep};
 use crate::admin::Transport;
 use crate::error::DELETING;
 use crate::watch::Stored;
@@ -30,6 +30,8 @@ pub(super) async fn tear_down<E: CacheEngine>(
     runtime: &ObjectMeta,
     pass: &Pass,
 ) -> Result<()> {
+    sharing::govern(settings.sharing, pass).await?;
+    sharing::require_no_references(pass)?;
     remove_volume(pass).await?;
     freeing::free_cache(engine, transport, pass)?;
 
@@ -51,12 +53,16 @@ pub(super) async fn tear_down<E: CacheEngine>(
     }
     sweep::remove_pods(pass).await?;
     pass.prune(&[]).await?;
+    let_go(runtime, E::Runtime::FINALIZER, pass).await
+}
 
-    let Some(mut dataset) = dataset else { return Ok(()) };
+/// The last step: a Dataset that is being deleted goes, and another returns to `NotBound`.
+pub(super) async fn let_go(runtime: &ObjectMeta, finalizer: Option<&str>, pass: &Pass) -> Result<()> {
+    let Some(mut dataset) = pairing::claimed(pass) else { return Ok(()) };
     if dataset.is_deleting() {
         // Whoever waits for the Dataset to go may apply the pair again at once.
         if let Some((live, finalizer)) =
-            pass.cluster.get(&pass.id).filter(|it| it.metadata.uid == runtime.uid).zip(E::Runtime::FINALIZER)
+            pass.cluster.get(&pass.id).filter(|it| it.metadata.uid == runtime.uid).zip(finalizer)
         {
             pass.remove_finalizer(&live, finalizer).await?;
         }
@@ -88,7 +94,22 @@ fn recorded_identity(fuse: &Stored, pass: &Pass) -> Option<Identity> {
     Some(Identity::new(&pass.id.namespace, &pass.id.name, fuse.annotation(DATASET_UID)?, naming))
 }
 
-async fn remove_volume(pass: &Pass) -> Result<()> {
+/// Deletes the claim even under running pods. Kubernetes keeps it for them, and starts no others on it.
+pub(super) async fn give_up_claim(pass: &Pass) -> Result<()> {
+    for claim in pass.applied(CLAIM) {
+        pass.delete(&claim).await?;
+    }
+    for claim in pass.applied(CLAIM) {
+        match readers::require_none(pass).await {
+            Ok(true) => pass.remove_finalizer(&claim, CLAIM_PROTECTION).await?,
+            Ok(false) | Err(Error::Stalled(_)) => {}
+            Err(error) => return Err(error),
+        }
+    }
+    Ok(())
+}
+
+pub(super) async fn remove_volume(pass: &Pass) -> Result<()> {
     for claim in pass.applied(CLAIM) {
         match &claim.metadata.deletion_timestamp {
             None => {

@@ -18,13 +18,13 @@ pub(super) const VOLUME: &str = "PersistentVolume";
 pub(super) const CLAIM: &str = "PersistentVolumeClaim";
 
 const VOLUME_PENDING: &str = "VolumePending";
-const SIZE_ANNOTATION: &str = "pvc.fluid.io/resources.requests.storage";
+pub(super) const SIZE_ANNOTATION: &str = "pvc.fluid.io/resources.requests.storage";
 const METADATA_ANNOTATION: &str = "data.fluid.io/metadataList";
 
 /// An entry of [`METADATA_ANNOTATION`]. Go reads JSON keys in any case, and its users rely on that.
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct ExtraMetadata {
+pub(super) struct ExtraMetadata {
     #[serde(alias = "Labels")]
     labels: BTreeMap<String, String>,
     #[serde(alias = "Annotations")]
@@ -112,7 +112,7 @@ pub(super) fn render(
     ])
 }
 
-fn metadata(kind: &str, name: &str, binding: &Binding, extras: &[ExtraMetadata]) -> Value {
+pub(super) fn metadata(kind: &str, name: &str, binding: &Binding, extras: &[ExtraMetadata]) -> Value {
     let (mut labels, mut annotations) = (BTreeMap::new(), BTreeMap::new());
     for extra in extras.iter().filter(|it| it.selector.kind == kind) {
         labels.extend(extra.labels.clone());

@@ -11,7 +11,7 @@ use crate::Result;
 use crate::watch::{MANAGER, OWNER, ObjectId};
 
 /// `HASH/NAME`. The hash shows an edit that only removed a field; the name tells the object from a user's copy of it.
-pub(super) const APPLIED: &str = "forebay.io/applied";
+pub(crate) const APPLIED: &str = "forebay.io/applied";
 
 /// An object that should exist. It serializes as the object itself.
 #[derive(Clone, Debug)]

@@ -7,6 +7,7 @@ mod edit;
 mod hand_edits;
 
 pub(crate) use apply::Settled;
+pub(crate) use desired::APPLIED;
 pub use desired::{Desired, digest};
 pub use drift::Drift;
 pub(crate) use hand_edits::has_hand_edits;

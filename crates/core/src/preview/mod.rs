@@ -60,7 +60,7 @@ impl Preview {
         for _ in 0..ROUNDS {
             let version = server.version();
             for id in fill_stores(&cluster, &server) {
-                let engines = self.engines.iter().filter(|(kind, _)| *kind == id.kind).map(|(_, it)| &**it);
+                let engines = self.engines.iter().rev().filter(|(kind, _)| *kind == id.kind).map(|(_, it)| &**it);
                 let engines: Vec<&dyn Rehearse> = engines.collect();
                 if !engines.is_empty() && outcomes.get(&id).is_none_or(Result::is_err) {
                     outcomes.insert(id.clone(), rehearse(&engines, &cluster, &id).await);

@@ -20,5 +20,7 @@ mod names;
 mod nodeconfig;
 mod operations;
 mod process;
+mod sharing;
 mod tenants;
+mod webhook;
 mod world;

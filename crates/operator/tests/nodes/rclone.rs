@@ -3,4 +3,5 @@
 mod reading;
 mod scene;
 mod servers;
+mod sharing;
 mod writing;

@@ -9,10 +9,11 @@ use async_trait::async_trait;
 use forebay_alluxio::{AlluxioEngine, AlluxioRuntime};
 use forebay_core::Operator;
 use forebay_core::admin::{Output, Transport};
-use forebay_core::cache::{Cached, Settings};
+use forebay_core::cache::{Cached, References, Settings};
 use forebay_dataset::DatasetEngine;
 use forebay_jindocache::{JindoEngine, JindoRuntime};
 use forebay_testkit::{ControlPlane, Shared, block_on};
+use forebay_thin::ThinRuntime;
 use kube::api::ApiResource;
 use serde_json::{Value, json};
 
@@ -94,11 +95,15 @@ static WORLD: Shared<(ControlPlane, Arc<StandIn>)> = Shared::new(|| {
     let mut settings = Settings::default();
     (settings.port_range, settings.poll_interval, settings.call_timeout) =
         (PORTS, Duration::from_millis(300), Duration::from_secs(2));
+    super::sharing::start_webhook(&plane)?;
     let mut operator = Operator::new(plane.operator_client()?);
+    operator.add(References::<ThinRuntime>::new("thin", settings.clone()));
     operator.add(Cached::new(JindoEngine::default(), settings.clone()).with_transport(stand_in.clone()));
     operator.add(Cached::new(AlluxioEngine::default(), settings).with_transport(stand_in.clone()));
-    let runtimes = vec![ApiResource::erase::<AlluxioRuntime>(&()), ApiResource::erase::<JindoRuntime>(&())];
-    operator.add(DatasetEngine::new(runtimes));
+    let thin = ApiResource::erase::<ThinRuntime>(&());
+    let runtimes =
+        vec![ApiResource::erase::<AlluxioRuntime>(&()), ApiResource::erase::<JindoRuntime>(&()), thin.clone()];
+    operator.add(DatasetEngine::new(runtimes).with_references(thin));
     std::thread::spawn(move || block_on(operator.run(|| (), std::future::pending())).unwrap());
     Ok((plane, stand_in))
 });

@@ -1,0 +1,191 @@
+//! The pod webhook, called by a real API server under the chart's configuration and rights.
+
+use std::net::TcpListener;
+
+use anyhow::{Context, Result, ensure};
+use forebay_testkit::{ControlPlane, Kubectl, Process, block_on, eventually, eventually_eq, or_skip};
+use k8s_openapi::api::core::v1::Pod;
+use kube::Api;
+use kube::api::PostParams;
+use serde_json::{Value, json};
+
+use crate::sharing::{reader, reference};
+use crate::world::{Lab, bucket, forebay, install_crds, object, plane, rclone, with};
+
+pub const NAMESPACE: &str = "forebay-system";
+const CONFIGURATION: &str = "mutatingwebhookconfiguration/forebay-webhook";
+const SCHEDULE: &str = "fuse.serverful.fluid.io/inject";
+pub const PREFERRED: &str = "preferredDuringSchedulingIgnoredDuringExecution";
+pub const REQUIRED: &str = "requiredDuringSchedulingIgnoredDuringExecution";
+
+pub fn grant_rights(plane: &ControlPlane) -> Result<Kubectl> {
+    let system = plane.kubectl().in_namespace(NAMESPACE);
+    system.run(&["create", "clusterrolebinding", "webhook", "--clusterrole=forebay-webhook", "--user=operator"])?;
+    system.run(&["create", "rolebinding", "webhook", "--role=forebay-webhook", "--user=operator"])?;
+    Ok(system)
+}
+
+/// No Service works here, so each of the two webhooks calls a port.
+pub fn route(plane: &ControlPlane, ports: [u16; 2]) -> Result<()> {
+    let webhooks = plane.kubectl().get(&[CONFIGURATION])?["webhooks"].take();
+    let routed = webhooks.as_array().unwrap().iter().zip(ports).map(|(it, port)| {
+        let url = format!("https://127.0.0.1:{port}{}", it["clientConfig"]["service"]["path"].as_str().unwrap());
+        json!({"name": it["name"], "clientConfig": {"service": null, "url": url}})
+    });
+    let patch = json!({"webhooks": routed.collect::<Value>()}).to_string();
+    plane.kubectl().run(&["patch", CONFIGURATION, "-p", &patch]).map(drop)
+}
+
+pub fn asking(claim: &str, labels: Value) -> Value {
+    let mut pod = reader(claim);
+    pod["metadata"]["labels"] = with(json!({SCHEDULE: "true"}), labels);
+    pod
+}
+
+/// The pod as the API server would store it.
+pub fn admitted(lab: &Lab, pod: Value) -> Result<Value> {
+    let pods = Api::<Pod>::namespaced(lab.plane.client()?, &lab.name);
+    let params = PostParams { dry_run: true, ..PostParams::default() };
+    Ok(serde_json::to_value(block_on(pods.create(&params, &serde_json::from_value(pod)?))?)?)
+}
+
+pub fn is(key: &str, value: &str) -> Value {
+    json!({"key": key, "operator": "In", "values": [value]})
+}
+
+pub fn preference(weight: u8, key: &str, value: &str) -> Value {
+    json!({"weight": weight, "preference": {"matchExpressions": [is(key, value)]}})
+}
+
+fn replica(plane: &ControlPlane, name: &str, port: u16, more: &[&str]) -> Result<Process> {
+    let mut command = forebay();
+    command.args(["run", "--metrics-addr=0", "--engines=thin", "--sharing=opt-in"]).args(more);
+    command.args([format!("--webhook-addr=127.0.0.1:{port}"), format!("--webhook-namespace={NAMESPACE}")]);
+    plane.spawn(name, command.args(["--enable-leader-election", &format!("--leader-election-namespace={NAMESPACE}")]))
+}
+
+#[test]
+fn two_replicas_place_pods_and_rotate_with_no_gap() -> Result<()> {
+    let Some(plane) = or_skip(plane())? else { return Ok(()) };
+    install_crds(&plane)?;
+    let system = grant_rights(&plane)?;
+    system.run(&["create", "rolebinding", "lease", "--role=forebay-election", "--user=operator"])?;
+    let listeners = [TcpListener::bind("127.0.0.1:0")?, TcpListener::bind("127.0.0.1:0")?];
+    let ports = listeners.map(|it| it.local_addr().unwrap().port());
+    route(&plane, ports)?;
+    let (lab, far) = (Lab::new(&plane, "lab")?, Lab::new(&plane, "far")?);
+
+    // It is down.
+    eventually_eq("the configuration to apply", true, || Ok(admitted(&lab, asking("pics", json!({}))).is_err()))?;
+    admitted(&lab, reader("pics"))?;
+    admitted(&lab, asking("pics", json!({"fluid.io/enable-injection": "false"})))?;
+
+    let start = |round: &str, more: &[&str]| -> Result<[Process; 2]> {
+        Ok([
+            replica(&plane, &format!("a{round}"), ports[0], more)?,
+            replica(&plane, &format!("b{round}"), ports[1], more)?,
+        ])
+    };
+    // With both labels and no claim, a pod passes through both replicas.
+    let mut through_both = asking("", json!({"serverless.fluid.io/inject": "true"}));
+    (through_both["spec"]["volumes"], through_both["spec"]["containers"][0]["volumeMounts"]) = (json!([]), json!([]));
+    let call = || admitted(&lab, through_both.clone());
+    let replicas = start("1", &["--webhook-certificate-lifetime=30"])?;
+    let pod = eventually("both replicas", call)?;
+    let away = json!([{"key": "fluid.io/dataset-num", "operator": "DoesNotExist"}]);
+    assert_eq!(
+        pod["spec"]["affinity"]["nodeAffinity"][PREFERRED],
+        json!([{"weight": 100, "preference": {"matchExpressions": away}}])
+    );
+
+    let certificate = || Ok::<_, anyhow::Error>(system.get(&["secret/forebay-webhook"])?["data"]["tls.crt"].take());
+    let only_trusted = || {
+        let (webhooks, current) = (system.get(&[CONFIGURATION])?["webhooks"].take(), certificate()?);
+        ensure!(webhooks.as_array().unwrap().iter().all(|it| it["clientConfig"]["caBundle"] == current), "{webhooks}");
+        Ok(current)
+    };
+    // Each change of the bundle makes the API server connect anew.
+    let first = certificate()?;
+    eventually("a whole rotation", || {
+        let calls = (0..5).try_for_each(|_| call().map(drop));
+        ensure!(calls.is_err() || only_trusted()? != first, "it has not begun");
+        Ok(calls)
+    })?
+    .context("a call failed during the rotation")?;
+    call()?;
+    drop(replicas);
+
+    system.run(&["delete", "secret/forebay-webhook"])?;
+    let replicas = start("2", &[])?;
+    eventually("a new Secret", call)?;
+    let emptied =
+        json!([0, 1].map(|it| json!({"op": "remove", "path": format!("/webhooks/{it}/clientConfig/caBundle")})));
+    system.run(&["patch", CONFIGURATION, "--type=json", "-p", &emptied.to_string()])?;
+    eventually("the bundle's return", only_trusted)?;
+    drop(replicas);
+
+    let writes = || {
+        Ok::<_, anyhow::Error>(
+            plane.requests()?.iter().filter(|it| it.is_write() && it.name == "forebay-webhook").count(),
+        )
+    };
+    let (before, _replicas) = (writes()?, start("3", &[])?);
+    eventually("the restart", call)?;
+    pods_go_to_their_data(&lab, &far)?;
+    assert_eq!(writes()?, before);
+    Ok(())
+}
+
+fn pods_go_to_their_data(lab: &Lab, far: &Lab) -> Result<()> {
+    let refusal = |lab: &Lab, pod: Value| format!("{:#}", admitted(lab, pod).unwrap_err());
+    lab.pair("pics", bucket(), with(rclone(), json!({"fuse": {"nodeSelector": {"disk": "ssd"}}})))?;
+    lab.apply(object("Dataset", "near", reference("lab/pics")))?;
+    far.apply(object("Dataset", "view", reference("lab/pics")))?;
+    lab.bound("more")?;
+    lab.ready("dataset/near")?;
+
+    // `--sharing=opt-in`
+    far.unready("dataset/view", "is not shared with namespace far")?;
+    assert!(refusal(far, asking("view", json!({}))).contains("Dataset view is not bound (SharingDenied)"));
+    lab.run(&["annotate", "dataset/pics", "forebay.io/shared-with=far"])?;
+    far.ready("dataset/view")?;
+
+    let pod = admitted(far, asking("view", json!({})))?;
+    let expected = json!({
+        REQUIRED: {"nodeSelectorTerms": [{"matchExpressions": [is("disk", "ssd")]}]},
+        PREFERRED: [preference(100, "forebay.io/f-lab-pics", "true")],
+    });
+    assert_eq!(pod["spec"]["affinity"]["nodeAffinity"], expected);
+    assert_eq!(pod["spec"]["containers"][0]["volumeMounts"][0]["mountPropagation"], "HostToContainer");
+    assert_eq!(pod["metadata"]["annotations"]["fluid.io/datasets-in-use"], "view");
+    assert_eq!(admitted(far, pod.clone())?["spec"], pod["spec"]);
+
+    let mut both =
+        asking("pics", json!({"fluid.io/dataset.pics.sched": "required", "fluid.io/dataset.more.sched": "required"}));
+    both["spec"]["volumes"]
+        .as_array_mut()
+        .unwrap()
+        .push(json!({"name": "b", "persistentVolumeClaim": {"claimName": "more"}}));
+    lab.node("warm", json!({"forebay.io/f-lab-pics": "true"}))?;
+    let output = lab.output(&["create", "-f-", "-o=json"], &both.to_string())?;
+    let warning = "Warning: no node has the label forebay.io/f-lab-more, so the pod waits for a worker or a DataLoad\n";
+    assert_eq!(String::from_utf8(output.stderr)?, warning);
+    let all = [is("forebay.io/f-lab-more", "true"), is("disk", "ssd"), is("forebay.io/f-lab-pics", "true")];
+    let pod: Value = serde_json::from_slice(&output.stdout)?;
+    assert_eq!(
+        pod["spec"]["affinity"]["nodeAffinity"],
+        json!({REQUIRED: {"nodeSelectorTerms": [{"matchExpressions": all}]}})
+    );
+    lab.remove_pod("reader")?;
+
+    assert!(refusal(lab, asking("typo", json!({}))).contains("claim typo does not exist"));
+    let sidecar = asking("pics", json!({SCHEDULE: "false", "serverless.fluid.io/inject": "true"}));
+    assert!(refusal(lab, sidecar).contains("Forebay has no sidecar injection"));
+
+    lab.run(&["delete", "clusterrolebinding/webhook"])?;
+    eventually("a failed look-up to refuse the pod", || {
+        let error = admitted(lab, asking("pics", json!({}))).err().context("it is admitted")?.to_string();
+        ensure!(error.contains("cannot find where the pod's data is: reading"), "{error}");
+        Ok(())
+    })
+}

@@ -1,0 +1,116 @@
+//! Keeps a valid certificate in the Secret, in the `caBundle` and in use. Every replica does the same, with no leader.
+
+mod handover;
+mod objects;
+mod pair;
+
+use std::time::{Duration, Instant, SystemTime};
+
+use futures::{FutureExt, StreamExt, stream};
+use kube::Client;
+use kube::runtime::{WatchStreamExt, watcher};
+use tokio::sync::watch;
+use tokio::time::timeout;
+use tokio_rustls::TlsAcceptor;
+
+use self::handover::Handover;
+use self::objects::Objects;
+use self::pair::Pair;
+use crate::Options;
+
+/// The client has no deadline of its own.
+const LONGEST_STEP: Duration = Duration::from_secs(30);
+/// Between a write and the next look, so that a fight over an object stays slow.
+const PAUSE: Duration = Duration::from_millis(100);
+const LAST_RETRY: Duration = Duration::from_secs(30);
+
+struct Keeper {
+    objects: Objects,
+    lifetime: Duration,
+    hosts: Vec<String>,
+    handover: Handover,
+    tls: watch::Sender<Option<TlsAcceptor>>,
+}
+
+pub async fn keep(client: Client, options: Options, tls: watch::Sender<Option<TlsAcceptor>>) {
+    let (objects, lifetime) = (Objects::new(client, &options), options.certificate_lifetime);
+    // The watches only say when to look; their faults show in the reads.
+    let named = watcher::Config::default().fields(&format!("metadata.name={}", options.name));
+    let mut changes = stream::select(
+        watcher(objects.configurations.clone(), named.clone()).default_backoff().map(drop).boxed(),
+        watcher(objects.secrets.clone(), named).default_backoff().map(drop).boxed(),
+    );
+    let mut keeper = Keeper { objects, lifetime, hosts: Vec::new(), handover: Handover::new(lifetime), tls };
+    let (mut retry, mut last_fault) = (PAUSE, None);
+    loop {
+        let outcome = timeout(LONGEST_STEP, keeper.step()).await;
+        let due = match outcome.unwrap_or_else(|_| Err("the API server does not answer".into())) {
+            Ok(has_written) => {
+                (retry, last_fault) = (PAUSE, None);
+                if has_written {
+                    tokio::time::sleep(PAUSE).await;
+                    continue;
+                }
+                keeper.handover.due(Instant::now())
+            }
+            Err(fault) => {
+                if last_fault.as_ref() != Some(&fault) {
+                    tracing::warn!("cannot keep the webhook's certificate: {fault}");
+                }
+                (retry, last_fault) = (LAST_RETRY.min(retry * 2), Some(fault));
+                Some(retry)
+            }
+        };
+        tokio::select! {
+            _ = changes.next() => while let Some(Some(())) = changes.next().now_or_never() {},
+            () = keeper.wait(due) => {}
+        }
+    }
+}
+
+impl Keeper {
+    /// Makes at most one write, and says whether it did.
+    async fn step(&mut self) -> Result<bool, String> {
+        let (configuration, secret) = self.objects.read().await?;
+        self.hosts = objects::hosts(&configuration);
+        if self.hosts.is_empty() {
+            return Err("the MutatingWebhookConfiguration has no webhook; install the chart again".into());
+        }
+        let Some(current) = secret.as_ref().and_then(objects::pair).filter(|it| self.is_fresh(it)) else {
+            let pair = Pair::new(&self.hosts, SystemTime::now(), self.lifetime);
+            let pair = pair.map_err(|error| format!("making one for {}: {error}", self.hosts.join(", ")))?;
+            return self.objects.store(&pair, secret.as_ref(), &configuration).await.map(|()| true);
+        };
+
+        let before = self.handover.serving.clone();
+        // There is no gap to avoid once ours is of no use.
+        self.handover.serving.take_if(|it| !it.is_valid(&self.hosts, SystemTime::now()));
+        let bundles = objects::bundles(&configuration);
+        let wanted = self.handover.step(&current, &bundles, Instant::now());
+        if self.handover.serving != before {
+            self.tls.send_replace(self.handover.serving.as_ref().and_then(Pair::acceptor));
+            if self.handover.serving.is_some() {
+                tracing::info!(hosts = ?self.hosts, "the webhook serves its current certificate");
+            }
+        }
+        if wanted == bundles {
+            return Ok(false);
+        }
+        self.objects.trust(&wanted, &configuration).await.map(|()| true)
+    }
+
+    fn is_fresh(&self, pair: &Pair) -> bool {
+        let now = SystemTime::now();
+        [now, now + self.lifetime / 2].into_iter().all(|at| pair.is_valid(&self.hosts, at))
+    }
+
+    /// Until `due`, or else until the certificate wants replacing. It makes no request.
+    async fn wait(&self, due: Option<Duration>) {
+        if let Some(due) = due {
+            return tokio::time::sleep(due).await;
+        }
+        while self.handover.serving.as_ref().is_some_and(|it| self.is_fresh(it)) {
+            tokio::time::sleep((self.lifetime / 24).min(Duration::from_secs(600))).await;
+        }
+    }
+}

@@ -1,0 +1,106 @@
+//! The Secret and the MutatingWebhookConfiguration. Each write names the version that it saw, so one replica wins.
+
+use forebay_api::names::label;
+use k8s_openapi::ByteString;
+use k8s_openapi::api::admissionregistration::v1::MutatingWebhookConfiguration as Configuration;
+use k8s_openapi::api::core::v1::Secret;
+use kube::api::{Patch, PatchParams};
+use kube::{Api, Client, Resource, ResourceExt};
+use serde_json::{Value, json};
+
+use super::pair::Pair;
+use crate::{Options, failed};
+
+const MANAGER: &str = "forebay";
+const CERTIFICATE: &str = "tls.crt";
+const KEY: &str = "tls.key";
+
+pub struct Objects {
+    pub configurations: Api<Configuration>,
+    pub secrets: Api<Secret>,
+    name: String,
+}
+
+impl Objects {
+    pub fn new(client: Client, options: &Options) -> Self {
+        let secrets = Api::namespaced(client.clone(), &options.namespace);
+        Self { configurations: Api::all(client), secrets, name: options.name.clone() }
+    }
+
+    /// The Secret is read last: a bundle that was written for a newer Secret then makes our write conflict.
+    pub async fn read(&self) -> Result<(Configuration, Option<Secret>), String> {
+        let name = &self.name;
+        let configuration = self.configurations.get_opt(name).await;
+        let configuration = configuration.map_err(|it| failed("reading the MutatingWebhookConfiguration", &it))?;
+        let configuration = configuration.ok_or_else(|| {
+            format!("MutatingWebhookConfiguration {name} does not exist; install the chart with webhook.enabled=true")
+        })?;
+        let secret = self.secrets.get_opt(name).await.map_err(|it| failed("reading the Secret", &it))?;
+        if secret.as_ref().is_some_and(|it| it.labels().get(label::MANAGED_BY).is_none_or(|it| it != MANAGER)) {
+            return Err(format!("Secret {name} was not made by Forebay, and is left alone; delete it"));
+        }
+        Ok((configuration, secret))
+    }
+
+    /// The configuration owns the Secret, so that no key is left after an uninstall.
+    pub async fn store(&self, pair: &Pair, seen: Option<&Secret>, owner: &Configuration) -> Result<(), String> {
+        let bytes = |text: &str| ByteString(text.into());
+        let secret = json!({
+            "apiVersion": "v1",
+            "kind": "Secret",
+            "metadata": {
+                "name": self.name,
+                // With a version that no object has, an apply creates or conflicts. Unlike a create, RBAC can hold it to a name.
+                "resourceVersion": seen.and_then(ResourceExt::resource_version).unwrap_or_else(|| "1".into()),
+                "labels": {label::MANAGED_BY: MANAGER},
+                "ownerReferences": Vec::from_iter(owner.owner_ref(&())),
+            },
+            "type": "kubernetes.io/tls",
+            "data": {CERTIFICATE: bytes(&pair.certificate), KEY: bytes(&pair.key)},
+        });
+        let stored = self.secrets.patch(&self.name, &PatchParams::apply(MANAGER).force(), &Patch::Apply(secret)).await;
+        written("stored a new certificate for the webhook", "writing the Secret", stored)
+    }
+
+    pub async fn trust(&self, bundles: &[String], seen: &Configuration) -> Result<(), String> {
+        let webhooks = seen.webhooks.iter().flatten().zip(bundles).map(|(webhook, bundle)| {
+            json!({"name": webhook.name, "clientConfig": {"caBundle": ByteString(bundle.as_str().into())}})
+        });
+        let patch =
+            json!({"metadata": {"resourceVersion": seen.resource_version()}, "webhooks": webhooks.collect::<Value>()});
+        let params = PatchParams { field_manager: Some(MANAGER.into()), ..PatchParams::default() };
+        let patched = self.configurations.patch(&self.name, &params, &Patch::Strategic(patch)).await;
+        written("updated the webhook's caBundle", "writing the caBundle", patched)
+    }
+}
+
+/// A conflict is no fault: another replica came first.
+fn written<T>(done: &str, action: &str, reply: kube::Result<T>) -> Result<(), String> {
+    match reply {
+        Ok(_) => tracing::info!("{done}"),
+        Err(kube::Error::Api(status)) if status.code == 409 => {}
+        Err(error) => return Err(failed(action, &error)),
+    }
+    Ok(())
+}
+
+pub fn pair(secret: &Secret) -> Option<Pair> {
+    let text = |key: &str| String::from_utf8(secret.data.as_ref()?.get(key)?.0.clone()).ok();
+    Some(Pair { certificate: text(CERTIFICATE)?, key: text(KEY)? })
+}
+
+pub fn bundles(configuration: &Configuration) -> Vec<String> {
+    let bundles =
+        configuration.webhooks.iter().flatten().map(|it| it.client_config.ca_bundle.clone().unwrap_or_default());
+    bundles.map(|it| String::from_utf8_lossy(&it.0).into_owned()).collect()
+}
+
+/// The names by which the API server calls us.
+pub fn hosts(configuration: &Configuration) -> Vec<String> {
+    let host = |url: &str| Some(url.parse::<http::Uri>().ok()?.host()?.trim_matches(['[', ']']).to_owned());
+    let hosts = configuration.webhooks.iter().flatten().filter_map(|it| match &it.client_config.service {
+        Some(service) => Some(format!("{}.{}.svc", service.name, service.namespace)),
+        None => host(it.client_config.url.as_ref()?),
+    });
+    hosts.collect::<std::collections::BTreeSet<_>>().into_iter().collect()
+}

@@ -1,0 +1,132 @@
+//! Finds out what is behind a pod's claims. It asks the API server, so a standby knows as much as the leader.
+
+use forebay_api::dataset::phase;
+use forebay_api::names::{annotation, attribute, visited_label};
+use forebay_api::{Dataset, Identity, Naming};
+use futures::{StreamExt, TryStreamExt};
+use k8s_openapi::api::core::v1::{Node, PersistentVolume, PersistentVolumeClaim};
+use kube::api::{ApiResource, DynamicObject, ListParams};
+use kube::core::GroupVersionKind;
+use kube::{Api, Client, Resource, ResourceExt};
+use serde_json::Value;
+
+use crate::pod::{self, Cache, Claim, Claims};
+
+const DATASET_LABEL_PREFIX: &str = "fluid.io/s-";
+/// On a claim that stands for a Dataset of another name.
+const MANAGED_BY: &str = "fluid.io/managed-by";
+const CLAIMS_AT_ONCE: usize = 8;
+
+type Result<T> = std::result::Result<T, String>;
+
+pub async fn claims(client: &Client, namespace: &str, pod: &Value) -> Result<Claims> {
+    let lookups = futures::stream::iter(pod::claims_to_look_up(pod)).map(|name| async move {
+        let claim = claim(client, namespace, &name, pod::requires(pod, &name)).await?;
+        Ok((name, claim))
+    });
+    lookups.buffer_unordered(CLAIMS_AT_ONCE).try_collect().await
+}
+
+async fn claim(client: &Client, namespace: &str, name: &str, is_required: bool) -> Result<Claim> {
+    // The API server has not validated the pod yet, and the name goes into a URL.
+    if !is_name(name) {
+        return Ok(Claim::Missing);
+    }
+    let Some(claim) = get::<PersistentVolumeClaim>(client, namespace, name).await? else {
+        return Ok(get::<Dataset>(client, namespace, name).await?.map_or(Claim::Missing, |it| unbound(&it)));
+    };
+    let dataset_name = match claim.labels().get(MANAGED_BY) {
+        Some(dataset) if is_name(dataset) => dataset.as_str(),
+        _ if claim.labels().keys().any(|it| it.starts_with(DATASET_LABEL_PREFIX)) => name,
+        _ => return Ok(Claim::Other),
+    };
+    let (dataset, volume) = tokio::try_join!(get::<Dataset>(client, namespace, dataset_name), volume(client, &claim))?;
+    let Some(dataset) = dataset else {
+        return Ok(Claim::Unbound(format!("Dataset {dataset_name} does not exist")));
+    };
+    // A Failed one is left to recover: its pods may be what it waits for.
+    if !dataset.data["status"]["phase"].as_str().is_some_and(|it| [phase::BOUND, phase::FAILED].contains(&it)) {
+        return Ok(unbound(&dataset));
+    }
+
+    // A reference's volume names the runtime of its source.
+    let attribute = |key: &str| volume["csi"]["volumeAttributes"][key].as_str().filter(|it| is_name(it));
+    let source = match attribute(attribute::RUNTIME_NAMESPACE).zip(attribute(attribute::RUNTIME_NAME)) {
+        Some(source) if source != (namespace, dataset_name) => get::<Dataset>(client, source.0, source.1).await?,
+        _ => Some(dataset),
+    };
+    let Some(mut cache) = cache(client, source).await? else {
+        return Ok(Claim::Unbound(format!("no runtime serves Dataset {dataset_name}")));
+    };
+    // The operator writes one term.
+    let mountable = volume["nodeAffinity"]["required"]["nodeSelectorTerms"][0]["matchExpressions"].as_array();
+    cache.mountable = mountable.cloned().unwrap_or_default();
+    if is_required {
+        let (nodes, one) = (Api::<Node>::all(client.clone()), ListParams::default().labels(&cache.label).limit(1));
+        cache.is_nowhere = nodes.list_metadata(&one).await.is_ok_and(|it| it.items.is_empty());
+    }
+    Ok(Claim::Dataset(cache))
+}
+
+/// The spec of the PV that is meant for this claim, or null.
+async fn volume(client: &Client, claim: &DynamicObject) -> Result<Value> {
+    let Some(name) = claim.data["spec"]["volumeName"].as_str().filter(|it| is_name(it)) else { return Ok(Value::Null) };
+    let spec = get::<PersistentVolume>(client, "", name).await?.map(|mut it| it.data["spec"].take());
+    let is_its = |it: &Value| {
+        it["claimRef"]["namespace"].as_str() == claim.metadata.namespace.as_deref()
+            && it["claimRef"]["name"].as_str() == claim.metadata.name.as_deref()
+    };
+    Ok(spec.filter(is_its).unwrap_or_default())
+}
+
+async fn cache(client: &Client, source: Option<DynamicObject>) -> Result<Option<Cache>> {
+    let Some(source) = source else { return Ok(None) };
+    let naming = source.annotations().get(annotation::NAMING).and_then(|it| Naming::parse(it));
+    let kind = source.annotations().get(annotation::RUNTIME_KIND);
+    let kind = kind.filter(|it| it.ends_with("Runtime") && it.chars().all(|it| it.is_ascii_alphanumeric()));
+    let (Some(naming), Some(kind)) = (naming, kind) else { return Ok(None) };
+    let (namespace, name) = (source.namespace().unwrap_or_default(), source.name_any());
+    let resource = ApiResource::from_gvk(&GroupVersionKind::gvk(&Dataset::group(&()), &Dataset::version(&()), kind));
+    let Some(runtime) = get_with(client, &resource, &namespace, &name).await? else { return Ok(None) };
+
+    let identity = Identity::new(&namespace, &name, &source.uid().unwrap_or_default(), naming);
+    let status = &runtime.data["status"];
+    let has_workers = status["workerPhase"].as_str().is_some_and(|it| !it.is_empty());
+    Ok(Some(Cache {
+        // Without workers, each node that has had a FUSE pod holds what was read or loaded there.
+        label: if has_workers { identity.storage_label() } else { visited_label(&identity.fuse_label()) },
+        worker_affinity: status["cacheAffinity"].clone(),
+        ..Cache::default()
+    }))
+}
+
+fn unbound(dataset: &DynamicObject) -> Claim {
+    let mut conditions = dataset.data["status"]["conditions"].as_array().into_iter().flatten();
+    let reason =
+        conditions.find(|it| it["type"] == "Ready" && it["status"] != "True").and_then(|it| it["reason"].as_str());
+    let reason = reason.map(|it| format!(" ({it})")).unwrap_or_default();
+    Claim::Unbound(format!("Dataset {} is not bound{reason}", dataset.name_any()))
+}
+
+/// Untyped, so that one odd field in a user's object refuses no pod.
+async fn get<K: Resource<DynamicType = ()>>(
+    client: &Client,
+    namespace: &str,
+    name: &str,
+) -> Result<Option<DynamicObject>> {
+    get_with(client, &ApiResource::erase::<K>(&()), namespace, name).await
+}
+
+async fn get_with(client: &Client, kind: &ApiResource, namespace: &str, name: &str) -> Result<Option<DynamicObject>> {
+    let api = match namespace {
+        "" => Api::all_with(client.clone(), kind),
+        _ if is_name(namespace) => Api::namespaced_with(client.clone(), namespace, kind),
+        _ => return Ok(None),
+    };
+    api.get_opt(name).await.map_err(|error| crate::failed(format_args!("reading {} {name}", kind.kind), &error))
+}
+
+fn is_name(text: &str) -> bool {
+    let plain = |it: char| it.is_ascii_lowercase() || it.is_ascii_digit();
+    text.len() <= 253 && text.starts_with(plain) && text.chars().all(|it| plain(it) || "-.".contains(it))
+}

@@ -1,0 +1,153 @@
+use super::*;
+
+const REQUIRED: &str = "/spec/affinity/nodeAffinity/requiredDuringSchedulingIgnoredDuringExecution/nodeSelectorTerms";
+const PREFERRED: &str = "/spec/affinity/nodeAffinity/preferredDuringSchedulingIgnoredDuringExecution";
+
+/// It mounts each claim, under another volume name, in an init container and a container.
+fn pod(claims: &[&str], labels: &[(&str, &str)]) -> Value {
+    let volume = |it: &&str| json!({"name": format!("v-{it}"), "persistentVolumeClaim": {"claimName": it}});
+    let mounts: Value =
+        claims.iter().map(|it| json!({"name": format!("v-{it}"), "mountPath": format!("/{it}")})).collect();
+    let labels: BTreeMap<&str, &str> = [(SCHEDULE, "true")].iter().chain(labels).copied().collect();
+    json!({"metadata": {"labels": labels}, "spec": {
+        "fieldOfTheFuture": 1,
+        "volumes": claims.iter().map(volume).collect::<Value>(),
+        "initContainers": [{"name": "init", "volumeMounts": mounts}],
+        "containers": [{"name": "main", "volumeMounts": mounts}],
+    }})
+}
+
+fn is(key: &str, value: &str) -> Value {
+    json!({"key": key, "operator": "In", "values": [value]})
+}
+
+fn preference(weight: u8, requirement: Value) -> Value {
+    json!({"weight": weight, "preference": {"matchExpressions": [requirement]}})
+}
+
+fn known(name: &str) -> Claim {
+    let cache = Cache { label: format!("has-{name}"), ..Cache::default() };
+    let terms = json!([{"matchExpressions": [
+        is("topology.kubernetes.io/region", "r"), is("disk", "ssd"), is("topology.kubernetes.io/zone", "z"),
+    ]}]);
+    let worker_affinity = json!({"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": terms}});
+    match name {
+        "missing" => Claim::Missing,
+        "other" => Claim::Other,
+        "unbound" => Claim::Unbound("Dataset unbound is not bound".into()),
+        "zoned" => Claim::Dataset(Cache { worker_affinity, ..cache }),
+        "limited" => Claim::Dataset(Cache { mountable: vec![is("fuse", "yes")], ..cache }),
+        "cold" => Claim::Dataset(Cache { is_nowhere: true, ..cache }),
+        _ => Claim::Dataset(cache),
+    }
+}
+
+/// The patched pod and the warnings. A second call must have nothing to add.
+fn run(pod: &Value) -> Result<(Value, Vec<String>), String> {
+    let claims: Claims = claims_to_look_up(pod).iter().map(|it| (it.clone(), known(it))).collect();
+    let Admitted { patch, warnings } = admit(pod, &claims)?;
+    let mut patched = pod.clone();
+    json_patch::patch(&mut patched, &patch).unwrap();
+    assert_eq!(admit(&patched, &claims).unwrap().patch, Patch::default());
+    Ok((patched, warnings))
+}
+
+#[test]
+fn a_reader_prefers_its_cache_then_its_zone_and_gets_propagation() {
+    let mut expected = pod(&["zoned", "other", "a"], &[]);
+    let (patched, warnings) = run(&expected).unwrap();
+    expected["metadata"]["annotations"] = json!({IN_USE: "a,zoned"});
+    expected["spec"]["affinity"] = json!({"nodeAffinity": {"preferredDuringSchedulingIgnoredDuringExecution": [
+        preference(100, is("has-a", "true")),
+        preference(100, is("has-zoned", "true")),
+        preference(20, is("topology.kubernetes.io/region", "r")),
+        preference(50, is("topology.kubernetes.io/zone", "z")),
+    ]}});
+    for (list, index) in [("initContainers", 0), ("initContainers", 2), ("containers", 0), ("containers", 2)] {
+        expected["spec"][list][0]["volumeMounts"][index]["mountPropagation"] = "HostToContainer".into();
+    }
+    assert_eq!((patched, warnings), (expected, vec![]));
+}
+
+#[test]
+fn all_requirements_hold_together_in_each_of_the_pods_own_terms() {
+    let required = [("fluid.io/dataset.a.sched", "required"), ("fluid.io/dataset.b.sched", "required")];
+    let mut pod = pod(&["a", "b", "limited"], &required);
+    let ours = [is("has-a", "true"), is("has-b", "true"), is("fuse", "yes")];
+    let (patched, _) = run(&pod).unwrap();
+    assert_eq!(patched.pointer(REQUIRED), Some(&json!([{"matchExpressions": ours}])));
+    assert_eq!(patched.pointer(PREFERRED), Some(&json!([preference(100, is("has-limited", "true"))])));
+
+    let by_name = [is("metadata.name", "n1")];
+    let terms = json!([{"matchExpressions": [is("gpu", "a")]}, {}, {"matchFields": by_name}]);
+    pod["spec"]["affinity"]["nodeAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"]["nodeSelectorTerms"] =
+        terms;
+    let with_gpu = [&[is("gpu", "a")][..], &ours].concat();
+    let expected = json!([{"matchExpressions": with_gpu}, {}, {"matchFields": by_name, "matchExpressions": ours}]);
+    assert_eq!(run(&pod).unwrap().0.pointer(REQUIRED), Some(&expected));
+}
+
+#[test]
+fn a_pod_with_no_dataset_avoids_caches_and_keeps_its_preferences() {
+    let mut pod = pod(&["other"], &[]);
+    let own = preference(1, is("cheap", "true"));
+    pod["spec"]["affinity"]["nodeAffinity"]["preferredDuringSchedulingIgnoredDuringExecution"] = json!([own]);
+    let (patched, _) = run(&pod).unwrap();
+    let away = preference(100, json!({"key": "fluid.io/dataset-num", "operator": "DoesNotExist"}));
+    *pod.pointer_mut(PREFERRED).unwrap() = json!([own, away]);
+    assert_eq!(patched, pod);
+}
+
+#[test]
+fn a_pod_that_does_not_ask_is_left_alone() {
+    for label in OPT_OUTS.into_iter().chain([(SCHEDULE, "false")]) {
+        let pod = pod(&["a", "missing"], &[label]);
+        assert_eq!(run(&pod), Ok((pod.clone(), vec![])));
+    }
+}
+
+#[test]
+fn what_cannot_be_done_whole_is_refused() {
+    let refusal = |pod: &Value| run(pod).unwrap_err();
+    assert!(refusal(&pod(&["a", "missing"], &[])).starts_with("claim missing does not exist"));
+    assert!(refusal(&pod(&["a"], &[(SIDECAR, "true")])).contains("Forebay has no sidecar injection"));
+    let mut pod = pod(&["a", "unbound"], &[]);
+    assert!(refusal(&pod).starts_with("Dataset unbound is not bound"));
+
+    pod["metadata"]["annotations"][SKIP_PRECHECK] = "true".into();
+    let (patched, warnings) = run(&pod).unwrap();
+    assert_eq!(patched["spec"]["containers"][0]["volumeMounts"][1]["mountPropagation"], "HostToContainer");
+    assert_eq!(warnings, ["Dataset unbound is not bound, so the pod is placed with no regard to its cache"]);
+    pod["metadata"]["labels"]["fluid.io/dataset.unbound.sched"] = "required".into();
+    assert!(refusal(&pod).starts_with("Dataset unbound is not bound"));
+
+    pod["spec"]["affinity"] = 7.into();
+    assert!(refusal(&pod).contains("is malformed"));
+}
+
+#[test]
+fn what_will_not_work_as_the_pod_expects_is_a_warning() {
+    let labels = [
+        ("fluid.io/dataset.a.sched", "Required"),
+        ("fluid.io/dataset.cold.sched", "required"),
+        ("fluid.io/dataset.typo.sched", "required"),
+    ];
+    let mut reader = pod(&["a", "cold"], &labels);
+    let mounts = &mut reader["spec"]["containers"][0]["volumeMounts"];
+    mounts[0]["mountPropagation"] = "None".into();
+    mounts[1]["recursiveReadOnly"] = "Enabled".into();
+    let (patched, warnings) = run(&reader).unwrap();
+    assert_eq!(patched["spec"]["containers"], reader["spec"]["containers"]);
+    assert_eq!(
+        warnings,
+        [
+            "no node has the label has-cold, so the pod waits for a worker or a DataLoad",
+            "container main: with mountPropagation: None, /a stays broken after a FUSE restart",
+            "container main: with recursiveReadOnly, /cold stays broken after a FUSE restart",
+            "label fluid.io/dataset.a.sched has no effect: its value must be required or preferred",
+            "label fluid.io/dataset.typo.sched has no effect: the pod has no volume of that Dataset",
+        ]
+    );
+    let (_, warnings) = run(&pod(&[], &[(SIDECAR, "true"), (SCHEDULE, "false")])).unwrap();
+    assert!(warnings[0].contains("no sidecar injection"), "{warnings:?}");
+}

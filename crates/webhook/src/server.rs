@@ -1,0 +1,76 @@
+//! HTTPS, under whichever certificate is current when a connection is made.
+
+use std::io;
+use std::net::SocketAddr;
+use std::time::Duration;
+
+use axum::Router;
+use axum::body::Bytes;
+use axum::extract::{DefaultBodyLimit, State};
+use axum::response::IntoResponse;
+use axum::routing::post;
+use axum::serve::Listener;
+use http::{StatusCode, header};
+use kube::Client;
+use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::watch;
+use tokio::task::JoinSet;
+use tokio_rustls::TlsAcceptor;
+use tokio_rustls::server::TlsStream;
+
+use crate::review::Review;
+
+const PATH: &str = "/mutate-fluid-io-v1alpha1-schedulepod";
+/// The API server takes objects of up to 3 MiB.
+const MAX_BODY_BYTES: usize = 4 << 20;
+const LONGEST_HANDSHAKE: Duration = Duration::from_secs(10);
+
+pub async fn serve(tcp: TcpListener, tls: watch::Receiver<Option<TlsAcceptor>>, client: Client) -> io::Result<()> {
+    let router = Router::new().route(PATH, post(answer)).layer(DefaultBodyLimit::max(MAX_BODY_BYTES));
+    axum::serve(TlsListener { tcp, tls, handshakes: JoinSet::new() }, router.with_state(client)).await
+}
+
+async fn answer(State(client): State<Client>, body: Bytes) -> Result<impl IntoResponse, (StatusCode, String)> {
+    let review: Review = serde_json::from_slice(&body)
+        .map_err(|error| (StatusCode::BAD_REQUEST, format!("the body is no AdmissionReview: {error}")))?;
+    Ok(([(header::CONTENT_TYPE, "application/json")], review.answer(&client).await.to_string()))
+}
+
+struct TlsListener {
+    tcp: TcpListener,
+    tls: watch::Receiver<Option<TlsAcceptor>>,
+    /// Side by side, so that a slow caller delays no other.
+    handshakes: JoinSet<Option<(TlsStream<TcpStream>, SocketAddr)>>,
+}
+
+impl Listener for TlsListener {
+    type Io = TlsStream<TcpStream>;
+    type Addr = SocketAddr;
+
+    async fn accept(&mut self) -> (Self::Io, SocketAddr) {
+        loop {
+            tokio::select! {
+                (stream, peer) = Listener::accept(&mut self.tcp) => {
+                    let handshake = tokio::time::timeout(LONGEST_HANDSHAKE, handshake(stream, self.tls.clone()));
+                    self.handshakes.spawn(async move { Some((handshake.await.ok()??, peer)) });
+                }
+                Some(done) = self.handshakes.join_next() => {
+                    if let Ok(Some(connection)) = done {
+                        return connection;
+                    }
+                }
+            }
+        }
+    }
+
+    fn local_addr(&self) -> io::Result<SocketAddr> {
+        self.tcp.local_addr()
+    }
+}
+
+/// A replica that has only just started makes its callers wait for its certificate, and does not turn them away.
+async fn handshake(stream: TcpStream, mut tls: watch::Receiver<Option<TlsAcceptor>>) -> Option<TlsStream<TcpStream>> {
+    stream.set_nodelay(true).ok()?;
+    let acceptor = tls.wait_for(Option::is_some).await.ok()?.clone()?;
+    acceptor.accept(stream).await.inspect_err(|error| tracing::debug!(%error, "a webhook handshake failed")).ok()
+}
