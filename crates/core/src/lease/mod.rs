@@ -140,7 +140,9 @@ impl Election {
                     Duration::ZERO
                 }
                 Ok(Ok(Err(why))) => {
-                    tracing::warn!("{why}; retrying");
+                    if pause != RETRY {
+                        tracing::warn!("{why}; retrying");
+                    }
                     RETRY
                 }
                 Ok(Err(NotLeader)) | Err(_) => break format!("it was not renewed for {} s", TERM.as_secs()),

@@ -41,7 +41,8 @@ mod tests {
     use super::*;
 
     fn lease(holder: &str, renewed: &str) -> Option<Lease> {
-        let spec = json!({"holderIdentity": holder, "leaseDurationSeconds": 30, "renewTime": format!("{renewed}-01-01T00:00:00.000000Z")});
+        let renewed = format!("{renewed}-01-01T00:00:00.000000Z");
+        let spec = json!({"holderIdentity": holder, "leaseDurationSeconds": 30, "renewTime": renewed});
         Some(from_value(json!({"metadata": {}, "spec": spec})).unwrap())
     }
 

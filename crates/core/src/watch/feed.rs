@@ -16,6 +16,7 @@ use crate::health::Duty;
 
 /// A watch can open and break at once. After a failure, it counts as mended only if it lasts this long.
 const PROBATION: Duration = Duration::from_secs(1);
+const RELIST_PAUSE: Duration = Duration::from_millis(500);
 
 /// Never returns.
 pub(super) async fn feed(
@@ -46,7 +47,12 @@ pub(super) async fn feed(
                     // It may have opened in the same step in which it broke.
                     opened.notified().now_or_never();
                     proven_at = None;
-                    sleep(duty.failed(explain(&format!("watching {}", resource.plural), error))).await;
+                    let pause = match error {
+                        // The server no longer has that version. A new list follows, and decides.
+                        watcher::Error::WatchError(status) if status.code == 410 => RELIST_PAUSE,
+                        _ => duty.failed(explain(&format!("watching {}", resource.plural), error)),
+                    };
+                    sleep(pause).await;
                 }
                 None => return,
             },

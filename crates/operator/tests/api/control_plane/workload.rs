@@ -78,11 +78,12 @@ impl Workload {
 
     /// A kubeconfig that needs no file.
     pub fn inline_kubeconfig(&self) -> Value {
+        let user = json!({"client-certificate-data": self.keys["crt"], "client-key-data": self.keys["key"]});
         json!({
             "current-context": "a",
             "contexts": [{"name": "a", "context": {"cluster": "a", "user": "a"}}],
             "clusters": [{"name": "a", "cluster": {"server": self.url, "certificate-authority-data": self.keys["ca"]}}],
-            "users": [{"name": "a", "user": {"client-certificate-data": self.keys["crt"], "client-key-data": self.keys["key"]}}],
+            "users": [{"name": "a", "user": user}],
         })
     }
 }

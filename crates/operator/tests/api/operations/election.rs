@@ -1,5 +1,5 @@
-use anyhow::{Context, Result};
-use forebay_testkit::ControlPlane;
+use anyhow::{Context, Result, ensure};
+use forebay_testkit::{ControlPlane, eventually};
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
 
@@ -70,9 +70,9 @@ pub fn a_deleted_lease_comes_back_and_a_killed_leader_is_replaced(plane: &Contro
     b.is(200, "Available")?;
 
     let denied = Replica::start(plane, "denied", &["--enable-leader-election", "--leader-election-namespace=default"])?;
-    let line = forebay_testkit::eventually("Failing", || {
+    let line = eventually("Failing", || {
         let (code, line) = denied.get("/readyz")?;
-        anyhow::ensure!(code == 503 && line.starts_with("Failing"), "{line}");
+        ensure!(code == 503 && line.starts_with("Failing"), "{line}");
         Ok(line)
     })?;
     assert!(line.contains("Lease default/forebay") && line.contains("forbidden"), "{line}");
