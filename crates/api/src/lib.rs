@@ -7,6 +7,7 @@ mod condition;
 mod crd;
 pub mod dataset;
 mod identity;
+pub mod load;
 pub mod names;
 pub mod quantity;
 pub mod spec;
@@ -16,6 +17,7 @@ pub use condition::Condition;
 pub use crd::definition;
 pub use dataset::Dataset;
 pub use identity::{Identity, Naming};
+pub use load::DataLoad;
 
 /// Declares structs of the API: camel-case names, and empty values left out as Go's `omitempty` does.
 ///

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use forebay_core::admin::{Admin, EngineMount, Master};
+use forebay_core::cache::load::{Loader, Request};
 use forebay_core::cache::{Binding, CacheEngine, Layout};
 use forebay_core::status::{RuntimeStore, Workloads, check_master_ready_if};
 use forebay_core::{Desired, Drift, Reader, Result, Watch};
@@ -126,6 +127,10 @@ impl CacheEngine for JindoEngine {
             paths: binding.sources.iter().map(|it| it.path.clone()).collect(),
         };
         (model.masters > 0).then(|| Arc::new(admin) as Arc<dyn Admin>)
+    }
+
+    fn loader(&self, model: &Model, binding: &Binding, request: &Request) -> Result<Loader> {
+        crate::load::loader(model, binding, request)
     }
 
     async fn free_cache(&self, master: &Master) -> Result<()> {

@@ -18,6 +18,7 @@ mod cache_sets;
 mod config;
 mod engine;
 mod ignored;
+mod load;
 mod model;
 mod pods;
 mod stores;

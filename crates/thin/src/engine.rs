@@ -1,6 +1,7 @@
 //! The thin engine: resolves a runtime against its profile.
 
 use async_trait::async_trait;
+use forebay_core::cache::load::{Loader, Request};
 use forebay_core::cache::{Binding, CacheEngine, CleanPolicy, Component, Layout, Sweep, Tier, tiers};
 use forebay_core::{Desired, Error, Reader, Result, Watch};
 use k8s_openapi::api::core::v1::PodTemplateSpec;
@@ -128,6 +129,10 @@ impl CacheEngine for ThinEngine {
 
     fn setup_fuse(&self, model: &Model, binding: &Binding) -> Result<Vec<Desired>> {
         fuse::render(model, binding)
+    }
+
+    fn loader(&self, model: &Model, _binding: &Binding, request: &Request) -> Result<Loader> {
+        crate::load::loader(model, request)
     }
 
     fn sweep(&self, fuse: &PodTemplateSpec) -> Option<Sweep> {

@@ -20,6 +20,7 @@ mod config;
 mod engine;
 mod fuse;
 mod ignored;
+mod load;
 mod pod;
 mod profile;
 mod rclone;

@@ -28,7 +28,7 @@ pub(crate) struct Rclone {
     pub ignored: Vec<String>,
     writable: bool,
     cache: Volume,
-    cache_bytes: u64,
+    pub cache_bytes: u64,
 }
 
 pub(crate) fn profile(image: &str) -> ThinRuntimeProfileSpec {

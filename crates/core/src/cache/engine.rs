@@ -8,6 +8,7 @@ use forebay_api::spec::CleanCachePolicy;
 use forebay_api::status::RuntimeStatus;
 use k8s_openapi::api::core::v1::{PodSpec, PodTemplateSpec};
 
+use super::load::{Loader, Request};
 use super::{Binding, Tier};
 use crate::admin::{Admin, EngineMount, Master};
 use crate::status::{self, RuntimeStore, Workloads};
@@ -87,6 +88,11 @@ pub trait CacheEngine: Send + Sync + 'static {
     /// Frees the workers' cache when the runtime is deleted. Core bounds it by [`Layout::clean_cache_policy`].
     async fn free_cache(&self, _master: &Master) -> Result<()> {
         Ok(())
+    }
+
+    /// How to do a DataLoad. An error fails it. The engine must be added to a [`super::load::LoadEngine`] too.
+    fn loader(&self, _model: &Self::Model, _binding: &Binding, request: &Request) -> Result<Loader> {
+        Err(request.unsupported(format!("the {} engine cannot load; read the files in a Job of your own", self.name())))
     }
 
     /// The pod that clears a node when the runtime is deleted, given the last FUSE pod template.

@@ -7,6 +7,7 @@ pub mod disks;
 mod engine;
 mod freeing;
 mod health;
+pub mod load;
 mod local;
 mod marks;
 mod mounts;

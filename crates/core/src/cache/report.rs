@@ -151,7 +151,7 @@ fn describe(status: &mut DatasetStatus, generation: Option<i64>, runtime: &Runti
     (status.ufs_total, status.file_num) = (engine.ufs_total, engine.file_num);
 }
 
-fn go_duration(seconds: i64) -> String {
+pub(super) fn go_duration(seconds: i64) -> String {
     match (seconds / 3600, seconds / 60 % 60, seconds % 60) {
         (0, 0, s) => format!("{s}s"),
         (0, m, s) => format!("{m}m{s}s"),

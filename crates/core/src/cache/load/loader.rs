@@ -1,0 +1,136 @@
+//! What an engine is asked about a load, and what it answers.
+
+use std::collections::BTreeMap;
+use std::fmt::Display;
+
+use forebay_api::load::{DataLoad, Policy};
+use forebay_loader::{Method, Steps, Target};
+use k8s_openapi::api::core::v1::PodSpec;
+
+use super::DATA_LOAD;
+use super::status::NOT_SUPPORTED;
+use crate::cache::clean_path;
+use crate::watch::ObjectId;
+use crate::{Error, Result};
+
+const MAX_TARGETS: usize = 1000;
+/// Each copy's pod lists the nodes of all before it.
+const MAX_REPLICAS: u32 = 256;
+
+/// A DataLoad that has passed the checks that hold for every engine.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Request {
+    /// What to load; never empty. They have no steps yet.
+    pub targets: Vec<Target>,
+    /// Whether to list the sources afresh first.
+    pub load_metadata: bool,
+    /// The user's settings for the loader.
+    pub options: BTreeMap<String, String>,
+    object: ObjectId,
+}
+
+impl Request {
+    /// Checks all that can be checked without a cluster.
+    pub fn new(load: &DataLoad) -> Result<Self> {
+        let spec = &load.spec;
+        let (object, options) = (ObjectId::of(DATA_LOAD, &load.metadata), spec.options.clone());
+        let mut request = Self { targets: Vec::new(), load_metadata: spec.load_metadata, options, object };
+        let dataset = spec.dataset.clone().unwrap_or_default();
+        if dataset.name.is_empty() {
+            return Err(request.invalid("spec.dataset.name", "it is empty; name the Dataset to load"));
+        }
+        if !["", &request.object.namespace].contains(&dataset.namespace.as_str()) {
+            let (object, other) = (&request.object, dataset.namespace);
+            let problem =
+                format!("a DataLoad loads only in its own namespace; create it in {other}, or remove the field");
+            let message = format!("{object}: spec.dataset.namespace: {problem}");
+            return Err(Error::stalled("TargetDatasetNamespaceNotSame", message));
+        }
+        if spec.policy == Policy::OnEvent {
+            return Err(request.unsupported("spec.policy: no engine loads OnEvent; use Once or Cron"));
+        }
+        if spec.policy == Policy::Cron && spec.schedule.is_empty() {
+            return Err(request.invalid("spec.schedule", "a Cron load needs one; write one such as \"0 3 * * *\""));
+        }
+        if spec.target.len() > MAX_TARGETS {
+            let problem =
+                format!("there are {}, and the limit is {MAX_TARGETS}; name their folders", spec.target.len());
+            return Err(request.invalid("spec.target", problem));
+        }
+        for (index, target) in spec.target.iter().enumerate() {
+            let path =
+                clean_path(&target.path).map_err(|it| request.invalid(format!("spec.target[{index}].path"), it))?;
+            let replicas = u32::try_from(target.replicas.unwrap_or(1)).ok().filter(|it| *it <= MAX_REPLICAS);
+            let problem = format!("write a number from 1 to {MAX_REPLICAS}");
+            let replicas =
+                replicas.ok_or_else(|| request.invalid(format!("spec.target[{index}].replicas"), problem))?;
+            request.targets.push(Target::new(path, replicas.max(1)));
+        }
+        if request.targets.is_empty() {
+            request.targets.push(Target::new("/", 1));
+        }
+        Ok(request)
+    }
+
+    /// A field of the DataLoad is wrong.
+    pub fn invalid(&self, field: impl Display, problem: impl Display) -> Error {
+        Error::invalid(&self.object, field, problem)
+    }
+
+    /// The runtime cannot do this load. `why` says what to do instead.
+    pub fn unsupported(&self, why: impl Display) -> Error {
+        Error::stalled(NOT_SUPPORTED, format!("{}: {why}", self.object))
+    }
+
+    /// Checks that there is a worker for each copy.
+    pub fn require_workers(&self, workers: u32) -> Result<()> {
+        match self.targets.iter().position(|it| it.replicas > workers) {
+            None => Ok(()),
+            Some(_) if workers == 0 => {
+                Err(self.unsupported("the runtime has no workers to hold a cache; set its spec.replicas"))
+            }
+            Some(index) => Err(self.invalid(
+                format!("spec.target[{index}].replicas"),
+                format!("each copy needs a worker, and the runtime has {workers}; ask for fewer, or add workers"),
+            )),
+        }
+    }
+
+    /// The option's value, if it is set.
+    pub fn flag(&self, option: &str) -> Result<Option<bool>> {
+        self.parse(option, "true or false", |it| it.parse().ok())
+    }
+
+    /// The option's value, if it is set.
+    pub fn threads(&self, option: &str) -> Result<Option<usize>> {
+        self.parse(option, "a number from 1 to 256", |it| it.parse().ok().filter(|it| (1..=256).contains(it)))
+    }
+
+    fn parse<T>(&self, option: &str, form: &str, parse: impl Fn(&str) -> Option<T>) -> Result<Option<T>> {
+        let invalid = || self.invalid(format!("spec.options.{option}"), format!("write {form}"));
+        self.options.get(option).map(|it| parse(it).ok_or_else(invalid)).transpose()
+    }
+}
+
+/// How an engine does a load.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Loader {
+    /// By reading, or by commands.
+    pub method: Method,
+    /// With commands: those of each of the request's targets, in order.
+    pub steps: Vec<Steps>,
+    /// The bytes that the cache holds: one node's if `on_each_node`, else all workers'.
+    pub capacity: u64,
+    /// Whether each node has its own cache. Each replica is then a pod on a node of its own, with the
+    /// Dataset's volume at `/data`. Otherwise there is one pod, with no volume.
+    pub on_each_node: bool,
+    /// Commands run in the image of its first container. Core keeps that container's variables and its
+    /// files from ConfigMaps and Secrets, and the pod's pull secrets and service account. All else is dropped.
+    pub pod: PodSpec,
+    /// The options that the engine acts on. Core names the others.
+    pub options: &'static [&'static str],
+    /// Other fields that are set and have no effect, each like `spec.loadMetadata`.
+    pub ignored: Vec<String>,
+}

@@ -1,0 +1,26 @@
+//! DataLoads, for every cache engine.
+//!
+//! An engine says how it loads in [`super::CacheEngine::loader`]. [`LoadEngine`] does the rest: it
+//! waits for the Dataset and the predecessor, runs the Job or CronJob, and reports on it.
+
+mod after;
+mod dataset;
+mod engine;
+mod loader;
+mod nearness;
+mod objects;
+mod pod;
+mod pods;
+mod run;
+mod spread;
+mod status;
+#[cfg(test)]
+mod tests;
+
+pub use engine::LoadEngine;
+pub use forebay_loader::{Command, Method, Steps, Target};
+pub use loader::{Loader, Request};
+
+const DATA_LOAD: &str = "DataLoad";
+const JOB: &str = "Job";
+const CRON_JOB: &str = "CronJob";

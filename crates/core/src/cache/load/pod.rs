@@ -1,0 +1,111 @@
+//! The loader pod. It has no privilege, no token, and nothing of its node but the Dataset's volume.
+
+use forebay_api::load::DataLoadSpec;
+use forebay_loader::{DATA_DIR, PLAN_FILE, portable};
+use k8s_openapi::api::core::v1::{Container, PodSpec, Volume, VolumeMount};
+use serde_json::{from_value, json};
+
+use super::Loader;
+use crate::Result;
+use crate::cache::{Binding, config_map_volume, mounted};
+
+pub(super) const CONTAINER: &str = "dataloader";
+
+const PROGRAM_DIR: &str = "/forebay-loader";
+const NOBODY: i64 = 65532;
+
+/// The engine's mounts that the loader keeps.
+fn files(loader: &Loader) -> Vec<(Volume, VolumeMount)> {
+    let is_file = |it: &&Volume| {
+        let sources = it.projected.iter().flat_map(|it| it.sources.iter().flatten());
+        let has_token = sources.clone().any(|it| it.service_account_token.is_some());
+        it.config_map.is_some() || it.secret.is_some() || (it.projected.is_some() && !has_token)
+    };
+    let volume = |name: &str| loader.pod.volumes.iter().flatten().filter(is_file).find(|it| it.name == name).cloned();
+    let mounts = loader.pod.containers.iter().take(1).flat_map(|it| it.volume_mounts.iter().flatten());
+    mounts.filter_map(|mount| Some((volume(&mount.name)?, mount.clone()))).collect()
+}
+
+/// The paths at which the pod can read Secrets.
+pub(super) fn secrets(loader: &Loader) -> Vec<String> {
+    files(loader).into_iter().filter(|(volume, _)| volume.config_map.is_none()).map(|(_, it)| it.mount_path).collect()
+}
+
+/// `image` is Forebay's own, and `plan` names the ConfigMap of the plan.
+pub(super) fn render(
+    spec: &DataLoadSpec,
+    loader: &Loader,
+    binding: &Binding,
+    image: &str,
+    plan: &str,
+) -> Result<PodSpec> {
+    let owner = binding.dataset.spec.owner.as_ref().filter(|it| it.uid != 0);
+    let mut own = container(spec, owner.map_or([NOBODY; 2], |it| [it.uid, it.gid]))?;
+    own.image = Some(image.into());
+    let plan_dir = PLAN_FILE.rsplit_once('/').unwrap_or_default().0;
+    let mut mounts = files(loader);
+    mounts.push(mounted(config_map_volume("forebay-plan", plan), plan_dir, true));
+    if loader.on_each_node {
+        let claim =
+            json!({"name": "forebay-data", "persistentVolumeClaim": {"claimName": binding.name, "readOnly": true}});
+        let (volume, mount) = mounted(from_value(claim)?, DATA_DIR, true);
+        mounts.push((volume, VolumeMount { mount_propagation: Some("HostToContainer".into()), ..mount }));
+    }
+
+    let words = |words: &[&str]| words.iter().map(|it| (*it).to_owned()).collect::<Vec<_>>();
+    let (mut main, init) = match loader.pod.containers.first() {
+        None => (Container { command: Some(words(&["forebay"])), ..own }, None),
+        Some(engine) => {
+            let program: Volume = from_value(json!({"name": "forebay-loader", "emptyDir": {}}))?;
+            own.name = "copy-loader".into();
+            own.command = Some(words(&["forebay", "loader", "copy", PROGRAM_DIR]));
+            own.volume_mounts = Some(vec![mounted(program.clone(), PROGRAM_DIR, false).1]);
+            mounts.push(mounted(program, PROGRAM_DIR, true));
+            let Container { image, image_pull_policy, env, env_from, .. } = engine.clone();
+            let command = Some(portable::command(PROGRAM_DIR));
+            // The engines' images have no other user that their programs are known to run as.
+            (
+                Container { image, image_pull_policy, env, env_from, command, ..container(spec, [0, 0])? },
+                Some(vec![own]),
+            )
+        }
+    };
+    let (mut volumes, mounts): (Vec<Volume>, Vec<VolumeMount>) = mounts.into_iter().unzip();
+    volumes.sort_by(|a, b| a.name.cmp(&b.name));
+    volumes.dedup();
+    (main.args, main.volume_mounts) = (Some(words(&["loader", "run"])), Some(mounts));
+    Ok(PodSpec {
+        init_containers: init,
+        containers: vec![main],
+        volumes: Some(volumes),
+        restart_policy: Some("Never".into()),
+        termination_grace_period_seconds: Some(5),
+        automount_service_account_token: Some(false),
+        enable_service_links: Some(false),
+        image_pull_secrets: loader.pod.image_pull_secrets.clone(),
+        service_account_name: loader.pod.service_account_name.clone(),
+        node_selector: Some(spec.node_selector.clone()).filter(|it| !it.is_empty()),
+        tolerations: Some(spec.tolerations.clone()).filter(|it| !it.is_empty()),
+        scheduler_name: Some(spec.scheduler_name.clone()).filter(|it| !it.is_empty()),
+        ..PodSpec::default()
+    })
+}
+
+fn container(spec: &DataLoadSpec, [user, group]: [i64; 2]) -> Result<Container> {
+    let mut resources = spec.resources.clone();
+    resources.iter_mut().for_each(|it| it.claims = None);
+    Ok(from_value(json!({
+        "name": CONTAINER,
+        "resources": resources,
+        "terminationMessagePolicy": "FallbackToLogsOnError",
+        "securityContext": {
+            "runAsUser": user,
+            "runAsGroup": group,
+            "runAsNonRoot": user != 0,
+            "readOnlyRootFilesystem": user != 0,
+            "allowPrivilegeEscalation": false,
+            "capabilities": {"drop": ["ALL"]},
+            "seccompProfile": {"type": "RuntimeDefault"},
+        },
+    }))?)
+}

@@ -1,0 +1,110 @@
+//! Runs one of an engine's commands, and reads its output as it comes: a listing may not fit in memory.
+
+use std::collections::VecDeque;
+use std::fs;
+use std::path::Path;
+use std::process::Stdio;
+
+use forebay_api::quantity::engine_bytes;
+use parking_lot::Mutex;
+use regex::{Captures, Regex};
+use tokio::io::{AsyncBufReadExt, AsyncRead, BufReader};
+
+use crate::Command;
+use crate::report::Tally;
+
+const QUOTED_LINES: usize = 5;
+
+impl Command {
+    /// Whether its figures say how much is cached.
+    pub(crate) fn measures(&self) -> bool {
+        self.figures.as_ref().is_some_and(|it| it.contains("<cached>"))
+    }
+
+    /// The error quotes the end of the output, without the values in `secrets`.
+    pub(crate) async fn run(&self, secrets: &[String]) -> Result<Tally, String> {
+        let title = self.words.iter().take(3).take_while(|it| !it.contains('/')).cloned().collect::<Vec<_>>().join(" ");
+        let last_lines = Mutex::default();
+        self.follow(&last_lines).await.map_err(|problem| {
+            let said = Vec::from(last_lines.into_inner()).join(" ");
+            let colon = if said.is_empty() { "" } else { ": " };
+            hide(format!("`{title}` {problem}{colon}{said}"), secrets)
+        })
+    }
+
+    async fn follow(&self, last_lines: &Mutex<VecDeque<String>>) -> Result<Tally, String> {
+        let compile = |pattern: &Option<String>| pattern.as_deref().map(Regex::new).transpose();
+        let patterns = compile(&self.figures).and_then(|figures| Ok((figures, compile(&self.failure)?)));
+        let (figures, failure) = patterns.map_err(|error| format!("has a bad pattern: {error}"))?;
+        let (program, arguments) = self.words.split_first().ok_or("is empty")?;
+        let mut process = tokio::process::Command::new(program);
+        process.args(arguments).stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        let mut child =
+            process.kill_on_drop(true).spawn().map_err(|error| format!("cannot start ({})", error.kind()))?;
+
+        let remember = |line: &str| {
+            let mut lines = last_lines.lock();
+            // A Java stack trace would push its own first line out.
+            if !line.trim().is_empty() && !line.starts_with('\t') {
+                lines.push_back(line.trim().into());
+            }
+            if lines.len() > QUOTED_LINES {
+                lines.pop_front();
+            }
+        };
+        let (mut tally, mut has_stray_figures, mut has_failed) = (None::<Tally>, false, false);
+        let read = |line: &str| {
+            has_failed |= failure.as_ref().is_some_and(|it| it.is_match(line));
+            match figures.as_ref().and_then(|it| it.captures(line)).and_then(|it| parse(&it)) {
+                Some(found) => tally = Some(tally.unwrap_or_default().plus(found)),
+                None => {
+                    has_stray_figures |= line.trim_start().starts_with(|it: char| it.is_ascii_digit());
+                    remember(line);
+                }
+            }
+        };
+        tokio::join!(each_line(child.stdout.take(), read), each_line(child.stderr.take(), remember));
+        let status = child.wait().await.map_err(|error| format!("was lost: {error}"))?;
+        if has_failed || !status.success() {
+            return Err(if has_failed { "failed".into() } else { format!("failed ({status})") });
+        }
+        // Only a list of files may be empty. Output in an unknown form must not pass for an empty folder.
+        let lists_files = |it: &Regex| it.as_str().contains("<bytes>") && !it.as_str().contains("<files>");
+        let may_be_empty = figures.as_ref().is_none_or(|it| lists_files(it) && !has_stray_figures);
+        tally.or(may_be_empty.then(Tally::default)).ok_or("printed no figures that can be read".into())
+    }
+}
+
+fn parse(line: &Captures) -> Option<Tally> {
+    let figure = |name: &str, absent: u64| match line.name(name).map(|it| it.as_str()) {
+        Some(text) => text.parse().ok().or_else(|| engine_bytes(text).ok()),
+        None => Some(absent),
+    };
+    let (bytes, bytes_done, files) = (figure("bytes", 0)?, figure("cached", 0)?, figure("files", 1)?);
+    let is_done = line.name("cached").is_some() && bytes_done >= bytes;
+    Some(Tally { bytes, files, bytes_done, files_done: if is_done { files } else { 0 }, hides_files_done: false })
+}
+
+async fn each_line(stream: Option<impl AsyncRead + Unpin>, mut take: impl FnMut(&str)) {
+    let Some(mut lines) = stream.map(|it| BufReader::new(it).split(b'\n')) else { return };
+    while let Ok(Some(line)) = lines.next_segment().await {
+        take(String::from_utf8_lossy(&line).trim_end());
+    }
+}
+
+fn hide(text: String, secrets: &[String]) -> String {
+    let mut values = Vec::new();
+    secrets.iter().for_each(|it| collect_values(Path::new(it), &mut values));
+    values.sort_by_key(|it| std::cmp::Reverse(it.len()));
+    values.iter().fold(text, |text, value| text.replace(value, "[hidden]"))
+}
+
+fn collect_values(path: &Path, values: &mut Vec<String>) {
+    match fs::read_dir(path) {
+        Ok(entries) => entries.flatten().for_each(|it| collect_values(&it.path(), values)),
+        Err(_) => {
+            let text = String::from_utf8_lossy(&fs::read(path).unwrap_or_default()).into_owned();
+            values.extend(text.lines().map(str::trim).filter(|it| !it.is_empty()).map(String::from));
+        }
+    }
+}

@@ -1,0 +1,84 @@
+//! The program that fills a Dataset's cache inside a DataLoad's pod.
+//!
+//! It follows a [`Plan`]: it reads files through the Dataset's volume, or runs an engine's commands
+//! with no shell between. It has no API rights. Each [`Report`] is a line of its log, and the last
+//! one is its termination message too.
+
+mod command;
+mod commands;
+mod plan;
+pub mod portable;
+mod reading;
+mod report;
+#[cfg(test)]
+mod tests;
+
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+pub use plan::{Command, Method, Plan, Steps, Target};
+use report::Meter;
+pub use report::{Failure, Report};
+
+/// Where the pod has its plan.
+pub const PLAN_FILE: &str = "/etc/forebay-load/plan.json";
+/// Where a pod that warms its own node has the Dataset's volume.
+pub const DATA_DIR: &str = "/data";
+/// The exit code of a failure that another attempt would repeat.
+pub const FINAL_EXIT: u8 = 3;
+
+const TERMINATION_LOG: &str = "/dev/termination-log";
+const REPORT_PERIOD: Duration = Duration::from_secs(1);
+
+/// Loads this pod's share of the plan, and returns the exit code.
+pub async fn run(shutdown: impl Future<Output = ()>) -> u8 {
+    let meter = Arc::new(Meter::default());
+    let outcome = tokio::select! {
+        outcome = async { load(read_plan()?, index(), Path::new(DATA_DIR), &meter).await } => outcome,
+        outcome = narrate(&meter) => outcome,
+        () = shutdown => Err(Failure::passing("Stopped", "the loader pod was told to stop")),
+    };
+    let report = Report { progress: meter.progress(), failure: outcome.err() };
+    report.print();
+    // Outside a pod there is no such file, and none should be made. Without it, the kubelet takes the log's end.
+    if Path::new(TERMINATION_LOG).exists() {
+        let _ = std::fs::write(TERMINATION_LOG, report.line());
+    }
+    report.failure.map_or(0, |it| if it.is_final { FINAL_EXIT } else { 1 })
+}
+
+fn read_plan() -> Result<Plan, Failure> {
+    let plan = std::fs::read(PLAN_FILE).and_then(|it| Ok(serde_json::from_slice(&it)?));
+    plan.map_err(|error| Failure::passing(report::LOAD_FAILED, format!("cannot read {PLAN_FILE}: {error}")))
+}
+
+/// Which of a Job's pods this is.
+fn index() -> u32 {
+    std::env::var("JOB_COMPLETION_INDEX").ok().and_then(|it| it.parse().ok()).unwrap_or(0)
+}
+
+async fn load(mut plan: Plan, index: u32, data: &Path, meter: &Arc<Meter>) -> Result<(), Failure> {
+    plan.narrow(index);
+    match &plan.method {
+        Method::Commands { usage, missing } => commands::load(&plan, usage.as_ref(), missing, meter).await,
+        &Method::Read { readers } => {
+            let (data, meter) = (data.to_owned(), meter.clone());
+            let done = tokio::task::spawn_blocking(move || reading::load(&plan, &data, readers, &meter)).await;
+            done.map_err(|error| Failure::passing(report::LOAD_FAILED, error))?
+        }
+    }
+}
+
+/// Never ends.
+async fn narrate(meter: &Meter) -> Result<(), Failure> {
+    let mut last = None;
+    loop {
+        tokio::time::sleep(REPORT_PERIOD).await;
+        let progress = meter.progress();
+        if progress != last {
+            Report { progress: progress.clone(), failure: None }.print();
+            last = progress;
+        }
+    }
+}

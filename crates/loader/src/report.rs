@@ -1,0 +1,118 @@
+//! What a loader pod tells the operator.
+
+use std::fmt::Display;
+use std::io::Write;
+
+use forebay_api::load::Progress;
+use forebay_api::quantity::display_rounded;
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+
+pub(crate) const LOAD_FAILED: &str = "LoadFailed";
+
+/// The kubelet cuts a termination message at 4096 bytes, and JSON's escapes take room.
+const LONGEST_MESSAGE: usize = 1500;
+
+/// How far one pod has come.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Report {
+    /// Missing until the targets are counted.
+    pub progress: Option<Progress>,
+    /// Why the pod gave up.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub failure: Option<Failure>,
+}
+
+impl Report {
+    /// The last report in a log or a termination message.
+    pub fn last_in(text: &str) -> Option<Self> {
+        text.lines().rev().find_map(|line| serde_json::from_str(line).ok())
+    }
+
+    pub(crate) fn line(&self) -> String {
+        serde_json::to_string(self).unwrap_or_default()
+    }
+
+    pub(crate) fn print(&self) {
+        let _ = writeln!(std::io::stdout(), "{}", self.line());
+    }
+}
+
+/// Why a pod gave up.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Failure {
+    /// A short, stable name.
+    pub reason: String,
+    /// The cause, and the fix where there is one.
+    pub message: String,
+    #[serde(skip)]
+    pub(crate) is_final: bool,
+}
+
+impl Failure {
+    /// One that another attempt may not meet.
+    pub(crate) fn passing(reason: &str, message: impl Display) -> Self {
+        let mut message = message.to_string().replace(char::is_control, " ");
+        message.truncate(message.floor_char_boundary(LONGEST_MESSAGE));
+        Self { reason: reason.into(), message, is_final: false }
+    }
+
+    pub(crate) fn missing(path: &str) -> Self {
+        let message =
+            format!("spec.target: {path:?} does not exist in the Dataset; write it as it appears in the volume");
+        Self { is_final: true, ..Self::passing("PathNotFound", message) }
+    }
+
+    pub(crate) fn cache_full(needed: u64, capacity: u64) -> Self {
+        let holds = if needed > capacity { "holds at most" } else { "evicts before it reaches its" };
+        let [needed, capacity] = [needed, capacity].map(display_rounded);
+        let message = format!(
+            "the targets take {needed}, and the cache {holds} {capacity}; \
+             raise the quota in the runtime's spec.tieredstore, or load less"
+        );
+        Self { is_final: true, ..Self::passing("CacheFull", message) }
+    }
+}
+
+/// Sums over files.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Tally {
+    pub bytes: u64,
+    pub files: u64,
+    pub bytes_done: u64,
+    pub files_done: u64,
+    pub hides_files_done: bool,
+}
+
+impl Tally {
+    pub fn plus(self, other: Self) -> Self {
+        Self {
+            bytes: self.bytes.saturating_add(other.bytes),
+            files: self.files.saturating_add(other.files),
+            bytes_done: self.bytes_done.saturating_add(other.bytes_done),
+            files_done: self.files_done.saturating_add(other.files_done),
+            hides_files_done: self.hides_files_done || other.hides_files_done,
+        }
+    }
+}
+
+/// The tally so far, which the work updates and the reports read.
+#[derive(Default)]
+pub(crate) struct Meter(Mutex<Option<Tally>>);
+
+impl Meter {
+    pub fn update(&self, edit: impl FnOnce(&mut Tally)) {
+        edit(self.0.lock().get_or_insert_default());
+    }
+
+    pub fn progress(&self) -> Option<Progress> {
+        // Files may come and grow after they were counted.
+        self.0.lock().map(|it| {
+            let files_done = Some(it.files_done).filter(|_| !it.hides_files_done);
+            Progress::new((it.bytes_done, it.bytes.max(it.bytes_done)), (files_done, it.files.max(it.files_done)))
+        })
+    }
+}
