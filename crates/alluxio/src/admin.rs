@@ -24,8 +24,13 @@ done
 exec alluxio fs mount "${options[@]}" "${@:2}"
 "#;
 
-/// Takes a port, and fails if nothing in the pod listens on it.
-const IS_OPEN: &str = r#": <"/dev/tcp/127.0.0.1/$1""#;
+/// Takes a port, and fails unless the pod serves HTTP on it. A standby accepts connections there, and drops them.
+pub(crate) const IS_OPEN: &str = r#"set -e
+exec 3<>"/dev/tcp/127.0.0.1/$1"
+printf 'HEAD / HTTP/1.0\r\n\r\n' >&3
+read -r -t 20 line <&3
+[[ $line == HTTP/* ]]
+"#;
 
 pub(crate) struct AlluxioAdmin {
     pub web_port: u16,
@@ -53,7 +58,7 @@ impl AlluxioAdmin {
 #[async_trait]
 impl Admin for AlluxioAdmin {
     async fn mounts(&self, master: &Master) -> Result<BTreeMap<String, String>> {
-        // Only the leader opens its web port. The client would retry a closed one until the deadline.
+        // Only the leader serves its web port. The client would retry a standby until the deadline.
         let port = self.web_port.to_string();
         if self.has_standbys && !master.exec(CONTAINER, &["bash", "-c", IS_OPEN, "is-open", &port]).await?.success {
             return Err(Error::transient(REASON, format!("no master leads yet; pod {} is a standby", master.pod())));

@@ -20,6 +20,8 @@ pub(crate) const LOG_FILE: &str = "log4j.properties";
 pub(crate) const DIR: &str = "/etc/alluxio";
 
 const SHARED_VARIABLE: &str = "ALLUXIO_JAVA_OPTS";
+/// The command line would log its arguments to a file, with the values from Secrets.
+const QUIET_COMMANDS: (&str, &str) = ("ALLUXIO_USER_JAVA_OPTS", "-Dalluxio.logger.type=");
 
 /// The last two loggers print a mount's options, with the values from Secrets.
 const QUIET_LOG: &str = "\
@@ -59,7 +61,8 @@ impl Config {
         };
 
         let common = [options(&shared), model.spec.jvm_options.clone()].concat();
-        let mut config = Self { variables: [(SHARED_VARIABLE.into(), common.join(" "))].into(), files: [].into() };
+        let variables = [(SHARED_VARIABLE, &*common.join(" ")), QUIET_COMMANDS].map(|(k, v)| (k.into(), v.into()));
+        let mut config = Self { variables: variables.into(), files: [].into() };
         for (process, own) in &own {
             let addresses = properties::addresses(model, *process).into_iter();
             let mut words: Vec<String> =

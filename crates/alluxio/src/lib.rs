@@ -17,6 +17,7 @@ mod config;
 mod engine;
 mod fuse;
 mod ignored;
+mod journal;
 mod model;
 mod output;
 mod pod;

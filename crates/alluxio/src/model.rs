@@ -11,7 +11,7 @@ use crate::process::{Process, master_count};
 use crate::sources::Sources;
 use crate::store::Store;
 use crate::text::{Properties, require_key, require_word};
-use crate::{AlluxioRuntime, AlluxioRuntimeSpec, fuse};
+use crate::{AlluxioRuntime, AlluxioRuntimeSpec, fuse, journal};
 
 const HOST_PID: &str = "runtime.fluid.io/fuse.hostpid";
 const MAX_MASTERS: i32 = 9;
@@ -29,6 +29,7 @@ pub struct Model {
     pub(crate) sources: Sources,
     pub(crate) worker_resources: Option<ResourceRequirements>,
     pub(crate) ready_workers: usize,
+    pub(crate) journal_lasts: bool,
     pub(crate) fuse_options: Vec<String>,
     pub(crate) clean_policy: CleanPolicy,
     pub(crate) host_pid: bool,
@@ -48,6 +49,7 @@ impl Model {
             sources: Sources::resolve(&object, &spec.hadoop_config, binding, reader).await?,
             worker_resources: reserve_memory(&object, Process::Worker.settings(spec).resources, store.memory)?,
             ready_workers: runtime.status.as_ref().and_then(ready_workers).unwrap_or(0),
+            journal_lasts: journal::lasts(spec).map_err(invalid)?,
             fuse_options: fuse::options(&fuse.args, binding).map_err(at("spec.fuse.args")).map_err(invalid)?,
             clean_policy: CleanPolicy::parse(&fuse.clean_policy)
                 .map_err(at("spec.fuse.cleanPolicy"))

@@ -2,10 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use forebay_core::cache::{self, Binding, Component, config_map_volume, literal, mounted};
+use forebay_core::cache::{self, Binding, Component, config_map_volume, field_env, literal, mounted};
 use k8s_openapi::api::core::v1::{
-    ConfigMapEnvSource, Container, ContainerPort, EmptyDirVolumeSource, EnvFromSource, EnvVar, EnvVarSource,
-    ObjectFieldSelector, PodSpec, SecurityContext, Volume, VolumeMount,
+    ConfigMapEnvSource, Container, ContainerPort, EmptyDirVolumeSource, EnvFromSource, PodSpec, SecurityContext, Volume, VolumeMount,
 };
 
 use crate::config::{self, Config};
@@ -68,7 +67,7 @@ impl<'a> Pod<'a> {
 
         let addresses = properties::addresses(model, process).into_iter();
         let addresses = addresses.filter(|(_, variable, _)| !own.env.contains_key(*variable));
-        let env = addresses.map(|(_, variable, field)| from_field(variable, field));
+        let env = addresses.map(|(_, variable, field)| field_env(variable, field));
         let variables = ConfigMapEnvSource { name: format!("{}-{}", binding.name, config::VARIABLES), optional: None };
         let ports = model.ports.iter().filter(|it| it.process == process).map(|it| ContainerPort {
             name: Some(it.name.into()),
@@ -126,11 +125,6 @@ impl<'a> Pod<'a> {
     }
 }
 
-pub(crate) fn is_at(mount: &VolumeMount, path: &str) -> bool {
+fn is_at(mount: &VolumeMount, path: &str) -> bool {
     mount.mount_path.trim_end_matches('/') == path
-}
-
-fn from_field(name: &str, field: &str) -> EnvVar {
-    let field_ref = Some(ObjectFieldSelector { field_path: field.into(), api_version: Some("v1".into()) });
-    EnvVar { name: name.into(), value: None, value_from: Some(EnvVarSource { field_ref, ..EnvVarSource::default() }) }
 }

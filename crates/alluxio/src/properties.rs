@@ -2,17 +2,16 @@
 
 use forebay_core::cache::Binding;
 
+use crate::journal;
 use crate::model::Model;
 use crate::ports::EMBEDDED;
 use crate::process::Process;
 use crate::text::Properties;
 
-pub(crate) const JOURNAL_DIR: &str = "/journal";
-
 const DEFAULTS: [(&str, &str); 17] = [
     ("alluxio.fuse.jnifuse.enabled", "true"),
     ("alluxio.fuse.jnifuse.libfuse.version", "3"),
-    ("alluxio.master.journal.folder", JOURNAL_DIR),
+    (journal::PROPERTY, journal::DIR),
     ("alluxio.master.metastore", "ROCKS"),
     ("alluxio.master.security.impersonation.root.groups", "*"),
     ("alluxio.master.security.impersonation.root.users", "*"),

@@ -6,11 +6,11 @@ use k8s_openapi::api::core::v1::{Probe, TCPSocketAction};
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 
 use crate::config::Config;
+use crate::journal;
 use crate::model::Model;
-use crate::pod::{ENTRY_POINT, Pod, empty_dir, is_at};
+use crate::pod::{ENTRY_POINT, Pod, empty_dir};
 use crate::ports::EMBEDDED;
 use crate::process::{Process, master_count};
-use crate::properties::JOURNAL_DIR;
 
 /// Takes pairs of a property and a Secret's file, then `--` and a command. Alluxio reads the file in
 /// its own folder, if there is one, in place of the one in /etc.
@@ -30,7 +30,7 @@ exec "${@:2}"
 "#;
 
 pub(crate) fn masters(model: &Model, binding: &Binding) -> Result<Vec<Desired>> {
-    let journal = mounted(empty_dir("alluxio-journal"), JOURNAL_DIR, false);
+    let journal = mounted(empty_dir("alluxio-journal"), journal::DIR, false);
     let secrets = binding.secret_volumes("alluxio-mount-secret-")?;
     let mut pod = Pod::new(model, binding, Process::Master);
     let mounts = [vec![journal], model.sources.volumes.clone(), secrets].concat();
@@ -58,9 +58,8 @@ pub(crate) fn masters(model: &Model, binding: &Binding) -> Result<Vec<Desired>> 
 pub(crate) fn workers(model: &Model, binding: &Binding) -> Result<Desired> {
     // A master with a new journal numbers its blocks from the start again. A worker that brought
     // older blocks would serve them as parts of other files, so it starts empty unless the journal lasts.
-    let journal_lasts = Process::Master.settings(&model.spec).volume_mounts.iter().any(|it| is_at(it, JOURNAL_DIR));
-    let args: &[&str] = if journal_lasts { &["worker-only", "--no-format"] } else { &["worker-only"] };
-    let mounts = [model.store.volumes.clone(), model.sources.volumes.clone()].concat();
+    let args: &[&str] = if model.journal_lasts { &["worker-only", "--no-format"] } else { &["worker-only"] };
+    let mounts = [model.store.volumes.clone(), model.sources.worker_volumes()].concat();
     let mut pod = Pod::new(model, binding, Process::Worker);
     let worker = pod.add(Process::Worker, args, mounts.clone());
     worker.resources = model.worker_resources.clone();

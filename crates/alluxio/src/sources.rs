@@ -8,11 +8,12 @@ use crate::pod::{Mounted, empty_dir};
 use crate::text::{Properties, require_key};
 
 const ROOT: &str = "alluxio.master.mount.table.root";
+const ROOT_VOLUME: &str = "alluxio-root";
 const HADOOP_DIR: &str = "/hdfs-config";
 
 #[derive(Default)]
 pub(crate) struct Sources {
-    /// Sorted by path, so a parent comes before what is in it.
+    /// Sorted by path.
     pub mounts: Vec<EngineMount>,
     /// The files that hold the values of options. An option's value is then its file's path.
     pub secret_files: Vec<String>,
@@ -30,19 +31,28 @@ impl Sources {
     pub async fn resolve(object: &str, hadoop_config: &str, binding: &Binding, reader: &dyn Reader) -> Result<Self> {
         let mut sources = Self::default();
         sources.properties.insert(format!("{ROOT}.ufs"), LOCAL_ROOT.into());
-        for (index, (source, volume)) in binding.sources.iter().zip(binding.local_volumes(reader).await?).enumerate() {
+        let volumes = binding.local_volumes(reader).await?;
+        for (index, (source, volume)) in binding.sources.iter().zip(&volumes).enumerate() {
             let invalid = |(field, problem)| binding.invalid(format!("spec.mounts[{index}].{field}"), problem);
             if source.path == "/" && binding.sources.len() > 1 {
                 return Err(invalid(("path", "a mount at / must be the only one; give it a name or a path".into())));
             }
+            // Alluxio would make the inner folder in the outer source, or hide one mount behind the other.
+            let is_around = |(other, its_volume): (&Source, &Option<Mounted>)| {
+                (volume.is_none() || its_volume.is_none()) && source.path.starts_with(&format!("{}/", other.path))
+            };
+            if let Some(outer) = binding.sources.iter().zip(&volumes).position(is_around) {
+                let problem = format!("it is inside that of spec.mounts[{outer}]; give each mount a folder of its own");
+                return Err(invalid(("path", problem)));
+            }
             match volume {
-                Some(volume) => sources.volumes.push(volume),
+                Some(volume) => sources.volumes.push(volume.clone()),
                 None => check(source).map(|()| sources.add_remote(source)).map_err(invalid)?,
             }
         }
         sources.mounts.sort_by(|a, b| a.path.cmp(&b.path));
         if sources.volumes.iter().all(|(_, it)| it.mount_path != LOCAL_ROOT) {
-            sources.volumes.insert(0, mounted(empty_dir("alluxio-root"), LOCAL_ROOT, false));
+            sources.volumes.insert(0, mounted(empty_dir(ROOT_VOLUME), LOCAL_ROOT, false));
         }
         if !hadoop_config.is_empty() {
             let files = binding.hadoop_files(object, hadoop_config, reader).await?;
@@ -51,6 +61,17 @@ impl Sources {
             sources.volumes.push(mounted(config_map_volume("hdfs-confs", hadoop_config), HADOOP_DIR, true));
         }
         Ok(sources)
+    }
+
+    /// A file that is written outside every mount goes to a worker's root volume, and would be lost with it.
+    pub fn worker_volumes(&self) -> Vec<Mounted> {
+        let mut volumes = self.volumes.clone();
+        // The container's runtime has to make a folder in the root for each volume that is mounted there.
+        let has_nested = volumes.iter().any(|(_, it)| it.mount_path.starts_with(&format!("{LOCAL_ROOT}/")));
+        for (_, mount) in volumes.iter_mut().filter(|(it, _)| it.name == ROOT_VOLUME && !has_nested) {
+            mount.read_only = Some(true);
+        }
+        volumes
     }
 
     fn add_remote(&mut self, source: &Source) {

@@ -32,6 +32,7 @@ impl Store {
                 Error::invalid(object, format!("spec.tieredstore.levels[{index}].{field}"), problem)
             };
             if let Some((index, tier)) = levels.next() {
+                tier.require_paths_and_quotas(object, index)?;
                 store.add(alias, tier, binding).map_err(|problem| invalid(index, problem))?;
             }
             if let Some((index, _)) = levels.next() {
@@ -54,8 +55,7 @@ impl Store {
     fn add(&mut self, alias: &str, tier: &Tier, binding: &Binding) -> Result<(), (&'static str, String)> {
         let (mut paths, mut quotas) = (Vec::new(), Vec::new());
         for (index, dir) in tier.dirs.iter().enumerate() {
-            let path = dir.path.as_deref().ok_or(("path", "it is missing; name a folder, such as /dev/shm".into()))?;
-            let quota = dir.quota.ok_or(("quota", "it is missing; write a size such as 50Gi".into()))?;
+            let (path, quota) = (dir.path.as_deref().unwrap_or_default(), dir.quota.unwrap_or_default());
             // Unless it finds the path among the JVM's options, the entry point puts a MEM level in /dev/shm.
             require_word(path).map_err(|problem| ("path", problem))?;
             let folder = format!("{path}/{}/{}", binding.namespace, binding.name);
@@ -64,9 +64,6 @@ impl Store {
             }
             let volume = tier.volume(&format!("{}-{index}", alias.to_lowercase()), &folder);
             self.volumes.push(mounted(volume, &folder, false));
-            if tier.medium == Medium::Mem {
-                self.memory = self.memory.saturating_add(quota);
-            }
             paths.push(folder);
             // Alluxio's GB is a GiB.
             quotas.push(quantity::display_exact(quota).replace('i', ""));
@@ -83,6 +80,7 @@ impl Store {
         let level = format!("alluxio.worker.tieredstore.level{}", self.tiers.len());
         self.properties
             .extend(settings.into_iter().filter_map(|(key, value)| Some((format!("{level}.{key}"), value?))));
+        self.memory = self.memory.saturating_add(tier.memory_bytes());
         self.tiers.push(tier.clone());
         Ok(())
     }

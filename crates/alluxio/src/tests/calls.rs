@@ -1,14 +1,17 @@
 //! The files in `output` are from Alluxio 2.9.0 and 2.9.3, with most metrics and properties cut.
 
-use std::fs;
+use std::io::{Read, Write};
+use std::net::TcpListener;
 use std::process::Command;
 use std::sync::Mutex;
+use std::{fs, thread};
 
 use forebay_core::admin::{Master, MockTransport, Output, Totals};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
 use super::*;
+use crate::admin::IS_OPEN;
 use crate::output::{self, Info};
 
 const NEW: &str = include_str!("output/info-2.9.0.json");
@@ -54,6 +57,28 @@ async fn a_standby_is_not_live() {
     let error = admin.mounts(&master(2, false, "").0).await.unwrap_err();
     assert_eq!(error.to_string(), "no master leads yet; pod pics-master-0 is a standby");
     assert_eq!(admin.mounts(&master(2, true, "").0).await.unwrap().len(), 2);
+}
+
+#[test]
+fn only_a_port_that_answers_http_is_a_leaders() {
+    for (answer, leads) in [("", false), ("HTTP/1.1 302 Found\r\n\r\n", true)] {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let port = listener.local_addr().unwrap().port().to_string();
+        let server = thread::spawn(move || {
+            let mut client = listener.accept().unwrap().0;
+            // A standby closes the connection unread.
+            let mut head = Vec::new();
+            while leads && !head.ends_with(b"\r\n\r\n") {
+                let mut byte = [0];
+                client.read_exact(&mut byte).unwrap();
+                head.extend(byte);
+            }
+            client.write_all(answer.as_bytes()).unwrap();
+        });
+        let output = Command::new("bash").args(["-c", IS_OPEN, "is-open", &port]).output().unwrap();
+        assert_eq!(output.status.success(), leads, "{output:?}");
+        server.join().unwrap();
+    }
 }
 
 #[test]

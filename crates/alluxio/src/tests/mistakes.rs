@@ -3,7 +3,12 @@ use super::*;
 #[tokio::test]
 async fn a_bad_runtime_names_its_field() {
     let level = |medium: &str, path: &str| json!({"mediumtype": medium, "path": path, "quota": "1Gi"});
+    let one_journal = json!({
+        "volumes": [{"name": "kept", "persistentVolumeClaim": {"claimName": "journal"}}],
+        "master": {"replicas": 3, "volumeMounts": [{"name": "kept", "mountPath": "/journal", "subPath": "a"}]},
+    });
     for (runtime, expected) in [
+        (one_journal, "master.volumeMounts[0].subPathExpr: all masters would write one journal"),
         (json!({"replicas": -1}), "replicas: it is negative"),
         (json!({"master": {"replicas": 100}}), "master.replicas: the limit is 9"),
         (json!({"jvmOptions": ["-Da=$(id)"]}), "jvmOptions[0]: Alluxio's start scripts would split or expand"),
@@ -38,7 +43,12 @@ async fn a_bad_runtime_names_its_field() {
 #[tokio::test]
 async fn a_bad_mount_names_its_field() {
     let two = json!({"mounts": [{"mountPoint": "s3://a", "path": "/"}, {"mountPoint": "s3://b", "name": "b"}]});
+    let nested = |inner: &str, outer: &str| json!({"mounts": [{"mountPoint": inner, "path": "/a/b"}, {"mountPoint": outer, "path": "/a"}]});
+    assert!(render(nested("local:///x", "local:///y"), json!({})).await.is_ok());
     for (dataset, expected) in [
+        (nested("s3://x", "s3://y"), "path: it is inside that of spec.mounts[1]"),
+        (nested("s3://x", "local:///y"), "path: it is inside that of spec.mounts[1]"),
+        (nested("local:///x", "s3://y"), "path: it is inside that of spec.mounts[1]"),
         (two, "path: a mount at / must be the only one"),
         (bucket(json!({"mountPoint": "-Dx=s3://b"})), "mountPoint: it has no scheme"),
         (bucket(json!({"options": {"-Dx": "1"}})), "options: \"-Dx\" cannot name"),

@@ -16,7 +16,9 @@ async fn one_master_on_the_host_network() {
     let rendered = render(bucket(json!({"encryptOptions": secret_key()})), runtime).await.unwrap();
     insta::assert_snapshot!(serde_saphyr::to_string(&rendered.objects).unwrap());
     assert_eq!(rendered.layout.hcfs_endpoint.unwrap(), "alluxio://pics-master-0.lab:21000");
-    assert_eq!(rendered.layout.ignored, [""; 0]);
+    let ignored = |field| format!("AlluxioRuntime spec.tieredstore.levels[0].{field} (Alluxio evicts when it is full)");
+    assert_eq!(rendered.layout.ignored, ["high", "low"].map(ignored));
+    assert_eq!(rendered.text("config", "ALLUXIO_USER_JAVA_OPTS"), "-Dalluxio.logger.type=");
 }
 
 #[tokio::test]
@@ -143,12 +145,38 @@ async fn an_edit_restarts_only_the_pods_that_read_it() {
 
 #[tokio::test]
 async fn workers_keep_their_blocks_only_if_the_journal_lasts() {
-    let runtime = json!({
-        "volumes": [{"name": "kept", "persistentVolumeClaim": {"claimName": "journal"}}],
-        "master": {"volumeMounts": [{"name": "kept", "mountPath": "/journal/"}]},
-    });
-    let rendered = render(json!({}), runtime).await.unwrap();
-    assert_eq!(rendered.container("worker")["args"], json!(["worker-only", "--no-format"]));
-    assert!(!rendered.template("master").to_string().contains("alluxio-journal"));
-    assert_eq!(render(json!({}), json!({})).await.unwrap().container("worker")["args"], json!(["worker-only"]));
+    let claim = json!({"name": "kept", "persistentVolumeClaim": {"claimName": "journal"}});
+    let folder = json!({"name": "kept", "hostPath": {"path": "/srv/journal"}});
+    let mount = |path: &str| json!([{"name": "kept", "mountPath": path}]);
+    let own_folders = json!([{"name": "kept", "mountPath": "/journal", "subPathExpr": "$(ALLUXIO_MASTER_HOSTNAME)"}]);
+    let moved = json!({"alluxio.master.journal.folder": "/kept/journal"});
+    for (volume, master, lasts) in [
+        (&claim, json!({"volumeMounts": mount("/journal/")}), true),
+        (&claim, json!({"volumeMounts": own_folders, "replicas": 3}), true),
+        (&claim, json!({"volumeMounts": mount("/kept"), "properties": moved}), true),
+        (&claim, json!({"volumeMounts": mount("/journal"), "properties": moved}), false),
+        (&claim, json!({}), false),
+        (&folder, json!({"volumeMounts": mount("/journal"), "nodeSelector": {"kubernetes.io/hostname": "a"}}), true),
+        (&folder, json!({"volumeMounts": mount("/journal")}), false),
+        (&json!({"name": "kept", "emptyDir": {}}), json!({"volumeMounts": mount("/journal"), "replicas": 3}), false),
+        (&json!({"name": "kept", "ephemeral": {}}), json!({"volumeMounts": mount("/journal")}), false),
+    ] {
+        let rendered = render(json!({}), json!({"volumes": [volume], "master": master})).await.unwrap();
+        assert_eq!(rendered.container("worker")["args"][1] == "--no-format", lasts, "{volume} {master}");
+        assert_eq!(rendered.template("master").to_string().matches("\"mountPath\":\"/journal").count(), 1);
+    }
+}
+
+#[tokio::test]
+async fn workers_refuse_writes_outside_every_mount() {
+    let local = |path: &str| bucket(json!({"mountPoint": "local:///mnt", "path": path}));
+    for (mut dataset, read_only) in [(bucket(json!({})), true), (local("/a"), false), (local("/"), false)] {
+        dataset["accessModes"] = json!(["ReadWriteMany"]);
+        let rendered = render(dataset.clone(), json!({})).await.unwrap();
+        let is_read_only = |workload| {
+            let mut mounts = rendered.container(workload)["volumeMounts"].as_array().unwrap().iter();
+            mounts.find(|it| it["mountPath"] == "/underFSStorage").unwrap()["readOnly"] == true
+        };
+        assert_eq!(["master", "worker"].map(is_read_only), [false, read_only], "{dataset}");
+    }
 }
