@@ -1,6 +1,6 @@
 //! The rclone process, and calls to its JSON API over a private socket.
 
-use std::{env, ffi::OsString, fs, os::unix::fs::DirBuilderExt, path::Path, process::Stdio, sync::Arc, time::Duration};
+use std::{env, ffi::OsString, fs, os::unix::fs::DirBuilderExt, path::Path, process::Stdio, time::Duration};
 
 use http_body_util::{BodyExt, Full};
 use hyper::{Request, body::Bytes, header};
@@ -10,6 +10,7 @@ use serde_json::Value as Json;
 use tokio::{
     net::UnixStream,
     process::{Child, Command},
+    sync::watch,
     time::{Instant, sleep},
 };
 
@@ -27,8 +28,14 @@ const START_TIMEOUT: Duration = Duration::from_secs(60);
 
 pub(crate) struct Daemon {
     child: Child,
-    redactor: Arc<Redactor>,
+    pub api: Api,
     pub log: Log,
+}
+
+/// Makes calls, and takes secrets out of their errors.
+#[derive(Clone, Default)]
+pub(crate) struct Api {
+    redactor: watch::Sender<Redactor>,
 }
 
 impl Daemon {
@@ -66,9 +73,9 @@ impl Daemon {
 
         let mut redactor = Redactor::default();
         remotes.iter().for_each(|remote| remote.hide_secrets(&mut redactor));
-        let redactor = Arc::new(redactor);
-        let log = Log::follow(child.stderr.take(), redactor.clone());
-        let mut daemon = Self { child, redactor, log };
+        let api = Api { redactor: watch::Sender::new(redactor) };
+        let log = Log::follow(child.stderr.take(), api.redactor.subscribe());
+        let mut daemon = Self { child, api, log };
 
         let deadline = Instant::now() + START_TIMEOUT;
         while UnixStream::connect(&socket).await.is_err() {
@@ -98,12 +105,23 @@ impl Daemon {
     }
 
     pub(crate) async fn call(&self, method: &str, input: Json) -> Result<Json> {
+        self.api.call(method, input).await
+    }
+}
+
+impl Api {
+    /// For the log too. Call it before rclone sees the secrets.
+    pub(crate) fn hide_too(&self, mount: usize, secrets: Redactor) {
+        self.redactor.send_modify(|redactor| redactor.set_later(mount, secrets));
+    }
+
+    pub(crate) async fn call(&self, method: &str, input: Json) -> Result<Json> {
         let message = match post(method, &input).await {
             Ok((true, output)) => return Ok(output),
             Ok((false, output)) => output["error"].as_str().unwrap_or("no reason given").to_owned(),
             Err(cause) => format!("rclone did not answer {method}: {cause}"),
         };
-        Err(Error::new(gist(&self.redactor.clean(&message))))
+        Err(Error::new(gist(&self.redactor.borrow().clean(&message))))
     }
 }
 

@@ -21,6 +21,7 @@ mod pod;
 mod probe;
 mod redact;
 mod remote;
+mod renewal;
 mod rescue;
 mod serve;
 mod source;
@@ -42,6 +43,10 @@ pub struct Checked {
     pub writable: bool,
     /// Each option that is accepted and not acted on, as in `option "x" of spec.mounts[0]`.
     pub ignored: Vec<String>,
+    /// A hash of what a FUSE pod reads only when it starts. A running pod follows all other edits.
+    pub fixed: String,
+    /// The Secrets' files that a FUSE pod reads only when it starts.
+    pub fixed_secrets: Vec<String>,
 }
 
 /// Validates a FUSE pod's `config.json`, with no I/O.
@@ -49,7 +54,8 @@ pub struct Checked {
 /// The error names the field and the fix, and quotes no option's value and no URL.
 pub fn check(config_json: &str) -> Result<Checked, Error> {
     let plan = plan::Plan::parse(config_json)?;
-    Ok(Checked { writable: plan.writable(), ignored: plan.ignored() })
+    let (fixed, fixed_secrets) = plan.fixed();
+    Ok(Checked { writable: plan.writable(), ignored: plan.ignored(), fixed, fixed_secrets })
 }
 
 /// Serves the Dataset at `MOUNT_POINT` until `shutdown`, then uploads what is unsent, however

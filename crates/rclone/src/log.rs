@@ -1,6 +1,6 @@
 //! Passes rclone's log on without secrets, and remembers the errors that its API does not give.
 
-use std::{sync::Arc, time::Duration};
+use std::time::Duration;
 
 use serde::Deserialize;
 use tokio::{
@@ -14,6 +14,7 @@ use crate::redact::Redactor;
 
 #[derive(Default)]
 struct Errors {
+    count: u64,
     last: Option<String>,
     last_upload: Option<FailedUpload>,
     /// An unsent file that was moved to where no mount is.
@@ -27,6 +28,7 @@ pub(crate) struct FailedUpload {
     pub message: String,
 }
 
+#[derive(Clone)]
 pub(crate) struct Log(watch::Receiver<Errors>);
 
 #[derive(Default, Deserialize)]
@@ -38,13 +40,13 @@ struct Line {
 }
 
 impl Log {
-    pub(crate) fn follow(stderr: Option<ChildStderr>, redactor: Arc<Redactor>) -> Self {
+    pub(crate) fn follow(stderr: Option<ChildStderr>, redactor: watch::Receiver<Redactor>) -> Self {
         let (errors, receiver) = watch::channel(Errors::default());
         tokio::spawn(async move {
             let Some(stderr) = stderr else { return };
             let mut lines = BufReader::new(stderr).split(b'\n');
             while let Ok(Some(line)) = lines.next_segment().await {
-                errors.send_modify(|errors| pass_on(&line, &redactor, errors));
+                errors.send_modify(|errors| pass_on(&line, &redactor.borrow(), errors));
             }
         });
         Self(receiver)
@@ -55,6 +57,11 @@ impl Log {
         let end = async { while self.0.changed().await.is_ok() {} };
         timeout(Duration::from_secs(1), end).await.ok();
         self.0.borrow().last.clone()
+    }
+
+    /// How many there have been.
+    pub(crate) fn errors(&self) -> u64 {
+        self.0.borrow().count
     }
 
     pub(crate) fn failed_upload(&self) -> Option<FailedUpload> {
@@ -108,6 +115,7 @@ fn pass_on(line: &[u8], redactor: &Redactor, errors: &mut Errors) {
     if message.contains("failed to write metadata file") && message.ends_with("permission denied") {
         errors.misplaced = Some(object);
     }
+    errors.count += 1;
     errors.last = Some(message);
 }
 

@@ -3,10 +3,13 @@
 use std::{collections::BTreeMap, time::Duration};
 
 use serde::Deserialize;
+use serde_json::json;
+use sha2::{Digest, Sha256};
 
 use crate::{
     error::{Error, Result},
     source::{Mount, Source},
+    spellings,
     tuning::{self, Tuning},
 };
 
@@ -58,6 +61,20 @@ impl Plan {
     pub(crate) fn ignored(&self) -> Vec<String> {
         let of_mounts = self.sources.iter().flat_map(|source| &source.ignored);
         of_mounts.chain(&self.tuning.ignored).cloned().collect()
+    }
+
+    /// A hash of all that a running rclone cannot change, and the Secrets' files among it.
+    pub(crate) fn fixed(&self) -> (String, Vec<String>) {
+        let (mut mounts, mut secrets) = (BTreeMap::new(), Vec::new());
+        for source in &self.sources {
+            let live = spellings::live(source.location.store);
+            let fixed = source.settings.iter().filter(|(name, _)| live.iter().all(|it| it.0 != **name));
+            secrets.extend(fixed.clone().filter(|(_, it)| it.is_secret_file()).map(|(_, it)| it.value.clone()));
+            let values: BTreeMap<_, _> = fixed.map(|(name, it)| (name, &it.value)).collect();
+            mounts.insert(source.folder.join("/"), json!([source.mount.mount_point, source.writable, values]));
+        }
+        let all = json!([mounts, self.tuning.arguments(), self.tuning.vfs_options(), self.tuning.fuse_options()]);
+        (format!("{:x}", Sha256::digest(all.to_string())), secrets)
     }
 
     fn check_layout(&self) -> Result<()> {

@@ -21,8 +21,12 @@ pub(crate) fn scratch(name: &str) -> PathBuf {
     Path::new("/run/forebay-rclone").join(name)
 }
 
+pub(crate) fn config() -> Result<String> {
+    fs::read_to_string(CONFIG).doing("read", Path::new(CONFIG))
+}
+
 pub(crate) fn plan() -> Result<Plan> {
-    Plan::parse(&fs::read_to_string(CONFIG).doing("read", Path::new(CONFIG))?)
+    Plan::parse(&config()?)
 }
 
 pub(crate) fn mount_point() -> Result<PathBuf> {

@@ -3,11 +3,11 @@
 
 use std::time::Duration;
 
-use serde_json::json;
+use serde_json::{Value as Json, json};
 use tokio::time::timeout;
 
 use crate::{
-    daemon::Daemon,
+    daemon::Api,
     error::{Error, Result},
     location::Store,
     remote::Remote,
@@ -16,8 +16,28 @@ use crate::{
 
 const PATIENCE: Duration = Duration::from_secs(60);
 
-pub(crate) async fn probe(daemon: &Daemon, remote: &Remote) -> Result<()> {
-    let cause = match timeout(PATIENCE, ask(daemon, remote)).await {
+pub(crate) async fn probe(api: &Api, remote: &Remote) -> Result<()> {
+    let steps = async {
+        create(api, remote).await?;
+        list(api, remote).await?;
+        require_folder(api, remote).await
+    };
+    explained(remote, steps).await
+}
+
+/// One request. `is_new` says that the parameters are not those of the last probe.
+pub(crate) async fn probe_again(api: &Api, remote: &Remote, is_new: bool) -> Result<()> {
+    let steps = async {
+        if is_new {
+            create(api, remote).await?;
+        }
+        list(api, remote).await
+    };
+    explained(remote, steps).await
+}
+
+async fn explained(remote: &Remote, steps: impl Future<Output = Result<()>>) -> Result<()> {
+    let cause = match timeout(PATIENCE, steps).await {
         Ok(Ok(())) => return Ok(()),
         Ok(Err(error)) => error.to_string(),
         Err(_) => "the store did not answer within a minute".to_owned(),
@@ -27,32 +47,42 @@ pub(crate) async fn probe(daemon: &Daemon, remote: &Remote) -> Result<()> {
     Err(Error::new(format!("cannot list {source}: {}{cause}", advice.unwrap_or_default())))
 }
 
-async fn ask(daemon: &Daemon, remote: &Remote) -> Result<()> {
-    let location = &remote.source.location;
-    // A remote of its own, because rclone keeps a remote with the retry count of its first use.
-    let name = format!("probe{}", remote.source.index);
-    let impatient = json!({"LowLevelRetries": 2});
+/// A remote of its own, because rclone keeps a remote with the retry count of its first use.
+fn name(remote: &Remote) -> String {
+    format!("probe{}", remote.source.index)
+}
+
+async fn create(api: &Api, remote: &Remote) -> Result<()> {
+    let store = remote.source.location.store;
     let mut parameters = remote.parameters.clone();
     parameters.remove("directory_markers");
-    let (fs, folder) = if location.store == Store::Http {
+    if store == Store::Http {
         parameters.insert("no_head", "true".into());
-        (format!("{name}:"), "")
-    } else {
-        // An unused prefix needs the same rights as the real one, which may hold millions of keys.
-        (format!("{name}:{}/", location.root), ".forebay-probe")
-    };
-    create_remote(daemon, &name, location.store.backend(), json!(parameters)).await?;
-    let brief = json!({"noModTime": true, "noMimeType": true, "filesOnly": true});
-    let list = json!({"fs": fs, "remote": folder, "opt": brief, "_config": impatient});
-    daemon.call("operations/list", list).await?;
+    }
+    create_remote(api, &name(remote), store.backend(), json!(parameters)).await
+}
 
-    let Some((bucket, prefix)) = location.root.split_once('/') else {
+async fn ask(api: &Api, method: &str, fs: String, path: &str) -> Result<Json> {
+    let brief = json!({"noModTime": true, "noMimeType": true, "filesOnly": true});
+    api.call(method, json!({"fs": fs, "remote": path, "opt": brief, "_config": {"LowLevelRetries": 2}})).await
+}
+
+async fn list(api: &Api, remote: &Remote) -> Result<()> {
+    let (name, location) = (name(remote), &remote.source.location);
+    let (fs, folder) = match location.store {
+        Store::Http => (format!("{name}:"), ""),
+        // An unused prefix needs the same rights as the real one, which may hold millions of keys.
+        _ => (format!("{name}:{}/", location.root), ".forebay-probe"),
+    };
+    ask(api, "operations/list", fs, folder).await.map(drop)
+}
+
+async fn require_folder(api: &Api, remote: &Remote) -> Result<()> {
+    let Some((bucket, prefix)) = remote.source.location.root.split_once('/') else {
         return Ok(());
     };
-    let fs = format!("{name}:{bucket}");
-    let stat = json!({"fs": fs, "remote": prefix, "opt": brief, "_config": impatient});
     // A key that is confined to the prefix may not ask this, which is no fault.
-    match daemon.call("operations/stat", stat).await {
+    match ask(api, "operations/stat", format!("{}:{bucket}", name(remote)), prefix).await {
         Ok(found) if found["item"]["Size"].as_i64() > Some(0) => {
             Err(Error::new("it is one object; mount the folder that holds it"))
         }
@@ -69,7 +99,7 @@ fn advice(remote: &Remote, cause: &str) -> Option<&'static str> {
         ("directory not found", is_web, "the server has no index page there"),
         ("HTTP response to HTTPS client", true, "start the address with http://"),
         ("unknown authority", true, "give the server's CA as the option \"ca_cert\""),
-        ("AccessDenied", is_anonymous_s3, "no keys are set; add them to encryptOptions"),
+        ("AccessDenied", is_anonymous_s3, "no keys are set; add them to encryptOptions, or set env_auth"),
     ]
     .into_iter()
     .find(|(sign, applies, _)| *applies && cause.contains(sign))

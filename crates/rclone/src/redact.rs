@@ -1,6 +1,9 @@
 //! Keeps secrets out of whatever rclone or a store says.
 
-use std::{cmp::Reverse, collections::BTreeSet};
+use std::{
+    cmp::Reverse,
+    collections::{BTreeMap, BTreeSet},
+};
 
 const MASK: &str = "[redacted]";
 /// A shorter part of a secret is more likely an ordinary word than the secret.
@@ -9,6 +12,8 @@ const SHORTEST_PART: usize = 8;
 #[derive(Clone, Default)]
 pub(crate) struct Redactor {
     needles: BTreeSet<String>,
+    /// Each mount's newest keys. They replace those before, or hourly tokens would pile up.
+    later: BTreeMap<usize, BTreeSet<String>>,
 }
 
 impl Redactor {
@@ -31,10 +36,14 @@ impl Redactor {
         }
     }
 
+    pub(crate) fn set_later(&mut self, mount: usize, secrets: Self) {
+        self.later.insert(mount, secrets.needles);
+    }
+
     pub(crate) fn clean(&self, text: &str) -> String {
         // Spans are found in the original, so that secrets that overlap are both covered.
         let mut spans: Vec<(usize, usize)> = user_info_spans(text).collect();
-        for needle in &self.needles {
+        for needle in self.needles.iter().chain(self.later.values().flatten()) {
             spans.extend(text.match_indices(needle).map(|(at, _)| (at, at + needle.len())));
         }
         spans.sort_by_key(|&(start, end)| (start, Reverse(end)));

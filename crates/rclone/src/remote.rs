@@ -62,6 +62,21 @@ impl Remote {
         self.secrets.iter().for_each(|secret| redactor.add(secret));
     }
 
+    /// Those that a running backend can take anew, the absent ones too.
+    pub(crate) fn live_parameters(&self) -> Parameters {
+        let value = |name, absent| self.parameters.get(name).map_or(absent, String::as_str).to_owned();
+        spellings::live(self.source.location.store).iter().map(|&(name, absent)| (name, value(name, absent))).collect()
+    }
+
+    pub(crate) fn with_live_parameters_of(&self, mut other: Self) -> Self {
+        let mut parameters = self.parameters.clone();
+        for (name, _) in spellings::live(self.source.location.store) {
+            parameters.remove(name);
+            parameters.extend(other.parameters.remove_entry(name));
+        }
+        Self { parameters, secrets: other.secrets, ..self.clone() }
+    }
+
     /// Names the place where the objects are. It stays the same when a key or a tuning option
     /// changes, and is a digest because an address may come from a Secret.
     pub(crate) fn destination(&self) -> String {

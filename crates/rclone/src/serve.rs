@@ -17,6 +17,7 @@ use crate::{
     error::{Error, Result},
     health, mounts, pod,
     remote::Remote,
+    renewal::Renewal,
     vfs::{self, Upload, Vfs},
 };
 
@@ -27,6 +28,7 @@ const RETRY_PAUSE: Duration = Duration::from_secs(3);
 
 struct Served {
     vfs: Vfs,
+    renewal: Renewal,
     target: PathBuf,
     guarded: Vec<Vec<String>>,
     writable: bool,
@@ -89,9 +91,10 @@ async fn start(cache: &Cache, target: &Path) -> Result<Served> {
         options.extend(id.map(|id| (field.into(), id.into())));
     }
     let vfs = Vfs::start(cache, &[], &remotes, &plan.tuning, options).await?;
-    let served = Served { vfs, target: target.to_owned(), guarded, writable };
+    let renewal = Renewal::start(vfs.api(), vfs.log(), remotes);
+    let served = Served { vfs, renewal, target: target.to_owned(), guarded, writable };
     served.on_mount(|target, guarded| mounts::publish(&vfs::stage(), guarded, target)).await?;
-    tracing::info!(mounts = remotes.len(), writable, "mounted at {}", target.display());
+    tracing::info!(mounts = record.len(), writable, "mounted at {}", target.display());
     Ok(served)
 }
 
@@ -112,10 +115,13 @@ impl Served {
         }
     }
 
-    async fn check(&self) -> Result<()> {
+    async fn check(&mut self) -> Result<()> {
         self.keep_guards().await?;
         self.on_mount(mounts::verify).await?;
         let uploads = if self.writable { self.vfs.uploads().await? } else { Vec::new() };
+        if self.renewal.tick() {
+            self.vfs.retry(&uploads).await;
+        }
         let failed: Vec<&Upload> = uploads.iter().filter(|upload| upload.has_failed()).collect();
         let log = self.vfs.log();
         // A try also ends when the file is written again; only a real failure is in the log.
@@ -126,7 +132,7 @@ impl Served {
                 "a file was moved to /{file}, outside every mount; delete this pod to have it \
                  uploaded under its old name"
             )),
-            _ => None,
+            _ => self.renewal.problem(),
         };
         health::set(problem.as_deref());
         Ok(())

@@ -86,6 +86,21 @@ const HTTP: &[Row] = &[
     ("headers", Text, &[]), ("no_slash", Flag, &[]), ("no_escape", Flag, &[]),
 ];
 
+/// The options that a running backend can take anew, each with the value that stands for its absence.
+///
+/// Only these two backends have rclone's `set` command. What is not listed it reads once, or it decides where
+/// the cached files come from.
+#[rustfmt::skip]
+pub(crate) fn live(store: Store) -> &'static [(&'static str, &'static str)] {
+    match store {
+        Store::S3 => &[("access_key_id", ""), ("secret_access_key", ""), ("session_token", ""),
+            ("env_auth", "false"), ("role_arn", ""), ("role_session_name", ""), ("role_external_id", ""),
+            ("requester_pays", "false"), ("storage_class", "")],
+        Store::Http => &[("headers", "")],
+        Store::Gcs | Store::Azure => &[],
+    }
+}
+
 /// What each engine puts before an option's name.
 #[rustfmt::skip]
 fn prefixes(store: Store) -> &'static [&'static str] {

@@ -7,7 +7,7 @@ use serde_json::{Map, Value as Json, json};
 
 use crate::{
     cache::Cache,
-    daemon::Daemon,
+    daemon::{Api, Daemon},
     error::{Doing, Error, Result},
     log::Log,
     mounts, pod,
@@ -48,6 +48,13 @@ pub(crate) fn stage() -> PathBuf {
     pod::scratch("mount")
 }
 
+/// rclone's name for the root of the source that has this place among the mounted ones.
+pub(crate) fn store(number: usize, remote: &Remote) -> String {
+    let root = &remote.source.location.root;
+    // The slash tells rclone that this is a folder, which saves it from asking.
+    format!("source{number}:{root}{}", if root.is_empty() { "" } else { "/" })
+}
+
 impl Vfs {
     /// Mounts one `folder` of the Dataset; `overrides` are VFS options that win over the tuning.
     /// rclone starts to upload whatever is unsent there, so it must have been written for these
@@ -80,12 +87,10 @@ impl Vfs {
         let daemon = &self.daemon;
         let mut leaves = Vec::new();
         for (number, remote) in remotes.iter().enumerate() {
-            probe(daemon, remote).await?;
-            let (name, location) = (format!("source{number}"), &remote.source.location);
-            create_remote(daemon, &name, location.store.backend(), json!(remote.parameters)).await?;
-            // The slash tells rclone that this is a folder, which saves it from asking.
-            let slash = if location.root.is_empty() { "" } else { "/" };
-            let store = format!("{name}:{}{slash}", location.root);
+            probe(&daemon.api, remote).await?;
+            let backend = remote.source.location.store.backend();
+            create_remote(&daemon.api, &format!("source{number}"), backend, json!(remote.parameters)).await?;
+            let store = store(number, remote);
             if remote.source.writable {
                 rescue(daemon, &cache.files(&remote.source.folder), &store).await?;
             }
@@ -93,7 +98,7 @@ impl Vfs {
         }
         for combine in tree::combine(&leaves) {
             let parameters = json!({"upstreams": combine.upstreams});
-            create_remote(daemon, &combine.name, "combine", parameters).await?;
+            create_remote(&daemon.api, &combine.name, "combine", parameters).await?;
         }
 
         let mut vfs_options = tuning.vfs_options();
@@ -137,11 +142,24 @@ impl Vfs {
 
     /// Starts the uploads that are only waiting out `vfs-write-back`.
     pub(crate) async fn hurry(&self, uploads: &[Upload]) {
-        for upload in uploads.iter().filter(|upload| upload.tries == 0 && upload.expiry > 0.0) {
+        self.start_now(uploads.iter().filter(|upload| upload.tries == 0)).await;
+    }
+
+    /// Cuts the pauses between tries short. They grow to five minutes.
+    pub(crate) async fn retry(&self, uploads: &[Upload]) {
+        self.start_now(uploads.iter().filter(|upload| upload.has_failed())).await;
+    }
+
+    async fn start_now(&self, uploads: impl Iterator<Item = &Upload>) {
+        for upload in uploads.filter(|upload| upload.expiry > 0.0) {
             let now = json!({"id": upload.id, "expiry": 0});
             // It fails for an upload that has just finished.
             self.daemon.call("vfs/queue-set-expiry", now).await.ok();
         }
+    }
+
+    pub(crate) fn api(&self) -> &Api {
+        &self.daemon.api
     }
 
     pub(crate) fn log(&self) -> &Log {
@@ -182,8 +200,8 @@ impl Vfs {
     }
 }
 
-pub(crate) async fn create_remote(daemon: &Daemon, name: &str, backend: &str, parameters: Json) -> Result<()> {
+pub(crate) async fn create_remote(api: &Api, name: &str, backend: &str, parameters: Json) -> Result<()> {
     let quiet = json!({"nonInteractive": true, "noOutput": true});
     let input = json!({"name": name, "type": backend, "parameters": parameters, "opt": quiet});
-    daemon.call("config/create", input).await.map(drop)
+    api.call("config/create", input).await.map(drop)
 }

@@ -118,3 +118,20 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn only_what_a_running_pod_cannot_follow_is_fixed() {
+    let (id, key) = ("/etc/fluid/secrets/s/id", "/etc/fluid/secrets/s/key");
+    let of = |mounts: Value, runtime: Value| checked(mounts, &[], runtime).unwrap();
+    let azure = json!({"mountPoint": "az://c", "name": "c", "options": {"account": "a", "key": key}});
+    let before = of(json!([bucket(json!({})), azure]), json!({}));
+    assert_eq!(before.fixed_secrets, [key]);
+    assert_eq!(of(json!([azure, bucket(json!({"akId": id, "akSecret": id, "unknown": ""}))]), json!({})).fixed, before.fixed);
+    for (mounts, runtime) in [
+        (json!([azure]), json!({})),
+        (json!([bucket(json!({"endpoint": "h"})), azure]), json!({})),
+        (json!([bucket(json!({})), azure]), json!({"transfers": "2"})),
+    ] {
+        assert_ne!(of(mounts, runtime).fixed, before.fixed);
+    }
+}
