@@ -805,6 +805,11 @@ spec:
                 - uid
                 - user
                 type: object
+              serviceAccountName:
+                description: >-
+                  The service account of all pods, for a cloud's workload identity. The
+                  namespace's default if it is unset.
+                type: string
               tieredstore:
                 description: The cache of each worker. 1Gi of memory if it is unset.
                 properties:

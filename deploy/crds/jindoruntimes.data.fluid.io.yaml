@@ -418,6 +418,11 @@ spec:
               secret:
                 description: A Secret with STS credentials. All of its keys become files in /token.
                 type: string
+              serviceAccountName:
+                description: >-
+                  The service account of all pods, for a cloud's workload identity. The
+                  namespace's default if it is unset.
+                type: string
               tieredstore:
                 description: >-
                   The cache of each worker. Only the first level is used; 1Gi of /dev/shm if

@@ -569,6 +569,11 @@ spec:
                 - uid
                 - user
                 type: object
+              serviceAccountName:
+                description: >-
+                  The service account of all pods, for a cloud's workload identity. The
+                  namespace's default if it is unset.
+                type: string
               tieredstore:
                 description: The cache on each node. The first path of the first level is used.
                 properties:

@@ -164,6 +164,15 @@ rules:
   - apiGroups: [""]
     resources: [secrets]
     verbs: [get, list, watch]
+  # To say that a runtime's service account is missing.
+  - apiGroups: [""]
+    resources: [serviceaccounts]
+    verbs: [get, list, watch]
+  # Calls to the engines' masters, and to FUSE pods that are not ready.
+  # A WebSocket upgrade needs get, and from Kubernetes 1.35 create too.
+  - apiGroups: [""]
+    resources: [pods/exec]
+    verbs: [get, create]
   - apiGroups: [""]
     resources: [nodes]
     verbs: [get, list, patch]
@@ -180,10 +189,6 @@ rules:
   - apiGroups: [""]
     resources: [services]
     verbs: [get, list, watch, create, patch, delete]
-  # Calls to the engines' masters. A WebSocket upgrade needs get, and from Kubernetes 1.35 create too.
-  - apiGroups: [""]
-    resources: [pods/exec]
-    verbs: [get, create]
   - apiGroups: [""]
     resources: [pods/proxy]
     verbs: [get]

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use async_trait::async_trait;
-use forebay_core::admin::{Admin, EngineMount, Master, Report, Totals};
+use forebay_core::admin::{Admin, EngineMount, Master, Report, Totals, unreachable, unused_name};
 use forebay_core::{Error, Result};
 
 use crate::output::{self, Info};
@@ -11,8 +11,10 @@ use crate::process::Process;
 
 const CONTAINER: &str = Process::Master.container();
 const REASON: &str = "EngineError";
+/// It answers for a file that is missing, and fails with the store's error.
+const BROWSE_PATH: &str = "/api/v1/master/webui_browse?path=";
 
-/// Takes pairs of an option and a Secret's file, then `--` and the rest of a mount's arguments.
+/// Takes a verb as its name, pairs of an option and a Secret's file, then `--` and the other arguments.
 /// A command travels in a URL, so the values are read inside the pod.
 const MOUNT_WITH_SECRETS: &str = r#"set -e
 options=()
@@ -21,7 +23,7 @@ while [ "$1" != -- ]; do
   options+=(--option "$1=$value")
   shift 2
 done
-exec alluxio fs mount "${options[@]}" "${@:2}"
+exec alluxio fs "$0" "${options[@]}" "${@:2}"
 "#;
 
 /// Takes a port, and fails unless the pod serves HTTP on it. A standby accepts connections there, and drops them.
@@ -36,6 +38,7 @@ pub(crate) struct AlluxioAdmin {
     pub web_port: u16,
     pub has_standbys: bool,
     pub secret_files: Vec<String>,
+    pub buckets: Vec<String>,
     pub ready_workers: usize,
 }
 
@@ -52,6 +55,29 @@ impl AlluxioAdmin {
             return Ok(());
         }
         Err(Error::transient(REASON, format!("waiting for workers: {known} of {ready} have found the master")))
+    }
+
+    /// Runs `alluxio fs VERB` with the mount's options.
+    async fn configure(&self, master: &Master, verb: &str, mount: &EngineMount, arguments: &[&str]) -> Result<()> {
+        master.await_secrets(CONTAINER, mount).await?;
+        let (secret, plain): (Vec<_>, Vec<_>) =
+            mount.options.iter().partition(|(_, it)| self.secret_files.contains(it));
+        let plain: Vec<String> = plain.iter().map(|(key, value)| format!("{key}={value}")).collect();
+
+        let title = ["alluxio", "fs", verb];
+        let mut command = title.to_vec();
+        if !secret.is_empty() {
+            let pairs = secret.iter().flat_map(|(key, file)| [key.as_str(), file]);
+            command = ["bash", "-c", MOUNT_WITH_SECRETS, verb].into_iter().chain(pairs).chain(["--"]).collect();
+        }
+        command.extend(mount.read_only.then_some("--readonly"));
+        command.extend(mount.shared.then_some("--shared"));
+        command.extend(plain.iter().flat_map(|it| ["--option", it]));
+        command.extend(arguments);
+
+        let mut said = master.exec(CONTAINER, &command).await?;
+        said.stdout = output::without_request(&said.stdout);
+        if said.success { Ok(()) } else { Err(master.failed(&title, &said)) }
     }
 }
 
@@ -72,24 +98,29 @@ impl Admin for AlluxioAdmin {
             // It fails if the folder exists. After any other failure the mount fails too.
             master.exec(CONTAINER, &["alluxio", "fs", "mkdir", parent]).await?;
         }
-        let (secret, plain): (Vec<_>, Vec<_>) =
-            mount.options.iter().partition(|(_, it)| self.secret_files.contains(it));
-        let plain: Vec<String> = plain.iter().map(|(key, value)| format!("{key}={value}")).collect();
+        self.configure(master, "mount", mount, &[&mount.path, &mount.address]).await
+    }
 
-        let title = ["alluxio", "fs", "mount"];
-        let mut command = title.to_vec();
-        if !secret.is_empty() {
-            let pairs = secret.iter().flat_map(|(key, file)| [key.as_str(), file]);
-            command = ["bash", "-c", MOUNT_WITH_SECRETS, "mount"].into_iter().chain(pairs).chain(["--"]).collect();
+    /// The mount keeps its files and their cache, and gets a new id, by which workers know to ask for its options.
+    async fn renew(&self, master: &Master, mount: &EngineMount) -> Result<()> {
+        self.configure(master, "updateMount", mount, &[&mount.path]).await
+    }
+
+    async fn check_sources(&self, master: &Master) -> Result<()> {
+        for path in &self.buckets {
+            let file = format!("{}/{}", path.trim_end_matches('/'), unused_name());
+            // The page decodes its parameter twice.
+            let escape = |byte: u8| match byte {
+                b'/' | b'.' | b'-' | b'0'..=b'9' | b'a'..=b'z' => char::from(byte).into(),
+                _ => format!("%25{byte:02X}"),
+            };
+            let page = format!("{BROWSE_PATH}{}", file.bytes().map(escape).collect::<String>());
+            if let Err(error) = master.get(self.web_port, &page).await {
+                let text = error.to_string();
+                return Err(unreachable(path, text.split_once(&format!("{page}: ")).map_or(&text, |it| it.1)));
+            }
         }
-        command.extend(mount.read_only.then_some("--readonly"));
-        command.extend(mount.shared.then_some("--shared"));
-        command.extend(plain.iter().flat_map(|it| ["--option", it]));
-        command.extend([mount.path.as_str(), &mount.address]);
-
-        let mut said = master.exec(CONTAINER, &command).await?;
-        said.stdout = output::without_request(&said.stdout);
-        if said.success { Ok(()) } else { Err(master.failed(&title, &said)) }
+        Ok(())
     }
 
     async fn unmount(&self, master: &Master, path: &str) -> Result<()> {

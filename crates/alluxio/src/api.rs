@@ -64,6 +64,8 @@ forebay_api::api_structs! {
         pub pod_metadata: Option<PodMetadata>,
         /// Secrets for pulling images, unless a pod's own settings name some.
         pub image_pull_secrets: Vec<LocalObjectReference>,
+        /// The service account of all pods, for a cloud's workload identity. The namespace's default if it is unset.
+        pub service_account_name: String,
         /// Whether the sources are counted, and how the cache is freed at deletion.
         pub management: Option<RuntimeManagement>,
         /// Leaves off the label by which Prometheus finds the masters' Services.

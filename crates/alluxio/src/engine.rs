@@ -54,6 +54,7 @@ impl CacheEngine for AlluxioEngine {
         layout.worker_tiers = model.store.tiers.clone();
         layout.ignored = ignored::fields(model, binding);
         layout.mounts = model.sources.mounts.clone();
+        layout.service_account = Some(spec.service_account_name.clone()).filter(|it| !it.is_empty());
         layout.value_file = Some(format!("{}-{}", binding.name, config::VALUES));
         layout.hcfs_endpoint = Some(format!("alluxio://{}", masters.join(",")));
         layout.api_gateway = ports::find(&model.ports, Process::Gateway, "web").and_then(|it| addresses(it).next());
@@ -95,6 +96,7 @@ impl CacheEngine for AlluxioEngine {
             web_port: model.port(Process::Master, "web"),
             has_standbys: model.is_replicated(),
             secret_files: model.sources.secret_files.clone(),
+            buckets: model.sources.buckets.clone(),
             ready_workers: model.ready_workers,
         }))
     }

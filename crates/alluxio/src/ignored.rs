@@ -16,7 +16,9 @@ pub(crate) fn fields(model: &Model, binding: &Binding) -> Vec<String> {
     let mut fields: Vec<String> = whole.into_iter().filter(|(_, set)| *set).map(|(field, _)| field.into()).collect();
     for (index, level) in spec.tieredstore.iter().flat_map(|it| it.levels.iter().enumerate()) {
         let set = [("high", &level.high), ("low", &level.low)].into_iter().filter(|(_, value)| !value.is_empty());
-        fields.extend(set.map(|(name, _)| format!("tieredstore.levels[{index}].{name} (Alluxio evicts when it is full)")));
+        fields.extend(
+            set.map(|(name, _)| format!("tieredstore.levels[{index}].{name} (Alluxio evicts when it is full)")),
+        );
     }
     for process in Process::ALL {
         let own = process.settings(spec);

@@ -24,8 +24,8 @@ pub(crate) fn lasts(spec: &AlluxioRuntimeSpec) -> Result<bool, Problem> {
     // On another node, a master would find another journal or none.
     let is_pinned = master.node_selector.contains_key("kubernetes.io/hostname");
     let mut volumes = spec.volumes.iter().filter(|it| it.name == mount.name);
-    let lasts =
-        volumes.any(|it| it.persistent_volume_claim.is_some() || it.nfs.is_some() || it.host_path.is_some() && is_pinned);
+    let lasts = volumes
+        .any(|it| it.persistent_volume_claim.is_some() || it.nfs.is_some() || it.host_path.is_some() && is_pinned);
     if lasts && master_count(spec) > 1 && !mount.sub_path_expr.as_ref().is_some_and(|it| it.contains(POD_NAME)) {
         let problem = format!("all masters would write one journal; set it to {POD_NAME} to give each a folder");
         return Err((format!("spec.master.volumeMounts[{index}].subPathExpr"), problem));

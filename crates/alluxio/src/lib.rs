@@ -24,6 +24,7 @@ mod pod;
 mod ports;
 mod process;
 mod properties;
+mod root;
 mod servers;
 mod sources;
 mod store;

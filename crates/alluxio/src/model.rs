@@ -8,6 +8,7 @@ use kube::ResourceExt;
 
 use crate::ports::{self, Port};
 use crate::process::{Process, master_count};
+use crate::root::Root;
 use crate::sources::Sources;
 use crate::store::Store;
 use crate::text::{Properties, require_key, require_word};
@@ -27,6 +28,7 @@ pub struct Model {
     pub(crate) ports: Vec<Port>,
     pub(crate) store: Store,
     pub(crate) sources: Sources,
+    pub(crate) root: Option<Root>,
     pub(crate) worker_resources: Option<ResourceRequirements>,
     pub(crate) ready_workers: usize,
     pub(crate) journal_lasts: bool,
@@ -42,11 +44,12 @@ impl Model {
         check(spec).map_err(invalid)?;
         let fuse = spec.fuse.clone().unwrap_or_default();
         let store = Store::resolve(&object, spec.tieredstore.as_ref(), binding)?;
+        let sources = Sources::resolve(&object, &spec.hadoop_config, binding, reader).await?;
         let ready_workers = |status: &RuntimeStatus| usize::try_from(status.worker_number_ready).ok();
         Ok(Self {
             masters: (0..master_count(spec)).map(|index| format!("{}-master-{index}", binding.name)).collect(),
             ports: ports::resolve(spec, binding).map_err(invalid)?,
-            sources: Sources::resolve(&object, &spec.hadoop_config, binding, reader).await?,
+            root: Root::resolve(&sources, binding, reader).await?,
             worker_resources: reserve_memory(&object, Process::Worker.settings(spec).resources, store.memory)?,
             ready_workers: runtime.status.as_ref().and_then(ready_workers).unwrap_or(0),
             journal_lasts: journal::lasts(spec).map_err(invalid)?,
@@ -57,6 +60,7 @@ impl Model {
             host_pid: runtime.annotations().get(HOST_PID).is_some_and(|it| it.eq_ignore_ascii_case("true")),
             spec: spec.clone(),
             store,
+            sources,
         })
     }
 

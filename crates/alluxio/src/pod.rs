@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 
 use forebay_core::cache::{self, Binding, Component, config_map_volume, field_env, literal, mounted};
 use k8s_openapi::api::core::v1::{
-    ConfigMapEnvSource, Container, ContainerPort, EmptyDirVolumeSource, EnvFromSource, PodSpec, SecurityContext, Volume, VolumeMount,
+    ConfigMapEnvSource, Container, ContainerPort, EmptyDirVolumeSource, EnvFromSource, PodSpec, SecurityContext,
+    Volume, VolumeMount,
 };
 
 use crate::config::{self, Config};
@@ -121,6 +122,9 @@ impl<'a> Pod<'a> {
             component.pod_metadata.annotations.extend(metadata.annotations);
         }
         component.restart_on(&Config::new(self.model, self.binding).of_pod(self.first));
+        if let Some(root) = self.model.root.as_ref().filter(|_| self.first != Process::Fuse) {
+            root.mark(&mut component, self.first, &self.model.sources, self.binding);
+        }
         component
     }
 }

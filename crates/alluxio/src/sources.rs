@@ -17,6 +17,8 @@ pub(crate) struct Sources {
     pub mounts: Vec<EngineMount>,
     /// The files that hold the values of options. An option's value is then its file's path.
     pub secret_files: Vec<String>,
+    /// The paths of the S3 sources. Only their errors does Alluxio pass on; it takes others for missing files.
+    pub buckets: Vec<String>,
     /// What masters and workers need to reach the sources.
     pub volumes: Vec<Mounted>,
     /// For every process.
@@ -77,6 +79,9 @@ impl Sources {
     fn add_remote(&mut self, source: &Source) {
         let is_secret = |option: &str| source.secret(option).is_some();
         self.secret_files.extend(source.options.iter().filter(|(key, _)| is_secret(key)).map(|(_, file)| file.clone()));
+        if ["s3://", "s3a://"].iter().any(|it| source.mount.mount_point.starts_with(it)) {
+            self.buckets.push(source.path.clone());
+        }
         if source.path != "/" {
             let mut mount = EngineMount::new(&source.path, &source.mount.mount_point);
             mount.options = source.options.clone();

@@ -44,11 +44,14 @@ pub(crate) struct Scratch {
     pub jobs: HashMap<&'static str, Job>,
     /// The worker nodes and their labels, as last written.
     pub worker_labels: String,
+    /// For each component, a hash of the files that its pods were last known to need.
+    pub files: HashMap<&'static str, String>,
+    pub complaints: crate::cache::complaints::Complaints,
 }
 
 impl Scratch {
     pub fn is_empty(&self) -> bool {
-        self.settled.is_empty() && self.jobs.is_empty() && self.worker_labels.is_empty()
+        self.settled.is_empty() && self.jobs.is_empty() && self.worker_labels.is_empty() && self.files.is_empty()
     }
 }
 

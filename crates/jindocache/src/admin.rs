@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use async_trait::async_trait;
 use forebay_api::quantity::engine_bytes;
 use forebay_core::Result;
-use forebay_core::admin::{Admin, EngineMount, Master, Report, Totals, unparsable};
+use forebay_core::admin::{Admin, EngineMount, Master, Report, Totals, unparsable, unreachable, unused_name};
 
 use crate::pods::MASTER;
 
@@ -46,6 +46,20 @@ impl Admin for JindoAdmin {
     async fn prepare(&self, master: &Master, is_new: bool) -> Result<()> {
         if is_new || !master.run(MASTER, &["jindocache", "-listCacheSet"]).await?.contains("cacheStrategy") {
             master.run(MASTER, &["jindocache", "-refreshCacheSet", "-path", "/cacheset.xml"]).await?;
+        }
+        Ok(())
+    }
+
+    /// A name that no source has, and that is new each time, so that the master must ask the store.
+    async fn check_sources(&self, master: &Master) -> Result<()> {
+        for path in &self.paths {
+            let name = unused_name();
+            let command = ["jindo", "fs", "-ls", &format!("jindo://{}/{name}", path.trim_end_matches('/'))];
+            let output = master.exec(MASTER, &command).await?;
+            let said = format!("{} {}", output.stdout, output.stderr);
+            if !output.success && !said.contains("No such file or directory") {
+                return Err(unreachable(path, &said));
+            }
         }
         Ok(())
     }

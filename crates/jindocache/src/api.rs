@@ -45,6 +45,8 @@ forebay_api::api_structs! {
         pub log_config: BTreeMap<String, String>,
         /// A Secret with STS credentials. All of its keys become files in /token.
         pub secret: String,
+        /// The service account of all pods, for a cloud's workload identity. The namespace's default if it is unset.
+        pub service_account_name: String,
         /// A ConfigMap with hdfs-site.xml or core-site.xml.
         pub hadoop_config: String,
         /// The user that JindoCache's programs switch to.

@@ -56,6 +56,7 @@ impl CacheEngine for JindoEngine {
         layout.worker_tiers = vec![model.tier.clone()];
         layout.ignored = ignored::fields(model, binding);
         layout.other_secrets.extend(Some(model.spec.secret.clone()).filter(|it| !it.is_empty()));
+        layout.service_account = Some(model.spec.service_account_name.clone()).filter(|it| !it.is_empty());
         layout.value_file = Some(format!("{}-{VALUES}", binding.name));
         let first_master =
             format!("{}-{}-0.{}:{}", binding.name, pods::MASTER, binding.namespace, model.port(MASTER_RPC));
@@ -76,7 +77,7 @@ impl CacheEngine for JindoEngine {
         let mut objects = Vec::new();
         if model.masters > 0 {
             let mut master = pods::master(model, binding)?;
-            master.restart_on(&serde_json::to_string(&files)?);
+            master.restart_on(&with_keys(serde_json::to_string(&files)?, binding));
             objects = master.masters(binding, model.masters, true)?;
         }
         let mut values = files.clone();
@@ -111,13 +112,14 @@ impl CacheEngine for JindoEngine {
             return Ok(Vec::new());
         }
         let mut worker = pods::worker(model, binding)?;
-        worker.restart_on(&serde_json::to_string(&config::render(model, binding)?)?);
+        worker.restart_on(&with_keys(serde_json::to_string(&config::render(model, binding)?)?, binding));
         Ok(vec![worker.worker_stateful_set(binding, model.spec.replicas.or(model.worker.replicas).unwrap_or(0))?])
     }
 
     fn setup_fuse(&self, model: &Model, binding: &Binding) -> Result<Vec<Desired>> {
         let mut fuse = pods::fuse(model, binding)?;
-        fuse.restart_on(&config::render(model, binding)?.remove(config::CLIENT_FILE).unwrap_or_default());
+        let file = config::render(model, binding)?.remove(config::CLIENT_FILE).unwrap_or_default();
+        fuse.restart_on(&with_keys(file, binding));
         Ok(vec![fuse.fuse_daemon_set(binding)?])
     }
 
@@ -136,4 +138,9 @@ impl CacheEngine for JindoEngine {
     async fn free_cache(&self, master: &Master) -> Result<()> {
         master.run(pods::MASTER, &["jindocache", "-formatCache"]).await.map(drop)
     }
+}
+
+/// Nothing public says that JindoCache reads a lasting key again. The tokens of `spec.secret` expire, so those it must.
+fn with_keys(settings: String, binding: &Binding) -> String {
+    settings + &binding.secrets_revision(|_| true)
 }

@@ -107,7 +107,8 @@ impl Mount {
     fn wanted(&mut self, plan: Option<&Plan>, resolve: impl Fn(&Source) -> Result<Remote>) -> Result<Remote> {
         let is_same_place = |remote: &Remote| remote.destination() == self.in_use.destination();
         // A mount that is now read-only may have a key that cannot write.
-        let is_successor = |it: &&Source| it.folder == self.source.folder && (it.writable || !self.in_use.source.writable);
+        let is_successor =
+            |it: &&Source| it.folder == self.source.folder && (it.writable || !self.in_use.source.writable);
         let edited = plan.and_then(|plan| plan.sources.iter().find(is_successor));
         // An edit may name a Secret that this pod does not have.
         let present = match edited.and_then(|it| resolve(it).ok()).filter(is_same_place) {

@@ -126,7 +126,10 @@ fn only_what_a_running_pod_cannot_follow_is_fixed() {
     let azure = json!({"mountPoint": "az://c", "name": "c", "options": {"account": "a", "key": key}});
     let before = of(json!([bucket(json!({})), azure]), json!({}));
     assert_eq!(before.fixed_secrets, [key]);
-    assert_eq!(of(json!([azure, bucket(json!({"akId": id, "akSecret": id, "unknown": ""}))]), json!({})).fixed, before.fixed);
+    assert_eq!(
+        of(json!([azure, bucket(json!({"akId": id, "akSecret": id, "unknown": ""}))]), json!({})).fixed,
+        before.fixed
+    );
     for (mounts, runtime) in [
         (json!([azure]), json!({})),
         (json!([bucket(json!({"endpoint": "h"})), azure]), json!({})),

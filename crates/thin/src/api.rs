@@ -39,6 +39,8 @@ forebay_api::api_structs! {
         pub volumes: Vec<Volume>,
         /// Secrets for pulling images, unless the FUSE or worker settings name their own.
         pub image_pull_secrets: Vec<LocalObjectReference>,
+        /// The service account of all pods, for a cloud's workload identity. The namespace's default if it is unset.
+        pub service_account_name: String,
         /// Accepted for compatibility. FUSE pods run as root; the Dataset's owner sets who owns the files.
         pub run_as: Option<User>,
         /// Accepted for compatibility. A thin runtime exports no metrics.

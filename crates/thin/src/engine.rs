@@ -114,6 +114,7 @@ impl CacheEngine for ThinEngine {
         let mut layout = Layout::new(fuse::mount_path(binding), &model.profile.file_system_type);
         layout.clean_policy = CleanPolicy::parse(&model.fuse.clean_policy).unwrap_or_default();
         layout.fuse_node_selector = model.fuse.node_selector.clone();
+        layout.service_account = Some(model.runtime.service_account_name.clone()).filter(|it| !it.is_empty());
         layout.worker_tiers = model.tiers.clone();
         layout.ignored = ignored::fields(model, binding);
         layout

@@ -61,8 +61,10 @@ pub(crate) fn render(model: &Model, binding: &Binding) -> Result<Vec<Desired>> {
     pod.host_pid = model.host_pid.then_some(true);
     let mut component = Component::new("fuse", pod::selector(&binding.name, ROLE), pod);
     component.pod_metadata = pod_metadata;
-    if let Some(rclone) = &model.rclone {
-        rclone.finish(&mut component);
+    match &model.rclone {
+        Some(rclone) => rclone.finish(&mut component, binding),
+        // Nothing says that a user's program reads its files again.
+        None => component.restart_on(&format!("{}{}", model.config, binding.secrets_revision(|_| true))),
     }
     let source = "The cache folder of a writable Dataset (spec.tieredstore.levels[0].path, spec.profileName)";
     let set = component.fuse_daemon_set(binding)?;

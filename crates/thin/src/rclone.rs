@@ -26,6 +26,8 @@ pub(crate) const CACHE_PATH_POINTER: &str = "/spec/template/metadata/annotations
 /// The settings that only the built-in profile has.
 pub(crate) struct Rclone {
     pub ignored: Vec<String>,
+    fixed: String,
+    fixed_secrets: Vec<String>,
     writable: bool,
     cache: Volume,
     pub cache_bytes: u64,
@@ -67,6 +69,8 @@ impl Rclone {
         let bound = u128::from(quota) * u128::from(tier.and_then(|it| it.high).unwrap_or(1000)) / 1000;
         Ok(Self {
             ignored: checked.ignored,
+            fixed: checked.fixed,
+            fixed_secrets: checked.fixed_secrets,
             // Not `checked.writable`: a mount that is made read-only later may have left unsent files.
             writable: !binding.is_read_only(),
             cache: tier.map_or_else(|| host_path(fuse::CACHE_VOLUME, &path), |it| it.volume(fuse::CACHE_VOLUME, &path)),
@@ -92,7 +96,9 @@ impl Rclone {
         env
     }
 
-    pub fn finish(&self, component: &mut Component) {
+    pub fn finish(&self, component: &mut Component, binding: &Binding) {
+        let secrets = binding.secrets_revision(|file| self.fixed_secrets.iter().any(|it| it == file));
+        component.restart_on(&format!("{}{secrets}", self.fixed));
         component
             .pod_metadata
             .annotations

@@ -47,12 +47,20 @@ impl Rendered {
 
 /// Two workers are ready. Any claim or ConfigMap exists, and node ports count up from 21000.
 async fn render(dataset: Value, runtime: Value) -> Result<Rendered, String> {
+    render_beside(json!({}), dataset, runtime).await
+}
+
+/// `sets` are the live StatefulSets, by name.
+async fn render_beside(sets: Value, dataset: Value, runtime: Value) -> Result<Rendered, String> {
     let metadata = json!({"namespace": "lab", "name": "pics", "uid": "u-1"});
     let dataset = from_value(json!({"metadata": metadata, "spec": dataset})).unwrap();
     let mut runtime: crate::AlluxioRuntime = from_value(json!({"metadata": metadata, "spec": runtime})).unwrap();
     runtime.status.get_or_insert_default().worker_number_ready = 2;
     let mut reader = MockReader::new();
-    reader.expect_json().returning(|_, _, _| Ok(Some(json!({"data": {"hdfs-site.xml": ""}}))));
+    reader.expect_json().returning(move |resource, _, name| match &*resource.kind {
+        "StatefulSet" => Ok(sets.get(name).cloned()),
+        _ => Ok(Some(json!({"data": {"hdfs-site.xml": ""}}))),
+    });
 
     let (engine, mut binding) = (AlluxioEngine, Binding::new(dataset, Naming::Name, &Settings::default()).unwrap());
     let ports = engine.host_ports(&runtime).into_iter().zip(21000..);

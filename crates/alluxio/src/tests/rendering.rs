@@ -15,7 +15,7 @@ async fn one_master_on_the_host_network() {
     runtime["replicas"] = 2.into();
     let rendered = render(bucket(json!({"encryptOptions": secret_key()})), runtime).await.unwrap();
     insta::assert_snapshot!(serde_saphyr::to_string(&rendered.objects).unwrap());
-    assert_eq!(rendered.layout.hcfs_endpoint.unwrap(), "alluxio://pics-master-0.lab:21000");
+    assert_eq!(rendered.layout.hcfs_endpoint.as_ref().unwrap(), "alluxio://pics-master-0.lab:21000");
     let ignored = |field| format!("AlluxioRuntime spec.tieredstore.levels[0].{field} (Alluxio evicts when it is full)");
     assert_eq!(rendered.layout.ignored, ["high", "low"].map(ignored));
     assert_eq!(rendered.text("config", "ALLUXIO_USER_JAVA_OPTS"), "-Dalluxio.logger.type=");
@@ -178,5 +178,20 @@ async fn workers_refuse_writes_outside_every_mount() {
             mounts.find(|it| it["mountPath"] == "/underFSStorage").unwrap()["readOnly"] == true
         };
         assert_eq!(["master", "worker"].map(is_read_only), [false, read_only], "{dataset}");
+    }
+}
+
+#[tokio::test]
+async fn workers_take_an_edit_of_the_root_mount_after_the_masters() {
+    let root = |region: &str| bucket(json!({"path": "/", "options": {"region": region}}));
+    let (before, after) = (render(root("a"), json!({})).await.unwrap(), render(root("b"), json!({})).await.unwrap());
+    assert_ne!(before.template("worker"), after.template("worker"));
+    for (masters, updated_to, workers) in [(&before, "1", &before), (&after, "2", &before), (&after, "1", &after)] {
+        let mut master = masters.object("master").clone();
+        master["status"] = json!({"currentRevision": "1", "updateRevision": updated_to});
+        let sets = json!({"pics-master": master, "pics-worker": before.object("worker")});
+        let rendered = render_beside(sets, root("b"), json!({})).await.unwrap();
+        assert_eq!(rendered.template("master"), after.template("master"));
+        assert_eq!(rendered.template("worker"), workers.template("worker"));
     }
 }

@@ -5,6 +5,7 @@
 
 mod mounting;
 mod redact;
+mod secrets;
 mod transport;
 
 use std::collections::BTreeMap;
@@ -15,6 +16,7 @@ use serde::Serialize;
 use crate::{Error, Result};
 pub(crate) use mounting::{Mounted, converge};
 pub(crate) use redact::Redactor;
+pub(crate) use secrets::Fingerprint;
 #[cfg(any(test, feature = "mocks"))]
 pub use transport::MockTransport;
 pub use transport::{Master, Output, Transport};
@@ -31,6 +33,17 @@ pub trait Admin: Send + Sync {
 
     /// Frees a path that [`Self::mount`] used.
     async fn unmount(&self, master: &Master, path: &str) -> Result<()>;
+
+    /// Gives a mount the new values of its Secrets. Nothing else of it has changed.
+    async fn renew(&self, master: &Master, mount: &EngineMount) -> Result<()> {
+        self.unmount(master, &mount.path).await?;
+        self.mount(master, mount).await
+    }
+
+    /// Fails, with the store's own words, if a source refuses its keys or does not answer. Runs at every third poll.
+    async fn check_sources(&self, _master: &Master) -> Result<()> {
+        Ok(())
+    }
 
     /// Any other setup that a master forgets when it restarts. Runs after the mounts on each poll, so it must be cheap.
     ///
@@ -60,6 +73,9 @@ pub struct EngineMount {
     pub read_only: bool,
     /// Whether all of the engine's users may use it.
     pub shared: bool,
+    /// The Secrets' files among the options' values. Core fills it in.
+    #[serde(skip)]
+    pub(crate) secrets: BTreeMap<String, Fingerprint>,
 }
 
 impl EngineMount {
@@ -110,6 +126,16 @@ impl Totals {
 /// The error for output that lacks `expected`. It quotes all of the text; core redacts and shortens it.
 pub fn unparsable(call: &str, expected: &str, text: &str) -> Error {
     failure(format!("the output of `{call}` has no {expected}: {}", text.trim()))
+}
+
+/// A file's name for [`Admin::check_sources`] to ask for. It differs each time, since engines remember what is missing.
+pub fn unused_name() -> String {
+    format!(".forebay-probe-{}", jiff::Timestamp::now().as_millisecond())
+}
+
+/// The error of [`Admin::check_sources`] for the source at `path`.
+pub fn unreachable(path: &str, said: &str) -> Error {
+    failure(format!("the source at {path} cannot be read: {}", said.trim()))
 }
 
 fn failure(message: String) -> Error {

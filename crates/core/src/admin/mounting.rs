@@ -2,15 +2,20 @@
 
 use std::collections::BTreeMap;
 
-use super::{Admin, EngineMount, Master, Report, failure};
+use super::{Admin, EngineMount, Fingerprint, Master, Report, failure};
 use crate::objects::digest;
 use crate::{Error, Result};
 
 /// The paths that Forebay mounted, each with a hash of its settings. Engines do not tell a mount's options.
 pub(crate) type Mounted = BTreeMap<String, String>;
 
-fn revision(mount: &EngineMount) -> String {
+fn settings(mount: &EngineMount) -> String {
     digest(&serde_json::json!(mount).to_string())
+}
+
+/// The hash of the settings, then that of the Secrets' values.
+fn revision(mount: &EngineMount) -> String {
+    settings(mount) + &Fingerprint::revision(mount.secrets.values())
 }
 
 /// Returns the master that answered, and its report. `mounted` is kept up to date even if a step fails.
@@ -24,14 +29,14 @@ pub(crate) async fn converge(
     let (master, live) = first_live(admin, masters).await?;
     mounted.retain(|path, _| live.contains_key(path));
     for mount in wanted {
-        // Mounted by a pass whose status write was lost.
+        // Mounted by a pass whose status write was lost, with who knows which keys.
         if live.get(&mount.path).is_some_and(|it| it.trim_end_matches('/') == mount.address.trim_end_matches('/')) {
-            mounted.entry(mount.path.clone()).or_insert_with(|| revision(mount));
+            mounted.entry(mount.path.clone()).or_insert_with(|| settings(mount));
         }
     }
     for path in live.keys() {
         let is_stale = match wanted.iter().find(|it| it.path == *path) {
-            Some(mount) => mounted.get(path) != Some(&revision(mount)),
+            Some(mount) => mounted.get(path).is_none_or(|it| !it.starts_with(&settings(mount))),
             // What someone mounted by hand stays.
             None => mounted.contains_key(path),
         };
@@ -43,11 +48,14 @@ pub(crate) async fn converge(
     // One bad source does not keep the others from being mounted.
     let mut first_failure = None;
     for mount in wanted {
-        if !mounted.contains_key(&mount.path) {
-            match admin.mount(master, mount).await {
-                Ok(()) => drop(mounted.insert(mount.path.clone(), revision(mount))),
-                Err(error) => drop(first_failure.get_or_insert(failure(format!("mounting {}: {error}", mount.path)))),
-            }
+        let (action, outcome) = match mounted.get(&mount.path) {
+            None => ("mounting", admin.mount(master, mount).await),
+            Some(known) if *known != revision(mount) => ("changing the keys of", admin.renew(master, mount).await),
+            Some(_) => continue,
+        };
+        match outcome {
+            Ok(()) => drop(mounted.insert(mount.path.clone(), revision(mount))),
+            Err(error) => drop(first_failure.get_or_insert(failure(format!("{action} {}: {error}", mount.path)))),
         }
     }
     first_failure.map_or(Ok(()), Err)?;
@@ -84,7 +92,7 @@ mod tests {
         let live: BTreeMap<String, String> =
             live.iter().map(|(path, address)| ((*path).into(), (*address).into())).collect();
         let calls = Arc::new(Mutex::new(Vec::new()));
-        let (mounts, unmounts) = (calls.clone(), calls.clone());
+        let (mounts, unmounts, renewals) = (calls.clone(), calls.clone(), calls.clone());
         let mut admin = MockAdmin::new();
         admin
             .expect_mounts()
@@ -95,6 +103,10 @@ mod tests {
         });
         admin.expect_unmount().returning(move |_, path| {
             unmounts.lock().push(format!("unmount {path}"));
+            Ok(())
+        });
+        admin.expect_renew().returning(move |_, it| {
+            renewals.lock().push(format!("renew {}", it.path));
             Ok(())
         });
         admin.expect_prepare().returning(|_, _| Ok(()));
@@ -122,6 +134,19 @@ mod tests {
         let (calls, _) = calls(&live, &[edited, c], &mut mounted).await;
         assert_eq!(calls, ["unmount /a", "unmount /b", "unmount /c", "mount /a", "mount /c"]);
         assert_eq!(mounted.keys().collect::<Vec<_>>(), ["/a", "/c"]);
+    }
+
+    #[tokio::test]
+    async fn new_values_of_secrets_renew_a_mount_once() {
+        let keyed = |value: &str| {
+            let secrets = [("/key".into(), Fingerprint::new(value, "uid"))].into();
+            [EngineMount { secrets, ..EngineMount::new("/a", "s3://a") }]
+        };
+        let (live, mut mounted) = ([("/a", "s3://a")], Mounted::new());
+        assert_eq!(calls(&[], &keyed("old"), &mut mounted).await.0, ["mount /a"]);
+        assert_eq!(calls(&live, &keyed("new"), &mut mounted).await.0, ["renew /a"]);
+        assert_eq!(calls(&live, &keyed("new"), &mut mounted).await.0, [""; 0]);
+        assert_eq!(calls(&live, &keyed("new"), &mut Mounted::new()).await.0, ["renew /a"]);
     }
 
     #[tokio::test]

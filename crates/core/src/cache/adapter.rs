@@ -12,9 +12,10 @@ use kube::api::ObjectMeta;
 
 use super::marks::{annotate, is_workload, share_labels, stamp_fuse};
 use super::serving::{self, Serving};
+use super::workloads::{FUSE, MASTER};
 use super::{
-    Binding, CacheEngine, Layout, Settings, budget, disks, freeing, nodes, pairing, parts, ports, report, rollout,
-    stuck, teardown, volume,
+    Binding, CacheEngine, Layout, Settings, account, budget, complaints, disks, freeing, nodes, pairing, parts, ports,
+    refresh, report, rollout, stuck, teardown, volume,
 };
 use crate::admin::Transport;
 use crate::status::{RuntimeStore, update_status};
@@ -138,9 +139,11 @@ impl<E: CacheEngine> Engine for Cached<E> {
         binding.require_secrets(pass).await?;
 
         let mut layout = self.engine.layout(&model, &binding);
+        binding.note_secrets(&mut layout.mounts);
         let mut master = self.engine.setup_master(&model, &binding)?;
         let mut workers = self.engine.setup_workers(&model, &binding)?;
         let mut fuse = self.engine.setup_fuse(&model, &binding)?;
+        account::assign(layout.service_account.as_deref(), [&mut master, &mut workers, &mut fuse], pass).await?;
         self.settings.allow_pods::<E::Runtime>(master.iter().chain(&workers).chain(&fuse), &layout, &binding)?;
         budget::add(&mut master, runtime.meta())?;
         budget::add(&mut workers, runtime.meta())?;
@@ -199,6 +202,7 @@ impl<E: CacheEngine> Engine for Cached<E> {
         }
         match (stage, plan.workload(stage)) {
             (Stage::Master, set) => {
+                refresh::prompt(MASTER, &plan.objects[stage as usize], &plan.binding, pass).await?;
                 update_status(store, |status| report::note_value_file(status, &plan.layout, pass)).await?;
                 parts::check_master(&*self.engine, set.map(|it| &it.id), store, pass).await
             }
@@ -214,7 +218,12 @@ impl<E: CacheEngine> Engine for Cached<E> {
                 }
                 parts::check_workers(set.map(|it| &it.id), store, pass).await
             }
-            (Stage::Fuse, Some(set)) => parts::check_fuse(&set.id, &plan.fuse_revision, store, pass).await,
+            (Stage::Fuse, Some(set)) => {
+                refresh::prompt(FUSE, &plan.objects[stage as usize], &plan.binding, pass).await?;
+                let redactor = serving::redactor(&plan.binding, &plan.layout, pass)?;
+                complaints::gather(set, self.transport(pass), redactor, &self.settings, pass)?;
+                parts::check_fuse(&set.id, &plan.fuse_revision, store, pass).await
+            }
             (Stage::Volume | Stage::Claim, _) => volume::check(&plan.objects[stage as usize], pass),
             (Stage::Fuse, None) => Ok(Readiness::Ready),
         }

@@ -69,6 +69,8 @@ pub struct Binding {
     pub identity: Identity,
     /// The node port for each name of [`super::CacheEngine::host_ports`].
     pub ports: BTreeMap<String, u16>,
+    /// By the path of the file that holds the value.
+    pub(super) fingerprints: BTreeMap<String, crate::admin::Fingerprint>,
     pub(super) naming: Naming,
     mount_root: String,
 }
@@ -83,6 +85,7 @@ impl Binding {
             mount_root: settings.mount_root.trim_end_matches('/').into(),
             sources: Vec::new(),
             ports: BTreeMap::new(),
+            fingerprints: BTreeMap::new(),
             namespace,
             name,
             dataset,

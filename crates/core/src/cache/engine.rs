@@ -152,6 +152,8 @@ pub struct Layout {
     pub mounts: Vec<EngineMount>,
     /// Secrets that the masters can read besides the Dataset's. Their values are hidden in the engine's errors.
     pub other_secrets: Vec<String>,
+    /// The service account of all pods, from the runtime's `spec.serviceAccountName`.
+    pub service_account: Option<String>,
     /// The ConfigMap, among those of `setup_master`, that shows the settings in effect.
     pub value_file: Option<String>,
     /// The Dataset's `hcfs.endpoint`.

@@ -31,7 +31,7 @@ impl Health {
     pub fn of(component: &str, pass: &Pass) -> Result<Self> {
         let mut health = Self::default();
         for pod in pods(component, pass)? {
-            match fault(&pod, &|start, span| pass.has_passed(start, span)) {
+            match super::complaints::fault(&pod, pass).or_else(|| fault(&pod, &|at, span| pass.has_passed(at, span))) {
                 Some(fault) => health.faults.push(fault),
                 None => health.sound += 1,
             }

@@ -3,6 +3,7 @@
 use forebay_api::names::{annotation, label};
 use serde_json::Value;
 
+use super::workloads::SETTINGS;
 use super::{Binding, teardown};
 use crate::objects::digest;
 use crate::{Desired, Result};
@@ -20,7 +21,10 @@ pub(super) fn annotate(objects: &mut [Desired], key: &str, value: &str) {
 
 /// Records the hash of all FUSE settings on the pods, and returns it.
 pub(super) fn stamp_fuse(objects: &mut [Desired], binding: &Binding) -> Result<String> {
-    let revision = digest(&serde_json::to_string(objects)?);
+    let names_its_settings =
+        |it: &&Desired| it.body["spec"]["template"]["metadata"]["annotations"][SETTINGS].is_string();
+    let hashed = objects.iter().find(names_its_settings).map_or(&*objects, std::slice::from_ref);
+    let revision = digest(&serde_json::to_string(hashed)?);
     for set in objects.iter_mut().filter(|it| is_workload(it)) {
         set.body["spec"]["template"]["metadata"]["annotations"][annotation::FUSE_REVISION] = revision.as_str().into();
     }

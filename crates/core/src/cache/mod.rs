@@ -1,8 +1,10 @@
 //! All that cache engines have in common: pairing with a Dataset, its volume, pod templates, status and deletion.
 
+mod account;
 mod adapter;
 mod binding;
 mod budget;
+pub(crate) mod complaints;
 pub mod disks;
 mod engine;
 mod freeing;
@@ -19,6 +21,7 @@ mod pod;
 mod ports;
 mod readers;
 mod reference;
+mod refresh;
 mod report;
 mod rollout;
 mod secrets;

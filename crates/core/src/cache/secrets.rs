@@ -1,11 +1,14 @@
-//! Secrets reach pods as files. The operator looks only at the names of their keys.
+//! Secrets reach pods as files. The operator keeps only the names of their keys, and hashes of the values.
 
 use std::collections::BTreeSet;
 
 use forebay_api::dataset::SecretKeyRef;
 use k8s_openapi::api::core::v1::{Secret, SecretVolumeSource, Volume, VolumeMount};
+use kube::api::ApiResource;
+use serde_json::Value;
 
 use super::{Binding, mounts};
+use crate::admin::{EngineMount, Fingerprint};
 use crate::objects::digest;
 use crate::{Error, Reader, Result};
 
@@ -21,15 +24,33 @@ impl Binding {
         Ok(names.iter().map(|name| secret_volume(prefix, name)).collect())
     }
 
-    pub(super) async fn require_secrets(&self, reader: &dyn Reader) -> Result<()> {
+    /// A hash that changes with the values in those of the Secrets' files that `is_read` picks. It is safe to show.
+    ///
+    /// It is empty if there are none, and until `resolve` has returned. Give it to [`super::Component::restart_on`].
+    pub fn secrets_revision(&self, is_read: impl Fn(&str) -> bool) -> String {
+        Fingerprint::revision(self.fingerprints.iter().filter(|(file, _)| is_read(file)).map(|(_, it)| it))
+    }
+
+    pub(super) fn note_secrets(&self, mounts: &mut [EngineMount]) {
+        for mount in mounts {
+            let known = mount.options.values().filter_map(|it| Some((it.clone(), self.fingerprints.get(it)?.clone())));
+            mount.secrets = known.collect();
+        }
+    }
+
+    pub(super) async fn require_secrets(&mut self, reader: &dyn Reader) -> Result<()> {
         for (field, wanted) in self.secret_keys()? {
             let user = format!("Dataset {}/{}: {field}", self.namespace, self.name);
-            let keys = require_secret(reader, &self.namespace, &wanted.name, &user).await?;
-            if !keys.contains(&wanted.key) {
-                let (name, key) = (&wanted.name, &wanted.key);
+            let (name, key) = (&wanted.name, &wanted.key);
+            let secret = read(reader, &self.namespace, name, &user).await?;
+            let keys = keys(&secret);
+            if !keys.contains(key) {
                 let message = format!("{user}: Secret {name} has no key {key:?}; add it, or use one of {keys:?}");
                 return Err(Error::stalled(NOT_FOUND, message));
             }
+            let [sha256, uid] =
+                [&secret["sha256"][key], &secret["metadata"]["uid"]].map(|it| it.as_str().unwrap_or_default());
+            self.fingerprints.insert(format!("{SECRETS_DIR}/{name}/{key}"), Fingerprint::new(sha256, uid));
         }
         Ok(())
     }
@@ -43,14 +64,24 @@ impl Binding {
 
 /// The keys of a Secret that must exist. `user` is the object and field that name it.
 pub async fn require_secret(reader: &dyn Reader, namespace: &str, name: &str, user: &str) -> Result<Vec<String>> {
-    let could_exist = !name.is_empty()
-        && name.chars().all(|c| c.is_ascii_alphanumeric() || "-.".contains(c))
-        && !name.starts_with('.');
-    let secret = if could_exist { reader.get::<Secret>(namespace, name).await? } else { None };
-    let missing = || {
+    read(reader, namespace, name, user).await.map(|it| keys(&it))
+}
+
+async fn read(reader: &dyn Reader, namespace: &str, name: &str, user: &str) -> Result<Value> {
+    let resource = ApiResource::erase::<Secret>(&());
+    let secret = if could_be_a_name(name) { reader.json(&resource, namespace, name).await? } else { None };
+    secret.ok_or_else(|| {
         Error::stalled(NOT_FOUND, format!("{user}: Secret {name:?} does not exist in namespace {namespace}; create it"))
-    };
-    Ok(secret.ok_or_else(missing)?.data.unwrap_or_default().into_keys().collect())
+    })
+}
+
+fn keys(secret: &Value) -> Vec<String> {
+    secret["data"].as_object().into_iter().flat_map(|it| it.keys().cloned()).collect()
+}
+
+/// Other text would change the URL that it is put in.
+pub(super) fn could_be_a_name(name: &str) -> bool {
+    !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || "-.".contains(c)) && !name.starts_with('.')
 }
 
 /// A volume of `secret`, named after `prefix`, and its mount in `/etc/fluid/secrets`.

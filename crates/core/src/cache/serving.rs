@@ -14,7 +14,7 @@ use serde_json::json;
 use super::report::{COUNT_FAILED, notice};
 use super::workloads::MASTER;
 use super::{Binding, Layout, Settings, health};
-use crate::admin::{self, Admin, EngineMount, Master, Mounted, Redactor, Report, Totals, Transport};
+use crate::admin::{self, Admin, EngineMount, Fingerprint, Master, Mounted, Redactor, Report, Totals, Transport};
 use crate::objects::digest;
 use crate::{Cause, Pass, Readiness, Result};
 
@@ -24,6 +24,8 @@ const CALCULATING: &str = "[Calculating]";
 
 const FIRST_RETRY: Duration = Duration::from_secs(2);
 const LONGEST_COUNT: Duration = Duration::from_secs(25 * 60);
+/// Each check is a request for each source, which a cloud bills.
+const POLLS_PER_CHECK: u32 = 3;
 const COUNT_RETRY: Duration = Duration::from_secs(60);
 
 /// All that is needed to call one runtime's engine.
@@ -40,6 +42,8 @@ struct Poll {
     mounted: Mounted,
     outcome: Result<(Master, Report), String>,
     failures: u32,
+    /// How many polls in a row have succeeded.
+    successes: u32,
 }
 
 pub(super) fn redactor(binding: &Binding, layout: &Layout, pass: &Pass) -> Result<Redactor> {
@@ -74,7 +78,10 @@ impl Serving<'_> {
         // Replicated masters keep their mounts when one of them restarts.
         let revision = if is_replicated { mounts.clone() } else { format!("{mounts}-{lives}") };
 
-        let Some(poll) = self.poll(&format!("{mounts}-{lives}"), &pods, engine, pass) else {
+        // Not in the revision: the mounts serve while they get new keys.
+        let keys = Fingerprint::revision(self.layout.mounts.iter().flat_map(|it| it.secrets.values()));
+
+        let Some(poll) = self.poll(&format!("{mounts}-{lives}-{keys}"), &pods, engine, pass) else {
             let is_known_good = engine.revision == revision;
             return Ok(if is_known_good {
                 Readiness::Ready
@@ -120,12 +127,21 @@ impl Serving<'_> {
             let is_new = last.is_none_or(|it| it.outcome.is_err());
             let said = last.and_then(|it| it.outcome.as_ref().err().cloned());
             let wanted: Vec<EngineMount> = self.layout.mounts.clone();
+            let successes = last.map_or(0, |it| it.successes);
             async move {
-                match admin::converge(&*admin, &masters, &wanted, &mut mounted, is_new).await {
-                    Ok(answer) => Poll { mounted, outcome: Ok(answer), failures: 0 },
+                let mut outcome = admin::converge(&*admin, &masters, &wanted, &mut mounted, is_new).await;
+                if let Ok((master, _)) = &outcome
+                    && successes % POLLS_PER_CHECK == 0
+                {
+                    outcome = admin.check_sources(master).await.and(outcome);
+                }
+                match outcome {
+                    Ok(answer) => {
+                        Poll { mounted, outcome: Ok(answer), failures: 0, successes: successes.wrapping_add(1) }
+                    }
                     Err(error) => {
                         let outcome = Err(steady(redactor.clean(&error.to_string()).await, said));
-                        Poll { mounted, outcome, failures: failures.saturating_add(1) }
+                        Poll { mounted, outcome, failures: failures.saturating_add(1), successes: 0 }
                     }
                 }
             }
@@ -167,7 +183,7 @@ impl Serving<'_> {
 }
 
 /// The earlier message, if the new one differs only in times and ids. A lasting failure then costs no more writes.
-fn steady(new: String, earlier: Option<String>) -> String {
+pub(super) fn steady(new: String, earlier: Option<String>) -> String {
     let is_stable = |word: &&str| word.len() <= 5 || !word.contains(|c: char| c.is_ascii_digit());
     earlier.filter(|it| it.split(' ').filter(is_stable).eq(new.split(' ').filter(is_stable))).unwrap_or(new)
 }

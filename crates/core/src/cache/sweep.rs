@@ -35,7 +35,8 @@ pub(super) async fn clear_nodes(
         runtime.annotations.as_ref().and_then(|it| it.get(annotation::SKIP_SWEEP)).is_some_and(|it| it == "true");
     if !skipped {
         await_fuse_pods(sweep.as_ref().is_some_and(|it| it.holds_writes), pass)?;
-        if let Some(sweep) = sweep {
+        if let Some(mut sweep) = sweep {
+            super::account::drop_if_deleted(&mut sweep.pod, pass).await?;
             run(&sweep, &visited, pass).await?;
         }
     }

@@ -21,6 +21,9 @@ pub(super) const FUSE: &str = "fuse";
 pub(super) const MASTER: &str = "master";
 pub(super) const WORKER: &str = "worker";
 
+/// On a pod: the hash of what was given to [`Component::restart_on`].
+pub(super) const SETTINGS: &str = "forebay.io/settings";
+
 const RELEASE: &str = "release";
 
 /// A StatefulSet adds 11 characters to its name in a label.
@@ -49,8 +52,10 @@ impl Component {
     }
 
     /// Makes the pods restart when `settings` change, for those that they read only when they start.
+    ///
+    /// FUSE pods are then outdated by these and by their template alone, and not by an edit of their ConfigMaps.
     pub fn restart_on(&mut self, settings: &str) {
-        self.pod_metadata.annotations.insert("forebay.io/settings".into(), digest(settings));
+        self.pod_metadata.annotations.insert(SETTINGS.into(), digest(settings));
     }
 
     /// The masters' StatefulSet, and a headless Service for each, named as its pod and with the pod's ports.

@@ -1,10 +1,13 @@
 //! An object as it is kept in memory: compact, and without what must not be kept.
 
+use std::collections::BTreeMap;
 use std::fmt;
 
+use k8s_openapi::ByteString;
 use kube::api::{DynamicObject, ObjectMeta};
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value, json};
+use sha2::{Digest, Sha256};
 
 use crate::objects::has_hand_edits;
 use crate::{Error, Result};
@@ -70,7 +73,8 @@ impl Stored {
                 // kubectl's last-applied annotation repeats the values.
                 metadata.annotations = None;
                 let keys = data["data"].as_object().into_iter().flat_map(Map::keys);
-                data = json!({"data": keys.map(|key| (key.clone(), json!(""))).collect::<Map<_, _>>()});
+                let empty: Map<_, _> = keys.map(|key| (key.clone(), json!(""))).collect();
+                data = json!({"data": empty, "sha256": hashes(data["data"].take())});
             }
             "Pod" => {
                 let mut spec = json!({"containers": [], "nodeName": data["spec"]["nodeName"]});
@@ -148,6 +152,12 @@ impl Stored {
     }
 }
 
+/// By these a changed value is told from a changed label.
+fn hashes(data: Value) -> Map<String, Value> {
+    let values: BTreeMap<String, ByteString> = serde_json::from_value(data).unwrap_or_default();
+    values.into_iter().map(|(key, value)| (key, format!("{:x}", Sha256::digest(value.0)).into())).collect()
+}
+
 #[cfg(test)]
 pub(crate) mod tests {
     use forebay_api::Dataset;
@@ -159,10 +169,14 @@ pub(crate) mod tests {
     }
 
     #[test]
-    fn a_secret_keeps_only_the_names_of_its_keys() {
+    fn a_secret_keeps_only_the_names_of_its_keys_and_hashes() {
         let metadata = json!({"name": "keys", "annotations": {"last-applied": "CANARY"}});
-        let secret = stored("Secret", json!({"metadata": metadata, "data": {"id": "CANARY"}}));
-        assert_eq!(secret.json().unwrap(), json!({"metadata": {"name": "keys"}, "data": {"id": ""}}));
+        let secret = stored("Secret", json!({"metadata": metadata, "data": {"id": "YWJj"}}));
+        let of_abc = "ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad";
+        assert_eq!(
+            secret.json().unwrap(),
+            json!({"metadata": {"name": "keys"}, "data": {"id": ""}, "sha256": {"id": of_abc}})
+        );
     }
 
     #[test]

@@ -2,13 +2,14 @@
 
 use anyhow::Result;
 use forebay_core::admin::Output;
+use forebay_testkit::bytes::sha256;
 use serde_json::{Value, json};
 
 use crate::distributed::for_engine;
 use crate::distributed::stand_in::{Kind, State};
 use crate::world::{DEPLOY, condition, in_lab};
 
-static ALLUXIO: Kind = Kind {
+pub static ALLUXIO: Kind = Kind {
     kind: "AlluxioRuntime",
     short: "alluxio",
     infix: "",
@@ -28,7 +29,15 @@ fn answer(call: &[&str], state: &mut State) -> Output {
         ["alluxio", "fs", "mount", .., path, address] | ["bash", "-c", _, "mount", .., path, address] => {
             return state.mount(path, address);
         }
-        ["bash", "-c", _, "is-open", _] => String::new(),
+        ["GET", page] if page.starts_with("/api/v1/master/webui_browse?path=/") => match &state.store_error {
+            Some(error) => return Output::new(false, "", error),
+            None => "{}".into(),
+        },
+        ["sha256sum", files @ ..] => {
+            let sum = |file: &str| sha256(state.secret[file.rsplit('/').next().unwrap()].as_bytes());
+            files.iter().map(|file| format!("{}  {file}\n", sum(file))).collect()
+        }
+        ["bash", "-c", _, "is-open" | "updateMount", ..] => String::new(),
         ["alluxio", "fs", "unmount", path] => state.mounts.remove(*path).unwrap_or_default(),
         ["alluxio", "fs", "free", "-f", "/"] => std::mem::replace(&mut state.freed, true).to_string(),
         ["alluxio", "fs", "count", "/"] => "File Count  Folder Count  Folder Size\n3 1 8388608\n".into(),

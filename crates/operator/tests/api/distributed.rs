@@ -138,6 +138,7 @@ pub fn a_failed_mount_shows_without_its_secret(kind: &'static Kind) -> Result<()
             "--from-literal=secret=CANARY-91c4",
         ])?;
         let key = |option: &str, key: &str| json!({"name": option, "valueFrom": {"secretKeyRef": {"name": "keys", "key": key}}});
+        scene.engine(|it| it.secret = [("id", "CANARY-id"), ("secret", "CANARY-91c4")].into());
         scene.engine(|it| it.refusal = Some("Access denied for CANARY-id:CANARY-91c4".into()));
         scene.apply_pair(
             with(bucket(), json!({"sharedEncryptOptions": [key(kind.keys[0], "id"), key(kind.keys[1], "secret")]})),

@@ -8,7 +8,7 @@ use crate::distributed::for_engine;
 use crate::distributed::stand_in::{Kind, State, in_scene};
 use crate::world::{DEPLOY, bucket, condition, in_lab};
 
-static JINDO: Kind = Kind {
+pub static JINDO: Kind = Kind {
     kind: "JindoRuntime",
     short: "jindo",
     infix: "jindofs-",
@@ -31,6 +31,9 @@ fn answer(call: &[&str], state: &mut State) -> Output {
             .clone()
             .unwrap_or(format!("Total MEM Capacity: 2.00GB\nUsed MEM Capacity: {}MB\n", state.cached_mib)),
         ["jindocache", "-formatCache"] => std::mem::replace(&mut state.freed, true).to_string(),
+        ["jindo", "fs", "-ls", _] => {
+            return Output::new(false, "", state.store_error.as_deref().unwrap_or("No such file or directory"));
+        }
         ["jindo", "fs", "-count", _] => "1 3 8388608".into(),
         _ => return Output::new(false, "", format!("the stand-in does not know {call:?}")),
     };

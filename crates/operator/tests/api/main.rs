@@ -8,6 +8,7 @@
 mod alluxio;
 mod binding;
 mod control_plane;
+mod credentials;
 mod deletion;
 mod direct;
 mod distributed;

@@ -3,8 +3,8 @@
 use std::fs;
 
 use anyhow::{Context, Result, ensure};
-use forebay_testkit::cluster::layout::{ALLUXIO_IMAGE, S3_ENDPOINT};
-use forebay_testkit::{Bucket, Cluster, Kubectl, Pod, Wait, or_skip};
+use forebay_testkit::cluster::layout::ALLUXIO_IMAGE;
+use forebay_testkit::{Bucket, Cluster, KeyedS3, Kubectl, Pod, Wait, or_skip};
 use serde_json::{Value, json};
 
 const AWKWARD: &str = "a b&c'd$e";
@@ -13,6 +13,7 @@ const PATIENCE: Wait = Wait::seconds(240);
 struct Scene {
     cluster: Cluster,
     kubectl: Kubectl,
+    server: KeyedS3,
     bucket: Bucket,
     /// What follows the bucket in the mount's address.
     prefix: &'static str,
@@ -22,12 +23,28 @@ impl Scene {
     fn new(name: &str, prefix: &'static str) -> Result<Option<Self>> {
         let Some(cluster) = or_skip(Cluster::attach())? else { return Ok(None) };
         let (namespace, kubectl) = cluster.namespace(name)?;
-        let mut secret = cluster.s3().secret("keys");
+        let mut server = KeyedS3::new()?;
+        let s3 = server.accept_only("CANARY-first", "CANARY-first-91c4")?;
+        let mut secret = s3.secret("keys");
         secret["stringData"]["wrong"] = "CANARY-'91c4".into();
-        kubectl.create(secret)?;
-        let bucket = cluster.s3().bucket(&namespace)?;
+        kubectl.apply(secret)?;
+        let bucket = s3.bucket(&namespace)?;
         bucket.put(format!("{prefix}/hello").trim_start_matches('/'), "world")?;
-        Ok(Some(Self { cluster, kubectl, bucket, prefix }))
+        bucket.put(format!("{prefix}/later").trim_start_matches('/'), "uncached")?;
+        Ok(Some(Self { cluster, kubectl, server, bucket, prefix }))
+    }
+
+    /// The store refuses the old keys, which shows on the Dataset until the Secret has the new ones.
+    fn rotate(&mut self) -> Result<()> {
+        let s3 = self.server.accept_only("CANARY-second", "CANARY-second-91c4")?;
+        self.bucket = s3.bucket(self.bucket.name())?;
+        self.until("cannot be read: 403 Forbidden")?;
+        self.kubectl.apply(s3.secret("keys"))?;
+        self.until(r#""phase":"Bound""#)
+    }
+
+    fn uids(&self, role: &str) -> Result<String> {
+        self.kubectl.run(&["get", "pods", &format!("--selector=role={role}"), "-o=jsonpath={.items[*].metadata.uid}"])
     }
 
     /// The keys go by their older names, which Alluxio does not mask in its log.
@@ -38,7 +55,7 @@ impl Scene {
             "path": path,
             "mountPoint": format!("s3://{}{}", self.bucket.name(), self.prefix),
             "options": {
-                "alluxio.underfs.s3.endpoint": S3_ENDPOINT,
+                "alluxio.underfs.s3.endpoint": self.server.endpoint(),
                 "alluxio.underfs.s3.disable.dns.buckets": "true",
                 "alluxio.underfs.s3.inherit.acl": "false",
                 "note": AWKWARD,
@@ -91,8 +108,7 @@ impl Scene {
         let objects = self.kubectl.get(&["datasets,alluxioruntimes,configmaps,pods,events"])?;
         let operator = self.cluster.kubectl().in_namespace("forebay-system");
         let all = format!("{logs}{objects}{}", operator.run(&["logs", "deployment/forebay-operator"])?);
-        let leaks: Vec<&str> =
-            all.lines().filter(|it| it.contains("CANARY") || it.contains(&self.cluster.s3().secret_key)).collect();
+        let leaks: Vec<&str> = all.lines().filter(|it| it.contains("CANARY")).collect();
         assert_eq!(leaks, [""; 0]);
         self.kubectl.run(&["delete", "dataset", "data", "--timeout=5m"]).map(drop)
     }
@@ -102,7 +118,7 @@ impl Scene {
 #[ignore = "slow, and needs the Alluxio image"]
 fn three_masters_outlive_their_leader() -> Result<()> {
     // Alluxio tries the keys only if there is a prefix.
-    let Some(scene) = Scene::new("alluxio-three", "/in")? else { return Ok(()) };
+    let Some(mut scene) = Scene::new("alluxio-three", "/in")? else { return Ok(()) };
     for node in scene.cluster.nodes()? {
         fs::create_dir_all(node.path("/srv/alluxio-test"))?;
         fs::write(node.path("/srv/alluxio-test/note"), "-local")?;
@@ -114,7 +130,7 @@ fn three_masters_outlive_their_leader() -> Result<()> {
     scene.until("`alluxio fs mount` failed")?;
 
     scene.apply("Dataset", json!({"mounts": [local, scene.mount("/a b/c", "secret-key")]}))?;
-    scene.until(r#""fileNum":"2""#)?;
+    scene.until(r#""fileNum":"3""#)?;
     let leader = scene.leader()?;
     let mount = scene.info(&leader)?["mountPoints"]["/a b/c"].take();
     assert_eq!(mount["properties"]["note"], AWKWARD);
@@ -126,20 +142,25 @@ fn three_masters_outlive_their_leader() -> Result<()> {
     scene.until(r#""phase":"Bound""#)?;
     let script = "cat '/data/a b/c/hello' /data/disk/note; touch /data/new 2>&1 || true";
     assert_eq!(scene.run(script)?.trim(), "world-localtouch: /data/new: Read-only file system");
+
+    let before = [scene.uids("alluxio-master")?, scene.uids("alluxio-worker")?];
+    scene.rotate()?;
+    assert_eq!(scene.run("cat '/data/a b/c/later'")?, "uncached");
+    assert_eq!([scene.uids("alluxio-master")?, scene.uids("alluxio-worker")?], before);
     scene.finish()
 }
 
 #[test]
 #[ignore = "slow, and needs the Alluxio image"]
 fn a_writable_root_mount_on_the_container_network() -> Result<()> {
-    let Some(scene) = Scene::new("alluxio-root", "")? else { return Ok(()) };
+    let Some(mut scene) = Scene::new("alluxio-root", "")? else { return Ok(()) };
     let apart = json!({"networkMode": "ContainerNetwork"});
     scene.apply("Dataset", json!({"accessModes": ["ReadWriteMany"], "mounts": [scene.mount("/", "secret-key")]}))?;
     // In 2.9.3 the newer S3 servlet answers the REST paths too, with nothing.
     let gateway = json!({"enabled": true, "properties": {"alluxio.proxy.s3.v2.version.enabled": "false"}});
     let runtime = json!({"master": apart, "worker": apart, "fuse": apart, "apiGateway": gateway});
     scene.apply("AlluxioRuntime", runtime)?;
-    scene.until(r#""fileNum":"1""#)?;
+    scene.until(r#""fileNum":"2""#)?;
     assert_eq!(scene.info("data-master-0")?["mountPoints"]["/"]["properties"]["note"], AWKWARD);
     assert_eq!(scene.run("cat /data/hello; echo -n written >/data/new")?, "world");
     assert_eq!(PATIENCE.until("the upload", || scene.bucket.get("new"))?, b"written");
@@ -154,5 +175,44 @@ fn a_writable_root_mount_on_the_container_network() -> Result<()> {
     scene.until(r#""phase":"Failed""#)?;
     scene.until(r#""phase":"Bound""#)?;
     assert_eq!(scene.run("cat /data/new")?, "written");
+
+    // A root mount takes new keys only as its masters and workers restart.
+    let worker = scene.uids("alluxio-worker")?;
+    scene.rotate()?;
+    PATIENCE.until("a new worker", || {
+        let now = scene.uids("alluxio-worker")?;
+        ensure!(!now.is_empty() && now != worker);
+        Ok(())
+    })?;
+    scene.kubectl.run(&["wait", "--for=condition=Ready", "pod/data-worker-0", "--timeout=4m"])?;
+    assert_eq!(scene.run("cat /data/later")?, "uncached");
+    scene.finish()
+}
+
+#[test]
+#[ignore = "slow, and needs the Alluxio image"]
+fn a_lasting_journal_keeps_the_cache_through_new_keys_and_a_new_master() -> Result<()> {
+    let Some(mut scene) = Scene::new("alluxio-journal", "")? else { return Ok(()) };
+    scene.apply("Dataset", json!({"accessModes": ["ReadWriteMany"], "mounts": [scene.mount("/s3", "secret-key")]}))?;
+    let folder = json!({"path": format!("/srv/{}", scene.bucket.name()), "type": "DirectoryOrCreate"});
+    let master = json!({
+        "nodeSelector": {"kubernetes.io/hostname": "node1"},
+        "volumeMounts": [{"name": "journal", "mountPath": "/journal"}],
+    });
+    scene.apply("AlluxioRuntime", json!({"master": master, "volumes": [{"name": "journal", "hostPath": folder}]}))?;
+    scene.until(r#""fileNum":"2""#)?;
+    let script = "cat /data/s3/hello; if cp /data/s3/hello /data/outside 2>/dev/null; then echo ' is lost'; fi";
+    assert_eq!(scene.run(script)?, "world");
+
+    scene.rotate()?;
+    scene.kubectl.run(&["delete", "pod", "data-master-0", "--wait=false"])?;
+    scene.until(r#""phase":"Failed""#)?;
+    scene.until(r#""phase":"Bound""#)?;
+    PATIENCE.until("the worker and its cached file", || {
+        let used = scene.info("data-master-0")?["capacity"]["used"].take();
+        ensure!(used.as_u64() >= Some(5), "it holds {used} bytes");
+        Ok(())
+    })?;
+    assert_eq!(scene.run("cat /data/s3/later")?, "uncached");
     scene.finish()
 }

@@ -1,5 +1,6 @@
 //! The built-in rclone profile, on real nodes and a real S3 server.
 
+mod credentials;
 mod reading;
 mod scene;
 mod servers;

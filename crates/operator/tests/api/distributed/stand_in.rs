@@ -34,6 +34,10 @@ pub struct State {
     pub freed: bool,
     /// Makes mounting fail with this text.
     pub refusal: Option<String>,
+    /// Makes a look at a source fail with this text.
+    pub store_error: Option<String>,
+    /// The keys and values of a Secret, as the pods' files have them.
+    pub secret: BTreeMap<&'static str, &'static str>,
     /// Replaces the report.
     pub garbage: Option<String>,
     pub hung_pods: Vec<String>,
@@ -85,7 +89,9 @@ impl Transport for StandIn {
     }
 
     async fn get(&self, namespace: &str, pod: &str, _: u16, path: &str) -> forebay_core::Result<String> {
-        Ok(self.exec(namespace, pod, "", vec!["GET".into(), path.into()]).await?.stdout)
+        let output = self.exec(namespace, pod, "", vec!["GET".into(), path.into()]).await?;
+        let failure = || forebay_core::Error::transient("ApiError", format!("asking for {path}: {}", output.stderr));
+        if output.success { Ok(output.stdout) } else { Err(failure()) }
     }
 }
 

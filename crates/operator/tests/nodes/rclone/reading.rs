@@ -1,6 +1,6 @@
 //! Sources, the cache, and what a failed mount says.
 
-use std::{fs, thread, time::Duration};
+use std::{fs, sync::Arc, thread, time::Duration};
 
 use anyhow::{Context, Result, ensure};
 use forebay_testkit::{bytes, eventually, eventually_eq};
@@ -39,7 +39,7 @@ fn several_sources_are_read_through_one_claim() -> Result<()> {
     });
     let web = json!({
         "name": "web",
-        "mountPoint": servers::web_folder(format!("X-Token: {ODD}"), "web")?,
+        "mountPoint": servers::web_folder(Arc::new(format!("X-Token: {ODD}").into()), "web")?,
         "options": {"headers": format!("X-Token,{ODD}")},
     });
     scene.dataset("ReadOnlyMany", &[plain, private, web])?;

@@ -1,16 +1,17 @@
-//! Small HTTP servers that pods can reach: a web folder, a proxy, and a store that leaks.
+//! Small HTTP servers that pods can reach: a web folder, a proxy, a token service, and a store that leaks.
 
 use std::{
-    io::{self, BufRead, BufReader, Write},
+    io::{self, BufRead, BufReader, Read, Write},
     net::{Shutdown, SocketAddr, TcpListener, TcpStream},
-    sync::Arc,
+    sync::{Arc, Mutex},
     thread,
 };
 
 use anyhow::Result;
+use forebay_testkit::S3;
 use forebay_testkit::cluster::layout::{GATEWAY, RELAY_HOST};
 
-/// Calls `answer` with each request's head, and returns the server's URL.
+/// Calls `answer` with each request's head and body, and returns the server's URL.
 fn serve(answer: impl Fn(&str, &TcpStream) -> io::Result<()> + Send + Sync + 'static) -> Result<String> {
     let listener = TcpListener::bind((GATEWAY, 0))?;
     let url = format!("http://{RELAY_HOST}:{}", listener.local_addr()?.port());
@@ -19,8 +20,11 @@ fn serve(answer: impl Fn(&str, &TcpStream) -> io::Result<()> + Send + Sync + 'st
         for client in listener.incoming().flatten() {
             let answer = answer.clone();
             thread::spawn(move || {
-                let lines = BufReader::new(&client).lines().map_while(Result::ok);
-                let head: String = lines.take_while(|line| !line.is_empty()).map(|line| line + "\n").collect();
+                let mut reader = BufReader::new(&client);
+                let lines = (&mut reader).lines().map_while(Result::ok);
+                let mut head: String = lines.take_while(|line| !line.is_empty()).map(|line| line + "\n").collect();
+                let length = head.lines().find_map(|line| line.strip_prefix("Content-Length: ")?.parse().ok());
+                reader.take(length.unwrap_or(0)).read_to_string(&mut head)?;
                 answer(&head, &client)
             });
         }
@@ -39,9 +43,9 @@ fn reply(head: &str, mut client: &TcpStream, status: &str, kind: &str, body: &st
 }
 
 /// An index page and `page.txt`, only for requests that carry exactly this header line.
-pub fn web_folder(header: String, page: &'static str) -> Result<String> {
+pub fn web_folder(header: Arc<Mutex<String>>, page: &'static str) -> Result<String> {
     serve(move |head, client| {
-        let allowed = head.lines().any(|line| line == header);
+        let allowed = head.lines().any(|line| line == *header.lock().unwrap());
         let (status, kind, body) = match head.split(' ').nth(1) {
             _ if !allowed => ("403 Forbidden", "text/plain", ""),
             Some("/") => ("200 OK", "text/html", r#"<a href="page.txt">page</a>"#),
@@ -75,5 +79,22 @@ pub fn echoing_store() -> Result<String> {
         let quoted: String = head.lines().filter(|line| line.contains("CANARY")).collect();
         let body = format!("<Error><Code>InvalidAccessKeyId</Code><Message>{quoted}</Message></Error>");
         reply(head, client, "403 Forbidden", "application/xml", &body)
+    })
+}
+
+/// AWS's token service, as far as it trades a web identity's token for the keys of `store`.
+pub fn token_service(is_valid: impl Fn(&str) -> bool + Send + Sync + 'static, store: S3) -> Result<String> {
+    serve(move |request, client| {
+        if !request.split_once("WebIdentityToken=").is_some_and(|(_, token)| is_valid(token)) {
+            return reply(request, client, "403 Forbidden", "text/xml", "");
+        }
+        let S3 { access_key, secret_key, .. } = &store;
+        let body = format!(
+            "<AssumeRoleWithWebIdentityResponse><AssumeRoleWithWebIdentityResult><Credentials>\
+             <AccessKeyId>{access_key}</AccessKeyId><SecretAccessKey>{secret_key}</SecretAccessKey>\
+             <SessionToken></SessionToken><Expiration>2100-01-01T00:00:00Z</Expiration>\
+             </Credentials></AssumeRoleWithWebIdentityResult></AssumeRoleWithWebIdentityResponse>"
+        );
+        reply(request, client, "200 OK", "text/xml", &body)
     })
 }

@@ -1,0 +1,47 @@
+//! An S3 server of one test's own, whose keys can be changed. It must run inside the private cluster.
+
+use std::net::{SocketAddr, TcpListener};
+use std::process::Command;
+
+use anyhow::Result;
+
+use crate::cluster::layout::{GATEWAY, RELAY_HOST};
+use crate::{Process, S3, Sandbox, eventually, programs};
+
+pub struct KeyedS3 {
+    process: Option<Process>,
+    address: SocketAddr,
+    sandbox: Sandbox,
+}
+
+impl KeyedS3 {
+    /// It serves nothing until it has keys.
+    pub fn new() -> Result<Self> {
+        let address = TcpListener::bind((GATEWAY, 0))?.local_addr()?;
+        Ok(Self { process: None, address, sandbox: Sandbox::new()? })
+    }
+
+    /// For pods.
+    pub fn endpoint(&self) -> String {
+        format!("http://{RELAY_HOST}:{}", self.address.port())
+    }
+
+    /// Starts it anew, with the same objects. It refuses all other keys from now on.
+    pub fn accept_only(&mut self, access_key: &str, secret_key: &str) -> Result<S3> {
+        self.stop();
+        let mut minio = Command::new(programs::find("minio")?);
+        minio.args(["server", "buckets", "--quiet", "--address", &self.address.to_string()]);
+        minio.current_dir(self.sandbox.dir()).env("HOME", self.sandbox.dir());
+        minio.envs([("MINIO_ROOT_USER", access_key), ("MINIO_ROOT_PASSWORD", secret_key)]);
+        minio.envs([("MINIO_BROWSER", "off"), ("MINIO_UPDATE", "off")]);
+        let process = self.process.insert(self.sandbox.spawn("minio", &minio)?);
+        let endpoint = format!("http://{}", self.address);
+        let s3 = S3 { endpoint, access_key: access_key.into(), secret_key: secret_key.into() };
+        eventually("the S3 server", || process.ensure_running().and_then(|()| s3.buckets()))?;
+        Ok(s3)
+    }
+
+    pub fn stop(&mut self) {
+        self.process = None;
+    }
+}
