@@ -2,6 +2,8 @@
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
+  labels:
+    app.kubernetes.io/name: forebay
   name: thinruntimes.data.fluid.io
 spec:
   group: data.fluid.io

@@ -13,6 +13,26 @@ metadata:
     helm.sh/resource-policy: keep
 
 ---
+# Source: forebay/templates/quota.yaml
+# GKE admits critical pods only in a namespace that has a quota for them.
+apiVersion: v1
+kind: ResourceQuota
+metadata:
+  name: forebay-critical-pods
+  namespace: "forebay-system"
+  labels:
+    app.kubernetes.io/name: forebay
+    app.kubernetes.io/component: csi
+spec:
+  hard:
+    pods: 100k
+  scopeSelector:
+    matchExpressions:
+      - scopeName: PriorityClass
+        operator: In
+        values: ["system-node-critical"]
+
+---
 # Source: forebay/templates/csi-rbac.yaml
 apiVersion: v1
 kind: ServiceAccount

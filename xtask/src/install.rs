@@ -41,15 +41,17 @@ fn replace_string(value: &mut Value, old: &str, new: &str) {
     }
 }
 
-/// Applies the manifests, and waits until Forebay's pods run the image that the nodes have now.
-pub fn apply(kubectl: &Kubectl, manifests: &Value) -> Result<()> {
+/// Replaces Forebay's pods, if it is installed.
+pub fn restart(kubectl: &Kubectl) -> Result<()> {
     let system = kubectl.in_namespace(NAMESPACE);
     let running = system.run(&["get", WORKLOADS, "--output=name"])?;
-    let apply = ["apply", "--server-side", "--filename=-"];
-    kubectl.run_with_input(&apply, &manifests.to_string())?;
-    for workload in running.lines() {
-        system.run(&["rollout", "restart", workload])?;
-    }
+    running.lines().try_for_each(|workload| system.run(&["rollout", "restart", workload]).map(drop))
+}
+
+/// Applies the manifests, and waits for Forebay's pods. This needs no build of the program.
+pub fn apply(kubectl: &Kubectl, manifests: &Value) -> Result<()> {
+    let system = kubectl.in_namespace(NAMESPACE);
+    kubectl.run_with_input(&["apply", "--server-side", "--filename=-"], &manifests.to_string())?;
     progress::wait_for("Forebay's pods", || {
         let workloads = system.get(&[WORKLOADS])?;
         let workloads = workloads["items"].as_array().context("no list")?;

@@ -4,6 +4,7 @@ mod check;
 mod cli;
 mod client;
 mod engines;
+mod install;
 mod leader;
 mod logs;
 mod metrics;

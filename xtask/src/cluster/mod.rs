@@ -39,7 +39,7 @@ use crate::{cargo, progress};
 pub enum Task {
     /// Start a cluster with an S3 server, and leave it running
     Up(Name),
-    /// Build Forebay's image, load it, apply deploy/ and restart Forebay's pods
+    /// Build Forebay's image, load it, run `forebay install` and restart Forebay's pods
     Deploy(Name),
     /// Load an image archive on both nodes
     Load {

@@ -84,9 +84,12 @@ impl Session {
     pub fn deploy(&self, tools: &Tools, binary: &Path) -> Result<()> {
         progress::step("Building Forebay's image, and loading it on the nodes")?;
         self.load_image(image::forebay(tools, binary)?)?;
-        progress::step("Installing Forebay from deploy/")?;
-        let kubectl = self.cluster.kubectl();
-        install::apply(kubectl, &install::manifests(kubectl, FOREBAY_IMAGE)?)
+        progress::step("Running `forebay install`")?;
+        // The image's name is the same as before, so nothing else would start the new one.
+        install::restart(self.cluster.kubectl())?;
+        let mut forebay = Command::new(binary);
+        self.set_environment(forebay.args(["install", "--image", FOREBAY_IMAGE]))?;
+        command::run(&mut forebay).map(drop)
     }
 
     pub fn load_image(&self, image: Image) -> Result<()> {

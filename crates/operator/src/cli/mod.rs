@@ -21,6 +21,10 @@ pub use progress::{Progress, bar};
 #[derive(clap::Subcommand)]
 #[allow(clippy::large_enum_variant, reason = "there is one value")]
 pub enum Command {
+    /// Install or upgrade Forebay in a cluster, or print its manifests
+    Install(crate::install::Install),
+    /// Remove Forebay from a cluster, and leave the CRDs, the Datasets and their data
+    Uninstall(crate::install::Uninstall),
     /// Print the script that completes commands and flags in a shell
     Completion(completions::Options),
     /// Check something of a cluster, and exit with the result
@@ -32,6 +36,8 @@ impl Command {
     /// An error is printed, and exits with 1. For another code, return that of [`fail`].
     pub async fn run(self) -> anyhow::Result<ExitCode> {
         match self {
+            Self::Install(options) => options.run().await,
+            Self::Uninstall(options) => options.run().await,
             Self::Completion(options) => completions::run(&options),
             Self::Check(command) => command.run().await,
         }

@@ -108,8 +108,11 @@ pub fn caches() -> impl Iterator<Item = (&'static str, &'static Cache)> {
     ALL.iter().filter_map(|it| Some((it.name, it.cache.as_ref()?)))
 }
 
+/// With the label that tells each from Fluid's or scylla-operator's of the same name.
 pub fn crds() -> Vec<CustomResourceDefinition> {
-    SHARED.iter().chain(ALL.iter().flat_map(|it| it.crds)).map(|crd| crd()).collect()
+    let mut crds: Vec<_> = SHARED.iter().chain(ALL.iter().flat_map(|it| it.crds)).map(|crd| crd()).collect();
+    crds.iter_mut().for_each(|it| drop(it.labels_mut().insert("app.kubernetes.io/name".into(), "forebay".into())));
+    crds
 }
 
 pub fn write_crds(folder: &Path) -> anyhow::Result<()> {

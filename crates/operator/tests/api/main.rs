@@ -15,6 +15,7 @@ mod distributed;
 mod edits;
 mod foreign;
 mod health;
+mod install;
 mod jindocache;
 mod mistakes;
 mod names;

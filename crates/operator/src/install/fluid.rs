@@ -1,0 +1,41 @@
+//! Finds Fluid, whose CRDs and CSI driver have the same names as Forebay's. The chart's crds.yaml does the same.
+
+use std::fmt::{self, Display};
+
+use forebay_api::names::CSI_DRIVER;
+use k8s_openapi::api::storage::v1::CSIDriver;
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+use kube::{Api, Client, ResourceExt};
+
+use super::object::is_ours;
+use crate::engines;
+
+/// The objects that Fluid has under Forebay's names.
+#[derive(Debug)]
+pub struct Fluid(Vec<String>);
+
+impl Display for Fluid {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let objects = self.0.join(", ");
+        write!(
+            f,
+            "Fluid is installed, or left these behind: {objects}. \
+             Forebay needs the same names, and does not overwrite them. See docs/moving-from-fluid.md"
+        )
+    }
+}
+
+pub async fn find(client: &Client) -> kube::Result<Option<Fluid>> {
+    let mut found = Vec::new();
+    let driver = Api::<CSIDriver>::all(client.clone()).get_metadata_opt(CSI_DRIVER).await?;
+    if driver.is_some_and(|it| !is_ours(&it)) {
+        found.push(format!("CSIDriver {CSI_DRIVER}"));
+    }
+    let crds = Api::<CustomResourceDefinition>::all(client.clone());
+    for name in engines::crds().iter().map(ResourceExt::name_any).filter(|it| it.ends_with(".fluid.io")) {
+        if crds.get_metadata_opt(&name).await?.is_some_and(|it| !is_ours(&it)) {
+            found.push(format!("CustomResourceDefinition {name}"));
+        }
+    }
+    Ok((!found.is_empty()).then_some(Fluid(found)))
+}

@@ -1,0 +1,118 @@
+//! What the chart renders, with no cluster.
+
+use std::collections::BTreeMap;
+use std::process::Command;
+
+use anyhow::Result;
+use forebay_testkit::{command, or_skip, programs};
+use serde_json::{Value, json};
+
+use super::refuses;
+use crate::world::{DEPLOY, forebay};
+
+/// By `Kind/name`.
+type Objects = BTreeMap<String, Value>;
+
+fn has_tools() -> Result<bool> {
+    Ok(or_skip(programs::find("helm").and(programs::find("kubectl")))?.is_some())
+}
+
+fn template(args: &[&str]) -> Result<Command> {
+    let mut helm = Command::new(programs::find("helm")?);
+    helm.args(["template", "./chart"]).args(args).current_dir(DEPLOY).env("KUBECONFIG", "/dev/null");
+    Ok(helm)
+}
+
+/// What the command prints, as kubectl reads it.
+fn objects(command: &mut Command) -> Result<Objects> {
+    let mut kubectl = Command::new(programs::find("kubectl")?);
+    kubectl.args(["patch", "--local", "--type=merge", "--patch={}", "-o=json", "-f-"]).env("KUBECONFIG", "/dev/null");
+    let stream = command::pipe(&mut kubectl, &command::pipe(command, &[])?)?;
+    let objects = serde_json::Deserializer::from_slice(&stream).into_iter::<Value>().map(Result::unwrap);
+    Ok(objects.map(|it| (format!("{}/{}", text(&it["kind"]), text(&it["metadata"]["name"])), it)).collect())
+}
+
+fn text(value: &Value) -> &str {
+    value.as_str().unwrap()
+}
+
+fn rules(objects: &Objects) -> impl Iterator<Item = &Value> {
+    objects.values().filter(|it| text(&it["kind"]).ends_with("Role")).flat_map(|it| it["rules"].as_array().unwrap())
+}
+
+#[test]
+fn the_defaults_grant_no_more_than_is_named() -> Result<()> {
+    if !has_tools()? {
+        return Ok(());
+    }
+    let all = objects(&mut template(&["--api-versions=security.openshift.io/v1"])?)?;
+    assert!(rules(&all).count() > 10);
+    for rule in rules(&all).map(Value::to_string) {
+        assert!(!["*", "\"escalate\"", "\"bind\"", "\"impersonate\""].iter().any(|it| rule.contains(it)), "{rule}");
+    }
+    for (name, object) in &all {
+        assert_eq!(object["metadata"]["labels"]["app.kubernetes.io/name"], "forebay", "{name}");
+        assert!(object["metadata"]["namespace"].as_str().is_none_or(|it| it == "forebay-system"), "{name}");
+        if let Some(role) = object.get("roleRef") {
+            assert!(all.contains_key(&format!("{}/{}", text(&role["kind"]), text(&role["name"]))), "{name}");
+        }
+    }
+    assert!(!all["ClusterRole/forebay-csi"].to_string().contains("secrets"));
+    let security = &all["Deployment/forebay-operator"]["spec"]["template"]["spec"]["containers"][0]["securityContext"];
+    assert_eq!((&security["runAsNonRoot"], &security["readOnlyRootFilesystem"]), (&json!(true), &json!(true)));
+
+    let chart = std::fs::read_to_string(format!("{DEPLOY}/chart/Chart.yaml"))?;
+    let version = env!("CARGO_PKG_VERSION");
+    assert!(chart.contains(&format!("\nversion: {version}\nappVersion: {version}\n")), "{chart}");
+    Ok(())
+}
+
+#[test]
+fn an_engine_that_is_not_chosen_gets_no_rights_and_no_namespace_is_fixed() -> Result<()> {
+    if !has_tools()? {
+        return Ok(());
+    }
+    for (engine, absent) in [
+        ("thin", &["alluxioruntimes", "jindoruntimes", "nodeconfigs", "pods/proxy"][..]),
+        ("nodeconfig", &["runtimes", "persistentvolumeclaims", "statefulsets", "pods/exec"]),
+    ] {
+        let set = format!("--set=crds.enabled=false,engines={{{engine}}}");
+        let all = objects(&mut template(&[&set, "--namespace=other"])?)?;
+        let granted: String = rules(&all).map(|it| it["resources"].to_string()).collect();
+        assert!(granted.contains(engine) && !absent.iter().any(|it| granted.contains(it)), "{engine}: {granted}");
+        assert!(!json!(all).to_string().contains("forebay-system"));
+    }
+    Ok(())
+}
+
+#[test]
+fn the_programs_flags_do_what_the_values_do() -> Result<()> {
+    if !has_tools()? {
+        return Ok(());
+    }
+    let values = "--set=image.repository=r.example:5000/f,image.tag=1,kubeletRoot=/runtime-mnt,mountRoot=/m: #x,\
+        imagePullSecrets[0].name=no";
+    let mut rendered = objects(&mut template(&[values])?)?;
+    for crd in rendered.values_mut().filter(|it| it["kind"] == "CustomResourceDefinition") {
+        let annotations = crd["metadata"].as_object_mut().unwrap().remove("annotations");
+        assert_eq!(annotations, Some(json!({"helm.sh/resource-policy": "keep"})));
+    }
+    let flags =
+        ["--image=r.example:5000/f:1", "--kubelet-root=/runtime-mnt", "--mount-root=/m: #x", "--image-pull-secret=no"];
+    let printed = objects(forebay().args(["install", "--dry-run"]).args(flags).env("KUBECONFIG", "/no/such/file"))?;
+    assert_eq!(printed.keys().collect::<Vec<_>>(), rendered.keys().collect::<Vec<_>>());
+    for (name, object) in &rendered {
+        assert!(printed[name] == *object, "{name} differs; run `cargo xtask codegen`");
+    }
+    Ok(())
+}
+
+#[test]
+fn wrong_values_are_named() -> Result<()> {
+    if !has_tools()? {
+        return Ok(());
+    }
+    let values =
+        "--set=engines={alluxia},kubeletRoot=kubelet,mountRoot=/a/../b,image.repository=f:1,operator.replica=2";
+    refuses(&mut template(&[values])?, &["/engines/0", "/kubeletRoot", "/mountRoot", "/image/repository", "'replica'"])
+}
