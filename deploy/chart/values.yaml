@@ -18,6 +18,18 @@ kubeletRoot: /var/lib/kubelet
 # The folder on each node under which FUSE pods mount. Do not change it while Datasets exist.
 mountRoot: /runtime-mnt
 
+# Of the operator and the CSI plugin: text or json.
+logFormat: text
+
+monitoring:
+  # These two need the Prometheus Operator's CRDs.
+  podMonitor: false
+  alerts: false
+  # A ConfigMap for Grafana's sidecar.
+  dashboard: false
+  # For all three, such as the ones that your Prometheus selects by.
+  labels: {}
+
 crds:
   # Install and upgrade the CRDs. They stay when the release is uninstalled.
   enabled: true
@@ -39,6 +51,7 @@ tenants:
     serviceAccounts: []
 
 operator:
+  # One leads, and the others stand by.
   replicas: 1
   resources:
     requests:

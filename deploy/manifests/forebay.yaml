@@ -372,6 +372,28 @@ subjects:
     namespace: "forebay-system"
 
 ---
+# Source: forebay/templates/monitoring.yaml
+apiVersion: v1
+kind: Service
+metadata:
+  name: forebay-metrics
+  namespace: "forebay-system"
+  labels:
+    app.kubernetes.io/name: forebay
+    app.kubernetes.io/component: operator
+spec:
+  clusterIP: None
+  # The metrics of an operator that is failing matter most.
+  publishNotReadyAddresses: true
+  selector:
+    app.kubernetes.io/name: forebay
+    app.kubernetes.io/component: operator
+  ports:
+    - name: metrics
+      port: 8080
+      targetPort: metrics
+
+---
 # Source: forebay/templates/webhook.yaml
 apiVersion: v1
 kind: Service
@@ -431,6 +453,8 @@ spec:
                   fieldPath: spec.nodeName
             - name: KUBELET_ROOT
               value: "/var/lib/kubelet"
+            - name: FOREBAY_LOG_FORMAT
+              value: text
             - name: MOUNT_ROOT
               value: "/runtime-mnt"
           resources:
@@ -476,10 +500,7 @@ metadata:
     app.kubernetes.io/name: forebay
     app.kubernetes.io/component: operator
 spec:
-  # There is no leader election, so two must never run at once.
   replicas: 1
-  strategy:
-    type: Recreate
   selector:
     matchLabels:
       app.kubernetes.io/name: forebay
@@ -500,12 +521,15 @@ spec:
           imagePullPolicy: IfNotPresent
           args:
             - run
+            - --enable-leader-election
             - --engines=thin,alluxio,jindocache,nodeconfig
             - --sharing=open
             - --webhook-addr=:9443
           env:
             - name: FOREBAY_IMAGE
               value: "localhost/forebay:dev"
+            - name: FOREBAY_LOG_FORMAT
+              value: text
             - name: MOUNT_ROOT
               value: "/runtime-mnt"
           resources:
@@ -531,6 +555,21 @@ spec:
               drop: [ALL]
             seccompProfile:
               type: RuntimeDefault
+          startupProbe:
+            httpGet: {path: /healthz, port: metrics}
+            periodSeconds: 1
+            timeoutSeconds: 5
+            failureThreshold: 120
+          livenessProbe:
+            httpGet: {path: /healthz, port: metrics}
+            timeoutSeconds: 5
+            failureThreshold: 6
+          # A standby is ready too. It is not while it takes over, which must not cut the webhook off.
+          readinessProbe:
+            httpGet: {path: /readyz, port: metrics}
+            periodSeconds: 5
+            timeoutSeconds: 5
+            failureThreshold: 4
 
 ---
 # Source: forebay/templates/webhook.yaml

@@ -52,6 +52,8 @@ spec:
                   fieldPath: spec.nodeName
             - name: KUBELET_ROOT
               value: {{ quote .Values.kubeletRoot }}
+            - name: FOREBAY_LOG_FORMAT
+              value: {{ .Values.logFormat }}
             - name: MOUNT_ROOT
               value: {{ quote .Values.mountRoot }}
             {{- with .Values.csi.extraEnv }}

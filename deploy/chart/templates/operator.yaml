@@ -6,10 +6,7 @@ metadata:
   labels:
     {{- include "forebay.labels" "operator" | nindent 4 }}
 spec:
-  # There is no leader election, so two must never run at once.
   replicas: {{ .Values.operator.replicas }}
-  strategy:
-    type: Recreate
   selector:
     matchLabels:
       {{- include "forebay.labels" "operator" | nindent 6 }}
@@ -31,6 +28,7 @@ spec:
           imagePullPolicy: {{ .Values.image.pullPolicy }}
           args:
             - run
+            - --enable-leader-election
             - --engines={{ join "," .Values.engines }}
             {{- if .Values.tenants.enabled }}
             - {{ printf "--tenant-policy=%s" (toJson .Values.tenants.policy) | quote }}
@@ -45,6 +43,8 @@ spec:
           env:
             - name: FOREBAY_IMAGE
               value: {{ include "forebay.image" . | quote }}
+            - name: FOREBAY_LOG_FORMAT
+              value: {{ .Values.logFormat }}
             - name: MOUNT_ROOT
               value: {{ quote .Values.mountRoot }}
             {{- with .Values.operator.extraEnv }}
@@ -75,3 +75,34 @@ spec:
               drop: [ALL]
             seccompProfile:
               type: RuntimeDefault
+          startupProbe:
+            httpGet: {path: /healthz, port: metrics}
+            periodSeconds: 1
+            timeoutSeconds: 5
+            failureThreshold: 120
+          livenessProbe:
+            httpGet: {path: /healthz, port: metrics}
+            timeoutSeconds: 5
+            failureThreshold: 6
+          # A standby is ready too. It is not while it takes over, which must not cut the webhook off.
+          readinessProbe:
+            httpGet: {path: /readyz, port: metrics}
+            periodSeconds: 5
+            timeoutSeconds: 5
+            failureThreshold: 4
+{{- if gt (int .Values.operator.replicas) 1 }}
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: forebay-operator
+  namespace: {{ include "forebay.namespace" . | quote }}
+  labels:
+    {{- include "forebay.labels" "operator" | nindent 4 }}
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels:
+      {{- include "forebay.labels" "operator" | nindent 6 }}
+{{- end }}

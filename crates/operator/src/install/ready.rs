@@ -38,6 +38,9 @@ pub async fn rolled_out(cluster: &Cluster, objects: &[Object], timeout: Duration
             waits.extend(wait_of(cluster, workload).await.unwrap_or_else(|error| Some(format!("{error:#}"))));
         }
         if waits.is_empty() {
+            waits.extend(leaderless(cluster).await);
+        }
+        if waits.is_empty() {
             return Ok(());
         }
         let why = waits.join("\n  ");
@@ -68,6 +71,27 @@ async fn wait_of(cluster: &Cluster, workload: &Object) -> Result<Option<String>>
             .find_map(|pod| Some(format!("pod {}: {}", pod.metadata.name.as_ref()?, fault(&pod.data["status"])?)))
     };
     Ok(Some(format!("{workload} {shortfall}{}", cause.map(|it| format!(" ({})", plain(&it))).unwrap_or_default())))
+}
+
+/// An upgrade's new operator is ready as a standby, before it has shown that it can lead.
+///
+/// Best effort: a firewall may keep the API server from the pods, and their readiness must do then.
+async fn leaderless(cluster: &Cluster) -> Option<String> {
+    let operators = ListParams::default().labels("app.kubernetes.io/name=forebay,app.kubernetes.io/component=operator");
+    let mut waiting = None;
+    for pod in list(cluster, "Pod", operators).await.ok()?.iter().filter(|it| it.metadata.deletion_timestamp.is_none())
+    {
+        let name = pod.metadata.name.as_ref()?;
+        let request = http::Request::get(format!("/api/v1/namespaces/{NAMESPACE}/pods/{name}:8080/proxy/readyz"));
+        let request = request.body(Vec::new().into()).ok()?;
+        let answer = async { cluster.client.send(request).await?.into_body().collect_bytes().await };
+        let answer = plain(&String::from_utf8_lossy(&cluster.ask("ask the operator", answer).await.ok()?));
+        if !["Standby:", "Progressing:", "Failing:"].iter().any(|it| answer.starts_with(it)) {
+            return None;
+        }
+        waiting = Some(format!("pod {name} is {answer}"));
+    }
+    waiting
 }
 
 async fn list(cluster: &Cluster, kind: &str, params: ListParams) -> Result<Vec<DynamicObject>> {

@@ -5,6 +5,7 @@
 
 mod alluxio;
 mod csi;
+mod install;
 mod jindocache;
 mod nodeconfig;
 mod rclone;

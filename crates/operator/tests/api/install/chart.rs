@@ -116,3 +116,23 @@ fn wrong_values_are_named() -> Result<()> {
         "--set=engines={alluxia},kubeletRoot=kubelet,mountRoot=/a/../b,image.repository=f:1,operator.replica=2";
     refuses(&mut template(&[values])?, &["/engines/0", "/kubeletRoot", "/mountRoot", "/image/repository", "'replica'"])
 }
+
+#[test]
+fn monitoring_has_the_alerts_and_the_dashboard_as_they_are() -> Result<()> {
+    if !has_tools()? {
+        return Ok(());
+    }
+    let values = "--set=crds.enabled=false,monitoring.podMonitor=true,monitoring.alerts=true,monitoring.dashboard=true,\
+        monitoring.labels.release=p,operator.replicas=2";
+    let all = objects(&mut template(&[values, "--namespace=other"])?)?;
+    for (name, file) in [("PrometheusRule/forebay", "alerts.yaml"), ("PodMonitor/forebay", "pod-monitor.yaml")] {
+        let plain = objects(Command::new("cat").arg(format!("{DEPLOY}/monitoring/{file}")))?;
+        assert_eq!(all[name]["spec"], plain[name]["spec"]);
+        let metadata = &all[name]["metadata"];
+        assert_eq!((text(&metadata["namespace"]), text(&metadata["labels"]["release"])), ("other", "p"));
+    }
+    let dashboard = std::fs::read_to_string(format!("{DEPLOY}/monitoring/grafana/forebay.json"))?;
+    assert_eq!(all["ConfigMap/forebay-dashboard"]["data"]["forebay.json"], dashboard);
+    assert!(all.contains_key("PodDisruptionBudget/forebay-operator"));
+    Ok(())
+}
