@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use forebay_core::admin::{Admin, Master};
+use forebay_core::cache::load::{Loader, Request};
 use forebay_core::cache::{Binding, CacheEngine, Layout};
 use forebay_core::status::{RuntimeStore, Workloads, check_master_ready_if};
 use forebay_core::{Desired, Drift, Reader, Result, Watch};
@@ -99,6 +100,10 @@ impl CacheEngine for AlluxioEngine {
             buckets: model.sources.buckets.clone(),
             ready_workers: model.ready_workers,
         }))
+    }
+
+    fn loader(&self, model: &Model, binding: &Binding, request: &Request) -> Result<Loader> {
+        crate::load::loader(model, binding, request)
     }
 
     async fn free_cache(&self, master: &Master) -> Result<()> {

@@ -18,6 +18,7 @@ mod engine;
 mod fuse;
 mod ignored;
 mod journal;
+mod load;
 mod model;
 mod output;
 mod pod;

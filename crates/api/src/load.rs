@@ -13,6 +13,11 @@ use crate::spec::PodMetadata;
 /// The finalizer that keeps a DataLoad until its Dataset no longer lists it.
 pub const FINALIZER: &str = "fluid-dataload-controller-finalizer";
 
+/// The most targets of one load.
+pub const MAX_TARGETS: usize = 1000;
+/// The most copies of one target. Where each is a node's, its pod lists the nodes of all before it.
+pub const MAX_REPLICAS: u32 = 256;
+
 /// Values of `status.phase`. The last two are types of conditions too.
 pub mod phase {
     /// It waits for its Dataset, its predecessor or its schedule.
@@ -40,10 +45,18 @@ crate::api_structs! {
         printcolumn = r#"{"name": "Loaded", "type": "string", "jsonPath": ".status.progress.summary"}"#,
         printcolumn = r#"{"name": "Message", "type": "string", "priority": 10, "jsonPath": ".status.conditions[?(@.type==\"Ready\")].message"}"#,
     )]
+    #[schemars(extend("x-kubernetes-validations" = [
+        {"rule": "has(self.dataset) && self.dataset.name != ''", "message": "dataset.name: name the Dataset to load"},
+        {
+            "rule": "!has(self.policy) || self.policy != 'Cron' || (has(self.schedule) && self.schedule != '')",
+            "message": "schedule: a Cron load needs one, such as \"0 3 * * *\"",
+        },
+    ]))]
     pub struct DataLoadSpec {
         /// The Dataset whose cache is filled.
         pub dataset: Option<TargetDataset>,
         /// The files and folders to load; the whole Dataset if empty.
+        #[schemars(length(max = MAX_TARGETS))]
         pub target: Vec<Target>,
         /// Has the engine list the sources afresh first, so that new and changed files are loaded too.
         pub load_metadata: bool,
@@ -85,8 +98,10 @@ crate::api_structs! {
     pub struct Target {
         /// Its absolute path in the Dataset's volume. It is taken as written, with no wildcards.
         #[serde_with(skip_apply)]
+        #[schemars(length(max = 4096))]
         pub path: String,
         /// How many workers get a copy, or how many nodes where each has its own cache; 1 if unset.
+        #[schemars(range(min = 0, max = MAX_REPLICAS))]
         pub replicas: Option<i32>,
     }
 

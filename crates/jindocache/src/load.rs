@@ -56,5 +56,7 @@ pub(crate) fn loader(model: &Model, binding: &Binding, request: &Request) -> Res
     (loader.steps, loader.options) = (request.targets.iter().map(steps).collect(), OPTIONS);
     loader.capacity = model.tier.bytes().saturating_mul(workers.into());
     loader.pod = pods::master(model, binding)?.pod;
+    // Its client may call the store too.
+    loader.pod.service_account_name = Some(model.spec.service_account_name.clone()).filter(|it| !it.is_empty());
     Ok(loader)
 }

@@ -7,8 +7,9 @@ mod entry;
 use std::collections::BTreeSet;
 
 use forebay_alluxio::{AlluxioEngine, AlluxioRuntime};
-use forebay_api::{Dataset, definition};
+use forebay_api::{DataLoad, Dataset, definition};
 use forebay_core::Operator;
+use forebay_core::cache::load::LoadEngine;
 use forebay_core::cache::{Cached, References, Settings};
 use forebay_dataset::DatasetEngine;
 use forebay_jindocache::{JindoEngine, JindoRuntime};
@@ -20,7 +21,7 @@ use serde_json::json;
 pub use self::entry::{Cache, Crd, EngineName, Entry, Host, Spelling, caches, crds, write_crds};
 
 /// The CRDs that belong to no engine.
-const SHARED: &[Crd] = &[definition::<Dataset>];
+const SHARED: &[Crd] = &[definition::<Dataset>, definition::<DataLoad>];
 
 /// The first is the default of `forebay up`.
 pub const ALL: &[Entry] = &[
@@ -37,6 +38,7 @@ pub const ALL: &[Entry] = &[
             runtime: || ApiResource::erase::<ThinRuntime>(&()),
             spec: || json!({"profileName": "rclone"}),
             has_workers: false,
+            add_loads: |loads, image| loads.add(ThinEngine::new(image)),
             spelling: |_| Spelling::new("", ["endpoint", "region", "access_key_id", "secret_access_key"]),
         }),
     },
@@ -49,6 +51,7 @@ pub const ALL: &[Entry] = &[
             runtime: || ApiResource::erase::<AlluxioRuntime>(&()),
             spec: || json!({}),
             has_workers: true,
+            add_loads: |loads, _| loads.add(AlluxioEngine::default()),
             spelling: |scheme| match scheme {
                 "s3" | "s3a" => Spelling {
                     with_endpoint: &[
@@ -78,6 +81,7 @@ pub const ALL: &[Entry] = &[
             runtime: || ApiResource::erase::<JindoRuntime>(&()),
             spec: || json!({}),
             has_workers: true,
+            add_loads: |loads, _| loads.add(JindoEngine::default()),
             spelling: Spelling::hadoop,
         }),
     },
@@ -101,5 +105,10 @@ pub fn install(operator: &mut Host, engines: &BTreeSet<EngineName>, image: &str,
     settings.disk_gate_image = chosen.iter().any(|it| it.name == "nodeconfig").then(|| image.into());
     chosen.iter().for_each(|it| (it.add)(operator, image, &settings));
     let runtimes: Vec<ApiResource> = chosen.iter().filter_map(|it| Some((it.cache.as_ref()?.runtime)())).collect();
+    if !runtimes.is_empty() {
+        let mut loads = LoadEngine::new(image, settings.clone());
+        chosen.iter().flat_map(|it| &it.cache).for_each(|it| (it.add_loads)(&mut loads, image));
+        operator.add(loads);
+    }
     operator.add(DatasetEngine::new(runtimes).with_references(ApiResource::erase::<ThinRuntime>(&())));
 }

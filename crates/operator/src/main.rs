@@ -6,6 +6,7 @@ mod client;
 mod engines;
 mod install;
 mod leader;
+mod loader;
 mod logs;
 mod metrics;
 mod run;
@@ -43,6 +44,9 @@ enum Command {
     /// The programs of the built-in profile's pods
     #[command(subcommand, hide = true)]
     Rclone(Rclone),
+    /// The programs of a DataLoad's pods
+    #[command(subcommand, hide = true)]
+    Loader(loader::Command),
     /// Write the CRDs, one file each
     #[command(hide = true)]
     Crds {
@@ -82,6 +86,7 @@ fn execute(command: Command) -> anyhow::Result<ExitCode> {
             Command::Rclone(Rclone::Mount) => forebay_rclone::mount(shutdown()?).await?,
             Command::Rclone(Rclone::Sweep) => forebay_rclone::sweep(shutdown()?).await?,
             Command::Rclone(Rclone::Ready) => forebay_rclone::ready()?,
+            Command::Loader(command) => return command.run(shutdown()?).await,
             Command::Crds { out } => engines::write_crds(&out)?,
         }
         Ok(ExitCode::SUCCESS)

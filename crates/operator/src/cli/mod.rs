@@ -8,6 +8,7 @@
 mod completions;
 mod connection;
 mod invocation;
+mod load;
 mod output;
 mod progress;
 
@@ -25,6 +26,8 @@ pub enum Command {
     Install(crate::install::Install),
     /// Remove Forebay from a cluster, and leave the CRDs, the Datasets and their data
     Uninstall(crate::install::Uninstall),
+    /// Fill a Dataset's cache ahead of its readers, and show the progress
+    Load(load::Options),
     /// Print the script that completes commands and flags in a shell
     Completion(completions::Options),
     /// Check something of a cluster, and exit with the result
@@ -38,6 +41,7 @@ impl Command {
         match self {
             Self::Install(options) => options.run().await,
             Self::Uninstall(options) => options.run().await,
+            Self::Load(options) => load::run(options).await,
             Self::Completion(options) => completions::run(&options),
             Self::Check(command) => command.run().await,
         }

@@ -7,6 +7,7 @@ use std::sync::LazyLock;
 use anyhow::Context;
 use clap::builder::PossibleValue;
 use forebay_core::cache::Settings;
+use forebay_core::cache::load::LoadEngine;
 use forebay_core::{Engine, Operator, Preview};
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::ResourceExt;
@@ -33,6 +34,8 @@ pub struct Cache {
     /// The spec to which `forebay up` adds the cache and the workers.
     pub spec: fn() -> Value,
     pub has_workers: bool,
+    /// Gets Forebay's own image.
+    pub add_loads: fn(&mut LoadEngine, &str),
     /// Gets the scheme of the source's address.
     pub spelling: fn(&str) -> Spelling,
 }

@@ -12,8 +12,11 @@ pub fn get(client: &kube::Client, namespace: &str, what: &str) -> Option<Result<
     let (kind, name) = what.split_once('/')?;
     let kind = kind.to_lowercase();
     let (group, version, kind) = match kind.as_str() {
-        "dataset" | "thinruntime" | "jindoruntime" | "alluxioruntime" => ("data.fluid.io", "v1alpha1", &*kind),
+        "dataset" | "dataload" | "thinruntime" | "jindoruntime" | "alluxioruntime" => {
+            ("data.fluid.io", "v1alpha1", &*kind)
+        }
         "daemonset" | "statefulset" => ("apps", "v1", &*kind),
+        "job" | "cronjob" => ("batch", "v1", &*kind),
         "pod" | "configmap" => ("", "v1", &*kind),
         "pvc" => ("", "v1", "persistentvolumeclaim"),
         _ => return None,

@@ -1,6 +1,7 @@
 //! What must hold for every engine with masters and workers. Each engine's file runs these with [`for_engine`].
 
 mod edits;
+mod load;
 pub mod sharing;
 pub mod stand_in;
 
@@ -12,6 +13,7 @@ use serde_json::{Value, json};
 
 use crate::world::{bucket, condition, with};
 pub use edits::*;
+pub use load::a_cron_load_carries_its_fields_and_its_path_as_one_word;
 pub use sharing::a_reference_shares_the_cache_and_its_pods_follow;
 use stand_in::{Kind, PORTS, Scene, in_scene};
 
@@ -22,6 +24,7 @@ macro_rules! for_engine {
             a_new_master_gets_its_mounts_back_once, a_failed_mount_shows_without_its_secret, edits_reach_the_engine,
             calls_go_to_a_live_master, a_long_namespace_binds, every_edit_reaches_the_workers,
             an_unusable_name_is_refused_and_can_be_deleted,
+            a_cron_load_carries_its_fields_and_its_path_as_one_word,
             ports_never_collide, deletion_frees_the_cache_and_the_nodes,
             a_reference_shares_the_cache_and_its_pods_follow);
     };

@@ -17,6 +17,7 @@ mod foreign;
 mod health;
 mod install;
 mod jindocache;
+mod load;
 mod mistakes;
 mod names;
 mod nodeconfig;

@@ -30,7 +30,8 @@ fn it_names_missing_crds_stops_cleanly_and_restarts_without_a_write() -> Result<
     plane.kubectl().run(&["apply", "-f", &format!("{}/crds/datasets.data.fluid.io.yaml", world::DEPLOY)])?;
     let early = start(&plane, "early")?;
     assert_eq!(early.wait()?.code(), Some(1));
-    let missing = "lacks these CRDs: thinruntimes.data.fluid.io, thinruntimeprofiles.data.fluid.io.";
+    let missing =
+        "lacks these CRDs: dataloads.data.fluid.io, thinruntimes.data.fluid.io, thinruntimeprofiles.data.fluid.io.";
     assert!(early.log()?.contains(missing), "{}", early.log()?);
 
     world::install_crds(&plane)?;

@@ -21,7 +21,8 @@ case "$1 $#" in
   '-listCacheSet 1' | '-refreshCacheSet 3') grep cacheStrategy /cacheset.xml ;;
   '-report 1') printf 'Total Disk Capacity: 1.00GB\nUsed Disk Capacity: 1.00KB\n' ;;
   '-formatCache 1') ;;
-  'fs 3') echo "1 2 4096 $3" ;;
+  'fs 3') echo "1 2 $([ "$3" = jindo:///huge ] && echo 2147483648 || echo 4096) $3" ;;
+  '-load '*) printf '%s\n' "$(printf '<%s>' "$@")" >/proc/1/fd/2 ;;
   *)
     echo "the stand-in does not know: $*" >&2
     exit 1

@@ -36,6 +36,8 @@ fn the_operator_runs_jindocaches_commands_in_a_stand_in_master() -> Result<()> {
         Ok(())
     })?;
 
+    crate::load::in_the_stand_in_for_jindocache(&kubectl)?;
+
     let mounts =
         || kubectl.run(&["exec", "pics-jindofs-master-0", "--", "jindocache", "-mount"]).map(|it| it.trim().to_owned());
     assert_eq!(mounts()?, format!("{address} on /train"));

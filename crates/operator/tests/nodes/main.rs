@@ -7,6 +7,7 @@ mod alluxio;
 mod csi;
 mod install;
 mod jindocache;
+mod load;
 mod nodeconfig;
 mod rclone;
 mod workers;

@@ -18,8 +18,9 @@ use super::status::{self, SUCCEEDED, is_cron};
 use super::{CRON_JOB, JOB, Loader, Request, after, nearness};
 use crate::admin::Redactor;
 use crate::cache::{CacheEngine, Settings};
-use crate::error::INVALID_SPEC;
 use crate::{Desired, Drift, Engine, Error, Pass, Result, RuntimeInterface, Watch};
+
+const KINDS: [&str; 3] = ["ConfigMap", JOB, CRON_JOB];
 
 /// Serves the DataLoads of Datasets whose engines were added. Hand it to [`crate::Operator::add`].
 pub struct LoadEngine {
@@ -75,8 +76,8 @@ impl LoadEngine {
         let mut ignored = ignored(load, &offer.loader);
         let affinity = nearness::affinity(load, &request, &model.status, &mut ignored)?;
         order?;
+        dataset::require_ready(&dataset)?;
         status::note_ignored(&mut model.status, &ignored);
-        dataset::require_ready(&dataset).and_then(|()| dataset::require_ready(&runtime))?;
 
         let (loader, binding) = (&offer.loader, &offer.binding);
         let parts = Parts { load, request: &request, loader, binding, affinity, app: offer.app, image: &self.image };
@@ -136,7 +137,7 @@ fn ignored(load: &DataLoad, loader: &Loader) -> Vec<String> {
 /// The live objects of the present spec, by name alone.
 fn kept(load: &DataLoad, pass: &Pass) -> Result<Vec<Desired>> {
     let (mut kept, mark) = (Vec::new(), mark(load));
-    for kind in ["ConfigMap", JOB, CRON_JOB] {
+    for kind in KINDS {
         for live in pass.applied(kind).iter().filter(|it| it.annotation(MARK) == Some(&mark)) {
             let (name, namespace) = (live.metadata.name.clone(), live.metadata.namespace.clone());
             let metadata = ObjectMeta { name, namespace, ..ObjectMeta::default() };
@@ -209,6 +210,11 @@ impl Engine for LoadEngine {
                 Err(other) => return Err(other),
             },
         };
+        // With nothing to prune, to follow or to remember, the obstacle is all there is to say.
+        let is_bare = model.status.phase == phase::PENDING && KINDS.iter().all(|it| pass.applied(it).is_empty());
+        if let Some(obstacle) = model.obstacle.take_if(|_| is_bare && model.status == status::current(load)) {
+            return Err(obstacle);
+        }
         if keeps {
             model.objects[Stage::Kept as usize] = kept(load, pass)?;
         }
@@ -237,12 +243,12 @@ impl Engine for LoadEngine {
         outcome
     }
 
-    fn status(&self, load: &mut DataLoad, _model: Option<&Model>, outcome: &Result<()>) {
+    fn status(&self, load: &mut DataLoad, model: Option<&Model>, outcome: &Result<()>) {
         let mut status = status::current(load);
         let ready = match outcome {
             Ok(()) => Some((true, SUCCEEDED, status::end(&status).map(|it| it.message.clone()).unwrap_or_default())),
-            // The spec cannot be read, or Kubernetes refuses what was made of it.
-            Err(Error::Stalled(cause)) if [INVALID_SPEC, "Rejected"].contains(&cause.reason) => {
+            // The spec cannot work, or Kubernetes refuses what was made of it.
+            Err(Error::Stalled(cause)) if model.is_none() || cause.reason == "Rejected" => {
                 status::refuse(&mut status, cause.reason, &cause.message);
                 status::outcome(&status)
                     .err()

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt::Display;
 
-use forebay_api::load::{DataLoad, Policy};
+use forebay_api::load::{DataLoad, MAX_REPLICAS, MAX_TARGETS, Policy};
 use forebay_loader::{Method, Steps, Target};
 use k8s_openapi::api::core::v1::PodSpec;
 
@@ -12,10 +12,6 @@ use super::status::NOT_SUPPORTED;
 use crate::cache::clean_path;
 use crate::watch::ObjectId;
 use crate::{Error, Result};
-
-const MAX_TARGETS: usize = 1000;
-/// Each copy's pod lists the nodes of all before it.
-const MAX_REPLICAS: u32 = 256;
 
 /// A DataLoad that has passed the checks that hold for every engine.
 #[derive(Clone, Debug)]

@@ -104,6 +104,10 @@ static WORLD: Shared<(ControlPlane, Arc<StandIn>)> = Shared::new(|| {
     super::sharing::start_webhook(&plane)?;
     let mut operator = Operator::new(plane.operator_client()?);
     operator.add(References::<ThinRuntime>::new("thin", settings.clone()));
+    let mut loads = forebay_core::cache::load::LoadEngine::new("forebay:1", settings.clone());
+    loads.add(JindoEngine::default());
+    loads.add(AlluxioEngine::default());
+    operator.add(loads);
     operator.add(Cached::new(JindoEngine::default(), settings.clone()).with_transport(stand_in.clone()));
     operator.add(Cached::new(AlluxioEngine::default(), settings).with_transport(stand_in.clone()));
     let thin = ApiResource::erase::<ThinRuntime>(&());

@@ -1,0 +1,66 @@
+//! Warming nodes before any reader arrives.
+
+use std::process::Command;
+
+use anyhow::{Result, ensure};
+use forebay_testkit::{bytes, eventually, eventually_eq};
+use serde_json::json;
+
+use super::scene::{Scene, disk_usage};
+use crate::load::{ODD, ended, start};
+
+const MIB: usize = 1 << 20;
+
+#[test]
+fn a_load_warms_the_chosen_nodes_and_owns_up_to_what_does_not_fit() -> Result<()> {
+    let Some(scene) = Scene::new("load")? else { return Ok(()) };
+    let (kubectl, content) = (&scene.kubectl, bytes::random(3 * MIB)?);
+    for key in [&format!("{}/a", &ODD[1..]), &format!("{}/deep/b", &ODD[1..]), "more/c", "more/d", "more/e"] {
+        scene.bucket.put(key, &content)?;
+    }
+    let mut mount = scene.mount("all", "");
+    mount["path"] = "/".into();
+    scene.dataset("ReadOnlyMany", &[mount])?;
+    scene.runtime("10Mi", json!({}))?;
+
+    let namespace = scene.bucket.name();
+    let args = ["load", "data", ODD, "--node=node1,node2", "--timeout=4m", "--namespace", namespace];
+    let output = Command::new(env!("CARGO_BIN_EXE_forebay")).args(args).output()?;
+    let said = String::from_utf8([output.stderr, output.stdout].concat())?;
+    assert!(output.status.success() && said.contains("Loaded 12.00MiB of 12.00MiB (4 of 4 files) on node"), "{said}");
+    let loaded = scene.relay.traffic().downloaded;
+    assert!(loaded >= 12 * MIB as u64);
+    for node in ["node1", "node2"] {
+        let reader = scene.pod(node, "cat /data/day*/a /data/day*/deep/b | sha256sum").on_node(node);
+        assert_eq!(reader.run(kubectl)?, format!("{}  -\n", bytes::sha256(&content.repeat(2))));
+    }
+    let read = scene.relay.traffic().downloaded - loaded;
+    println!("the load took {loaded} bytes from the bucket, and the first readers {read}\n{said}");
+    assert!(read < 6 * MIB as u64 / 100, "the first readers took {read} bytes");
+
+    let on_node = json!({"kubernetes.io/hostname": "node1"});
+    start(kubectl, "all", "data", json!({"nodeSelector": on_node}))?;
+    start(kubectl, "typo", "data", json!({"nodeSelector": on_node, "target": [{"path": "/mroe"}]}))?;
+    let full = ended(kubectl, "all")?;
+    assert!(
+        full.starts_with(
+            "CacheFull: Not all was loaded on node1: the targets take 15.00MiB, and the cache holds at most 10.00MiB"
+        ),
+        "{full}"
+    );
+    assert!(full.ends_with("Cached: 9.00MiB of 15.00MiB (3 of 5 files)."), "{full}");
+    assert_eq!(disk_usage(&scene.cache()) >> 20, 9);
+    assert!(ended(kubectl, "typo")?.starts_with("PathNotFound"));
+
+    // It would take minutes, and must not keep its Dataset for that long.
+    scene.relay.throttle(Some(32 << 10));
+    start(kubectl, "slow", "data", json!({"nodeSelector": on_node, "target": [{"path": "/more"}]}))?;
+    eventually("the figures of a running load", || {
+        let status = kubectl.get(&["dataload/slow"])?["status"].take();
+        let done = status["progress"]["bytesDone"].as_u64().unwrap_or(0);
+        ensure!(status["phase"] == "Executing" && (1..9 << 20).contains(&done), "it is {status}");
+        Ok(())
+    })?;
+    kubectl.run(&["delete", "dataset/data", "--timeout=150s"])?;
+    eventually_eq("the loads to go", "", || kubectl.run(&["get", "dataloads,jobs", "-o=name"]))
+}
