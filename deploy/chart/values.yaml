@@ -78,6 +78,8 @@ webhook:
 
 # Pods can mount a Dataset only on nodes that run the CSI plugin.
 csi:
+  # Repairs the mounts of running pods after their FUSE pod restarts. Gives the plugin hostPID.
+  fuseRecovery: true
   resources:
     requests:
       cpu: 10m

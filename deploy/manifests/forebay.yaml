@@ -66,11 +66,11 @@ rules:
   - apiGroups: [""]
     resources: [nodes]
     verbs: [get, list, watch, patch]
-  # The clean policy.
+  # The clean policy, and a pod's claim.
   - apiGroups: [""]
     resources: [persistentvolumes]
     verbs: [get]
-  # The state of FUSE pods, and whether a waiting pod still exists.
+  # The state of FUSE pods, whether a waiting pod still exists, and a pod's mount propagation.
   - apiGroups: [""]
     resources: [pods]
     verbs: [get, list, watch]
@@ -78,6 +78,10 @@ rules:
   - apiGroups: [apps]
     resources: [daemonsets]
     verbs: [list]
+  # The UID, for events about a Dataset.
+  - apiGroups: [data.fluid.io]
+    resources: [datasets]
+    verbs: [get]
   - apiGroups: [""]
     resources: [events]
     verbs: [create]
@@ -448,6 +452,8 @@ spec:
     spec:
       serviceAccountName: forebay-csi
       enableServiceLinks: false
+      # To find the containers whose mounts need a repair.
+      hostPID: true
       nodeSelector:
         kubernetes.io/os: linux
       priorityClassName: system-node-critical
@@ -470,6 +476,8 @@ spec:
               value: text
             - name: MOUNT_ROOT
               value: "/runtime-mnt"
+            - name: FUSE_RECOVERY
+              value: "true"
           resources:
             requests:
               cpu: 10m

@@ -18,6 +18,8 @@ pub mod label {
     pub const COMPONENT: &str = "app.kubernetes.io/component";
     /// Has the value `forebay` on every object that Forebay makes.
     pub const MANAGED_BY: &str = "app.kubernetes.io/managed-by";
+    /// On a FUSE pod: its settings are no longer the runtime's, so the CSI plugin replaces it once its node is idle.
+    pub const OUTDATED: &str = "forebay.io/outdated";
     /// On a PV: `symlink` publishes it as a link, not as a bind mount.
     pub const PUBLISH_METHOD: &str = "fluid.io/node-publish-method";
 }

@@ -5,7 +5,10 @@
 use std::{collections::BTreeMap, convert::Infallible, time::Duration};
 
 use async_trait::async_trait;
-use forebay_api::names::{CSI_DRIVER, label};
+use forebay_api::{
+    Dataset,
+    names::{CSI_DRIVER, label},
+};
 use futures::{StreamExt, future::ready, stream};
 use k8s_openapi::{
     api::{
@@ -16,7 +19,7 @@ use k8s_openapi::{
     jiff::Timestamp,
 };
 use kube::{
-    Api, Client, ResourceExt,
+    Api, Client, Resource, ResourceExt,
     api::{ListParams, ObjectMeta, PartialObjectMeta, Patch, PatchParams, PostParams},
     runtime::{WatchStreamExt, watcher},
 };
@@ -61,10 +64,17 @@ pub trait Cluster: Send + Sync {
 
     async fn daemon_set(&self, fuse: &Fuse) -> Result<Option<DaemonSet>, Status>;
 
+    /// The namespaces and names of the runtimes whose FUSE pod on this node is marked as outdated.
+    async fn outdated_runtimes(&self) -> Result<Vec<(String, String)>, Status>;
+
+    async fn pod(&self, reader: &Reader) -> Result<Option<Pod>, Status>;
+
     /// Whether the pod is gone or on its way out.
     async fn has_left(&self, reader: &Reader) -> Result<bool, Status>;
 
     async fn create_event(&self, reader: &Reader, notice: &Notice) -> Result<(), Status>;
+
+    async fn create_dataset_event(&self, fuse: &Fuse, notice: &Notice) -> Result<(), Status>;
 }
 
 pub struct KubeCluster {
@@ -125,6 +135,27 @@ impl KubeCluster {
         let pods = Api::namespaced(self.client.clone(), &fuse.namespace);
         Ok(ask("list FUSE pods", pods.list(&params)).await?.items)
     }
+
+    async fn tell(&self, object: ObjectReference, notice: &Notice) -> Result<(), Status> {
+        let events = Api::namespaced(self.client.clone(), object.namespace.as_deref().unwrap_or_default());
+        let now = Some(Time(Timestamp::now()));
+        let event = Event {
+            metadata: ObjectMeta {
+                generate_name: object.name.as_ref().map(|it| format!("{it}-")),
+                ..Default::default()
+            },
+            involved_object: object,
+            type_: Some(notice.reason.event_type().into()),
+            reason: Some(notice.reason.name().into()),
+            message: Some(notice.message.clone()),
+            source: Some(EventSource { component: Some(CSI_DRIVER.into()), host: Some(self.node.clone()) }),
+            first_timestamp: now.clone(),
+            last_timestamp: now,
+            count: Some(1),
+            ..Default::default()
+        };
+        ask("create an event", events.create(&PostParams::default(), &event)).await.map(drop)
+    }
 }
 
 #[async_trait]
@@ -167,6 +198,19 @@ impl Cluster for KubeCluster {
         Ok(sets.into_iter().find(|set| node_selector(set).is_some_and(|selector| selector.contains_key(&fuse.label))))
     }
 
+    async fn outdated_runtimes(&self) -> Result<Vec<(String, String)>, Status> {
+        let params = ListParams::default()
+            .labels(&format!("{}=fuse,{}", label::COMPONENT, label::OUTDATED))
+            .fields(&format!("spec.nodeName={}", self.node));
+        let pods = Api::<PartialObjectMeta<Pod>>::all(self.client.clone());
+        let pods = ask("list outdated FUSE pods", pods.list(&params)).await?;
+        Ok(pods.iter().filter_map(|pod| Some((pod.namespace()?, pod.labels().get(RELEASE)?.clone()))).collect())
+    }
+
+    async fn pod(&self, reader: &Reader) -> Result<Option<Pod>, Status> {
+        ask("read the pod", Api::namespaced(self.client.clone(), &reader.namespace).get_opt(&reader.name)).await
+    }
+
     async fn has_left(&self, reader: &Reader) -> Result<bool, Status> {
         let pods = Api::<PartialObjectMeta<Pod>>::namespaced(self.client.clone(), &reader.namespace);
         let pod = ask("read the waiting pod", pods.get_opt(&reader.name)).await?;
@@ -174,28 +218,22 @@ impl Cluster for KubeCluster {
     }
 
     async fn create_event(&self, reader: &Reader, notice: &Notice) -> Result<(), Status> {
-        let now = Some(Time(Timestamp::now()));
-        let event = Event {
-            metadata: ObjectMeta { generate_name: Some(format!("{}-", reader.name)), ..Default::default() },
-            involved_object: ObjectReference {
-                api_version: Some("v1".into()),
-                kind: Some("Pod".into()),
-                namespace: Some(reader.namespace.clone()),
-                name: Some(reader.name.clone()),
-                uid: Some(reader.uid.clone()),
-                ..Default::default()
-            },
-            type_: Some(notice.reason.event_type().into()),
-            reason: Some(notice.reason.name().into()),
-            message: Some(notice.message.clone()),
-            source: Some(EventSource { component: Some(CSI_DRIVER.into()), host: Some(self.node.clone()) }),
-            first_timestamp: now.clone(),
-            last_timestamp: now,
-            count: Some(1),
+        let pod = ObjectReference {
+            api_version: Some("v1".into()),
+            kind: Some("Pod".into()),
+            namespace: Some(reader.namespace.clone()),
+            name: Some(reader.name.clone()),
+            uid: Some(reader.uid.clone()),
             ..Default::default()
         };
-        let events = Api::namespaced(self.client.clone(), &reader.namespace);
-        ask("create an event", events.create(&PostParams::default(), &event)).await.map(drop)
+        self.tell(pod, notice).await
+    }
+
+    async fn create_dataset_event(&self, fuse: &Fuse, notice: &Notice) -> Result<(), Status> {
+        // `kubectl describe` finds events by the UID.
+        let datasets = Api::<PartialObjectMeta<Dataset>>::namespaced(self.client.clone(), &fuse.namespace);
+        let dataset = ask("read the Dataset", datasets.get(&fuse.runtime)).await?;
+        self.tell(dataset.object_ref(&()), notice).await
     }
 }
 

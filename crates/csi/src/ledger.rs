@@ -1,61 +1,70 @@
-//! The FUSE mounts that this plugin has staged, kept on the node's disk.
+//! What this plugin has staged and published, kept on the node's disk.
 //!
-//! A runtime's folders can be cleared only after its PersistentVolume is gone, perhaps by a later
-//! run of the plugin. The ledger says which they are, and so also which to leave alone.
+//! A runtime's folders can be cleared only after its PersistentVolume is gone, and a pod's mount is
+//! repaired long after it was made, perhaps by a later run of the plugin. The ledgers say which
+//! these are, and so also which to leave alone.
 
 use std::{
     fs::{self, File},
     io::{self, ErrorKind::NotFound, Write},
+    marker::PhantomData,
     os::unix::ffi::OsStrExt,
-    path::PathBuf,
+    path::{Path, PathBuf},
 };
 
+use serde::{Serialize, de::DeserializeOwned};
 use sha2::{Digest, Sha256};
+use tonic::Status;
 use tracing::warn;
 
-use crate::volume::Fuse;
-
-/// One file for each mount path. Callers hold that path's lock while they change its entry.
-pub struct Ledger {
-    folder: PathBuf,
+pub trait Entry: Serialize + DeserializeOwned + PartialEq {
+    fn path(&self) -> &Path;
 }
 
-impl Ledger {
+/// One file for each path. Callers hold that path's lock while they change its entry.
+pub struct Ledger<T> {
+    folder: PathBuf,
+    entries: PhantomData<T>,
+}
+
+impl<T: Entry> Ledger<T> {
     pub fn new(folder: PathBuf) -> Self {
-        Self { folder }
+        Self { folder, entries: PhantomData }
     }
 
-    pub fn holds(&self, fuse: &Fuse) -> bool {
-        read(self.file(fuse)).is_ok_and(|recorded| recorded == *fuse)
+    pub fn get(&self, path: &Path) -> Option<T> {
+        read(&self.file(path)).ok()
     }
 
-    pub fn record(&self, fuse: &Fuse) -> io::Result<()> {
-        if self.holds(fuse) {
+    pub fn holds(&self, entry: &T) -> bool {
+        self.get(entry.path()).is_some_and(|recorded| recorded == *entry)
+    }
+
+    pub fn record(&self, entry: &T) -> Result<(), Status> {
+        if self.holds(entry) {
             return Ok(());
         }
-        fs::create_dir_all(&self.folder)?;
-        let draft = self.file(fuse).with_extension("draft");
-        let mut file = File::create(&draft)?;
-        file.write_all(&serde_json::to_vec(fuse)?)?;
-        file.sync_all()?;
-        fs::rename(draft, self.file(fuse))
+        self.write(entry).map_err(|error| self.cannot("write to", error))
     }
 
-    pub fn forget(&self, fuse: &Fuse) -> io::Result<()> {
-        fs::remove_file(self.file(fuse))
+    pub fn forget(&self, path: &Path) -> Result<(), Status> {
+        match fs::remove_file(self.file(path)) {
+            Err(error) if error.kind() != NotFound => Err(self.cannot("write to", error)),
+            _ => Ok(()),
+        }
     }
 
-    pub fn all(&self) -> io::Result<Vec<Fuse>> {
+    pub fn all(&self) -> Result<Vec<T>, Status> {
         let entries = match fs::read_dir(&self.folder) {
             Err(error) if error.kind() == NotFound => return Ok(Vec::new()),
-            entries => entries?,
+            entries => entries.map_err(|error| self.cannot("read", error))?,
         };
         let mut all = Vec::new();
         for entry in entries {
-            let file = entry?.path();
+            let file = entry.map_err(|error| self.cannot("read", error))?.path();
             if file.extension().is_some_and(|ending| ending == "json") {
-                match read(file.clone()) {
-                    Ok(fuse) => all.push(fuse),
+                match read(&file) {
+                    Ok(entry) => all.push(entry),
                     Err(error) => warn!(file = %file.display(), %error, "skipping a ledger entry"),
                 }
             }
@@ -63,12 +72,25 @@ impl Ledger {
         Ok(all)
     }
 
-    fn file(&self, fuse: &Fuse) -> PathBuf {
-        let hash = Sha256::digest(fuse.path.as_os_str().as_bytes());
+    fn write(&self, entry: &T) -> io::Result<()> {
+        fs::create_dir_all(&self.folder)?;
+        let draft = self.file(entry.path()).with_extension("draft");
+        let mut file = File::create(&draft)?;
+        file.write_all(&serde_json::to_vec(entry)?)?;
+        file.sync_all()?;
+        fs::rename(draft, self.file(entry.path()))
+    }
+
+    fn file(&self, path: &Path) -> PathBuf {
+        let hash = Sha256::digest(path.as_os_str().as_bytes());
         self.folder.join(format!("{hash:x}.json"))
+    }
+
+    fn cannot(&self, action: &str, error: io::Error) -> Status {
+        Status::internal(format!("cannot {action} {}: {error}", self.folder.display()))
     }
 }
 
-fn read(file: PathBuf) -> io::Result<Fuse> {
+fn read<T: Entry>(file: &Path) -> io::Result<T> {
     Ok(serde_json::from_slice(&fs::read(file)?)?)
 }

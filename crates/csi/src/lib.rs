@@ -1,7 +1,8 @@
 //! Forebay's CSI node plugin.
 //!
 //! It starts a Dataset's FUSE pod on a node by labelling the Node, binds that pod's mount into the
-//! pods that claim the Dataset, and clears the node afterwards. It registers itself with the kubelet.
+//! pods that claim the Dataset, repairs their mounts when FUSE restarts, and clears the node
+//! afterwards. It registers itself with the kubelet.
 
 mod access;
 mod cluster;
@@ -12,6 +13,7 @@ mod mount;
 mod node;
 mod notices;
 mod options;
+mod published;
 mod rpc;
 mod volume;
 
@@ -58,5 +60,6 @@ pub async fn run(
         failure = mounter.follow_table() => Err(Error::MountTable(failure)),
         never = cluster.follow() => match never {},
         never = plugin.keep_tidy() => match never {},
+        never = plugin.keep_recovering() => match never {},
     }
 }

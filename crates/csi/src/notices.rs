@@ -6,6 +6,7 @@ use std::{
     time::Duration,
 };
 
+use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 
 /// The least time between two events of one reason whose text differs, as a crash's often does.
@@ -14,7 +15,7 @@ const NEW_TEXT_AFTER: Duration = Duration::from_secs(60);
 const REPEAT_AFTER: Duration = Duration::from_secs(10 * 60);
 
 /// The pod that a volume is published for.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Reader {
     pub namespace: String,
     pub name: String,
@@ -41,6 +42,11 @@ pub enum Reason {
     MountUnusable,
     PathMissing,
     ReadOnlyWeak,
+    NoPropagation,
+    NoRecovery,
+    Recovered,
+    NotRecovered,
+    Unstacked,
 }
 
 impl Reason {
@@ -56,12 +62,17 @@ impl Reason {
             Self::MountUnusable => "FuseMountUnusable",
             Self::PathMissing => "FusePathMissing",
             Self::ReadOnlyWeak => "ReadOnlyNotGuaranteed",
+            Self::NoPropagation => "MountPropagationMissing",
+            Self::NoRecovery => "FuseRecoveryUnavailable",
+            Self::Recovered => "FuseRecoverSucceed",
+            Self::NotRecovered => "FuseRecoverFailed",
+            Self::Unstacked => "UnmountDuplicateMountpoint",
         }
     }
 
     pub fn event_type(self) -> &'static str {
         match self {
-            Self::Starting | Self::Stopping => "Normal",
+            Self::Starting | Self::Stopping | Self::Recovered => "Normal",
             _ => "Warning",
         }
     }

@@ -29,6 +29,10 @@ pub struct Options {
     /// How to publish a volume that does not ask for a link itself.
     #[arg(long, env = "NODEPUBLISH_METHOD", value_enum, default_value_t)]
     pub(crate) publish_method: PublishMethod,
+
+    /// Repair the mounts of running pods when their FUSE pod is back. Needs the node's PID namespace.
+    #[arg(long, env = "FUSE_RECOVERY", default_value_t = true, action = clap::ArgAction::Set)]
+    pub(crate) fuse_recovery: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, clap::ValueEnum)]
@@ -48,6 +52,7 @@ impl Options {
             mount_root: DEFAULT_MOUNT_ROOT.into(),
             endpoint: None,
             publish_method: PublishMethod::default(),
+            fuse_recovery: true,
         }
     }
 
@@ -61,8 +66,8 @@ impl Options {
         registry.join(format!("{CSI_DRIVER}-reg.sock"))
     }
 
-    pub(crate) fn ledger_folder(&self) -> PathBuf {
-        self.plugin_folder().join("staged")
+    pub(crate) fn ledger_folder(&self, name: &str) -> PathBuf {
+        self.plugin_folder().join(name)
     }
 
     fn plugin_folder(&self) -> PathBuf {

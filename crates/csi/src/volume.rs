@@ -9,6 +9,8 @@ use forebay_api::names::{attribute, visited_label};
 use serde::{Deserialize, Serialize};
 use tonic::Status;
 
+use crate::ledger::Entry;
+
 const FUSE_LABEL_PREFIX: &str = "fluid.io/f-";
 
 /// A runtime's FUSE mount on this node, which all pods of its Dataset share.
@@ -25,11 +27,22 @@ impl Fuse {
     pub fn visited_label(&self) -> String {
         visited_label(&self.label)
     }
+
+    /// What the runtime's own PersistentVolume can be called: after the Dataset, or else after its UID.
+    pub fn volume_names(&self) -> [String; 2] {
+        [format!("{}-{}", self.namespace, self.runtime), self.label.replacen(FUSE_LABEL_PREFIX, "", 1)]
+    }
 }
 
-#[derive(Clone, Debug, PartialEq)]
+impl Entry for Fuse {
+    fn path(&self) -> &Path {
+        &self.path
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Volume {
-    /// The PersistentVolume's name.
+    /// The volume's handle: its PersistentVolume's name, or that of another with the same FUSE mount.
     pub id: String,
     pub fuse: Fuse,
     pub mount_type: String,

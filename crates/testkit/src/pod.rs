@@ -41,7 +41,7 @@ impl Pod {
         self.with_spec(|spec| {
             let volume = json!({"name": claim, "persistentVolumeClaim": {"claimName": claim}});
             push(&mut spec["volumes"], volume);
-            let mount = json!({"name": claim, "mountPath": path});
+            let mount = json!({"name": claim, "mountPath": path, "mountPropagation": "HostToContainer"});
             push(&mut spec["containers"][0]["volumeMounts"], mount);
         })
     }

@@ -17,11 +17,11 @@ rules:
   - apiGroups: [""]
     resources: [nodes]
     verbs: [get, list, watch, patch]
-  # The clean policy.
+  # The clean policy, and a pod's claim.
   - apiGroups: [""]
     resources: [persistentvolumes]
     verbs: [get]
-  # The state of FUSE pods, and whether a waiting pod still exists.
+  # The state of FUSE pods, whether a waiting pod still exists, and a pod's mount propagation.
   - apiGroups: [""]
     resources: [pods]
     verbs: [get, list, watch]
@@ -29,6 +29,10 @@ rules:
   - apiGroups: [apps]
     resources: [daemonsets]
     verbs: [list]
+  # The UID, for events about a Dataset.
+  - apiGroups: [data.fluid.io]
+    resources: [datasets]
+    verbs: [get]
   - apiGroups: [""]
     resources: [events]
     verbs: [create]

@@ -35,6 +35,10 @@ spec:
     spec:
       serviceAccountName: forebay-csi
       enableServiceLinks: false
+      {{- if .Values.csi.fuseRecovery }}
+      # To find the containers whose mounts need a repair.
+      hostPID: true
+      {{- end }}
       {{- include "forebay.placement" (list . .Values.csi) | nindent 6 }}
       containers:
         - name: plugin
@@ -56,6 +60,8 @@ spec:
               value: {{ .Values.logFormat }}
             - name: MOUNT_ROOT
               value: {{ quote .Values.mountRoot }}
+            - name: FUSE_RECOVERY
+              value: {{ quote .Values.csi.fuseRecovery }}
             {{- with .Values.csi.extraEnv }}
             {{- toYaml . | nindent 12 }}
             {{- end }}

@@ -88,7 +88,7 @@ fn reader(name: &str, image: &str, node: Option<&str>) -> Pod {
             "command": command,
             "securityContext": {"runAsUser": 1000, "runAsGroup": 1000},
             "volumeMounts": [
-                {"name": "dataset", "mountPath": "/mnt"},
+                {"name": "dataset", "mountPath": "/mnt", "mountPropagation": "HostToContainer"},
                 {"name": "copy", "mountPath": "/copy"},
             ],
         })

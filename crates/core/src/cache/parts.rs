@@ -2,6 +2,7 @@
 
 use forebay_api::names::{annotation, label};
 use forebay_api::status::RuntimeStatus;
+use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt;
 
 use super::CacheEngine;
@@ -91,16 +92,7 @@ pub(super) async fn check_fuse<R: RuntimeInterface<Status = RuntimeStatus>>(
     let is_down = is_wanted && health.sound == 0 && !(is_any_ready && health.faults.is_empty());
     let degraded = (!is_down && !health.faults.is_empty()).then(|| health.explain("Not all FUSE pods are well"));
 
-    let pods = health::pods(FUSE, pass)?;
-    let outdated =
-        pods.iter().filter(|it| it.annotations().get(annotation::FUSE_REVISION).is_some_and(|it| it != revision));
-    let outdated: Vec<String> = outdated.map(ResourceExt::name_any).collect();
-    let outdated = (!outdated.is_empty()).then(|| {
-        let pods = health::some_of(&outdated, ", ");
-        format!(
-            "These FUSE pods started with older settings; delete each when no pod on its node reads the Dataset: {pods}"
-        )
-    });
+    let outdated = describe_outdated(&health::pods(FUSE, pass)?, revision);
     update_status(store, |status| {
         notice(status, DEGRADED, degraded.clone());
         notice(status, FUSES_OUTDATED, outdated.clone());
@@ -111,6 +103,23 @@ pub(super) async fn check_fuse<R: RuntimeInterface<Status = RuntimeStatus>>(
     } else {
         Readiness::Ready
     })
+}
+
+fn describe_outdated(pods: &[Pod], revision: &str) -> Option<String> {
+    let outdated =
+        pods.iter().filter(|it| it.annotations().get(annotation::FUSE_REVISION).is_some_and(|it| it != revision));
+    let mut places: Vec<String> =
+        outdated.filter_map(|it| Some(format!("on node {}: {}", health::node_of(it)?, it.name_any()))).collect();
+    places.sort();
+    let count = match places.len() {
+        0 => return None,
+        1 => "1 FUSE pod runs older settings, and is".to_owned(),
+        count => format!("{count} FUSE pods run older settings, and each is"),
+    };
+    Some(format!(
+        "{count} replaced once no pod on its node uses the Dataset. Waiting {}",
+        health::some_of(&places, "; ")
+    ))
 }
 
 fn not_ready(reason: &'static str, message: String) -> Readiness {
@@ -138,5 +147,28 @@ fn clear_workers(status: &mut RuntimeStatus) {
     (status.worker_number_available, status.worker_number_unavailable, status.cache_affinity) = (None, None, None);
     for text in [&mut status.worker_phase, &mut status.worker_reason, &mut status.selector] {
         text.clear();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{from_value, json};
+
+    use super::*;
+
+    #[test]
+    fn outdated_fuse_pods_are_counted_and_placed() {
+        let pod = |(node, revision): (&str, &str)| {
+            let metadata =
+                json!({"name": format!("fuse-{node}"), "annotations": {annotation::FUSE_REVISION: revision}});
+            from_value(json!({"metadata": metadata, "spec": {"nodeName": node, "containers": []}})).unwrap()
+        };
+        let pods = [("a", "new"), ("e", "old"), ("b", "old"), ("c", "older"), ("d", "old")].map(pod);
+        assert_eq!(describe_outdated(&pods[..1], "new"), None);
+        assert_eq!(
+            describe_outdated(&pods, "new").unwrap(),
+            "4 FUSE pods run older settings, and each is replaced once no pod on its node uses the Dataset. \
+             Waiting on node b: fuse-b; on node c: fuse-c; on node d: fuse-d; and 1 more"
+        );
     }
 }

@@ -1,11 +1,13 @@
-//! Replaces pods that never came up, once an edit may have removed the cause.
+//! Deals with the pods that an edit has outdated and that their controllers would leave.
 //!
-//! Their controllers would not: FUSE pods are replaced only when deleted, and a StatefulSet's
-//! rollout waits for its broken pod. Nothing is lost, since none of their containers runs.
+//! One that does not run is deleted, as the edit may have removed the cause: FUSE pods are replaced only when deleted,
+//! and a StatefulSet's rollout waits for its broken pod. A running FUSE pod is only marked, since none but its node's
+//! CSI plugin can know that no reader has it or is about to.
 
-use forebay_api::names::annotation;
+use forebay_api::names::{annotation, label};
+use futures::future::try_join_all;
 use k8s_openapi::api::core::v1::Pod;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::{Desired, Pass, Result};
 
@@ -21,16 +23,21 @@ pub(super) async fn replace(workload: &Desired, pass: &Pass) -> Result<()> {
     let fuse_revision = &json["spec"]["template"]["metadata"]["annotations"][annotation::FUSE_REVISION];
     let differs =
         |current: &Value, own: Option<&str>| current.as_str().zip(own).is_some_and(|(current, own)| current != own);
-    for pod in pods {
-        let is_its_pod =
-            pod.metadata.owner_references.iter().flatten().any(|it| Some(&it.uid) == live.metadata.uid.as_ref());
-        let is_outdated = differs(fuse_revision, pod.annotation(annotation::FUSE_REVISION))
-            || differs(&json["status"]["updateRevision"], pod.label(REVISION_LABEL));
-        if is_its_pod && is_outdated && !is_running(&pod.parse()?) {
-            pass.delete(&pod).await?;
+    let mut marks = Vec::new();
+    for pod in &pods {
+        if !pod.metadata.owner_references.iter().flatten().any(|it| Some(&it.uid) == live.metadata.uid.as_ref()) {
+            continue;
+        }
+        let is_old_fuse = differs(fuse_revision, pod.annotation(annotation::FUSE_REVISION));
+        let is_outdated = is_old_fuse || differs(&json["status"]["updateRevision"], pod.label(REVISION_LABEL));
+        if is_outdated && !is_running(&pod.parse()?) {
+            pass.delete(pod).await?;
+        } else if is_old_fuse != pod.label(label::OUTDATED).is_some() && !pod.is_deleting() {
+            let mark = is_old_fuse.then_some("true");
+            marks.push(pass.merge(pod, json!({"metadata": {"labels": {label::OUTDATED: mark}}})));
         }
     }
-    Ok(())
+    try_join_all(marks).await.map(drop)
 }
 
 fn is_running(pod: &Pod) -> bool {

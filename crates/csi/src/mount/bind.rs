@@ -6,21 +6,23 @@
 
 use std::{
     fs, io,
+    os::fd::OwnedFd,
     path::{Path, PathBuf},
     sync::atomic::{AtomicU64, Ordering},
 };
 
 use rustix::{
+    fs::CWD,
     io::Errno,
     mount::{
-        MountFlags, MountPropagationFlags as Propagation, UnmountFlags, mount, mount_bind_recursive, mount_change,
-        mount_remount, unmount,
+        MountFlags, MountPropagationFlags as Propagation, OpenTreeFlags, UnmountFlags, mount, mount_bind,
+        mount_bind_recursive, mount_change, mount_remount, open_tree, unmount,
     },
 };
 use tracing::warn;
 
 use super::{
-    source::{Fault, Source, path_of},
+    source::{Fault, Source, is_folder, path_of},
     table::{MOUNTINFO, MountTable},
 };
 
@@ -32,21 +34,42 @@ pub struct View {
 impl View {
     /// Blocks for as long as the source's file system does.
     pub fn build(source: &Source, flags: MountFlags) -> Result<Self, Fault> {
-        let folder = source.open()?;
-        let view = Self::empty().map_err(|error| Fault::of("mount in", &std::env::temp_dir(), error))?;
         // A private copy keeps its read-only folders when a stopping FUSE pod unmounts its own.
         let propagation = match source.mount_id {
             Some(_) => Propagation::PRIVATE,
             None => Propagation::DOWNSTREAM,
         };
-        mount_bind_recursive(path_of(&folder), view.tree())
+        Self::of(&source.open()?, &source.path, source.alone, propagation, flags)
+    }
+
+    /// A copy of what is `opened` at `path`, with the mounts beneath it unless `alone`.
+    pub fn of(
+        opened: &OwnedFd,
+        path: &Path,
+        alone: bool,
+        propagation: Propagation,
+        flags: MountFlags,
+    ) -> Result<Self, Fault> {
+        let view = Self::empty(is_folder(opened));
+        let view = view.map_err(|error| Fault::of("mount in", &std::env::temp_dir(), error))?;
+        let bind = if alone { mount_bind::<PathBuf, PathBuf> } else { mount_bind_recursive };
+        bind(path_of(opened), view.tree())
             .and_then(|()| mount_change(view.tree(), propagation | Propagation::REC))
             .map_err(|errno| match errno {
                 Errno::INVAL => Fault::Replaced,
-                _ => Fault::of("bind", &source.path, errno),
+                _ => Fault::of("bind", path, errno),
             })?;
-        view.restrict(flags).map_err(|error| Fault::of("restrict", &source.path, error))?;
+        view.restrict(flags).map_err(|error| Fault::of("restrict", path, error))?;
         Ok(view)
+    }
+
+    /// The view as mounts that belong to no namespace yet.
+    pub fn into_tree(self) -> Result<OwnedFd, Fault> {
+        let flags = OpenTreeFlags::OPEN_TREE_CLONE | OpenTreeFlags::AT_RECURSIVE | OpenTreeFlags::OPEN_TREE_CLOEXEC;
+        open_tree(CWD, self.tree(), flags).map_err(|errno| match errno {
+            Errno::NOSYS => Fault::Other("repairing a mount needs Linux 5.2 or later".into()),
+            _ => Fault::of("copy", &self.tree(), errno),
+        })
     }
 
     /// Never enters the source's file system.
@@ -54,7 +77,7 @@ impl View {
         mount_bind_recursive(self.tree(), target).map_err(|errno| Fault::of("mount on", target, errno))
     }
 
-    fn empty() -> io::Result<Self> {
+    fn empty(for_folder: bool) -> io::Result<Self> {
         static COUNT: AtomicU64 = AtomicU64::new(0);
         let number = COUNT.fetch_add(1, Ordering::Relaxed);
         let name = format!("forebay-csi-{}-{number}", std::process::id());
@@ -63,7 +86,11 @@ impl View {
         let view = Self { scratch };
         mount("tmpfs", &view.scratch, "tmpfs", MountFlags::empty(), c"mode=700")?;
         mount_change(&view.scratch, Propagation::PRIVATE)?;
-        fs::create_dir(view.tree())?;
+        if for_folder {
+            fs::create_dir(view.tree())?;
+        } else {
+            fs::write(view.tree(), "")?;
+        }
         Ok(view)
     }
 

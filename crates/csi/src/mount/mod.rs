@@ -1,7 +1,9 @@
 //! The node's mounts, behind a port that tests can mock.
 
 mod bind;
+mod containers;
 mod source;
+mod swap;
 mod system;
 mod table;
 #[cfg(test)]
@@ -14,9 +16,10 @@ use rustix::mount::MountFlags;
 use tokio::sync::watch;
 
 pub use self::{
+    containers::Container,
     source::{Fault, Source},
     system::SystemMounter,
-    table::{MountTable, restriction},
+    table::{Mount, MountTable, restriction},
 };
 
 /// Calls that enter a [`Source`] take as long as its FUSE process does, which may be for ever.
@@ -41,4 +44,17 @@ pub trait Mounter: Send + Sync {
 
     /// Unmounts the source only if it is dead, and so never its successor.
     async fn detach_if_dead(&self, source: &Source) -> Result<(), Fault>;
+
+    /// The pod's running containers.
+    async fn containers(&self, pod_uid: &str) -> io::Result<Vec<Container>>;
+
+    /// Like [`Self::bind`], in the place of `old`. Succeeds only if the new mount answers there.
+    async fn rebind(&self, source: &Source, old: &Mount, flags: MountFlags) -> Result<(), Fault>;
+
+    /// Gives process `pid` a copy of `place` for its mount `old`, with the restrictions of both and the propagation of
+    /// `old`. Succeeds only if the copy answers in that process's namespace.
+    async fn hand_over(&self, place: &Mount, pid: u32, old: &Mount) -> Result<(), Fault>;
+
+    /// Unmounts only the top of a stack.
+    async fn uncover(&self, top: &Mount) -> Result<(), Fault>;
 }

@@ -23,6 +23,8 @@ pub struct Source {
     /// there later reaches the target too.
     pub mount_id: Option<u64>,
     pub sub_path: PathBuf,
+    /// As the kubelet binds a `subPath`: it may be a file, and comes without the mounts beneath it.
+    pub alone: bool,
 }
 
 /// Why a source cannot be used.
@@ -51,19 +53,20 @@ impl Fault {
 }
 
 impl Source {
+    pub fn whole(mount_root: &Path, path: &Path, mount_id: Option<u64>) -> Self {
+        Self { mount_root: mount_root.into(), path: path.into(), mount_id, sub_path: PathBuf::new(), alone: false }
+    }
+
     /// Opens the mount, without a word to its FUSE process.
     pub(super) fn open_mount(&self) -> Result<OwnedFd, Fault> {
         let root = &self.mount_root;
         let relative = self.path.strip_prefix(root);
         let relative = relative.map_err(|_| Fault::Missing(self.path.clone()))?;
-        let opened = open(root, PLACE_ONLY, Mode::empty());
-        let opened = opened.map_err(|errno| Fault::of("open", root, errno))?;
-        let mount = descend(opened, root, relative)?;
-        if let Some(expected) = self.mount_id {
-            let found = mount_id(&mount).map_err(|error| Fault::of("identify", &self.path, error))?;
-            if found != Some(expected) {
-                return Err(Fault::Replaced);
-            }
+        let mount = descend(&open_place(root)?, root, relative, false)?;
+        if let Some(expected) = self.mount_id
+            && mount_id(&mount, &self.path)? != expected
+        {
+            return Err(Fault::Replaced);
         }
         Ok(mount)
     }
@@ -72,12 +75,20 @@ impl Source {
     pub(super) fn open(&self) -> Result<OwnedFd, Fault> {
         let mount = self.open_mount()?;
         require_folder(&mount, &self.path)?;
-        let folder = descend(mount, &self.path, &self.sub_path)?;
-        if !self.sub_path.as_os_str().is_empty() {
-            require_folder(&folder, &self.path.join(&self.sub_path))?;
+        if self.sub_path.as_os_str().is_empty() {
+            return Ok(mount);
         }
-        Ok(folder)
+        let (found, path) = (descend(&mount, &self.path, &self.sub_path, self.alone)?, self.path.join(&self.sub_path));
+        match ask(&found, &path)? {
+            FileType::Directory => Ok(found),
+            FileType::RegularFile if self.alone => Ok(found),
+            _ => Err(Fault::NotAFolder(path)),
+        }
     }
+}
+
+pub(super) fn open_place(path: &Path) -> Result<OwnedFd, Fault> {
+    open(path, PLACE_ONLY, Mode::empty()).map_err(|errno| Fault::of("open", path, errno))
 }
 
 /// A path that leads to exactly what the descriptor holds.
@@ -86,22 +97,33 @@ pub(super) fn path_of(opened: &OwnedFd) -> PathBuf {
 }
 
 /// Asks the file system itself: the kernel's cached attributes outlive a FUSE process.
-pub(super) fn require_folder(opened: &OwnedFd, path: &Path) -> Result<(), Fault> {
+pub(super) fn ask(opened: &OwnedFd, path: &Path) -> Result<FileType, Fault> {
     let flags = AtFlags::EMPTY_PATH | AtFlags::STATX_FORCE_SYNC;
     let found = statx(opened, "", flags, StatxFlags::BASIC_STATS);
-    let found = found.map_err(|errno| Fault::of("stat", path, errno))?;
-    match FileType::from_raw_mode(found.stx_mode.into()) {
+    Ok(FileType::from_raw_mode(found.map_err(|errno| Fault::of("stat", path, errno))?.stx_mode.into()))
+}
+
+pub(super) fn require_folder(opened: &OwnedFd, path: &Path) -> Result<(), Fault> {
+    match ask(opened, path)? {
         FileType::Directory => Ok(()),
         _ => Err(Fault::NotAFolder(path.to_owned())),
     }
 }
 
-/// Walks down one name at a time, following no link.
-fn descend(mut folder: OwnedFd, start: &Path, relative: &Path) -> Result<OwnedFd, Fault> {
-    let flags = PLACE_ONLY | OFlags::DIRECTORY | OFlags::NOFOLLOW;
+/// Needs no answer from the file system.
+pub(super) fn is_folder(opened: &OwnedFd) -> bool {
+    open(path_of(opened), PLACE_ONLY | OFlags::DIRECTORY, Mode::empty()).is_ok()
+}
+
+/// Walks down one name at a time, following no link. With `to_any`, the last name need not be a folder.
+pub(super) fn descend(from: &OwnedFd, start: &Path, relative: &Path, to_any: bool) -> Result<OwnedFd, Fault> {
     let mut reached = start.to_owned();
-    for name in relative {
+    let mut folder = from.try_clone().map_err(|error| Fault::of("open", start, error))?;
+    let mut names = relative.iter().peekable();
+    while let Some(name) = names.next() {
         reached.push(name);
+        let mut flags = PLACE_ONLY | OFlags::NOFOLLOW;
+        flags.set(OFlags::DIRECTORY, !to_any || names.peek().is_some());
         folder = match openat(&folder, name, flags, Mode::empty()) {
             Ok(next) => next,
             Err(Errno::NOENT) => return Err(Fault::Missing(reached)),
@@ -112,8 +134,9 @@ fn descend(mut folder: OwnedFd, start: &Path, relative: &Path) -> Result<OwnedFd
     Ok(folder)
 }
 
-fn mount_id(opened: &OwnedFd) -> io::Result<Option<u64>> {
-    let info = std::fs::read_to_string(format!("/proc/self/fdinfo/{}", opened.as_raw_fd()))?;
-    let id = info.lines().find_map(|line| line.strip_prefix("mnt_id:"));
-    Ok(id.and_then(|id| id.trim().parse().ok()))
+pub(super) fn mount_id(opened: &OwnedFd, path: &Path) -> Result<u64, Fault> {
+    let info = std::fs::read_to_string(format!("/proc/self/fdinfo/{}", opened.as_raw_fd()));
+    let info = info.map_err(|error| Fault::of("identify", path, error))?;
+    let id = info.lines().find_map(|line| line.strip_prefix("mnt_id:")?.trim().parse().ok());
+    id.ok_or_else(|| Fault::of("identify", path, Errno::NODATA))
 }

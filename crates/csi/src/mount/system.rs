@@ -16,7 +16,7 @@ use futures::{
 };
 use rustix::{
     io::Errno,
-    mount::{MountFlags, UnmountFlags, unmount},
+    mount::{MountFlags, MountPropagationFlags as Propagation, UnmountFlags, unmount},
 };
 use tokio::{
     io::{Interest, unix::AsyncFd},
@@ -25,11 +25,15 @@ use tokio::{
 use tracing::info;
 
 use super::{
-    Fault, MountTable, Mounter, Source,
+    Container, Fault, Mount, MountTable, Mounter, Source,
     bind::View,
+    containers,
     source::{path_of, require_folder},
+    swap::Held,
     table::MOUNTINFO,
 };
+
+const OWN_PROCESS: &str = "/proc/self";
 
 type Probe = Shared<BoxFuture<'static, Result<(), Fault>>>;
 
@@ -113,6 +117,39 @@ impl Mounter for SystemMounter {
                 }
             }
             Ok(())
+        })
+        .await
+    }
+
+    async fn containers(&self, pod_uid: &str) -> io::Result<Vec<Container>> {
+        let pod_uid = pod_uid.to_owned();
+        on_own_thread(move || containers::of_pod(Path::new("/proc"), &pod_uid)).await?
+    }
+
+    async fn rebind(&self, source: &Source, old: &Mount, flags: MountFlags) -> Result<(), Fault> {
+        let (source, old) = (source.clone(), old.clone());
+        // In two steps, so that a call that was dropped while the source hung never mounts later.
+        let tree = enter(move || View::build(&source, flags)?.into_tree()).await?;
+        enter(move || Held::open(Path::new(OWN_PROCESS), &old)?.swap(&tree, true)).await
+    }
+
+    async fn hand_over(&self, place: &Mount, pid: u32, old: &Mount) -> Result<(), Fault> {
+        let (place, old) = (place.clone(), old.clone());
+        enter(move || {
+            let propagation =
+                if old.master.is_none() && old.group.is_some() { Propagation::SHARED } else { Propagation::DOWNSTREAM };
+            let held = Held::open(Path::new(OWN_PROCESS), &place)?;
+            let tree = View::of(held.mount(), &place.path, false, propagation, old.flags)?.into_tree()?;
+            Held::open(&Path::new("/proc").join(pid.to_string()), &old)?.swap(&tree, true)
+        })
+        .await
+    }
+
+    async fn uncover(&self, top: &Mount) -> Result<(), Fault> {
+        let top = top.clone();
+        enter(move || {
+            let held = Held::open(Path::new(OWN_PROCESS), &top)?;
+            unmount(path_of(held.mount()), UnmountFlags::DETACH).map_err(|errno| Fault::of("unmount", &top.path, errno))
         })
         .await
     }

@@ -1,6 +1,7 @@
 //! The kernel's mount table, as `/proc/self/mountinfo` prints it.
 
 use std::{
+    collections::HashSet,
     ffi::OsString,
     os::unix::ffi::OsStringExt,
     path::{Path, PathBuf},
@@ -14,7 +15,15 @@ pub const MOUNTINFO: &str = "/proc/self/mountinfo";
 pub struct Mount {
     pub id: u64,
     pub parent: u64,
+    /// Names the file system, for as long as any mount of it exists.
+    pub device: String,
+    /// The folder or file of the file system that shows at `path`.
+    pub root: PathBuf,
     pub path: PathBuf,
+    /// The peer group that this mount shares later mounts with.
+    pub group: Option<u64>,
+    /// The peer group that it only receives them from.
+    pub master: Option<u64>,
     /// This mount's own [`restriction`]s.
     pub flags: MountFlags,
     pub fs_type: String,
@@ -43,13 +52,21 @@ impl Mount {
         let mut fields = line.split(|&byte| byte == b' ');
         let id = text(fields.next()?).parse().ok()?;
         let parent = text(fields.next()?).parse().ok()?;
-        let path = OsString::from_vec(unescape(fields.nth(2)?)).into();
+        let device = text(fields.next()?);
+        // The kernel also marks a name so when a dead file system has failed to confirm it.
+        let root = fields.next().map(|root| root.strip_suffix(b"//deleted").unwrap_or(root))?;
+        let [root, path] = [root, fields.next()?].map(|field| OsString::from_vec(unescape(field)).into());
         let flags = restrictions(fields.next()?);
-        fields.find(|field| *field == b"-")?;
+        let tags: Vec<_> = fields.by_ref().take_while(|field| *field != b"-").map(text).collect();
+        let tag = |name| tags.iter().find_map(|tag| tag.strip_prefix(name)?.parse().ok());
         Some(Self {
             id,
             parent,
+            device,
+            root,
             path,
+            group: tag("shared:"),
+            master: tag("master:"),
             flags,
             fs_type: text(fields.next()?),
             source: text(fields.next()?),
@@ -72,6 +89,33 @@ impl MountTable {
         let stack: Vec<_> = self.0.iter().filter(|mount| mount.path == path).collect();
         let covered = |mount: &Mount| stack.iter().any(|other| other.parent == mount.id);
         stack.iter().copied().rfind(|mount| !covered(mount))
+    }
+
+    /// The mounts that have no other on top of them.
+    pub fn visible(&self) -> impl Iterator<Item = &Mount> {
+        let covered: HashSet<_> = self.0.iter().map(|mount| (mount.parent, &mount.path)).collect();
+        self.0.iter().filter(move |mount| !covered.contains(&(mount.id, &mount.path)))
+    }
+
+    /// The file systems of `top` and of the mounts that it carries.
+    pub fn devices_under<'a>(&'a self, top: &'a Mount) -> HashSet<&'a str> {
+        let (mut devices, mut seen, mut next) = (HashSet::new(), HashSet::new(), vec![top]);
+        while let Some(mount) = next.pop() {
+            if seen.insert(mount.id) {
+                devices.insert(mount.device.as_str());
+                next.extend(self.0.iter().filter(|child| child.parent == mount.id));
+            }
+        }
+        devices
+    }
+
+    /// Whether the mount sits inside another of the same file system.
+    pub fn is_nested(&self, mount: &Mount) -> bool {
+        self.0.iter().any(|outer| outer.id == mount.parent && outer.device == mount.device && outer.path != mount.path)
+    }
+
+    pub fn has_group(&self, group: u64) -> bool {
+        self.0.iter().any(|mount| mount.group == Some(group))
     }
 
     /// The mounts at this path or beneath it.
@@ -123,7 +167,7 @@ mod tests {
 31 30 0:51 / /mnt/a/fuse ro,nosuid shared:4 master:2 - fuse.rclone bucket: rw,allow_other
 30 1 0:50 / /mnt/a/fuse rw - tmpfs  rw
 32 1 0:52 /mnt/b/fuse /mnt/a/fuse-2 rw - nfs4 host:/mnt/b/fuse ro
-33 31 0:51 /x /mnt/a/fuse/x ro - fuse.rclone bucket: rw
+33 31 0:51 /x//deleted /mnt/a/fuse/x ro - fuse.rclone bucket: rw
 ";
 
     #[test]
@@ -133,6 +177,16 @@ mod tests {
         assert_eq!((top.id, top.flags), (31, MountFlags::RDONLY | MountFlags::NOSUID));
         assert!(top.is_of_type("rclone") && top.is_of_type("bucket"));
         assert!(!top.is_of_type("allow_other") && !top.is_of_type("mnt"));
+    }
+
+    #[test]
+    fn knows_what_a_mount_shows_and_what_it_is_tied_to() {
+        let table = MountTable::parse(TABLE);
+        let [top, inner] = ["/mnt/a/fuse", "/mnt/a/fuse/x"].map(|path| table.at(Path::new(path)).unwrap());
+        assert_eq!((top.group, top.master, inner.group, inner.master), (Some(4), Some(2), None, None));
+        assert_eq!(inner.root.to_str(), Some("/x"));
+        assert_eq!(table.devices_under(top), ["0:51"].into());
+        assert_eq!(table.visible().map(|mount| mount.id).collect::<Vec<_>>(), [31, 32, 33]);
     }
 
     #[test]

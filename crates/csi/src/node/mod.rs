@@ -1,15 +1,24 @@
 //! The CSI node service.
 
+mod idle;
 mod publish;
+mod recover;
+mod repair;
 mod stage;
 #[cfg(test)]
 pub mod tests;
 mod tidy;
 mod wait;
+mod warnings;
 
-use std::{io, path::Path, sync::Arc};
+use std::{
+    collections::HashMap,
+    io,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
 
-use tokio::sync::watch;
+use tokio::sync::{Mutex, watch};
 use tonic::Status;
 
 use crate::{
@@ -19,18 +28,26 @@ use crate::{
     locks::Locks,
     mount::{MountTable, Mounter, Source},
     notices::Told,
-    volume::Volume,
+    published::Published,
+    volume::{Fuse, Volume},
 };
 
-/// Holds nothing that a restart would miss: the kernel, the Node and the ledger know it all.
+/// Holds nothing that a restart would miss: the kernel, the Node and the ledgers know it all.
 pub struct NodePlugin {
     options: Options,
     mounter: Arc<dyn Mounter>,
     cluster: Arc<dyn Cluster>,
-    ledger: Ledger,
+    ledger: Ledger<Fuse>,
+    published: Ledger<Published>,
+    /// The FUSE pods that were dismissed as outdated, and whose successors are still to be asked for.
+    replacing: Ledger<Fuse>,
+    /// The FUSE mount behind each staging path. Without it, a pod that still waits may have to ask for FUSE again.
+    stagings: Mutex<HashMap<PathBuf, Fuse>>,
+    /// Signals that a pod has given up its volume.
+    released: watch::Sender<()>,
     /// Held for a whole call, by its target or staging path.
     calls: Locks,
-    /// Held while a FUSE mount's labels, leftovers or ledger entry change, by its path.
+    /// Held while a FUSE mount's labels, leftovers or ledger entries change, and while a pod gets it, by its path.
     fuses: Locks,
     told: Told,
 }
@@ -38,7 +55,11 @@ pub struct NodePlugin {
 impl NodePlugin {
     pub fn new(options: Options, mounter: Arc<dyn Mounter>, cluster: Arc<dyn Cluster>) -> Self {
         Self {
-            ledger: Ledger::new(options.ledger_folder()),
+            ledger: Ledger::new(options.ledger_folder("staged")),
+            published: Ledger::new(options.ledger_folder("published")),
+            replacing: Ledger::new(options.ledger_folder("replacing")),
+            stagings: Mutex::default(),
+            released: watch::Sender::new(()),
             options,
             mounter,
             cluster,
@@ -58,12 +79,8 @@ impl NodePlugin {
     }
 
     fn source(&self, volume: &Volume, mount_id: Option<u64>) -> Source {
-        Source {
-            mount_root: self.options.mount_root.clone(),
-            path: volume.fuse.path.clone(),
-            mount_id,
-            sub_path: volume.sub_path.clone(),
-        }
+        let whole = Source::whole(&self.options.mount_root, &volume.fuse.path, mount_id);
+        Source { sub_path: volume.sub_path.clone(), ..whole }
     }
 }
 

@@ -15,63 +15,38 @@ use super::{NodePlugin, cannot};
 use crate::{
     access,
     mount::{Fault, Source},
-    notices::{Notice, Reader, Reason},
+    notices::Reader,
     options::PublishMethod,
+    published::Published,
     rpc::messages::{PublishRequest, UnpublishRequest},
     volume::{Volume, beneath, required},
 };
-
-/// A checked publish request.
-pub(super) struct Publication {
-    pub volume: Volume,
-    pub target: PathBuf,
-    pub flags: MountFlags,
-    pub reader: Option<Reader>,
-}
 
 impl NodePlugin {
     pub async fn publish(&self, request: PublishRequest) -> Result<(), Status> {
         let context = &request.volume_context;
         let volume = Volume::parse(&request.volume_id, context, &self.options.mount_root)?;
-        let publication = Publication {
-            target: self.target(&request.target_path)?,
-            flags: access::restrictions(&volume.id, request.volume_capability.as_ref(), request.readonly)?,
-            reader: Reader::from_context(context),
-            volume,
-        };
-        let Publication { volume, target, .. } = &publication;
+        let target = self.target(&request.target_path)?;
+        let flags = access::restrictions(&volume.id, request.volume_capability.as_ref(), request.readonly)?;
+        let publication = Published::new(volume, target, flags, Reader::from_context(context));
+        let Published { volume, target, .. } = &publication;
         let _call = self.calls.claim(target)?;
 
         if self.is_published(&publication).await? {
+            if self.published.get(target).is_none() {
+                self.published.record(&publication)?;
+            }
             // The kubelet stages only once, and a Node that is made anew has lost its labels.
             return self.summon_fuse(volume).await.map(drop);
         }
         self.place_when_ready(&publication).await?;
         info!(volume = volume.id, target = %target.display(), "published");
-        if publication.flags.contains(MountFlags::RDONLY) && !request.readonly {
-            let warned = self.warn_if_writable(&publication).await;
-            warned.unwrap_or_else(|status| warn!(volume = volume.id, "{}", status.message()));
+        let mut warned = self.warn_if_beyond_repair(&publication).await;
+        if !request.readonly {
+            warned = warned.and(self.warn_if_writable(&publication).await);
         }
+        warned.unwrap_or_else(|status| warn!(volume = volume.id, "{}", status.message()));
         Ok(())
-    }
-
-    /// The kubelet asks for a writable container mount unless the pod says otherwise, and runc 1.2
-    /// and later then clear our flag there. Only a read-only file system holds against that.
-    async fn warn_if_writable(&self, publication: &Publication) -> Result<(), Status> {
-        let Publication { volume, reader, .. } = publication;
-        let table = self.table().await?;
-        let holds = table.at(&volume.fuse.path).is_some_and(|mount| mount.fs_read_only);
-        let Some(reader) = reader.as_ref().filter(|_| !holds) else {
-            return Ok(());
-        };
-        let message = format!(
-            "Dataset {}/{} is read-only for this pod, but its file system is mounted writable, and \
-             some container runtimes lift the restriction. Set readOnly: true in the pod's \
-             persistentVolumeClaim, or make the profile honour the ro in MOUNT_OPTIONS",
-            volume.fuse.namespace, volume.fuse.runtime
-        );
-        let reason = Reason::ReadOnlyWeak;
-        self.cluster.create_event(reader, &Notice { reason, message }).await
     }
 
     pub async fn unpublish(&self, request: UnpublishRequest) -> Result<(), Status> {
@@ -83,6 +58,8 @@ impl NodePlugin {
         let detached = self.mounter.detach(&target).await;
         detached.map_err(|error| cannot("unmount", &target, error))?;
         remove_link_or_empty_folder(&target).map_err(|error| cannot("remove", &target, error))?;
+        self.published.forget(&target)?;
+        self.released.send_replace(());
         info!(volume = id, target = %target.display(), "unpublished");
         Ok(())
     }
@@ -97,10 +74,10 @@ impl NodePlugin {
         })
     }
 
-    async fn is_published(&self, publication: &Publication) -> Result<bool, Status> {
-        let Publication { volume, target, flags, .. } = publication;
+    async fn is_published(&self, publication: &Published) -> Result<bool, Status> {
+        let Published { volume, target, .. } = publication;
         let matches = match self.table().await?.at(target) {
-            Some(mount) => mount.restrictions().contains(*flags),
+            Some(mount) => mount.restrictions().contains(publication.flags()),
             None => match fs::read_link(target) {
                 Ok(destination) => destination == volume.fuse.path,
                 Err(_) => return Ok(false),
@@ -118,22 +95,22 @@ impl NodePlugin {
     /// Puts a source that has just answered at the target. `in_force` are the source's own flags.
     pub(super) async fn place(
         &self,
-        publication: &Publication,
+        publication: &Published,
         source: &Source,
         in_force: MountFlags,
     ) -> Result<(), Fault> {
-        let Publication { volume, target, flags, .. } = publication;
+        let (Published { volume, target, .. }, flags) = (publication, publication.flags());
         let failed = |error| Fault::Other(format!("cannot create {}: {error}", target.display()));
 
         // A link cannot take rights away, and whoever can write to the Dataset could later swap a
         // sub path for a link to the node's own files. Those volumes are bound instead.
         let wants_link = volume.wants_link || self.options.publish_method == PublishMethod::Symlink;
-        if wants_link && in_force.contains(*flags) && volume.sub_path.as_os_str().is_empty() {
+        if wants_link && in_force.contains(flags) && volume.sub_path.as_os_str().is_empty() {
             return remove_link_or_empty_folder(target).and_then(|()| symlink(&source.path, target)).map_err(failed);
         }
         match DirBuilder::new().mode(0o750).create(target) {
             Err(error) if error.kind() != ErrorKind::AlreadyExists => Err(failed(error)),
-            _ => self.mounter.bind(source, target, *flags).await,
+            _ => self.mounter.bind(source, target, flags).await,
         }
     }
 }

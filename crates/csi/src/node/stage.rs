@@ -9,7 +9,7 @@ use tokio::time::timeout;
 use tonic::Status;
 use tracing::{debug, info, warn};
 
-use super::{NodePlugin, cannot};
+use super::{NodePlugin, idle::clean_policy};
 use crate::{
     access,
     mount::Fault,
@@ -36,7 +36,9 @@ impl NodePlugin {
             }
         }
         // If that has to wait, publishing does it.
-        self.summon_fuse(&volume).await.map(drop)
+        self.summon_fuse(&volume).await?;
+        self.stagings.lock().await.insert(staging_path.into(), volume.fuse);
+        Ok(())
     }
 
     /// Makes sure of the labels that bring the FUSE pod here, and says whether they are set.
@@ -52,8 +54,7 @@ impl NodePlugin {
         let (summoned, visited) = (is_set(&fuse.label), is_set(&fuse.visited_label()));
 
         // Before the labels, so that no crash leaves a mount that nobody will clear.
-        let recorded = self.ledger.record(fuse);
-        recorded.map_err(|error| cannot("write to", &self.options.ledger_folder(), error))?;
+        self.ledger.record(fuse)?;
         if summoned && visited {
             return Ok(true);
         }
@@ -80,36 +81,45 @@ impl NodePlugin {
         let staging_path = required("staging_target_path", &request.staging_target_path)?;
         let _call = self.calls.claim(Path::new(staging_path))?;
 
+        let Some(fuse) = self.staged_fuse(id, Path::new(staging_path)).await? else { return Ok(()) };
+        let _fuse = self.fuses.wait_for(&fuse.path).await;
         // Without a volume, the runtime is being deleted, and that removes the labels.
-        let Some(pv) = self.cluster.persistent_volume(id).await? else {
-            return Ok(());
-        };
-        let csi = pv.spec.as_ref().and_then(|spec| spec.csi.as_ref());
-        let attributes = csi.and_then(|csi| csi.volume_attributes.as_ref());
-        // What cannot be parsed was never staged.
-        let Some(Ok(volume)) = attributes.map(|found| Volume::parse(id, found, &self.options.mount_root)) else {
-            return Ok(());
-        };
-
-        let _fuse = self.fuses.wait_for(&volume.fuse.path).await;
-        if self.policy_stops_fuse(&pv, &volume.fuse).await? {
+        if let Some(pv) = self.runtimes_volume(&fuse).await?
+            && self.policy_stops_fuse(&pv, &fuse).await?
+        {
             self.require_unpublished(id).await?;
-            self.cluster.remove_fuse_label(&volume.fuse).await?;
-            info!(volume = id, label = volume.fuse.label, "dismissed the FUSE pod");
+            // Of several volumes with one FUSE pod, the last to go dismisses it.
+            let is_shared =
+                self.stagings.lock().await.iter().any(|(path, other)| *other == fuse && path != staging_path);
+            if !is_shared && !self.is_in_use(&fuse).await? {
+                self.cluster.remove_fuse_label(&fuse).await?;
+                info!(volume = id, label = fuse.label, "dismissed the FUSE pod");
+            }
         }
+        self.stagings.lock().await.remove(Path::new(staging_path));
         Ok(())
     }
 
+    /// From memory if possible: a referring Dataset's volume may be deleted before it is unstaged.
+    async fn staged_fuse(&self, id: &str, staging_path: &Path) -> Result<Option<Fuse>, Status> {
+        if let Some(fuse) = self.stagings.lock().await.get(staging_path) {
+            return Ok(Some(fuse.clone()));
+        }
+        let attributes = self.cluster.persistent_volume(id).await?.and_then(|pv| pv.spec?.csi?.volume_attributes);
+        // What cannot be parsed was never staged.
+        Ok(attributes.and_then(|found| Volume::parse(id, &found, &self.options.mount_root).ok()).map(|it| it.fuse))
+    }
+
     async fn policy_stops_fuse(&self, pv: &PersistentVolume, fuse: &Fuse) -> Result<bool, Status> {
-        match pv.annotations().get(annotation::CLEAN_POLICY).map(String::as_str) {
-            Some("OnDemand") => Ok(true),
-            Some("OnFuseChanged") => {
+        match clean_policy(pv) {
+            "OnDemand" => Ok(true),
+            "OnFuseChanged" => {
                 let current = pv.annotations().get(annotation::FUSE_REVISION);
                 let is_outdated = |pod: &Pod| pod.annotations().get(annotation::FUSE_REVISION) != current;
                 Ok(current.is_some() && self.cluster.fuse_pods(fuse).await?.iter().any(is_outdated))
             }
-            None | Some("" | "OnRuntimeDeleted") => Ok(false),
-            Some(policy) => {
+            "" | "OnRuntimeDeleted" => Ok(false),
+            policy => {
                 warn!(volume = pv.name_any(), policy, "unknown clean policy; keeping the FUSE pod");
                 Ok(false)
             }

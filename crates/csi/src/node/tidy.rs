@@ -14,22 +14,22 @@ const RETRY: Duration = Duration::from_secs(5);
 
 impl NodePlugin {
     pub async fn keep_tidy(&self) -> Infallible {
-        let mut changes = self.cluster.changes();
+        let (mut changes, mut released) = (self.cluster.changes(), self.released.subscribe());
         loop {
-            let tidied = self.tidy().await;
+            let tidied = self.replace_outdated().await.and(self.tidy().await);
             if let Err(status) = &tidied {
                 warn!("cannot tidy the node: {}", status.message());
             }
             tokio::select! {
                 () = next(&mut changes) => {}
+                () = next(&mut released) => {}
                 () = sleep(RETRY), if tidied.is_err() => {}
             }
         }
     }
 
     pub(super) async fn tidy(&self) -> Result<(), Status> {
-        let staged = self.ledger.all();
-        let staged = staged.map_err(|error| cannot("read", &self.options.ledger_folder(), error))?;
+        let staged = self.ledger.all()?;
         if staged.is_empty() {
             return Ok(());
         }
@@ -60,8 +60,12 @@ impl NodePlugin {
             return Ok(());
         }
         self.remove_empty_folders(fuse)?;
-        let forgotten = self.ledger.forget(fuse);
-        forgotten.map_err(|error| cannot("write to", &self.options.ledger_folder(), error))
+        // The kubelet does not unpublish what a reboot has unmounted, if the pod is gone by then.
+        let table = self.table().await?;
+        for published in self.published.all()?.iter().filter(|it| it.volume.fuse == *fuse && !it.is_in_place(&table)) {
+            self.published.forget(&published.target)?;
+        }
+        self.ledger.forget(&fuse.path)
     }
 
     /// The caller holds the path's lock, and has seen that neither the label nor a pod is there.

@@ -11,11 +11,12 @@ use tokio::{
 use tonic::Status;
 use tracing::warn;
 
-use super::{NodePlugin, next, publish::Publication};
+use super::{NodePlugin, next};
 use crate::{
     diagnosis::{Diagnosis, FusePod, Obstacle, is_meant_for},
     mount::{Fault, Source},
     notices::Notice,
+    published::Published,
     volume::Volume,
 };
 
@@ -30,7 +31,7 @@ const ANSWER_TIME: Duration = Duration::from_secs(5);
 const RECHECK: Duration = Duration::from_secs(1);
 
 impl NodePlugin {
-    pub(super) async fn place_when_ready(&self, publication: &Publication) -> Result<(), Status> {
+    pub(super) async fn place_when_ready(&self, publication: &Published) -> Result<(), Status> {
         let obstacle = watch::Sender::new(Obstacle::NotMounted);
         let mut last_notice = None;
         tokio::select! {
@@ -43,14 +44,15 @@ impl NodePlugin {
         Err(Status::unavailable(last_notice.map_or_else(unexplained, |notice| notice.message)))
     }
 
-    async fn keep_trying(&self, publication: &Publication, obstacle: &watch::Sender<Obstacle>) -> Result<(), Status> {
+    async fn keep_trying(&self, publication: &Published, obstacle: &watch::Sender<Obstacle>) -> Result<(), Status> {
         let volume = &publication.volume;
         let (mut mounts, mut pods) = (self.mounter.changes(), self.cluster.changes());
-        while !self.summon_fuse(volume).await? {
-            next(&mut pods).await;
-        }
-        let mut asked_at = None;
+        let (mut asked_at, mut is_summoned) = (None, false);
         loop {
+            while !is_summoned && !self.summon_fuse(volume).await? {
+                next(&mut pods).await;
+            }
+            is_summoned = true;
             let found = match self.find_source(volume).await? {
                 Err(found) => found,
                 Ok((source, in_force)) => {
@@ -78,7 +80,8 @@ impl NodePlugin {
             obstacle.send_replace(found);
             tokio::select! {
                 () = next(&mut mounts) => {}
-                () = next(&mut pods) => {}
+                // An outdated FUSE pod is dismissed even while pods wait for it.
+                () = next(&mut pods) => is_summoned = false,
                 () = sleep(RECHECK), if is_unsignalled => {}
             }
         }
@@ -100,21 +103,27 @@ impl NodePlugin {
     /// Publishes a probed source, or says what to wait for.
     async fn try_source(
         &self,
-        publication: &Publication,
+        publication: &Published,
         source: &Source,
         in_force: MountFlags,
         probed: Result<(), Fault>,
     ) -> Result<Option<Obstacle>, Status> {
         let volume = &publication.volume;
         let fault = match probed {
-            Ok(()) if !volume.skip_mount_check && !self.has_lasting_pod(volume).await? => {
-                return Ok(Some(Obstacle::NotMounted));
+            Ok(()) => {
+                // Under this lock a FUSE pod is dismissed, if no pod has its mount.
+                let _fuse = self.fuses.wait_for(&volume.fuse.path).await;
+                if !self.will_last(volume).await? {
+                    return Ok(Some(Obstacle::NotMounted));
+                }
+                self.published.record(publication)?;
+                let Err(fault) = self.place(publication, source, in_force).await else { return Ok(None) };
+                self.published.forget(&publication.target)?;
+                match fault {
+                    Fault::Other(error) => return Err(Status::internal(error)),
+                    fault => fault,
+                }
             }
-            Ok(()) => match self.place(publication, source, in_force).await {
-                Ok(()) => return Ok(None),
-                Err(Fault::Other(error)) => return Err(Status::internal(error)),
-                Err(fault) => fault,
-            },
             Err(fault) => fault,
         };
         let fault = match fault {
@@ -129,8 +138,12 @@ impl NodePlugin {
         Ok(Some(Obstacle::Fault(fault)))
     }
 
-    /// A mount whose pod is stopping or gone would die under its reader.
-    async fn has_lasting_pod(&self, volume: &Volume) -> Result<bool, Status> {
+    /// A mount whose pod is dismissed, stopping or gone would die under its reader.
+    async fn will_last(&self, volume: &Volume) -> Result<bool, Status> {
+        let is_wanted = self.cluster.node_labels().await?.contains_key(&volume.fuse.label);
+        if !is_wanted || volume.skip_mount_check {
+            return Ok(is_wanted);
+        }
         let pods = self.cluster.fuse_pods(&volume.fuse).await?;
         Ok(!pods.is_empty() && !pods.iter().any(is_stopping))
     }
@@ -138,7 +151,7 @@ impl NodePlugin {
     /// Returns only when there is no more point in waiting.
     async fn keep_reporting(
         &self,
-        publication: &Publication,
+        publication: &Published,
         obstacle: &watch::Sender<Obstacle>,
         last_notice: &mut Option<Notice>,
     ) -> Status {
@@ -163,8 +176,8 @@ impl NodePlugin {
         }
     }
 
-    async fn report(&self, publication: &Publication, obstacle: &watch::Sender<Obstacle>) -> Result<Notice, Status> {
-        let Publication { volume, reader, .. } = publication;
+    async fn report(&self, publication: &Published, obstacle: &watch::Sender<Obstacle>) -> Result<Notice, Status> {
+        let Published { volume, reader, .. } = publication;
         let fuse_pod = self.find_fuse_pod(volume).await?;
         let diagnosis = Diagnosis {
             volume,

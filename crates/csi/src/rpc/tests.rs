@@ -85,7 +85,7 @@ async fn shutdown_answers_a_waiting_call_and_removes_the_sockets() {
     let csi = options.csi_socket();
     let publish = ask::<_, Empty>(&csi, "/csi.v1.Node/NodePublishVolume", world.publish_request(&[]));
     let stop_once_it_waits = async {
-        while !options.ledger_folder().exists() {
+        while !options.ledger_folder("staged").exists() {
             tokio::task::yield_now().await;
         }
         drop(running.stop);

@@ -1,11 +1,17 @@
 //! The CSI plugin under a real kubelet.
 
+mod engines;
+mod recovery;
+mod replacement;
 mod scene;
 
-use std::fs;
+use std::{
+    fs,
+    sync::{Mutex, MutexGuard, PoisonError},
+};
 
 use anyhow::{Context, Result, ensure};
-use forebay_testkit::{cluster::layout::S3_ENDPOINT, eventually, eventually_eq};
+use forebay_testkit::{eventually, eventually_eq};
 use serde_json::{Value, json};
 
 use self::scene::{NODE, Scene};
@@ -21,6 +27,12 @@ const TMPFS: &str = r#"mkdir -p "$MOUNT_POINT" /tmp/new
 const SILENT_FUSE: &str = r#"mkdir -p "$MOUNT_POINT"
     exec 3<>/dev/fuse
     mount -t fuse -o fd=3,rootmode=40000,user_id=0,group_id=0 not-tmpfs "$MOUNT_POINT""#;
+
+/// Keeps the other tests from ending the plugin's pod.
+fn reserve_plugin() -> MutexGuard<'static, ()> {
+    static PLUGIN: Mutex<()> = Mutex::new(());
+    PLUGIN.lock().unwrap_or_else(PoisonError::into_inner)
+}
 
 fn plugin_pod(scene: &Scene) -> Result<String> {
     let on_node = format!("--field-selector=spec.nodeName={NODE}");
@@ -54,8 +66,10 @@ fn a_users_profile_serves_a_pod_until_it_ends_and_leaves_nothing() -> Result<()>
     // The tmpfs is writable, so that on the node only the plugin's flag can refuse this.
     assert!(fs::write(scene.node.path(target).join("new"), "").is_err());
 
-    let plugin = plugin_pod(&scene)?;
+    let reserved = reserve_plugin();
+    let plugin = eventually("the plugin", || plugin_pod(&scene))?;
     scene.cluster.kubectl().run(&["delete", "pod", "--namespace=forebay-system", &plugin])?;
+    drop(reserved);
     scene.kubectl.run(&["delete", "dataset", "data", "--wait=false"])?;
     scene.await_in_dataset_status("reader")?;
     scene.exec("reader", &["cat", "/data/run"])?;
@@ -175,25 +189,11 @@ fn on_fuse_changed_keeps_the_pod_until_it_is_outdated_and_idle() -> Result<()> {
 }
 
 #[test]
-fn read_only_folders_outlive_another_reader_and_a_pod_outlives_fuse() -> Result<()> {
+fn read_only_folders_outlive_another_reader() -> Result<()> {
     let Some(scene) = Scene::new("rclone")? else {
         return Ok(());
     };
-    let s3 = scene.cluster.s3();
-    let bucket = s3.bucket(&scene.namespace)?;
-    bucket.put("in/a", "input")?;
-    bucket.put("out/a", "output")?;
-    scene.kubectl.apply(s3.secret("keys"))?;
-    let key = |name, key| json!({"name": name, "valueFrom": {"secretKeyRef": {"name": "keys", "key": key}}});
-    let mount = |name, read_only| json!({"name": name, "mountPoint": format!("s3://{}/{name}", bucket.name()), "readOnly": read_only});
-    let dataset = json!({
-        "accessModes": ["ReadWriteMany"],
-        "mounts": [mount("in", true), mount("out", false)],
-        "sharedOptions": {"endpoint": S3_ENDPOINT},
-        "sharedEncryptOptions": [key("access_key_id", "access-key"), key("secret_access_key", "secret-key")],
-    });
-    scene.apply("Dataset", "data", dataset)?;
-    scene.apply("ThinRuntime", "data", json!({"profileName": "rclone"}))?;
+    let bucket = scene.serve_bucket(json!({}))?;
     scene.reader("first").start(&scene.kubectl)?;
     let mounts = scene.mounts()?;
     scene.reader("second").start(&scene.kubectl)?;
@@ -202,10 +202,6 @@ fn read_only_folders_outlive_another_reader_and_a_pod_outlives_fuse() -> Result<
     assert_read_only(&scene, "first", "/data/in/new");
     assert_eq!(scene.exec("first", &["cat", "/data/out/a"])?, "output");
 
-    let processes = scene.node.pod_processes(&scene.fuse_pods(".metadata.uid")?)?;
-    let rclone = processes.iter().find(|process| process.args[0].ends_with("rclone"));
-    scene.node.kill(rclone.context("no rclone runs")?.id, "KILL")?;
-    eventually_eq("the mount to die", true, || Ok(scene.exec("first", &["cat", "/data/in/a"]).is_err()))?;
     scene.delete_pod("first")?;
     scene.finish()?;
     assert_eq!(bucket.list()?, ["in/a", "out/a"]);
@@ -218,6 +214,7 @@ fn the_plugin_may_change_only_its_labels_on_its_node() -> Result<()> {
         return Ok(());
     };
     let system = scene.cluster.kubectl().in_namespace("forebay-system");
+    let _reserved = reserve_plugin();
     let token = eventually("a token like the plugin's", || {
         let pod = format!("--bound-object-name={}", plugin_pod(&scene)?);
         system.run(&["create", "token", "forebay-csi", "--bound-object-kind=Pod", &pod])

@@ -1,7 +1,9 @@
 //! The node service against mocks. Reads answer from a [`State`] that a test can change; each
 //! write must be expected by the test, or it fails.
 
+mod idle;
 mod publish;
+mod recover;
 mod stage;
 mod tidy;
 
@@ -12,7 +14,9 @@ use std::{
     time::Duration,
 };
 
+use forebay_api::names::label::OUTDATED;
 use k8s_openapi::api::core::v1::{PersistentVolume, Pod};
+use kube::ResourceExt;
 use serde_json::{from_value, json};
 use tempfile::TempDir;
 use tokio::sync::watch;
@@ -22,10 +26,13 @@ use crate::{
     Options,
     access::tests::capability,
     cluster::{Labels, MockCluster},
-    mount::{Fault, MockMounter, MountTable},
+    mount::{Container, Fault, MockMounter, MountTable},
     notices::Notice,
     rpc::messages::*,
-    volume::tests::{LABEL, attributes},
+    volume::{
+        Fuse,
+        tests::{LABEL, attributes},
+    },
 };
 
 const VISITED: &str = "forebay.io/f-lab-pics";
@@ -38,7 +45,10 @@ pub struct State {
     pv: Option<PersistentVolume>,
     pods: Vec<Pod>,
     reader_has_left: bool,
+    reader: Option<Pod>,
+    containers: Vec<Container>,
     events: Vec<Notice>,
+    dataset_events: Vec<Notice>,
 }
 
 impl State {
@@ -102,6 +112,19 @@ impl World {
         self.options().mount_root.join("thin/lab/pics/thin-fuse")
     }
 
+    fn fuse(&self) -> Fuse {
+        Fuse { namespace: "lab".into(), runtime: "pics".into(), path: self.fuse_path(), label: LABEL.into() }
+    }
+
+    /// Any number of binds, which show in the table.
+    fn binds(&self, mounter: &mut MockMounter) {
+        let world = self.clone();
+        mounter.expect_bind().returning(move |_, target, _| {
+            world.change_mounts(|state| state.mount(target, "fuse.rclone", "rw"));
+            Ok(())
+        });
+    }
+
     fn target(&self) -> PathBuf {
         self.options().kubelet_root.join("pods/1/volumes/kubernetes.io~csi/lab-pics/mount")
     }
@@ -109,7 +132,7 @@ impl World {
     fn annotate_pv(&self, annotations: serde_json::Value) {
         let attributes = attributes(&self.options().mount_root);
         let csi = json!({"driver": "", "volumeHandle": "lab-pics", "volumeAttributes": attributes});
-        let pv = json!({"metadata": {"name": "lab-pics", "annotations": annotations}, "spec": {"csi": csi}});
+        let pv = json!({"metadata": {"name": "lab-pics", "annotations": annotations}, "spec": {"csi": csi, "claimRef": {"name": "pics"}}});
         self.change_cluster(|state| state.pv = Some(from_value(pv).unwrap()));
     }
 
@@ -146,6 +169,8 @@ impl World {
         mounter.expect_table().returning(table);
         let probe = self.read(|state| state.fault.clone().map_or(Ok(()), Err));
         mounter.expect_probe().returning(move |_| probe());
+        let containers = self.read(|state| Ok(state.containers.clone()));
+        mounter.expect_containers().returning(move |_| containers());
 
         let changed = self.cluster_changed.clone();
         cluster.expect_changes().returning(move || changed.subscribe());
@@ -154,11 +179,22 @@ impl World {
         cluster.expect_persistent_volume().returning(move |_| pv());
         let pods = self.read(|state| Ok(state.pods.clone()));
         cluster.expect_fuse_pods().returning(move |_| pods());
+        cluster.expect_outdated_runtimes().returning(self.read(|state| {
+            let outdated = state.pods.iter().filter(|pod| pod.labels().contains_key(OUTDATED));
+            Ok(outdated.map(|_| ("lab".into(), "pics".into())).collect())
+        }));
+        let reader = self.read(|state| Ok(state.reader.clone()));
+        cluster.expect_pod().returning(move |_| reader());
         let has_left = self.read(|state| Ok(state.reader_has_left));
         cluster.expect_has_left().returning(move |_| has_left());
         let state = self.state.clone();
         cluster.expect_create_event().returning(move |_, notice| {
             state.lock().unwrap().events.push(notice.clone());
+            Ok(())
+        });
+        let state = self.state.clone();
+        cluster.expect_create_dataset_event().returning(move |_, notice| {
+            state.lock().unwrap().dataset_events.push(notice.clone());
             Ok(())
         });
         NodePlugin::new(self.options(), Arc::new(mounter), Arc::new(cluster))
@@ -189,6 +225,14 @@ impl World {
     pub fn unpublish_request(&self) -> UnpublishRequest {
         UnpublishRequest { volume_id: "lab-pics".into(), target_path: self.target().display().to_string() }
     }
+}
+
+fn binds_once(mounter: &mut MockMounter, _: &mut MockCluster) {
+    mounter.expect_bind().once().returning(|_, _, _| Ok(()));
+}
+
+fn unstage_request() -> UnstageRequest {
+    UnstageRequest { volume_id: "lab-pics".into(), staging_target_path: "/staging".into() }
 }
 
 fn fuse_pod(mut metadata: serde_json::Value) -> Pod {

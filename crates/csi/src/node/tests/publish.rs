@@ -7,10 +7,6 @@ use tonic::Code;
 use super::*;
 use crate::notices::Reason;
 
-fn binds_once(mounter: &mut MockMounter, _: &mut MockCluster) {
-    mounter.expect_bind().once().returning(|_, _, _| Ok(()));
-}
-
 #[tokio::test(start_paused = true)]
 async fn binds_the_moment_that_the_mount_appears() {
     let world = World::staged();

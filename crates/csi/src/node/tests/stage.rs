@@ -10,10 +10,6 @@ fn labels_once(_: &mut MockMounter, cluster: &mut MockCluster) {
     add.returning(|_| Ok(()));
 }
 
-fn unstage_request() -> UnstageRequest {
-    UnstageRequest { volume_id: "lab-pics".into(), staging_target_path: "/staging".into() }
-}
-
 #[tokio::test(start_paused = true)]
 async fn labels_the_node_once_and_does_not_wait() {
     let world = World::new();

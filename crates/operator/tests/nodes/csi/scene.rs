@@ -4,7 +4,9 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 use forebay_testkit::{
-    Cluster, Kubectl, Node, Pod, cluster::layout::BUSYBOX_IMAGE, eventually, eventually_eq, or_skip,
+    Bucket, Cluster, Kubectl, Node, Pod,
+    cluster::layout::{BUSYBOX_IMAGE, S3_ENDPOINT},
+    eventually, eventually_eq, or_skip,
 };
 use serde_json::{Value, json};
 
@@ -48,6 +50,48 @@ impl Scene {
         self.apply("ThinRuntimeProfile", &self.namespace, json!({"fileSystemType": "tmpfs", "fuse": fuse}))?;
         self.apply("Dataset", "data", json!({"mounts": [{"name": "notes", "mountPoint": "memo://shelf"}]}))?;
         self.set_runtime_fuse(runtime_fuse)
+    }
+
+    /// Serves a bucket by rclone: `in/a` read-only, and `out/a` writable.
+    pub fn serve_bucket(&self, runtime_fuse: Value) -> Result<Bucket> {
+        let s3 = self.cluster.s3();
+        let bucket = s3.bucket(&self.namespace)?;
+        bucket.put("in/a", "input")?;
+        bucket.put("out/a", "output")?;
+        self.kubectl.apply(s3.secret("keys"))?;
+        let key = |name, key| json!({"name": name, "valueFrom": {"secretKeyRef": {"name": "keys", "key": key}}});
+        let mount = |name, read_only| json!({"name": name, "mountPoint": format!("s3://{}/{name}", bucket.name()), "readOnly": read_only});
+        let dataset = json!({
+            "accessModes": ["ReadWriteMany"],
+            "mounts": [mount("in", true), mount("out", false)],
+            "sharedOptions": {"endpoint": S3_ENDPOINT},
+            "sharedEncryptOptions": [key("access_key_id", "access-key"), key("secret_access_key", "secret-key")],
+        });
+        self.apply("Dataset", "data", dataset)?;
+        self.apply("ThinRuntime", "data", json!({"profileName": "rclone", "fuse": runtime_fuse}))?;
+        Ok(bucket)
+    }
+
+    /// A second volume and its claim, with the Dataset's FUSE pod and a sub path.
+    pub fn share(&self, claim: &str, sub_path: &str) -> Result<()> {
+        let own = eventually("the volume", || self.kubectl.get(&["pv", &format!("{}-data", self.namespace)]))?;
+        let (name, mut spec) = (format!("{}-{claim}", self.namespace), own["spec"].clone());
+        spec["claimRef"] = json!({"namespace": self.namespace, "name": claim});
+        spec["csi"]["volumeHandle"] = name.as_str().into();
+        spec["csi"]["volumeAttributes"]["fluid_sub_path"] = sub_path.into();
+        let wish = json!({
+            "accessModes": spec["accessModes"], "resources": {"requests": spec["capacity"]},
+            "storageClassName": "fluid", "volumeName": name,
+        });
+        for (kind, name, spec) in [("PersistentVolume", name.as_str(), spec), ("PersistentVolumeClaim", claim, wish)] {
+            self.kubectl.create(json!({"apiVersion": "v1", "kind": kind, "metadata": {"name": name}, "spec": spec}))?;
+        }
+        Ok(())
+    }
+
+    pub fn unshare(&self, claim: &str) -> Result<()> {
+        let objects = [format!("pvc/{claim}"), format!("pv/{}-{claim}", self.namespace)];
+        self.kubectl.run(&["delete", &objects[0], &objects[1], "--timeout=120s"]).map(drop)
     }
 
     pub fn set_runtime_fuse(&self, fuse: Value) -> Result<()> {

@@ -1,5 +1,7 @@
 //! The real mounter against the kernel. Each test runs again in a mount namespace of its own.
 
+mod swapping;
+
 use std::{
     env,
     ffi::CString,
@@ -79,7 +81,7 @@ impl Rig {
     async fn source(&self, sub_path: &str) -> Source {
         let path = self.plugin.join("fuse");
         let mount_id = self.mounter.table().await.unwrap().at(&path).map(|mount| mount.id);
-        Source { mount_root: self.plugin.clone(), path, mount_id, sub_path: sub_path.into() }
+        Source { mount_root: self.plugin.clone(), path, mount_id, sub_path: sub_path.into(), alone: false }
     }
 
     async fn bind(&self, sub_path: &str, flags: MountFlags) -> Result<(), Fault> {

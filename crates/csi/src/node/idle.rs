@@ -1,0 +1,96 @@
+//! Replaces a FUSE pod that the operator has marked as outdated, once no pod on this node uses it.
+//!
+//! The plugin may not delete pods. It takes the node's label away, at which the DaemonSet stops the pod in order, so
+//! that it can upload what was written; then it puts the label back.
+
+use std::ffi::OsStr;
+
+use forebay_api::names::{annotation, attribute, label};
+use k8s_openapi::api::core::v1::{PersistentVolume, Pod};
+use kube::ResourceExt;
+use tonic::Status;
+use tracing::info;
+
+use super::NodePlugin;
+use crate::{mount::Mount, volume::Fuse};
+
+impl NodePlugin {
+    pub(super) async fn replace_outdated(&self) -> Result<(), Status> {
+        let (staged, mut outcome) = (self.ledger.all()?, Ok(()));
+        if !staged.is_empty() {
+            let outdated = self.cluster.outdated_runtimes().await?;
+            for fuse in staged.iter().filter(|it| outdated.contains(&(it.namespace.clone(), it.runtime.clone()))) {
+                outcome = outcome.and(self.dismiss_if_idle(fuse).await);
+            }
+        }
+        for fuse in self.replacing.all()? {
+            outcome = outcome.and(self.summon_successor(&fuse).await);
+        }
+        outcome
+    }
+
+    /// Publishing binds under the same lock, and only while the label is set, so no pod gets a dismissed mount.
+    async fn dismiss_if_idle(&self, fuse: &Fuse) -> Result<(), Status> {
+        let _fuse = self.fuses.wait_for(&fuse.path).await;
+        let is_due =
+            |pod: &Pod| pod.labels().contains_key(label::OUTDATED) && pod.metadata.deletion_timestamp.is_none();
+        if self.is_in_use(fuse).await?
+            || !self.cluster.node_labels().await?.contains_key(&fuse.label)
+            || !self.cluster.fuse_pods(fuse).await?.iter().any(is_due)
+        {
+            return Ok(());
+        }
+        self.replacing.record(fuse)?;
+        self.cluster.remove_fuse_label(fuse).await?;
+        info!(label = fuse.label, "dismissed an outdated FUSE pod");
+        Ok(())
+    }
+
+    /// Under the other policies, the next reader brings the successor.
+    async fn summon_successor(&self, fuse: &Fuse) -> Result<(), Status> {
+        let _fuse = self.fuses.wait_for(&fuse.path).await;
+        let labels = self.cluster.node_labels().await?;
+        if !labels.contains_key(&fuse.label) && labels.contains_key(&fuse.visited_label()) {
+            if !self.cluster.fuse_pods(fuse).await?.is_empty() {
+                return Ok(());
+            }
+            self.detach_leftovers(fuse).await?;
+            // The runtime's deletion removes the volume before the labels; later ones would stay for good.
+            let volume = self.runtimes_volume(fuse).await?.filter(|it| it.metadata.deletion_timestamp.is_none());
+            if volume.is_some_and(|it| !matches!(clean_policy(&it), "OnDemand" | "OnFuseChanged")) {
+                self.cluster.add_labels(fuse).await?;
+                info!(label = fuse.label, "asked for the outdated FUSE pod's successor");
+            }
+        }
+        self.replacing.forget(&fuse.path)
+    }
+
+    /// Whether any pod has this FUSE mount, through whichever PersistentVolume.
+    pub(super) async fn is_in_use(&self, fuse: &Fuse) -> Result<bool, Status> {
+        let table = self.table().await?;
+        if self.published.all()?.iter().any(|it| it.volume.fuse.path == fuse.path && it.is_in_place(&table)) {
+            return Ok(true);
+        }
+        // Pods that Fluid's plugin mounted are in no ledger.
+        let Some(origin) = table.at(&fuse.path) else { return Ok(false) };
+        let is_target = |it: &Mount| it.path.iter().nth_back(2) == Some(OsStr::new("kubernetes.io~csi"));
+        let shows_origin = |it: &Mount| it.device == origin.device && it.root.starts_with(&origin.root);
+        Ok(table.within(&self.options.kubelet_root).any(|it| is_target(it) && shows_origin(it)))
+    }
+
+    /// The PersistentVolume of the runtime itself, as opposed to those of Datasets that refer to it.
+    pub(super) async fn runtimes_volume(&self, fuse: &Fuse) -> Result<Option<PersistentVolume>, Status> {
+        for name in fuse.volume_names() {
+            let volume = self.cluster.persistent_volume(&name).await?;
+            let attributes = volume.as_ref().and_then(|it| it.spec.as_ref()?.csi.as_ref()?.volume_attributes.as_ref());
+            if attributes.and_then(|it| it.get(attribute::PATH)).is_some_and(|path| fuse.path == **path) {
+                return Ok(volume);
+            }
+        }
+        Ok(None)
+    }
+}
+
+pub(super) fn clean_policy(volume: &PersistentVolume) -> &str {
+    volume.annotations().get(annotation::CLEAN_POLICY).map_or("", String::as_str)
+}

@@ -1,0 +1,168 @@
+//! Moves one pod's volume to the present FUSE mount: first on the node, then in each container.
+
+use std::{
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use tokio::time::timeout;
+use tonic::Status;
+use tracing::warn;
+
+use super::NodePlugin;
+use crate::{
+    mount::{Container, Fault, Mount, MountTable, Source},
+    notices::{Notice, Reason},
+    published::Published,
+};
+
+const PATIENCE: Duration = Duration::from_secs(20);
+
+#[derive(Default)]
+struct Progress {
+    on_node: usize,
+    in_containers: usize,
+    uncovered: usize,
+    faults: Vec<Fault>,
+}
+
+impl Progress {
+    /// A mount that has gone meanwhile, as with its container, is no failure: the last look decides.
+    fn note(&mut self, fault: Fault) {
+        self.faults.extend((fault != Fault::Replaced).then_some(fault));
+    }
+}
+
+impl NodePlugin {
+    /// Returns what is to be told. A repair that was cut short goes on at the next call.
+    pub(super) async fn repair(&self, target: &Path) -> Vec<Notice> {
+        let Ok(_call) = self.calls.claim(target) else { return Vec::new() };
+        let Some(mut published) = self.published.get(target) else { return Vec::new() };
+        let mut progress = Progress::default();
+        let ended = timeout(PATIENCE, self.replace_mounts(&mut published, &mut progress)).await;
+        let ended = ended.unwrap_or_else(|_| Err(Fault::Other("the new FUSE mount does not answer".into())));
+        progress.faults.extend(ended.err());
+        let notices = self.account(&mut published, &progress);
+        self.published.record(&published).unwrap_or_else(|status| warn!("{}", status.message()));
+        notices
+    }
+
+    async fn replace_mounts(&self, published: &mut Published, progress: &mut Progress) -> Result<(), Fault> {
+        let mut table = self.table().await.map_err(other)?;
+        let mut containers = self.containers(published).await?;
+        let places = published.stale_places(&table);
+        published.note_stragglers(&places, &table, &containers);
+        self.published.record(published).map_err(other)?;
+
+        for place in places {
+            let is_stacked = table.within(&place.path).filter(|it| it.path == place.path).count() > 1;
+            let (count, done) = match is_stacked {
+                // The layer that this lays bare is the next attempt's.
+                true => (&mut progress.uncovered, self.mounter.uncover(place).await),
+                false => (&mut progress.on_node, self.replace_place(published, place, &table).await),
+            };
+            match done {
+                Ok(()) => *count += 1,
+                Err(fault) => progress.note(fault),
+            }
+        }
+
+        table = self.table().await.map_err(other)?;
+        let (origin, stale) = (published.origin(&table).ok_or(Fault::Replaced)?, published.stale_places(&table));
+        for straggler in published.stragglers.iter().filter(|it| it.follows) {
+            let place = table.at(&straggler.place).filter(|place| !stale.contains(place));
+            let Some((place, (container, old))) = place.zip(straggler.find(&containers)) else { continue };
+            match self.mounter.hand_over(place, container.pid, old).await {
+                Ok(()) => progress.in_containers += 1,
+                Err(fault) => progress.note(fault),
+            }
+        }
+
+        // Success is what the tables say now, not what the calls said.
+        let origin = origin.clone();
+        table = self.table().await.map_err(other)?;
+        containers = self.containers(published).await?;
+        published.note_stragglers(&[], &table, &containers);
+        if published.origin(&table) != Some(&origin) || published.needs_repair(&table) {
+            return Err(Fault::Replaced);
+        }
+        let stranded = published.stragglers.iter().filter_map(|it| it.find(&containers));
+        let stranded: Vec<_> = stranded.map(|(_, mount)| mount.path.display().to_string()).collect();
+        if stranded.is_empty() {
+            return Ok(());
+        }
+        Err(Fault::Other(format!(
+            "{} is mounted without mountPropagation: HostToContainer, and stays broken until its container restarts",
+            stranded.join(", ")
+        )))
+    }
+
+    async fn containers(&self, published: &Published) -> Result<Vec<Container>, Fault> {
+        let containers = self.mounter.containers(published.pod_uid()).await;
+        containers.map_err(|error| Fault::Other(format!("cannot see the pod's containers: {error}")))
+    }
+
+    async fn replace_place(&self, published: &Published, place: &Mount, table: &MountTable) -> Result<(), Fault> {
+        let origin = published.origin(table).ok_or(Fault::Replaced)?;
+        let mut source = self.source(&published.volume, (!published.volume.skip_mount_check).then_some(origin.id));
+        let mut flags = published.flags();
+        if place.path != published.target {
+            source = Source { sub_path: kubelet_sub_path(published, place, origin, table)?, alone: true, ..source };
+            flags |= place.flags;
+        }
+        // Unlike a bind, a probe that hangs is joined by the next one.
+        self.mounter.probe(&source).await?;
+        self.mounter.rebind(&source, place, flags).await
+    }
+
+    /// What is news about a repair. A failure is told once, unless a new FUSE mount meets it again.
+    fn account(&self, published: &mut Published, progress: &Progress) -> Vec<Notice> {
+        let whose = match &published.reader {
+            Some(reader) => format!("pod {}/{}", reader.namespace, reader.name),
+            None => format!("the pod with UID {}", published.pod_uid()),
+        };
+        let volume = format!("volume {} of {whose} on node {}", published.volume_name(), self.options.node_name);
+        let mut notices = Vec::new();
+        let mut tell = |reason, message| notices.push(Notice { reason, message });
+        if progress.uncovered > 0 {
+            tell(Reason::Unstacked, format!("Removed an old mount that was stacked on {volume}"));
+        }
+        let has_moved = progress.on_node + progress.in_containers > 0;
+        // The others mean that FUSE or a container has changed again meanwhile.
+        let lasting = progress.faults.iter().find(|fault| !matches!(fault, Fault::Dead | Fault::Replaced));
+        if let Some(fault) = lasting {
+            let message = format!("Cannot repair {volume}: {fault}");
+            if has_moved || published.failure.as_ref() != Some(&message) {
+                tell(Reason::NotRecovered, message.clone());
+            }
+            published.failure = Some(message);
+        } else if progress.faults.is_empty() {
+            published.failure = None;
+            let message = format!("Moved {volume} to the new FUSE mount. Files that were open must be opened again");
+            tell(Reason::Recovered, message);
+        }
+        notices
+    }
+}
+
+/// The folder or file that a `subPath` mount shows, which the kubelet has resolved, from the FUSE mount's top.
+fn kubelet_sub_path(
+    published: &Published,
+    place: &Mount,
+    origin: &Mount,
+    table: &MountTable,
+) -> Result<PathBuf, Fault> {
+    let is_one_file_system = table.devices_under(origin).len() == 1 && place.fs_type == origin.fs_type;
+    let sub_path = place.root.strip_prefix(&origin.root).ok();
+    let sub_path = sub_path.filter(|it| is_one_file_system && it.starts_with(&published.volume.sub_path));
+    sub_path.map(Path::to_owned).ok_or_else(|| {
+        Fault::Other(format!(
+            "cannot tell where its subPath {} is in the new mount; recreate the pod",
+            place.root.display()
+        ))
+    })
+}
+
+fn other(status: Status) -> Fault {
+    Fault::Other(status.message().to_owned())
+}

@@ -1,0 +1,140 @@
+//! A volume that a pod has, and the mounts that show it: on the node, and in the pod's containers.
+
+use std::path::{Path, PathBuf};
+
+use rustix::mount::MountFlags;
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    ledger::Entry,
+    mount::{Container, Mount, MountTable},
+    notices::Reader,
+    volume::Volume,
+};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Published {
+    pub volume: Volume,
+    /// `KUBELET_ROOT/pods/UID/volumes/kubernetes.io~csi/PV/mount`
+    pub target: PathBuf,
+    flags: u32,
+    pub reader: Option<Reader>,
+    pub stragglers: Vec<Straggler>,
+    /// What was last told of a repair that has not succeeded since.
+    pub failure: Option<String>,
+}
+
+/// A container's mount of an earlier FUSE process.
+///
+/// It is written down before the node's mount is replaced, which cuts the tie that it is known by.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Straggler {
+    container: String,
+    mount_id: u64,
+    device: String,
+    /// The node's mount that it is a copy of.
+    pub place: PathBuf,
+    /// Whether it asked for the node's later mounts, by its propagation.
+    pub follows: bool,
+}
+
+impl Entry for Published {
+    fn path(&self) -> &Path {
+        &self.target
+    }
+}
+
+impl Published {
+    pub fn new(volume: Volume, target: PathBuf, flags: MountFlags, reader: Option<Reader>) -> Self {
+        Self { volume, target, flags: flags.bits(), reader, stragglers: Vec::new(), failure: None }
+    }
+
+    pub fn flags(&self) -> MountFlags {
+        MountFlags::from_bits_retain(self.flags)
+    }
+
+    pub fn pod_uid(&self) -> &str {
+        self.name_above(4)
+    }
+
+    /// The PersistentVolume's name, which its handle need not be.
+    pub fn volume_name(&self) -> &str {
+        self.name_above(1)
+    }
+
+    fn name_above(&self, levels: usize) -> &str {
+        self.target.ancestors().nth(levels).and_then(|it| it.file_name()?.to_str()).unwrap_or_default()
+    }
+
+    /// Whether the pod still has the volume. After a reboot it has not.
+    pub fn is_in_place(&self, table: &MountTable) -> bool {
+        table.at(&self.target).is_some() || self.target.is_symlink()
+    }
+
+    /// The FUSE mount that the pod should see.
+    pub fn origin<'a>(&self, table: &'a MountTable) -> Option<&'a Mount> {
+        let Volume { fuse, mount_type, skip_mount_check, .. } = &self.volume;
+        table.at(&fuse.path).filter(|mount| *skip_mount_check || mount.is_of_type(mount_type))
+    }
+
+    /// The target, and the kubelet's `subPath` mounts of it, where they show an earlier file system than the origin.
+    pub fn stale_places<'a>(&self, table: &'a MountTable) -> Vec<&'a Mount> {
+        let (Some(origin), Some(target)) = (self.origin(table), table.at(&self.target)) else { return Vec::new() };
+        let sub_paths = self.target.ancestors().nth(4).unwrap_or(&self.target);
+        let sub_paths = sub_paths.join("volume-subpaths").join(self.volume_name());
+        // Each is at CONTAINER/INDEX.
+        let is_sub_path = |mount: &&Mount| mount.path.ancestors().nth(2) == Some(&sub_paths);
+        let devices = table.devices_under(origin);
+        let places = [target].into_iter().chain(table.visible().filter(is_sub_path));
+        places.filter(|place| !devices.contains(place.device.as_str())).collect()
+    }
+
+    pub fn needs_repair(&self, table: &MountTable) -> bool {
+        let is_unfinished = || self.stragglers.iter().any(|it| it.follows) && table.at(&self.target).is_some();
+        self.origin(table).is_some() && (is_unfinished() || !self.stale_places(table).is_empty())
+    }
+
+    /// Forgets the stragglers that are gone, and adds the containers' copies of `places`.
+    pub fn note_stragglers(&mut self, places: &[&Mount], table: &MountTable, containers: &[Container]) {
+        self.stragglers.retain(|it| it.find(containers).is_some());
+        let uid = self.pod_uid().to_owned();
+        for container in containers {
+            // A pod that mounts the kubelet's folder sees the places themselves.
+            for mount in container.table.visible().filter(|mount| !mount.path.iter().any(|name| *name == *uid)) {
+                if self.stragglers.iter().any(|it| it.is(container, mount)) {
+                    continue;
+                }
+                let Some(place) = places.iter().find(|place| is_copy(mount, place, table)) else { continue };
+                // It goes, and comes back, with the outer one.
+                if container.table.is_nested(mount) {
+                    continue;
+                }
+                self.stragglers.push(Straggler {
+                    container: container.id.clone(),
+                    mount_id: mount.id,
+                    device: mount.device.clone(),
+                    place: place.path.clone(),
+                    follows: mount.master.or(mount.group).is_some(),
+                });
+            }
+        }
+    }
+}
+
+/// Two volumes of one pod can show the same folder; then propagation says which one a mount is from.
+fn is_copy(mount: &Mount, place: &Mount, table: &MountTable) -> bool {
+    let mut ties = mount.group.iter().chain(&mount.master);
+    (&mount.device, &mount.root) == (&place.device, &place.root)
+        && (ties.clone().any(|tie| place.group == Some(*tie)) || !ties.any(|tie| table.has_group(*tie)))
+}
+
+impl Straggler {
+    pub fn find<'a>(&self, containers: &'a [Container]) -> Option<(&'a Container, &'a Mount)> {
+        let within = |container: &'a Container| container.table.visible().find(|mount| self.is(container, mount));
+        containers.iter().find_map(|container| Some((container, within(container)?)))
+    }
+
+    fn is(&self, container: &Container, mount: &Mount) -> bool {
+        (&self.container, self.mount_id, &self.device) == (&container.id, mount.id, &mount.device)
+    }
+}

@@ -1,0 +1,81 @@
+//! Recovery and replacement with the other engines' FUSE pods.
+
+use anyhow::Result;
+use forebay_testkit::{
+    Wait,
+    cluster::layout::{ALLUXIO_IMAGE, S3_ENDPOINT},
+    eventually, eventually_eq,
+};
+use serde_json::json;
+
+use super::scene::Scene;
+
+const PATIENCE: Wait = Wait::seconds(400);
+
+/// `script` prints `expected` if the Dataset can be read. It sees a dead mount, whatever the kernel has cached.
+fn recovers_and_is_replaced(scene: Scene, kind: &str, script: &str, expected: &str) -> Result<()> {
+    PATIENCE.until("the claim", || scene.kubectl.run(&["get", "pvc", "data"]))?;
+    scene.reader("reader").start(&scene.kubectl)?;
+    let read = || scene.exec("reader", &["sh", "-ec", &format!("stat -f /data > /dev/null; {script}")]);
+    assert_eq!(read()?, expected);
+    let repaired = |times| {
+        eventually_eq("the repair", times, || scene.count_events("reader", "FuseRecoverSucceed"))?;
+        assert_eq!(read()?, expected);
+        anyhow::Ok(())
+    };
+
+    scene.delete_pod(&scene.fuse_pods(".metadata.name")?)?;
+    repaired(1)?;
+    for process in scene.node.pod_processes(&scene.fuse_pods(".metadata.uid")?)? {
+        if process.args[0] == "sh" || process.args[0].ends_with("java") {
+            scene.node.kill(process.id, "KILL")?;
+        }
+    }
+    repaired(2)?;
+
+    let old = scene.fuse_pods(".metadata.name")?;
+    let edit = json!({"spec": {"fuse": {"resources": {"requests": {"cpu": "7m"}}}}});
+    scene.kubectl.run(&["patch", kind, "data", "--type=merge", "--patch", &edit.to_string()])?;
+    scene.await_in_dataset_status(&format!(": {old}"))?;
+    eventually("the mark", || scene.kubectl.run(&["wait", "pod", "--selector=forebay.io/outdated", "--for=create"]))?;
+    assert_eq!(read()?, expected);
+    scene.delete_pod("reader")?;
+    eventually_eq("the successor", "7m", || scene.fuse_pods(".spec.containers[0].resources.requests.cpu"))?;
+    scene.finish()
+}
+
+/// Mounts a new file system each time, as a FUSE program does.
+const PROFILE: &str = r#"trap 'umount $MOUNT_POINT; exit 0' TERM; umount $MOUNT_POINT || true; mkdir -p $MOUNT_POINT /new
+    mount -t tmpfs tmpfs /new; printf hello > /new/a; mount -o bind /new $MOUNT_POINT"#;
+
+#[test]
+#[ignore = "slow"]
+fn slow_a_users_profile() -> Result<()> {
+    let Some(scene) = Scene::new("thin")? else { return Ok(()) };
+    scene.serve(PROFILE, json!({}))?;
+    recovers_and_is_replaced(scene, "thinruntime", "cat /data/a", "hello")
+}
+
+#[test]
+#[ignore = "slow, and needs the Alluxio image"]
+fn a_real_alluxio() -> Result<()> {
+    let Some(scene) = Scene::new("alluxio")? else { return Ok(()) };
+    let s3 = scene.cluster.s3();
+    s3.bucket(&scene.namespace)?.put("a", "hello")?;
+    scene.kubectl.apply(s3.secret("keys"))?;
+    let key = |name, key| json!({"name": name, "valueFrom": {"secretKeyRef": {"name": "keys", "key": key}}});
+    let mount = json!({
+        "name": "in",
+        "mountPoint": format!("s3://{}", scene.namespace),
+        "options": {
+            "alluxio.underfs.s3.endpoint": S3_ENDPOINT,
+            "alluxio.underfs.s3.disable.dns.buckets": "true",
+            "alluxio.underfs.s3.inherit.acl": "false",
+        },
+        "encryptOptions": [key("aws.accessKeyId", "access-key"), key("aws.secretKey", "secret-key")],
+    });
+    scene.apply("Dataset", "data", json!({"placement": "Shared", "mounts": [mount]}))?;
+    let runtime = json!({"alluxioVersion": {"image": ALLUXIO_IMAGE}, "replicas": 1, "jvmOptions": ["-Xmx512m"]});
+    scene.apply("AlluxioRuntime", "data", runtime)?;
+    recovers_and_is_replaced(scene, "alluxioruntime", "cat /data/in/a", "hello")
+}
