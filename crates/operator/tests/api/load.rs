@@ -90,7 +90,8 @@ fn the_example_waits_runs_and_stands_still() -> Result<()> {
         let affinity = &cron["spec"]["jobTemplate"]["spec"]["template"]["spec"]["affinity"]["nodeAffinity"];
         assert_eq!(affinity[REQUIRED]["nodeSelectorTerms"][0]["matchExpressions"][0]["values"], json!(["load-a"]));
         lab.unready("dataload/demo-nightly", "waits for its schedule")?;
-        for (job, done, end) in [("run-1", 1, "Failed"), ("run-2", 4, "Complete")] {
+        for (job, done, end) in [("now", 1, "Failed"), ("now", 4, "Complete")] {
+            lab.run(&["delete", "job/now", "pod/now-0", "--ignore-not-found"])?;
             lab.run(&["create", "job", job, "--from=cronjob/demo-nightly-loader-job"])?;
             operations(lab, "demo", Some("demo-nightly"))?;
             finish(lab, job, "load-a", done)?;

@@ -97,7 +97,7 @@ impl LoadEngine {
             status.last_successful_time = times.last_successful_time.or(status.last_successful_time.take());
         }
         let is_gone = model.obstacle.as_ref().and_then(Error::cause).is_some_and(|it| it.reason == GONE);
-        let outcome = match run::newest_job(load, pass)?.filter(|_| !is_gone) {
+        let outcome = match run::current_job(load, pass)?.filter(|_| !is_gone) {
             Some(job) => {
                 let (redactor, longest_interval) = (model.redactor.as_ref(), self.settings.poll_interval);
                 Run { load, job, redactor, longest_interval, pass }.follow(status).await
@@ -105,7 +105,10 @@ impl LoadEngine {
             None if status::is_end(&status.phase) && !status.job.is_empty() => status::outcome(status),
             None => {
                 status::begin(status, phase::PENDING, "", is_cron(load));
-                Err(Error::waiting("Scheduled", format!("It waits for its schedule, {}", load.spec.schedule)))
+                Err(match is_cron(load) {
+                    true => Error::waiting("Scheduled", format!("It waits for its schedule, {}", load.spec.schedule)),
+                    false => Error::waiting("LoaderNotRunning", "Its Job is being deleted, and is then made again"),
+                })
             }
         };
         // A sick Dataset is the better explanation of a run that does not get on.

@@ -89,7 +89,10 @@ pub(super) fn progress(job: &Job, pods: &[Pod], longest_interval: Duration, pass
     };
     let of_pod =
         |pod: &Pod| last_words(pod).and_then(|it| it.progress).or_else(|| polled.get(&pod.name_any()).cloned());
-    sum(&pods.iter().filter_map(of_pod).collect::<Vec<_>>())
+    let parts: Vec<Progress> = pods.iter().filter_map(of_pod).collect();
+    // Until each pod has counted its share, the total would be too low.
+    let wanted = job.spec.as_ref().and_then(|it| it.completions).unwrap_or(1);
+    sum(&parts).filter(|_| i32::try_from(parts.len()) == Ok(wanted) || super::run::end(job).is_some())
 }
 
 /// A log that cannot be read leaves the pod's figures as they were. Its last ones do not come from there.

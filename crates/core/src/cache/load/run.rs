@@ -19,12 +19,14 @@ const LOADING: &str = "Loading";
 /// How long a Job gets to make a pod, and the watch of pods to catch up with that of Jobs.
 const PATIENCE: Duration = Duration::from_secs(10);
 
-/// The load's one Job, or its CronJob's newest.
-pub(super) fn newest_job(load: &DataLoad, pass: &Pass) -> Result<Option<Job>> {
+/// The load's one Job. Of a CronJob's: the one that has been running for longest, or else the newest.
+pub(super) fn current_job(load: &DataLoad, pass: &Pass) -> Result<Option<Job>> {
     let is_ours = |job: &Job| job.annotations().get(MARK).is_some_and(|it| it.starts_with(&pass.reference.uid));
     let is_of_policy = |job: &Job| job.labels().contains_key("cronjob") == status::is_cron(load);
     let jobs = pass.owned::<Job>()?.into_iter().filter(|it| it.metadata.deletion_timestamp.is_none());
-    Ok(jobs.filter(|it| is_ours(it) && is_of_policy(it)).max_by_key(ResourceExt::creation_timestamp))
+    let mut jobs: Vec<Job> = jobs.filter(|it| is_ours(it) && is_of_policy(it)).collect();
+    jobs.sort_by_key(ResourceExt::creation_timestamp);
+    Ok(jobs.iter().find(|it| end(it).is_none()).or(jobs.last()).cloned())
 }
 
 pub(super) fn end(job: &Job) -> Option<&JobCondition> {
@@ -45,7 +47,8 @@ impl Run<'_> {
     /// Brings `status` up to date. It is `Waiting` for as long as the Job runs.
     pub async fn follow(&self, status: &mut DataLoadStatus) -> Result<()> {
         let Self { job, pass, .. } = self;
-        if status.job != job.name_any() {
+        // A run that was started by hand may have the name of the last.
+        if status.job != job.name_any() || (status::is_end(&status.phase) && end(job).is_none()) {
             status::begin(status, phase::EXECUTING, &job.name_any(), status::is_cron(self.load));
         } else if status::is_end(&status.phase) {
             return status::outcome(status);
@@ -74,7 +77,7 @@ impl Run<'_> {
         if let Some(failed) = pods.iter().find(|it| pods::phase(it) == "Failed") {
             return Error::waiting(LOADING, format!("An attempt failed. {}", self.failure(failed).await.1));
         }
-        let is_starting = |pod: &&Pod| pods::phase(pod) == "Pending" && !spread::is_gated(pod);
+        let is_starting = |pod: &&Pod| pods::phase(pod) == "Pending" && !spread::was_gated_when_last_tried(pod);
         let has_passed = |start: &_, span| pass.has_passed(start, span);
         let faults: Vec<String> = pods.iter().filter(is_starting).filter_map(|it| fault(it, &has_passed)).collect();
         if faults.is_empty() {
@@ -88,7 +91,8 @@ impl Run<'_> {
     async fn conclude(&self, end: &JobCondition, pods: &[Pod], status: &mut DataLoadStatus) -> Result<()> {
         let figures = status.progress.as_ref().map(ToString::to_string);
         let (reason, message) = if end.type_ == phase::COMPLETE {
-            let nodes: Vec<String> = pods.iter().filter_map(pods::node).map(String::from).collect();
+            let mut nodes: Vec<String> = pods.iter().filter_map(pods::node).map(String::from).collect();
+            nodes.sort();
             status.node_affinity = nearness::record(self.load, &nodes, self.pass).await?;
             let is_placed = self.warms_its_nodes() && !nodes.is_empty();
             let place = if is_placed { format!(" on {}", some_of(&nodes, ", ")) } else { String::new() };

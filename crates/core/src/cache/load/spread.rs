@@ -15,8 +15,14 @@ use crate::{Error, Pass, Result};
 /// The gate's name. A pod has the annotation too for as long as it has the gate, since its spec is not kept in memory.
 pub(super) const GATE: &str = "forebay.io/own-node";
 
-pub(super) fn is_gated(pod: &Pod) -> bool {
+fn is_gated(pod: &Pod) -> bool {
     pod.annotations().contains_key(GATE)
+}
+
+/// The pod says so until the scheduler has looked at it, even once the gate is lifted.
+pub(super) fn was_gated_when_last_tried(pod: &Pod) -> bool {
+    let mut conditions = pod.status.iter().flat_map(|it| it.conditions.iter().flatten());
+    conditions.any(|it| it.reason.as_deref() == Some("SchedulingGated"))
 }
 
 /// `pods` are the latest of each index.

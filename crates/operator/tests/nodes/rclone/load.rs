@@ -27,7 +27,10 @@ fn a_load_warms_the_chosen_nodes_and_owns_up_to_what_does_not_fit() -> Result<()
     let args = ["load", "data", ODD, "--node=node1,node2", "--timeout=4m", "--namespace", namespace];
     let output = Command::new(env!("CARGO_BIN_EXE_forebay")).args(args).output()?;
     let said = String::from_utf8([output.stderr, output.stdout].concat())?;
-    assert!(output.status.success() && said.contains("Loaded 12.00MiB of 12.00MiB (4 of 4 files) on node"), "{said}");
+    assert!(
+        output.status.success() && said.contains("Loaded 12.00MiB of 12.00MiB (4 of 4 files) on node1, node2."),
+        "{said}"
+    );
     let loaded = scene.relay.traffic().downloaded;
     assert!(loaded >= 12 * MIB as u64);
     for node in ["node1", "node2"] {
