@@ -14,7 +14,15 @@ use crate::cli::{Cluster, Progress, plain};
 const PAUSE: Duration = Duration::from_millis(500);
 const CRD_PAUSE: Duration = Duration::from_millis(100);
 const CRD_TIMEOUT: Duration = Duration::from_secs(60);
-const IMAGE_HINT: &str = "The nodes must have the image or be able to pull it: see --image and docs/install.md";
+/// What to do, by a word of the cause.
+const HINTS: [(&str, &str); 3] = [
+    (
+        "PodSecurity",
+        "Run `kubectl label --overwrite namespace forebay-system pod-security.kubernetes.io/enforce=privileged`",
+    ),
+    ("Image", "The nodes must have the image or be able to pull it: see --image and docs/install.md"),
+    ("ContainerCreating", "If that lasts, check --kubelet-root and --mount-root; `kubectl describe pod` has the cause"),
+];
 
 pub async fn established(cluster: &Cluster, crd: &Object) -> Result<()> {
     let began = Instant::now();
@@ -44,7 +52,10 @@ pub async fn rolled_out(cluster: &Cluster, objects: &[Object], timeout: Duration
             return Ok(());
         }
         let why = waits.join("\n  ");
-        let hint = if why.contains("Image") { IMAGE_HINT } else { "All is applied, and may still come up" };
+        let hint = HINTS
+            .iter()
+            .find(|(word, _)| why.contains(word))
+            .map_or("All is applied, and may still come up", |it| it.1);
         ensure!(began.elapsed() < timeout, "Forebay is not ready after {timeout:?}:\n  {why}\n{hint}.");
         progress.step(&waits.join("; "));
         tokio::time::sleep(PAUSE).await;
