@@ -35,6 +35,10 @@ forebay_api::api_structs! {
         /// How many workers to run. None if it is unset.
         pub replicas: Option<i32>,
         /// The cache of each worker. 1Gi of memory if it is unset.
+        #[schemars(extend("x-kubernetes-validations" = [{
+            "rule": "!has(self.levels) || self.levels.all(level, has(level.quota) || has(level.quotaList))",
+            "message": "each level needs quota or quotaList; write one such as quota: 50Gi",
+        }]))]
         pub tieredstore: Option<TieredStore>,
         /// The image of all pods. The default is alluxio/alluxio-dev:2.9.0.
         pub alluxio_version: Option<VersionSpec>,

@@ -9,12 +9,14 @@ use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{
 use kube::CustomResourceExt;
 use serde_json::{Value, json};
 
-const QUANTITY_PATTERN: &str = r"^[+-]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)?$";
+pub(crate) const QUANTITY_PATTERN: &str =
+    r"^[+-]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)?$";
 
 /// The CRD of `K`, ready to install.
 ///
 /// Kubernetes' own descriptions are dropped, since they would take it past the 256 KiB that
 /// `kubectl apply` allows. What k8s-openapi's schemas lack is added: defaults, and the form of a quantity.
+/// So are the limits and rules of shared fields, and every rule is made to pass a value that is already stored.
 pub fn definition<K: CustomResourceExt>() -> CustomResourceDefinition {
     let mut borrowed = HashSet::new();
     collect_descriptions(schemars::schema_for!(PodSpec).as_value(), &mut borrowed);
@@ -24,6 +26,7 @@ pub fn definition<K: CustomResourceExt>() -> CustomResourceDefinition {
             finish(root, ["", ""], &borrowed);
             // A Dataset with no spec is stored, and its status says what is missing.
             root.required = None;
+            crate::rules::add(&crd.spec.names.kind, root);
         }
     }
     crd

@@ -7,9 +7,12 @@ mod condition;
 mod crd;
 pub mod dataset;
 mod identity;
+#[doc(hidden)]
+pub mod limits;
 pub mod load;
 pub mod names;
 pub mod quantity;
+mod rules;
 pub mod spec;
 pub mod status;
 

@@ -26,6 +26,10 @@ forebay_api::api_structs! {
         printcolumn = r#"{"name": "Fuse Phase", "type": "string", "jsonPath": ".status.fusePhase"}"#,
         printcolumn = r#"{"name": "Age", "type": "date", "jsonPath": ".metadata.creationTimestamp"}"#,
     )]
+    #[schemars(extend("x-kubernetes-validations" = [{
+        "rule": "!self.?master.?disabled.orValue(false) || self.?worker.?disabled.orValue(false)",
+        "message": "master.disabled: workers need a master; set worker.disabled too, or enable the master",
+    }]))]
     pub struct JindoRuntimeSpec {
         /// The image of the masters and workers.
         pub jindo_version: Option<Version>,
@@ -38,6 +42,10 @@ forebay_api::api_structs! {
         /// How many workers to run.
         pub replicas: Option<i32>,
         /// The cache of each worker. Only the first level is used; 1Gi of /dev/shm if there is none.
+        #[schemars(extend("x-kubernetes-validations" = [{
+            "rule": "!has(self.levels) || self.levels.all(level, has(level.quota) || has(level.quotaList))",
+            "message": "each level needs quota or quotaList; write one such as quota: 50Gi",
+        }]))]
         pub tieredstore: Option<TieredStore>,
         /// Accepted for compatibility. Set the properties of master, worker or fuse.
         pub properties: BTreeMap<String, String>,

@@ -105,6 +105,10 @@ forebay_api::api_structs! {
         /// Says when the container is ready.
         pub readiness_probe: Option<Probe>,
         /// A preStop hook to run in the place of unmounting. postStart is refused.
+        #[schemars(extend("x-kubernetes-validations" = [{
+            "rule": "!has(self.postStart)",
+            "message": "postStart is not supported; do that work in the command",
+        }]))]
         pub lifecycle: Option<Lifecycle>,
         /// Limits the nodes on which the Dataset can be read. Fixed once the volume exists.
         pub node_selector: BTreeMap<String, String>,

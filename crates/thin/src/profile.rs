@@ -1,6 +1,7 @@
 //! Validates profiles, so that a mistake shows on the profile before a runtime uses it.
 
 use async_trait::async_trait;
+use forebay_api::limits::OPTIONS;
 use forebay_core::cache::{CleanPolicy, require_volumes};
 use forebay_core::{Engine, Error, Pass, Result};
 use k8s_openapi::api::core::v1::Volume;
@@ -50,6 +51,10 @@ pub(crate) fn check_pods(
                 "spec.fuse.lifecycle.postStart",
                 "it is not supported; do that work in the command",
             ));
+        }
+        if fuse.options.len() > OPTIONS {
+            let problem = format!("there are {}, and the limit is {OPTIONS}; remove some", fuse.options.len());
+            return Err(Error::invalid(object, "spec.fuse.options", problem));
         }
         CleanPolicy::parse(&fuse.clean_policy)
             .map_err(|problem| Error::invalid(object, "spec.fuse.cleanPolicy", problem))?;

@@ -84,7 +84,8 @@ mod tests {
     async fn volume(address: &str) -> Result<serde_json::Value, String> {
         let mut reader = MockReader::new();
         reader.expect_json().returning(|_, _, name| Ok((name == "raw").then(|| json!({}))));
-        let binding = binding(json!({"mounts": [{"name": "a", "mountPoint": address}]})).unwrap();
+        let binding =
+            binding(json!({"mounts": [{"name": "a", "mountPoint": address}]})).map_err(|it| it.to_string())?;
         binding.local_volumes(&reader).await.map(|it| json!(it[0])).map_err(|it| it.to_string())
     }
 

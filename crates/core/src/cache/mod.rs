@@ -9,6 +9,7 @@ pub mod disks;
 mod engine;
 mod freeing;
 mod health;
+mod limits;
 pub mod load;
 mod local;
 mod marks;

@@ -3,13 +3,14 @@
 use std::collections::BTreeMap;
 
 use forebay_api::dataset::{EncryptOption, Mount, SecretKeyRef};
+use forebay_api::limits::OPTIONS as MAX_OPTIONS;
 
-use super::Binding;
 use super::secrets::SECRETS_DIR;
+use super::{Binding, limits};
 use crate::Result;
 
-const MAX_MOUNTS: usize = 256;
-const MAX_OPTIONS: usize = 256;
+/// Shared options are repeated for each mount, and no ConfigMap holds more than this.
+const MAX_OPTION_BYTES: usize = 1 << 20;
 
 /// One mount of a Dataset, validated.
 #[derive(Clone, Debug)]
@@ -71,14 +72,18 @@ pub fn clean_path(path: &str) -> Result<String, String> {
 
 pub(super) fn sources(binding: &Binding) -> Result<Vec<Source>> {
     let mounts = &binding.dataset.spec.mounts;
-    if mounts.len() > MAX_MOUNTS {
-        let problem = format!("there are {}, and the limit is {MAX_MOUNTS}; split the Dataset", mounts.len());
-        return Err(binding.invalid("spec.mounts", problem));
-    }
+    limits::check_dataset(&binding.dataset.spec).map_err(|(field, problem)| binding.invalid(field, problem))?;
+    let (shared_secrets, mut option_bytes) = (shared_secrets(binding)?, 0);
     let mut sources: Vec<Source> = Vec::new();
     for (index, mount) in mounts.iter().enumerate() {
         let field = format!("spec.mounts[{index}]");
-        let source = source(binding, &field, mount)?;
+        let source = source(binding, &field, mount, &shared_secrets)?;
+        option_bytes += source.options.iter().map(|(name, value)| name.len() + value.len()).sum::<usize>();
+        if option_bytes > MAX_OPTION_BYTES {
+            let problem = "the options of all mounts, each with the shared ones, are past the limit of 1 MiB; \
+                move long values to Secrets, or split the Dataset";
+            return Err(binding.invalid(format!("{field}.options"), problem));
+        }
         if let Some(first) = sources.iter().position(|it| !mount.name.is_empty() && it.mount.name == mount.name) {
             let problem = format!("{:?} repeats the name of spec.mounts[{first}]; give each mount its own", mount.name);
             return Err(binding.invalid(format!("{field}.name"), problem));
@@ -98,7 +103,7 @@ pub(super) fn shared_secrets(binding: &Binding) -> Result<Vec<(String, SecretKey
     secrets(binding, "spec.sharedEncryptOptions", &binding.dataset.spec.shared_encrypt_options)
 }
 
-fn source(binding: &Binding, field: &str, mount: &Mount) -> Result<Source> {
+fn source(binding: &Binding, field: &str, mount: &Mount, shared_secrets: &[(String, SecretKeyRef)]) -> Result<Source> {
     if mount.mount_point.starts_with("dataset://") {
         let problem = "a dataset:// reference has no cache of its own; delete the runtime, and Forebay makes the \
             one that it needs";
@@ -109,18 +114,14 @@ fn source(binding: &Binding, field: &str, mount: &Mount) -> Result<Source> {
         path => ("path", path.into()),
     };
     let path = clean_path(&path).map_err(|problem| binding.invalid(format!("{field}.{part}"), problem))?;
+    path_on_a_volume(&mount.mount_point).map_err(|problem| binding.invalid(format!("{field}.mountPoint"), problem))?;
     let own_secrets = secrets(binding, &format!("{field}.encryptOptions"), &mount.encrypt_options)?;
 
     let spec = &binding.dataset.spec;
     let mut options = BTreeMap::new();
     for (plain_field, plain, encrypted, keys) in [
-        (
-            "spec.sharedOptions".to_owned(),
-            &spec.shared_options,
-            &spec.shared_encrypt_options,
-            &shared_secrets(binding)?,
-        ),
-        (format!("{field}.options"), &mount.options, &mount.encrypt_options, &own_secrets),
+        ("spec.sharedOptions".to_owned(), &spec.shared_options, &spec.shared_encrypt_options, shared_secrets),
+        (format!("{field}.options"), &mount.options, &mount.encrypt_options, &own_secrets[..]),
     ] {
         // The FUSE pod would take such a value for a Secret's file.
         if let Some((name, _)) = plain.iter().find(|(_, value)| value.starts_with(&format!("{SECRETS_DIR}/"))) {
@@ -139,12 +140,13 @@ fn source(binding: &Binding, field: &str, mount: &Mount) -> Result<Source> {
     Ok(Source { mount: mount.clone(), path, options, secrets: own_secrets })
 }
 
+/// Checked for every engine, since some hand the address to a program that would follow it.
+fn path_on_a_volume(address: &str) -> Result<(), String> {
+    let in_claim = address.strip_prefix("pvc://").and_then(|it| it.find('/').map(|slash| &it[slash..]));
+    address.strip_prefix("local://").or(in_claim).map_or(Ok(()), |path| clean_path(path).map(drop))
+}
+
 fn secrets(binding: &Binding, field: &str, options: &[EncryptOption]) -> Result<Vec<(String, SecretKeyRef)>> {
-    if options.len() > MAX_OPTIONS {
-        return Err(
-            binding.invalid(field, format!("there are {}, and the limit is {MAX_OPTIONS}; remove some", options.len()))
-        );
-    }
     let secret = |(index, option): (usize, &EncryptOption)| {
         if options[..index].iter().any(|it| it.name == option.name) {
             return Err(
@@ -215,6 +217,14 @@ mod tests {
         };
         assert!(binding(json!({"mounts": mounts(256)})).is_ok());
         assert!(binding(json!({"mounts": mounts(257)})).unwrap_err().to_string().contains("the limit is 256"));
+    }
+
+    #[test]
+    fn shared_options_count_once_for_each_mount() {
+        let mounts: Value = (0..256).map(|n| json!({"mountPoint": "s3://b", "name": format!("m{n}")})).collect();
+        let shared = |bytes: usize| binding(json!({"mounts": mounts, "sharedOptions": {"a": "x".repeat(bytes - 1)}}));
+        assert!(shared(4096).is_ok());
+        assert!(shared(4097).unwrap_err().to_string().contains("spec.mounts[255].options: the options of all mounts"));
     }
 
     #[test]

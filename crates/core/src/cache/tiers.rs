@@ -7,7 +7,7 @@ use forebay_api::spec::{Level, Medium, TieredStore, VolumeType};
 use k8s_openapi::api::core::v1::{EmptyDirVolumeSource, ResourceRequirements, Volume};
 use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
 
-use super::{clean_path, host_path};
+use super::{clean_path, host_path, limits};
 use crate::{Error, Result};
 
 /// A smaller quota is a slip, such as `512m` for `512Mi`.
@@ -109,6 +109,7 @@ pub fn reserve_memory(
 
 /// The levels of `store`, in order. `runtime` names its object in errors, like `ThinRuntime lab/pics`.
 pub fn tiers(runtime: &str, store: Option<&TieredStore>) -> Result<Vec<Tier>> {
+    store.map_or(Ok(()), limits::check_store).map_err(|(field, problem)| Error::invalid(runtime, field, problem))?;
     let levels = store.into_iter().flat_map(|it| &it.levels).enumerate();
     let checked = |(index, level): (usize, &Level)| {
         tier(level).map_err(|(field, problem)| {

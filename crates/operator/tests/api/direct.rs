@@ -3,7 +3,7 @@
 use anyhow::{Context, Result};
 use forebay_testkit::block_on;
 use kube::Api;
-use kube::api::{ApiResource, DynamicObject};
+use kube::api::{ApiResource, DynamicObject, PostParams};
 use kube::core::GroupVersionKind;
 use serde_json::Value;
 
@@ -27,4 +27,16 @@ pub fn get(client: &kube::Client, namespace: &str, what: &str) -> Option<Result<
         it.metadata.managed_fields = None;
         serde_json::to_value(it).context("converting an object")
     }))
+}
+
+/// What the server says to the creation of one of Fluid's kinds. Nothing is stored.
+pub fn try_create(client: &kube::Client, namespace: &str, manifest: &Value) -> Result<()> {
+    let kind = manifest["kind"].as_str().context("no kind")?;
+    let resource = ApiResource::from_gvk(&GroupVersionKind::gvk("data.fluid.io", "v1alpha1", kind));
+    let api: Api<DynamicObject> = match kind {
+        "ThinRuntimeProfile" => Api::all_with(client.clone(), &resource),
+        _ => Api::namespaced_with(client.clone(), namespace, &resource),
+    };
+    let params = PostParams { dry_run: true, ..PostParams::default() };
+    block_on(api.create(&params, &serde_json::from_value(manifest.clone())?)).map(drop)
 }

@@ -63,8 +63,6 @@ fn three_masters_bind_at_three_and_not_at_two() -> Result<()> {
 #[test]
 fn fuse_alone_binds_with_no_call() -> Result<()> {
     in_scene(&JINDO, "alone", |scene| {
-        scene.apply_pair(bucket(), json!({"master": {"disabled": true}}))?;
-        scene.unready("dataset/pics", "spec.master.disabled: workers need a master")?;
         scene.apply_pair(bucket(), json!({"master": {"disabled": true}, "worker": {"disabled": true}}))?;
         assert_eq!(scene.ready("dataset/pics")?["status"]["hcfs"]["endpoint"], "N/A");
         assert!(scene.engine(|it| it.calls.is_empty()) && scene.names("statefulsets")?.is_empty());

@@ -25,5 +25,6 @@ mod operations;
 mod process;
 mod sharing;
 mod tenants;
+mod validation;
 mod webhook;
 mod world;

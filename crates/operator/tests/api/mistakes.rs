@@ -19,7 +19,7 @@ fn each_mistake_is_named_and_heals() -> Result<()> {
             ("repeat", json!({"mounts": [mount, mount]}), rclone(), "spec.mounts[1].name: \"a\" repeats"),
             ("escape", only(json!({"path": "/../etc"})), rclone(), "spec.mounts[0].path"),
             ("scheme", only(json!({"mountPoint": "nfs://a"})), rclone(), "spec.mounts[0].mountPoint"),
-            ("reference", only(json!({"mountPoint": "dataset://a"})), rclone(), "names no Dataset"),
+            ("reference", only(json!({"mountPoint": "dataset://a/B"})), rclone(), "names no Dataset"),
             ("empty", json!({}), rclone(), "spec.mounts"),
             ("quota", bucket(), level(json!({"quota": "512m"})), "spec.tieredstore.levels[0].quota"),
             ("path", bucket(), level(json!({"path": "cache"})), "spec.tieredstore.levels[0].path"),

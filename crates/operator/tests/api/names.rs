@@ -31,18 +31,6 @@ fn a_long_namespace_gets_valid_and_distinct_labels() -> Result<()> {
 }
 
 #[test]
-fn a_name_that_starts_with_a_digit_is_refused_and_can_be_deleted() -> Result<()> {
-    in_lab("digit", |lab| {
-        lab.pair("7up", bucket(), rclone())?;
-        lab.unready("thinruntime/7up", "must start with a letter")?;
-        assert_eq!(lab.unready("dataset/7up", "Dataset digit/7up: metadata.name")?["status"]["phase"], "NotBound");
-        lab.delete("dataset/7up")?;
-        assert!(!lab.exists("thinruntime/7up")?);
-        Ok(())
-    })
-}
-
-#[test]
 fn the_later_of_two_colliding_datasets_uses_its_uid_for_good() -> Result<()> {
     in_lab("a-b", |first| {
         let second = Lab::new(first.plane, "a")?;

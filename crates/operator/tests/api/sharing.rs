@@ -161,13 +161,11 @@ fn a_source_chooses_its_namespaces_and_can_withdraw() -> Result<()> {
 #[test]
 fn a_bad_reference_is_named_and_a_dataset_can_change_sides() -> Result<()> {
     in_lab("astray", |lab| {
-        let mixed = json!({"mounts": [reference("astray/pics")["mounts"][0], bucket()["mounts"][0]]});
         let cases = [
             ("escape", reference("astray/pics/a/../../b"), "spec.mounts[0].mountPoint: \"/a/../../b\" has '..'"),
-            ("short", reference("pics"), "write dataset://NAMESPACE/NAME"),
             ("chain", reference("astray/escape"), "Dataset astray/escape is a reference itself"),
             ("own", reference("astray/own"), "Dataset astray/own is a reference itself"),
-            ("mixed", mixed, "spec.mounts: a dataset:// mount must be the only one"),
+            ("mixed", reference("astray/Pics"), "write dataset://NAMESPACE/NAME"),
         ];
         let items: Value = cases.iter().map(|(name, spec, _)| object("Dataset", name, spec.clone())).collect();
         lab.apply(json!({"apiVersion": "v1", "kind": "List", "items": items}))?;
