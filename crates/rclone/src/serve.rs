@@ -132,9 +132,11 @@ impl Served {
                 "a file was moved to /{file}, outside every mount; delete this pod to have it \
                  uploaded under its old name"
             )),
-            _ => self.renewal.problem(),
+            _ => None,
         };
-        health::set(problem.as_deref());
+        // An upload starts with a HEAD request, whose refusal gives no reason. A listing's does.
+        let problems = [problem, self.renewal.problem()].into_iter().flatten().reduce(|a, b| format!("{a}; {b}"));
+        health::set(problems.as_deref());
         Ok(())
     }
 

@@ -51,7 +51,7 @@ fn a_running_mount_takes_new_keys_and_shows_what_its_store_says() -> Result<()> 
     let bucket = server.accept_only("CANARY-second", "CANARY-second-91c4")?.bucket("keys")?;
     *header.lock().unwrap() = "X-Token: CANARY-second-91c4".into();
     scene.exec("reader", "echo -n unsent >/data/s3/new")?;
-    scene.await_condition("InvalidAccessKeyId")?;
+    scene.await_condition("not uploaded yet: s3/new")?;
     assert_eq!(scene.kubectl.get(&["dataset/data"])?["status"]["phase"], "Failed");
 
     set_keys("second")?;
@@ -61,6 +61,7 @@ fn a_running_mount_takes_new_keys_and_shows_what_its_store_says() -> Result<()> 
     assert_eq!(bucket.get("in/new")?, b"unsent");
 
     set_keys("typo")?;
+    scene.await_condition("InvalidAccessKeyId")?;
     scene.await_condition("the earlier keys stay in use")?;
     assert_eq!(scene.exec("reader", "cat /data/s3/two")?, "two");
     server.stop();
