@@ -1,4 +1,4 @@
-//! Keeps deploy/crds equal to what the Rust types describe, and deploy/manifests to what the chart does.
+//! Keeps deploy/crds and docs/cli.md equal to what the Rust code describes, and deploy/manifests to what the chart does.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
@@ -21,6 +21,7 @@ pub fn run(check: bool) -> Result<()> {
     stale.extend(update("deploy/crds", check, |fresh| {
         command::run(Command::new(&forebay).args(["crds", "--out"]).arg(fresh)).map(drop)
     })?);
+    stale.extend(update_file("docs/cli.md", check, &command::pipe(Command::new(&forebay).arg("reference"), &[])?)?);
     ensure!(!check || stale.is_empty(), "stale: {}. Run `cargo xtask codegen`", stale.join(" "));
     Ok(())
 }
@@ -54,6 +55,17 @@ fn update(folder: &str, check: bool, write: impl FnOnce(&Path) -> Result<()>) ->
         }
     }
     Ok(stale.iter().map(|name| format!("{folder}/{}", name.display())).collect())
+}
+
+/// The same for one file.
+fn update_file(file: &str, check: bool, fresh: &[u8]) -> Result<Option<String>> {
+    let committed = cargo::workspace_root().join(file);
+    let is_stale = fs::read(&committed).ok().as_deref() != Some(fresh);
+    if is_stale && !check {
+        fs::write(committed, fresh)?;
+        eprintln!("Wrote {file}");
+    }
+    Ok(is_stale.then(|| file.into()))
 }
 
 /// The names of the files that are changed, missing or extra.

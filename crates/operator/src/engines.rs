@@ -1,7 +1,5 @@
 //! The one place that names engines. An entry of [`ALL`] gives an engine its CRDs and every command.
 
-#![allow(dead_code, unused_imports)]
-
 mod entry;
 
 use std::collections::BTreeSet;
@@ -18,7 +16,7 @@ use forebay_thin::{ProfileEngine, ThinEngine, ThinRuntime, ThinRuntimeProfile};
 use kube::api::ApiResource;
 use serde_json::json;
 
-pub use self::entry::{Cache, Crd, EngineName, Entry, Host, Spelling, caches, crds, write_crds};
+pub use self::entry::{Cache, Crd, EngineName, Entry, Host, Spelling, caches, crds, sources, write_crds};
 
 /// The CRDs that belong to no engine.
 const SHARED: &[Crd] = &[definition::<Dataset>, definition::<DataLoad>];

@@ -53,6 +53,9 @@ enum Command {
         #[arg(long, value_name = "DIR")]
         out: PathBuf,
     },
+    /// Print docs/cli.md
+    #[command(hide = true)]
+    Reference,
 }
 
 #[derive(Subcommand)]
@@ -88,6 +91,7 @@ fn execute(command: Command) -> anyhow::Result<ExitCode> {
             Command::Rclone(Rclone::Ready) => forebay_rclone::ready()?,
             Command::Loader(command) => return command.run(shutdown()?).await,
             Command::Crds { out } => engines::write_crds(&out)?,
+            Command::Reference => cli::print(cli::reference::text().trim_end())?,
         }
         Ok(ExitCode::SUCCESS)
     });

@@ -95,7 +95,7 @@ pub async fn run(options: Options, shutdown: impl Future<Output = ()>) -> anyhow
     candidate.run(operator, announce, shutdown).await
 }
 
-fn tenant_policy(text: &str) -> Result<TenantPolicy, String> {
+pub fn tenant_policy(text: &str) -> Result<TenantPolicy, String> {
     serde_saphyr::from_str(text.trim_start_matches('\u{feff}')).map_err(|error| error.to_string())
 }
 

@@ -44,7 +44,7 @@ pub struct Previewed {
 }
 
 impl Preview {
-    /// Adds an engine.
+    /// Adds an engine. Of two for one kind, the later is asked first whether it serves an object.
     pub fn add<E: Engine>(&mut self, engine: E) {
         let served = Watch::all::<E::Runtime>();
         self.watches.extend(engine.watches());

@@ -92,7 +92,7 @@ impl Server {
         if head.uri.query().is_some_and(|it| it.contains("watch=true")) {
             return std::future::pending().await;
         }
-        let body: Value = serde_json::from_slice(&body.collect_bytes().await?).unwrap_or_default();
+        let mut body: Value = serde_json::from_slice(&body.collect_bytes().await?).unwrap_or_default();
         let is_merge =
             head.headers.get(http::header::CONTENT_TYPE).is_some_and(|it| it == "application/merge-patch+json");
         let (address, mut state) = (Address::parse(head.uri.path()), self.0.lock());
@@ -105,7 +105,12 @@ impl Server {
                 json_patch::merge(&mut object, &body);
                 state.put(object)
             }),
-            _ => Some(state.put(body)),
+            _ => {
+                if !address.namespace.is_empty() {
+                    json_patch::merge(&mut body, &json!({"metadata": {"namespace": address.namespace}}));
+                }
+                Some(state.put(body))
+            }
         };
         let code = if reply.is_some() { StatusCode::OK } else { StatusCode::NOT_FOUND };
         let missing = || json!({"kind": "Status", "status": "Failure", "code": 404, "reason": "NotFound", "message": "not found"});
@@ -135,20 +140,27 @@ impl State {
 
     fn assume(&mut self, Address { plural, namespace, name }: &Address) -> Option<Value> {
         let (_, kind) = ASSUMED.into_iter().find(|(it, _)| it == plural)?;
+        let (mut is_named, mut keys) = (false, Map::new());
+        for object in &self.objects[..self.given] {
+            walk(object, &mut |value| {
+                is_named |= value == name;
+                if let Some(key) = value["key"].as_str().filter(|_| value["name"] == *name) {
+                    keys.insert(key.into(), "".into());
+                }
+            });
+        }
+        // One that no user names is an engine's own, which it is about to make.
+        is_named.then_some(())?;
         self.assumed.insert(ObjectId::new(kind, namespace, name).to_string());
-        let mut keys = Map::new();
-        self.objects[..self.given].iter().for_each(|it| collect_keys(it, name, &mut keys));
+
         Some(
             json!({"apiVersion": "v1", "kind": kind, "metadata": {"namespace": namespace, "name": name}, "data": keys}),
         )
     }
 }
 
-/// The keys of Secret `name` that anything refers to.
-fn collect_keys(value: &Value, name: &str, keys: &mut Map<String, Value>) {
-    if let Some(key) = value["key"].as_str().filter(|_| value["name"] == name) {
-        keys.insert(key.into(), "".into());
-    }
+fn walk(value: &Value, each: &mut dyn FnMut(&Value)) {
+    each(value);
     let children = value.as_array().into_iter().flatten().chain(value.as_object().into_iter().flat_map(Map::values));
-    children.for_each(|it| collect_keys(it, name, keys));
+    children.for_each(|it| walk(it, each));
 }

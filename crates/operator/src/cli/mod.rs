@@ -3,14 +3,18 @@
 //! Results go to standard output through [`print`] or [`Format::print`], and all else to standard
 //! error through [`note`] or [`Progress`]. `println!` would panic on a closed pipe.
 
-#![allow(dead_code, unused_imports)]
-
 mod completions;
 mod connection;
+mod doctor;
 mod invocation;
 mod load;
 mod output;
 mod progress;
+pub mod reference;
+mod render;
+mod status;
+mod survey;
+mod up;
 
 use std::process::ExitCode;
 
@@ -26,6 +30,14 @@ pub enum Command {
     Install(crate::install::Install),
     /// Remove Forebay from a cluster, and leave the CRDs, the Datasets and their data
     Uninstall(crate::install::Uninstall),
+    /// Make a Dataset and its runtime, wait until it is ready, and print how to mount it
+    Up(up::Options),
+    /// Show the Datasets and their caches, or the parts of one with the cause at the broken part
+    Status(status::Options),
+    /// Check the installation and each Dataset, and give the cause and the fix of each fault
+    Doctor(doctor::Options),
+    /// Print the objects that the operator would make of a manifest, or its errors. Needs no cluster
+    Render(render::Options),
     /// Fill a Dataset's cache ahead of its readers, and show the progress
     Load(load::Options),
     /// Print the script that completes commands and flags in a shell
@@ -41,6 +53,10 @@ impl Command {
         match self {
             Self::Install(options) => options.run().await,
             Self::Uninstall(options) => options.run().await,
+            Self::Up(options) => up::run(options).await,
+            Self::Status(options) => status::run(options).await,
+            Self::Doctor(options) => doctor::run(options).await,
+            Self::Render(options) => render::run(options).await,
             Self::Load(options) => load::run(options).await,
             Self::Completion(options) => completions::run(&options),
             Self::Check(command) => command.run().await,

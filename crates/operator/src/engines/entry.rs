@@ -113,9 +113,17 @@ pub fn caches() -> impl Iterator<Item = (&'static str, &'static Cache)> {
 
 /// With the label that tells each from Fluid's or scylla-operator's of the same name.
 pub fn crds() -> Vec<CustomResourceDefinition> {
-    let mut crds: Vec<_> = SHARED.iter().chain(ALL.iter().flat_map(|it| it.crds)).map(|crd| crd()).collect();
+    static DEFINED: LazyLock<Vec<CustomResourceDefinition>> =
+        LazyLock::new(|| sources().map(|(_, crd)| crd()).collect());
+    let mut crds = DEFINED.clone();
     crds.iter_mut().for_each(|it| drop(it.labels_mut().insert("app.kubernetes.io/name".into(), "forebay".into())));
     crds
+}
+
+/// In the order of [`crds`], each with the name of its engine if it has one.
+pub fn sources() -> impl Iterator<Item = (Option<&'static str>, &'static Crd)> {
+    let of_engines = ALL.iter().flat_map(|entry| entry.crds.iter().map(|crd| (Some(entry.name), crd)));
+    SHARED.iter().map(|crd| (None, crd)).chain(of_engines)
 }
 
 pub fn write_crds(folder: &Path) -> anyhow::Result<()> {

@@ -1,7 +1,7 @@
 //! `forebay install` and `forebay uninstall`: the chart's default manifests, which the program carries.
 
 pub mod fluid;
-mod manifests;
+pub mod manifests;
 mod object;
 mod ready;
 mod settings;

@@ -7,6 +7,7 @@
 
 mod alluxio;
 mod binding;
+mod cli;
 mod control_plane;
 mod credentials;
 mod deletion;

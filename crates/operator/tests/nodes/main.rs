@@ -5,6 +5,7 @@
 
 mod alluxio;
 mod csi;
+mod doctor;
 mod install;
 mod jindocache;
 mod load;

@@ -1,0 +1,135 @@
+//! From a cause to its fix. The stores' and the kubelet's errors are recognised by their words.
+
+use std::collections::BTreeSet;
+
+use serde_json::Value;
+
+use super::dataset::Subject;
+use super::{State, items, name, namespace, text};
+use crate::cli::program;
+
+pub const NO_IMAGE: &str = "cannot pull image";
+pub const NO_DRIVER: &str = "not found in the list of registered CSI drivers";
+
+#[rustfmt::skip]
+const REFUSED: [&str; 10] = [
+    "invalidaccesskeyid", "signaturedoesnotmatch", "accessdenied", "access denied", "expiredtoken", "invalidtoken",
+    "authenticationfailed", "invalid_grant", "forbidden", "unauthorized",
+];
+#[rustfmt::skip]
+const UNREACHABLE: [&str; 10] = [
+    "connection refused", "connection reset", "no such host", "server misbehaving", "unknownhost", "i/o timeout",
+    "timed out", "no route to host", "network is unreachable", "the store did not answer",
+];
+const NO_BUCKET: [&str; 2] = ["nosuchbucket", "bucket does not exist"];
+
+/// For a fault of an engine's pod, or an error of its master.
+pub fn for_engine(cause: &str, pod: Option<&Value>, subject: &Subject) -> Option<String> {
+    let lower = cause.to_lowercase();
+    let has = |signs: &[&str]| signs.iter().any(|it| lower.contains(it));
+    let (dataset, runtime) = (subject.dataset_arguments(), subject.runtime_arguments());
+    Some(if has(&[NO_IMAGE]) {
+        format!("Push the image or give it imagePullSecrets, or name another: kubectl edit {runtime}")
+    } else if has(&["cannot be scheduled"]) {
+        format!("Add a node that fits, or ask for less: kubectl edit {runtime}")
+    } else if has(&["out of memory"]) {
+        format!("Raise the pod's memory limit: kubectl edit {runtime}")
+    } else if has(&["waits for nodeconfig"]) {
+        "See why the disk is not mounted: kubectl describe nodeconfigs".into()
+    } else if has(&NO_BUCKET) {
+        format!("Create the bucket, or correct the mountPoint: kubectl edit {dataset}")
+    } else if has(&REFUSED) {
+        match secrets(subject.dataset).into_iter().collect::<Vec<_>>().join(" or ").as_str() {
+            "" => format!("The store wants a key. Name a Secret in encryptOptions: kubectl edit {dataset}"),
+            secrets => format!("The store refuses the key. Put one that may read the source in Secret {secrets}"),
+        }
+    } else if has(&UNREACHABLE) {
+        format!(
+            "The store cannot be reached from the node. Bring it up, or correct the endpoint: kubectl edit {dataset}"
+        )
+    } else {
+        return pod.map(look_at).or_else(|| for_wait(subject));
+    })
+}
+
+/// For a fault of the operator's or the CSI plugin's own pod.
+pub fn for_own_pod(cause: &str, pod: &Value) -> String {
+    let install = format!("{} install", program());
+    if cause.contains(NO_IMAGE) {
+        format!("Push the image where the nodes can pull it, then {install} --image IMAGE, or set the chart's image")
+    } else if cause.contains("forbidden") || cause.contains("lacks these CRDs") {
+        format!("Restore the installation: {install}, or helm upgrade")
+    } else if cause.contains("out of memory") {
+        "Raise its memory limit in the chart's resources".into()
+    } else {
+        look_at(pod)
+    }
+}
+
+pub fn for_reader(cause: &str, pod: &Value, subject: &Subject) -> Option<String> {
+    match subject.source {
+        _ if cause.contains(NO_DRIVER) => {
+            Some(format!("Run the pod on another node, or ask the administrator to run {} doctor", program()))
+        }
+        Some(source) => Some(for_source(source)),
+        None => Some(format!("Its events say more: kubectl describe pod {} -n {}", name(pod), namespace(pod))),
+    }
+}
+
+pub fn for_source((namespace, name): (&str, &str)) -> String {
+    format!("See the source: {} status {name} -n {namespace}", program())
+}
+
+/// For a workload whose pods the API server does not admit.
+pub fn for_refusal(cause: &str, namespace: &str) -> Option<String> {
+    if cause.contains("violates PodSecurity") {
+        let label = "pod-security.kubernetes.io/enforce=privileged";
+        return Some(format!("Allow privileged pods there: kubectl label namespace {namespace} {label} --overwrite"));
+    }
+    cause.contains("quota").then(|| format!("Raise the quota, or set resources: kubectl describe quota -n {namespace}"))
+}
+
+pub fn for_wait(subject: &Subject) -> Option<String> {
+    let fix = format!("Its events may say more: kubectl events -n {}", namespace(subject.dataset));
+    (subject.waiting() == State::Failed).then_some(fix)
+}
+
+/// For the Dataset's own `Ready` condition. Most of the operator's messages end with the fix; this adds the command.
+pub fn for_reason(reason: &str, message: &str, subject: &Subject) -> Option<String> {
+    let is_about_dataset = message.starts_with("Dataset ");
+    match reason {
+        "EngineError" | "Mounting" => for_engine(message, None, subject),
+        "Forbidden" | "ApiError" => {
+            Some(format!("The operator's own call failed; {} doctor checks its rights", program()))
+        }
+        "SecretNotFound" => {
+            Some(format!("See what there is: kubectl describe secrets -n {}", namespace(subject.dataset)))
+        }
+        "InvalidSpec" | "NotAllowed" if is_about_dataset => {
+            Some(format!("kubectl edit {}", subject.dataset_arguments()))
+        }
+        "InvalidSpec" if message.split(' ').next().is_some_and(|kind| kind.ends_with("Profile")) => None,
+        "InvalidSpec" | "NotAllowed" | "Rejected" | "ProfileNotFound" => {
+            Some(format!("kubectl edit {}", subject.runtime_arguments()))
+        }
+        _ => subject.source.filter(|_| reason == "SourceNotReady").map(for_source),
+    }
+}
+
+fn look_at(pod: &Value) -> String {
+    let (namespace, name) = (namespace(pod), name(pod));
+    let containers = || items(&pod["status"]["containerStatuses"]);
+    if containers().any(|it| it["restartCount"].as_u64() > Some(0) && it["state"]["running"].is_object()) {
+        format!("See its log: kubectl logs {name} -n {namespace} --all-containers --previous")
+    } else if containers().any(|it| it["containerID"].is_string()) {
+        format!("See its log: kubectl logs {name} -n {namespace} --all-containers")
+    } else {
+        format!("See its events: kubectl describe pod {name} -n {namespace}")
+    }
+}
+
+fn secrets(dataset: &Value) -> BTreeSet<&str> {
+    let of_mounts = items(&dataset["spec"]["mounts"]).flat_map(|it| items(&it["encryptOptions"]));
+    let options = items(&dataset["spec"]["sharedEncryptOptions"]).chain(of_mounts);
+    options.map(|it| text(&it["valueFrom"]["secretKeyRef"]["name"])).collect()
+}

@@ -1,0 +1,231 @@
+//! One Dataset as a tree of parts, with the cause at the broken one.
+
+use forebay_api::names::annotation;
+use forebay_api::{Condition, quantity};
+use serde::Serialize;
+use serde_json::Value;
+
+use super::{
+    Installation, Part, State, Survey, advice, condition, is_ready, items, name, namespace, readers, seconds_since,
+    some_of, text, workloads,
+};
+use crate::cli::program;
+
+/// A running operator has written a status by now.
+const SECONDS_TO_ANSWER: i64 = 15;
+/// A wait that shows no fault is one by now.
+const SECONDS_TO_START: i64 = 300;
+/// The conditions that are no notices: others repeat them, or the parts show the same.
+const SHOWN_ELSEWHERE: [&str; 2] = [Condition::READY, "NotReady"];
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Report {
+    pub namespace: String,
+    pub name: String,
+    /// Whether the operator says so of the present spec.
+    pub ready: bool,
+    /// `Ready`, or one word for what is wrong.
+    pub reason: String,
+    pub engine: Option<&'static str>,
+    pub sources: Vec<String>,
+    pub cached_bytes: Option<u64>,
+    pub capacity_bytes: Option<u64>,
+    pub total_bytes: Option<u64>,
+    /// The quota that the spec sets for each node.
+    pub node_quota_bytes: Option<u64>,
+    pub tree: Part,
+    #[serde(skip)]
+    pub age: Option<i64>,
+}
+
+/// A Dataset, with what belongs to it.
+pub(super) struct Subject<'a> {
+    pub survey: &'a Survey,
+    pub dataset: &'a Value,
+    pub runtime: Option<&'a Value>,
+    pub claim: Option<&'a Value>,
+    /// The namespace and name of the Dataset that it refers to.
+    pub source: Option<(&'a str, &'a str)>,
+    /// Its `Ready` condition, if that is false.
+    pub unready: Option<Condition>,
+}
+
+impl Report {
+    pub(super) fn new(dataset: &Value, survey: &Survey, installation: &Installation) -> Self {
+        let is_its = |it: &Value| namespace(it) == namespace(dataset) && name(it) == name(dataset);
+        let claimant = &dataset["metadata"]["annotations"][annotation::RUNTIME_KIND];
+        let runtime =
+            survey.runtimes.iter().find(|(_, it)| is_its(it) && (claimant.is_null() || it["kind"] == *claimant));
+        let addresses: Vec<&str> = items(&dataset["spec"]["mounts"]).map(|it| text(&it["mountPoint"])).collect();
+        let source = addresses.first().and_then(|it| it.strip_prefix("dataset://")?.split_once('/'));
+        let subject = Subject {
+            survey,
+            dataset,
+            runtime: runtime.map(|(_, it)| it),
+            claim: survey.claims.iter().find(|it| is_its(it)),
+            source: source.map(|(namespace, rest)| (namespace, rest.split('/').next().unwrap_or(rest))),
+            unready: condition(dataset, Condition::READY).filter(|it| !it.holds()),
+        };
+        let sources: Vec<String> = addresses.into_iter().map(public).collect();
+        let is_answered = is_current(dataset) && subject.runtime.is_none_or(is_current);
+        let parts = subject.parts(&sources, installation);
+        let reason = match (
+            &subject.unready,
+            parts.iter().filter(|it| it.cause.is_some() || !it.parts.is_empty()).map(|it| it.state).max(),
+        ) {
+            _ if !is_answered => "Unanswered",
+            (Some(unready), _) => &unready.reason,
+            (None, Some(State::Failed)) => "PodsWaiting",
+            (None, Some(State::Warning)) => "Degraded",
+            (None, _) => "Ready",
+        };
+        let ready = is_answered && is_ready(dataset);
+        let summary = match reason {
+            "PodsWaiting" => "ready, but pods cannot mount it",
+            _ if dataset["metadata"]["deletionTimestamp"].is_string() => "being deleted",
+            _ if ready => "ready",
+            _ => "not ready",
+        };
+        let state = if ready { State::Ok } else { State::Pending };
+        let figure = |value: &Value| quantity::bytes(text(value).strip_suffix('B')?).ok();
+        let (status, levels) = (&dataset["status"], subject.runtime.map(|it| &it["spec"]["tieredstore"]["levels"]));
+        Self {
+            namespace: namespace(dataset).into(),
+            name: name(dataset).into(),
+            ready,
+            reason: reason.into(),
+            engine: runtime.map(|(engine, _)| *engine).filter(|_| source.is_none()),
+            cached_bytes: figure(&status["cacheStates"]["cached"]),
+            capacity_bytes: figure(&status["cacheStates"]["cacheCapacity"]),
+            total_bytes: figure(&status["ufsTotal"]),
+            node_quota_bytes: levels.and_then(|it| quantity::bytes(it[0]["quota"].as_str()?).ok()),
+            tree: Part::new(format!("Dataset {}/{}", namespace(dataset), name(dataset)), state, summary).with(parts),
+            age: seconds_since(&dataset["metadata"]["creationTimestamp"]),
+            sources,
+        }
+    }
+}
+
+impl Subject<'_> {
+    fn parts(&self, sources: &[String], installation: &Installation) -> Vec<Part> {
+        let summary = if sources.is_empty() { "none".into() } else { some_of(sources) };
+        let (mut source, mut runtime, mut claim) =
+            (Part::new("Source", State::Ok, summary), self.runtime(), self.claim());
+        let mut own = Vec::from_iter(self.silence());
+        let is_placed = |reason: &str| workloads::is_reason(reason) && !runtime.parts.is_empty();
+        if let Some(Condition { reason, message, .. }) = self.unready.as_ref().filter(|it| !is_placed(&it.reason)) {
+            let mut deletion = Part::new("Deletion", State::Pending, "waits");
+            let part = match reason.as_str() {
+                "InUse" | "Deleting" => &mut deletion,
+                _ if reason.starts_with("Volume") || message.starts_with("PersistentVolume") => &mut claim,
+                _ if self.source.is_some() || message.starts_with("Dataset ") => &mut source,
+                "Mounting" | "EngineError" => &mut source,
+                _ => &mut runtime,
+            };
+            let is_wait = ["Mounting", "RuntimePending", "VolumePending", "Deleting"].contains(&reason.as_str());
+            let state = if is_wait { self.waiting() } else { State::Failed };
+            *part = Part { state, ..part.clone() }.cause(message).fix(advice::for_reason(reason, message, self));
+            own.extend(deletion.cause.is_some().then_some(deletion));
+        }
+        // Nothing has shown that it works, or something has shown that it may not.
+        let is_proven = self.unready.is_none() && self.has_asked_the_store();
+        if source.cause.is_none() && !is_proven {
+            source.state = State::Unknown;
+            source.summary += if self.unready.is_none() { " (not tried until a pod reads it)" } else { "" };
+        }
+        let runtime = (self.source.is_none()).then_some(runtime);
+        let mut parts: Vec<Part> = own.into_iter().chain([source]).chain(runtime).chain([claim]).collect();
+        let is_explained = parts.iter().any(|it| it.state == State::Failed);
+        let is_degraded = parts.iter().any(|it| it.state >= State::Warning);
+        parts.extend(readers::part(self, installation, is_explained));
+        let notices = items(&self.dataset["status"]["conditions"]).filter(|it| it["status"] == "True");
+        let notices = notices.filter(|it| !SHOWN_ELSEWHERE.contains(&text(&it["type"])));
+        parts.extend(notices.filter_map(|it| match text(&it["type"]) {
+            "Degraded" if is_degraded => None,
+            "Degraded" => Some(Part::new("Degraded", State::Warning, "").cause(text(&it["message"]))),
+            type_ => Some(Part::new(type_, State::Warning, text(&it["message"]))),
+        }));
+        parts
+    }
+
+    fn has_asked_the_store(&self) -> bool {
+        self.runtime
+            .is_some_and(|it| it["status"]["engine"].is_object() || it["status"]["fuseNumberReady"].as_u64() > Some(0))
+    }
+
+    fn runtime(&self) -> Part {
+        match self.runtime {
+            Some(runtime) => {
+                let profile =
+                    runtime["spec"]["profileName"].as_str().map(|it| format!(", profile {it}")).unwrap_or_default();
+                let parts = if self.source.is_none() { workloads::parts(self, runtime) } else { Vec::new() };
+                let state = if parts.is_empty() && !is_ready(runtime) { State::Pending } else { State::Ok };
+                Part::new("Runtime", state, format!("{}{profile}", text(&runtime["kind"]))).with(parts)
+            }
+            None => match self
+                .survey
+                .unseen
+                .iter()
+                .find(|(kind, _)| self.dataset["metadata"]["annotations"][annotation::RUNTIME_KIND] == *kind)
+            {
+                Some((_, failure)) => Part::new("Runtime", State::Unknown, failure.to_string()),
+                None => Part::new("Runtime", State::Pending, "none"),
+            },
+        }
+    }
+
+    fn claim(&self) -> Part {
+        match self.claim.map(|it| text(&it["status"]["phase"])) {
+            Some("Bound") => Part::new("Claim", State::Ok, name(self.dataset)),
+            Some(phase) => Part::new("Claim", State::Pending, format!("{}, {phase}", name(self.dataset))),
+            None if self.survey.has_seen("PersistentVolumeClaim") => Part::new("Claim", State::Pending, "not made"),
+            None => Part::new("Claim", State::Unknown, "it cannot be read"),
+        }
+    }
+
+    fn silence(&self) -> Option<Part> {
+        let stale = [self.dataset].into_iter().chain(self.runtime).find(|it| !is_current(it))?;
+        let part = Part::new("Status", if is_neglected(stale) { State::Failed } else { State::Pending }, "out of date");
+        let fix = is_neglected(stale)
+            .then(|| format!("{} doctor checks that the operator runs, with this engine", program()));
+        Some(part.cause(format!("the operator has not yet seen the {}'s present spec", text(&stale["kind"]))).fix(fix))
+    }
+
+    /// The state of a wait that shows no fault.
+    pub fn waiting(&self) -> State {
+        let since = self.unready.as_ref().and_then(|it| it.last_update_time.as_ref());
+        let is_long = since.is_some_and(|it| jiff::Timestamp::now().duration_since(it.0).as_secs() > SECONDS_TO_START);
+        if is_long { State::Failed } else { State::Pending }
+    }
+
+    /// As kubectl takes it.
+    pub fn dataset_arguments(&self) -> String {
+        format!("dataset {} -n {}", name(self.dataset), namespace(self.dataset))
+    }
+
+    pub fn runtime_arguments(&self) -> String {
+        let kind =
+            self.runtime.map_or(&self.dataset["metadata"]["annotations"][annotation::RUNTIME_KIND], |it| &it["kind"]);
+        format!("{} {} -n {}", text(kind).to_lowercase(), name(self.dataset), namespace(self.dataset))
+    }
+}
+
+fn is_current(object: &Value) -> bool {
+    object["status"]["observedGeneration"] == object["metadata"]["generation"]
+}
+
+/// Whether its spec has gone unanswered for too long.
+pub(super) fn is_neglected(object: &Value) -> bool {
+    let writes = items(&object["metadata"]["managedFields"]).map(|it| &it["time"]);
+    let idle = writes.chain([&object["metadata"]["creationTimestamp"]]).filter_map(seconds_since).min();
+    !is_current(object) && idle > Some(SECONDS_TO_ANSWER)
+}
+
+/// An address without its password or its signed query.
+fn public(address: &str) -> String {
+    let address = address.split('?').next().unwrap_or(address);
+    let Some((scheme, rest)) = address.split_once("://") else { return address.into() };
+    let rest = rest.rsplit_once('@').filter(|(user, _)| user.contains(':')).map_or(rest, |(_, host)| host);
+    crate::cli::plain(&format!("{scheme}://{rest}"))
+}

@@ -1,0 +1,100 @@
+//! Finds the operator and the CSI plugin.
+
+use std::time::Duration;
+
+use futures::future::join_all;
+use k8s_openapi::api::apps::v1::{DaemonSet, Deployment};
+use k8s_openapi::api::core::v1::{Node, Pod};
+use k8s_openapi::api::storage::v1::CSINode;
+use kube::api::{ApiResource, ListParams};
+use kube::client::Body;
+use serde_json::Value;
+
+use super::{items, kind, list, name, namespace, text};
+use crate::cli::{Cluster, Failure};
+
+const NAMESPACE: &str = "forebay-system";
+/// Many clusters let no traffic from the API server through to this port, and say nothing.
+const LONGEST_PROBE: Duration = Duration::from_secs(3);
+
+/// A workload of the chart, and its pods.
+#[derive(Default)]
+pub struct Component {
+    pub workload: Option<Value>,
+    pub pods: Vec<Value>,
+}
+
+pub struct Installation {
+    pub operator: Result<Component, Failure>,
+    /// What each operator pod's `/readyz` says, in the order of the pods.
+    pub health: Vec<Option<String>>,
+    /// `None` if it was not looked for.
+    pub plugin: Option<Result<Component, Failure>>,
+    pub nodes: Result<Vec<Value>, Failure>,
+    /// The CSINode objects, which say what each kubelet has registered.
+    pub registrations: Option<Vec<Value>>,
+}
+
+impl Installation {
+    /// The nodes are many, so they are read only `with_nodes`.
+    pub async fn find(cluster: &Cluster, with_nodes: bool) -> Self {
+        let operator = async {
+            let operator = Component::find(cluster, "operator", kind::<Deployment>()).await;
+            let health = join_all(operator.iter().flat_map(|it| &it.pods).map(|it| readyz(cluster, it))).await;
+            (operator, health)
+        };
+        let on_nodes = async {
+            if !with_nodes {
+                return (None, Ok(Vec::new()), None);
+            }
+            let (all, node, registration) = (ListParams::default(), kind::<Node>(), kind::<CSINode>());
+            let (plugin, nodes, registrations) = tokio::join!(
+                Component::find(cluster, "csi", kind::<DaemonSet>()),
+                list(cluster, &node, None, &all),
+                list(cluster, &registration, None, &all),
+            );
+            (Some(plugin), nodes, registrations.ok())
+        };
+        let ((operator, health), (plugin, nodes, registrations)) = tokio::join!(operator, on_nodes);
+        Self { operator, health, plugin, nodes, registrations }
+    }
+
+    /// The operator's `--engines`, if it has the flag.
+    pub fn engines(&self) -> Option<Vec<&str>> {
+        let pod = self.operator.as_ref().ok()?.pod_spec();
+        let args: Vec<&str> = items(&pod["containers"][0]["args"]).flat_map(|it| text(it).splitn(2, '=')).collect();
+        let lists = args.windows(2).filter(|it| it[0] == "--engines");
+        Some(lists.flat_map(|it| it[1].split(',')).collect::<Vec<_>>()).filter(|it| !it.is_empty())
+    }
+}
+
+impl Component {
+    /// The usual namespace comes first, since anyone can give a workload these labels.
+    async fn find(cluster: &Cluster, component: &str, resource: ApiResource) -> Result<Self, Failure> {
+        let labels = format!("app.kubernetes.io/name=forebay,app.kubernetes.io/component={component}");
+        let labelled = ListParams::default().labels(&labels);
+        let mut workload = list(cluster, &resource, Some(NAMESPACE), &labelled).await?.pop();
+        if workload.is_none() {
+            workload = list(cluster, &resource, None, &labelled).await.unwrap_or_default().pop();
+        }
+        let pods =
+            list(cluster, &kind::<Pod>(), Some(workload.as_ref().map_or(NAMESPACE, namespace)), &labelled).await?;
+        Ok(Self { workload, pods })
+    }
+
+    pub fn pod_spec(&self) -> &Value {
+        self.workload.as_ref().map_or(&Value::Null, |it| &it["spec"]["template"]["spec"])
+    }
+}
+
+/// The body counts whatever the code: a failing operator answers 503.
+async fn readyz(cluster: &Cluster, pod: &Value) -> Option<String> {
+    pod["status"]["podIP"].as_str()?;
+    let path = format!("/api/v1/namespaces/{}/pods/{}:8080/proxy/readyz", namespace(pod), name(pod));
+    let request = http::Request::get(path).body(Body::empty()).ok()?;
+    let call = cluster
+        .ask("ask the operator", async { cluster.client.send(request).await?.into_body().collect_bytes().await });
+    let body = tokio::time::timeout(LONGEST_PROBE, call).await.ok()?.ok()?;
+    let line = String::from_utf8_lossy(&body).lines().next()?.to_owned();
+    ["Available", "Progressing", "Failing", "Standby"].iter().any(|it| line.starts_with(it)).then_some(line)
+}

@@ -1,0 +1,201 @@
+//! What `status` and `doctor` share: one look at the cluster, and what it means.
+//!
+//! Whatever the user may not see is left out, and the rest is still judged.
+
+mod advice;
+mod dataset;
+mod installation;
+mod operator;
+mod part;
+mod plugin;
+mod readers;
+mod workloads;
+
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeSet;
+
+use forebay_api::names::label;
+use forebay_api::{Condition, Dataset};
+use futures::StreamExt;
+use futures::future::join_all;
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1::{Event, PersistentVolumeClaim, Pod};
+use kube::Api;
+use kube::api::{ApiResource, DynamicObject, ListParams};
+use serde::Deserialize;
+use serde_json::Value;
+
+pub use self::dataset::Report;
+pub use self::installation::{Component, Installation};
+pub use self::part::{Part, State};
+use super::{Cluster, Failure};
+use crate::engines;
+
+const PAGE_SIZE: u32 = 500;
+/// How many requests are under way at once.
+pub const AT_ONCE: usize = 8;
+
+/// The Datasets of one namespace or of all, and what belongs to them.
+#[derive(Default)]
+pub struct Survey {
+    pub datasets: Vec<Value>,
+    /// Each with the name of its engine.
+    pub runtimes: Vec<(&'static str, Value)>,
+    /// Those that Forebay made.
+    pub pods: Vec<Value>,
+    /// The pods that name a Dataset's claim. Unless one Dataset was asked for, only those that have not started.
+    pub readers: Vec<Value>,
+    pub claims: Vec<Value>,
+    /// The warnings of the namespaces in which something is amiss.
+    pub events: Vec<Value>,
+    /// The kinds that could not be read, and why.
+    pub unseen: Vec<(String, Failure)>,
+    pub has_all_readers: bool,
+}
+
+impl Survey {
+    /// Fails only if the Datasets cannot be read.
+    pub async fn take(cluster: &Cluster, namespace: Option<&str>, name: Option<&str>) -> Result<Self, Failure> {
+        let named =
+            name.map_or(ListParams::default(), |it| ListParams::default().fields(&format!("metadata.name={it}")));
+        let datasets = list(cluster, &kind::<Dataset>(), namespace, &named).await?;
+        let mut survey = Self { datasets, has_all_readers: name.is_some(), ..Self::default() };
+        if survey.datasets.is_empty() {
+            return Ok(survey);
+        }
+        let ours = ListParams::default().labels(&format!("{}=forebay", label::MANAGED_BY));
+        let readers = ListParams::default().fields(if name.is_some() {
+            "status.phase!=Succeeded"
+        } else {
+            "status.phase=Pending"
+        });
+        let (pod, claim) = (kind::<Pod>(), kind::<PersistentVolumeClaim>());
+        let runtimes = engines::caches().map(async |(engine, cache)| {
+            let resource = (cache.runtime)();
+            (engine, list(cluster, &resource, namespace, &named).await, resource.kind)
+        });
+        let (runtimes, pods, readers, claims) = tokio::join!(
+            join_all(runtimes),
+            list(cluster, &pod, namespace, &ours),
+            list(cluster, &pod, namespace, &readers),
+            list(cluster, &claim, namespace, &ours),
+        );
+        for (engine, listed, kind) in runtimes {
+            let listed = survey.seen(&kind, listed);
+            survey.runtimes.extend(listed.into_iter().map(|it| (engine, it)));
+        }
+        (survey.pods, survey.claims) = (survey.seen("Pod", pods), survey.seen("PersistentVolumeClaim", claims));
+        let readers = survey.seen("Pod", readers).into_iter();
+        survey.readers = readers.filter(|pod| survey.datasets.iter().any(|it| readers::reads(pod, it))).collect();
+        survey.read_events(cluster).await;
+        Ok(survey)
+    }
+
+    pub fn reports(&self, installation: &Installation) -> Vec<Report> {
+        self.datasets.iter().map(|it| Report::new(it, self, installation)).collect()
+    }
+
+    pub fn has_seen(&self, kind: &str) -> bool {
+        self.unseen.iter().all(|(it, _)| it != kind)
+    }
+
+    /// The CRD of an engine that is not in use may be missing.
+    fn seen(&mut self, kind: &str, listed: Result<Vec<Value>, Failure>) -> Vec<Value> {
+        listed.unwrap_or_else(|failure| {
+            if !failure.is_not_found() && self.has_seen(kind) {
+                self.unseen.push((kind.into(), failure));
+            }
+            Vec::new()
+        })
+    }
+
+    async fn read_events(&mut self, cluster: &Cluster) {
+        let unready = self.datasets.iter().chain(&self.pods).filter(|it| !is_ready(it));
+        let waiting = self.readers.iter().filter(|it| it["status"]["phase"] == "Pending");
+        let namespaces: BTreeSet<&str> = unready.chain(waiting).map(namespace).collect();
+        let (event, warnings) = (kind::<Event>(), ListParams::default().fields("type=Warning"));
+        let lists = futures::stream::iter(namespaces).map(|it| list(cluster, &event, Some(it), &warnings));
+        for listed in lists.buffered(AT_ONCE).collect::<Vec<_>>().await {
+            let listed = self.seen("Event", listed);
+            self.events.extend(listed);
+        }
+        let last_seen = |it: &Value| it["lastTimestamp"].as_str().or(it["eventTime"].as_str()).map(String::from);
+        self.events.sort_by_cached_key(last_seen);
+    }
+
+    /// Newest first.
+    fn warnings<'a>(&'a self, object: &'a Value) -> impl Iterator<Item = &'a Value> {
+        self.events.iter().rev().filter(|it| it["involvedObject"]["uid"] == object["metadata"]["uid"])
+    }
+}
+
+pub fn kind<K: kube::Resource<DynamicType = ()>>() -> ApiResource {
+    ApiResource::erase::<K>(&())
+}
+
+/// As JSON, since one object that does not fit its type must not hide the others.
+pub async fn list(
+    cluster: &Cluster,
+    resource: &ApiResource,
+    namespace: Option<&str>,
+    params: &ListParams,
+) -> Result<Vec<Value>, Failure> {
+    let (api, place): (Api<DynamicObject>, _) = match namespace {
+        Some(it) => (Api::namespaced_with(cluster.client.clone(), it, resource), format!(" in namespace {it}")),
+        None => (Api::all_with(cluster.client.clone(), resource), String::new()),
+    };
+    let (mut params, mut objects) = (params.clone().limit(PAGE_SIZE), Vec::new());
+    loop {
+        let page = cluster.ask(format!("list {}s{place}", resource.kind), api.list(&params)).await?;
+        for mut object in page.items.iter().filter_map(|it| serde_json::to_value(it).ok()) {
+            (object["apiVersion"], object["kind"]) =
+                (resource.api_version.as_str().into(), resource.kind.as_str().into());
+            objects.push(object);
+        }
+        params.continue_token = page.metadata.continue_.filter(|it| !it.is_empty());
+        if params.continue_token.is_none() {
+            return Ok(objects);
+        }
+    }
+}
+
+pub fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}
+
+pub fn items(value: &Value) -> impl Iterator<Item = &Value> {
+    value.as_array().into_iter().flatten()
+}
+
+pub fn name(object: &Value) -> &str {
+    text(&object["metadata"]["name"])
+}
+
+pub fn namespace(object: &Value) -> &str {
+    text(&object["metadata"]["namespace"])
+}
+
+pub fn condition(object: &Value, type_: &str) -> Option<Condition> {
+    Condition::deserialize(items(&object["status"]["conditions"]).find(|it| it["type"] == type_)?).ok()
+}
+
+pub fn is_ready(object: &Value) -> bool {
+    condition(object, Condition::READY).is_some_and(|it| it.holds())
+}
+
+pub fn seconds_since(time: &Value) -> Option<i64> {
+    Some(Timestamp::now().duration_since(text(time).parse().ok()?).as_secs())
+}
+
+/// Like `1 pod` and `2 pods`.
+pub fn count(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+/// The first three, and how many more there are.
+pub fn some_of<T: AsRef<str>>(all: &[T]) -> String {
+    let named = all.iter().take(3).map(AsRef::as_ref).collect::<Vec<_>>().join(", ");
+    if all.len() > 3 { format!("{named} and {} more", all.len() - 3) } else { named }
+}

@@ -1,0 +1,70 @@
+//! Judges the pods that use a Dataset. One can wait for its mount while the Dataset is ready.
+
+use serde_json::Value;
+
+use super::dataset::Subject;
+use super::{Installation, Part, State, advice, condition, count, items, name, namespace, text};
+
+const NAME: &str = "Pods";
+
+pub fn reads(pod: &Value, dataset: &Value) -> bool {
+    let mut volumes = items(&pod["spec"]["volumes"]);
+    namespace(pod) == namespace(dataset) && volumes.any(|it| it["persistentVolumeClaim"]["claimName"] == name(dataset))
+}
+
+/// `is_explained` says that another part has failed, which is why pods wait.
+pub fn part(subject: &Subject, installation: &Installation, is_explained: bool) -> Option<Part> {
+    let survey = subject.survey;
+    let readers: Vec<&Value> = survey.readers.iter().filter(|it| reads(it, subject.dataset)).collect();
+    let running = readers.iter().filter(|it| it["status"]["phase"] == "Running").count();
+    let waiting: Vec<&Value> = readers.into_iter().filter(|it| is_waiting(it)).collect();
+    let summary = match (running, waiting.len()) {
+        (_, 0) if !survey.has_all_readers || !survey.has_seen("Pod") => return None,
+        (0, 0) => "none use it".into(),
+        (_, 0) => format!("{running} running"),
+        (0, waiting) => format!("{waiting} waiting"),
+        (_, waiting) => format!("{running} running, {waiting} waiting"),
+    };
+    let part = |state| Part::new(NAME, state, &summary);
+    let obstacles: Vec<(String, Option<String>)> =
+        waiting.iter().filter_map(|it| obstacle(it, subject, installation, is_explained)).collect();
+    Some(match obstacles.split_first() {
+        Some(((cause, fix), [])) => part(State::Failed).cause(cause).fix(fix.clone()),
+        Some(((cause, fix), others)) => {
+            part(State::Failed).cause(format!("{cause} (and {})", count(others.len(), "more pod"))).fix(fix.clone())
+        }
+        None => part(if waiting.is_empty() { State::Ok } else { State::Pending }),
+    })
+}
+
+/// The kubelet makes a pod's sandbox once its volumes are mounted. What holds it up after that is not the Dataset.
+fn is_waiting(pod: &Value) -> bool {
+    let has_sandbox = condition(pod, "PodReadyToStartContainers").is_some_and(|it| it.holds());
+    pod["status"]["phase"] == "Pending" && !has_sandbox && pod["metadata"]["deletionTimestamp"].is_null()
+}
+
+/// The cause and the fix.
+fn obstacle(
+    pod: &Value,
+    subject: &Subject,
+    installation: &Installation,
+    is_explained: bool,
+) -> Option<(String, Option<String>)> {
+    let node = pod["spec"]["nodeName"].as_str()?;
+    if let Some(Part { cause: Some(cause), fix, .. }) =
+        installation.trouble_on(node).filter(|it| it.state >= State::Warning)
+    {
+        return Some((format!("pod {} waits: {cause}", name(pod)), fix));
+    }
+    let volume = format!("for volume {}", subject.claim.map_or(&Value::Null, |it| &it["spec"]["volumeName"]));
+    let (namespace, name_there) = subject.source.unwrap_or((namespace(subject.dataset), name(subject.dataset)));
+    let preamble = format!("Waiting for Dataset {namespace}/{name_there} on node {node}: ");
+    let mut messages = subject.survey.warnings(pod).map(|it| text(&it["message"]));
+    let message = messages.find(|it| it.contains(&preamble) || it.contains(&volume)).filter(|_| !is_explained)?;
+    let cause = match message.split_once(&preamble).or(message.split_once(&format!("{volume} : "))) {
+        _ if message.contains(advice::NO_DRIVER) => "the node has no CSI plugin of Forebay's",
+        Some((_, cause)) => cause,
+        None => message,
+    };
+    Some((format!("pod {} waits on node {node}: {cause}", name(pod)), advice::for_reader(message, pod, subject)))
+}

@@ -1,0 +1,103 @@
+//! Judges a runtime's masters, workers and FUSE pods.
+
+use forebay_api::names::label;
+use forebay_core::cache::pod_fault;
+use k8s_openapi::api::core::v1::Pod;
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::dataset::Subject;
+use super::{Part, State, Survey, advice, condition, count, items, name, namespace, text};
+
+/// The name shown, the name in labels and status fields, and the reason of a Dataset that waits for it.
+const COMPONENTS: [(&str, &str, &str, &str); 3] = [
+    ("Masters", "master", "Master", "MasterNotReady"),
+    ("Workers", "worker", "Worker", "WorkersNotReady"),
+    ("FUSE", "fuse", "Fuse", "FuseNotReady"),
+];
+
+pub fn is_reason(reason: &str) -> bool {
+    COMPONENTS.iter().any(|it| it.3 == reason)
+}
+
+pub fn parts(subject: &Subject, runtime: &Value) -> Vec<Part> {
+    let status = &runtime["status"];
+    let owner = format!("{}/{}/{}", text(&runtime["kind"]), namespace(runtime), name(runtime));
+    let degraded = condition(runtime, "Degraded").map(|it| it.message);
+    let judge = |(title, component, field, reason): (&str, &str, &str, &str)| {
+        let blamed = subject.unready.as_ref().filter(|it| it.reason == reason).map(|it| it.message.as_str());
+        if blamed.is_none() && text(&status[format!("{component}Phase")]).is_empty() {
+            return None;
+        }
+        let number = |field: String| status[field].as_u64().unwrap_or_default();
+        let (ready, wanted) =
+            (number(format!("{component}NumberReady")), number(format!("desired{field}NumberScheduled")));
+        let summary = match (component, wanted) {
+            ("fuse", 0) if blamed.is_none() => "idle; one starts on each node that has a reader".into(),
+            _ => format!("{ready}/{wanted} ready"),
+        };
+        let said = blamed.or(degraded.as_deref()).unwrap_or_default();
+        let is_its_pod = |it: &&Value| {
+            it["metadata"]["annotations"]["forebay.io/owner"] == owner
+                && it["metadata"]["labels"][label::COMPONENT] == component
+        };
+        let pods = subject.survey.pods.iter().filter(is_its_pod);
+        let faults: Vec<(&Value, String)> =
+            pods.filter_map(|it| Some((it, heard(it, said).or_else(|| fault(it, subject.survey))?))).collect();
+        let part = |state| Part::new(title, state, &summary);
+        Some(match (faults.split_first(), blamed) {
+            (Some(((pod, fault), others)), _) => {
+                let more = if others.is_empty() {
+                    String::new()
+                } else {
+                    format!(" (and {})", count(others.len(), "more pod"))
+                };
+                let state = if blamed.is_some() || ready == 0 { State::Failed } else { State::Warning };
+                part(state).cause(format!("{fault}{more}")).fix(advice::for_engine(fault, Some(pod), subject))
+            }
+            (None, Some(message)) => match (refusal(message, subject), message.split_once(": ")) {
+                (Some(why), _) => part(State::Failed).fix(advice::for_refusal(why, namespace(runtime))).cause(why),
+                // The pods could not be read, or have changed since.
+                (None, Some((_, faults))) => {
+                    part(State::Failed).cause(faults).fix(advice::for_engine(faults, None, subject))
+                }
+                (None, None) if wanted == 0 && component == "worker" => part(State::Failed)
+                    .cause("the runtime asks for no worker")
+                    .fix(format!("kubectl scale {} --replicas=1", subject.runtime_arguments())),
+                (None, None) => part(subject.waiting()).cause(message).fix(advice::for_wait(subject)),
+            },
+            (None, None) => part(if ready < wanted { State::Pending } else { State::Ok }),
+        })
+    };
+    COMPONENTS.into_iter().filter_map(judge).collect()
+}
+
+/// Why the workload that `message` starts with can make no pod.
+fn refusal<'a>(message: &str, subject: &Subject<'a>) -> Option<&'a str> {
+    let is_about_it = |event: &&Value| {
+        let [kind, namespace, name] = ["kind", "namespace", "name"].map(|it| text(&event["involvedObject"][it]));
+        event["reason"] == "FailedCreate" && message.starts_with(&format!("{kind} {namespace}/{name} "))
+    };
+    subject.survey.events.iter().rfind(is_about_it).map(|it| text(&it["message"]))
+}
+
+/// What the operator heard from a pod that runs and is not ready, which the pod's status does not hold.
+fn heard(pod: &Value, message: &str) -> Option<String> {
+    let start =
+        message.find(&format!("pod {} on node {} is not ready: ", name(pod), text(&pod["spec"]["nodeName"])))?;
+    message[start..].split("; pod ").next().map(String::from)
+}
+
+/// The operator's words for it, and what it leaves out because that changes too often for a status.
+pub fn fault(pod: &Value, survey: &Survey) -> Option<String> {
+    let fault = pod_fault(&Pod::deserialize(pod).ok()?)?;
+    if let Some((start, event)) = fault.strip_suffix("; its events say why").zip(survey.warnings(pod).next()) {
+        return Some(format!("{start}: {}", text(&event["message"])));
+    }
+    let containers = items(&pod["status"]["initContainerStatuses"]).chain(items(&pod["status"]["containerStatuses"]));
+    let mut waits = containers.map(|it| text(&it["state"]["waiting"]["message"]));
+    match waits.find_map(|it| it.rsplit_once(": ")).filter(|_| fault.contains(advice::NO_IMAGE)) {
+        Some((_, root)) => Some(format!("{fault} ({root})")),
+        None => Some(fault),
+    }
+}
