@@ -50,9 +50,9 @@ pub fn run(options: &Options) -> Result<()> {
 
     #[cfg(target_os = "linux")]
     if crate::cluster::is_possible() {
-        let image = alluxio.then(crate::image::alluxio::build).transpose()?;
+        let image = if alluxio { crate::image::alluxio::build()? } else { crate::image::juicefs::build()? };
         return crate::cluster::Owned::with_forebay("test", keep, |session| {
-            image.map_or(Ok(()), |image| session.load_image(image))?;
+            session.load_image(image)?;
             progress::step("Running the tests")?;
             let mut tests = cargo_test(args);
             session.set_environment(&mut tests)?;

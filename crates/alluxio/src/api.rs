@@ -2,9 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use forebay_api::spec::{NetworkMode, PodMetadata, RuntimeManagement, TieredStore, User};
+use forebay_api::spec::{InitUsersSpec, NetworkMode, PodMetadata, RuntimeManagement, TieredStore, User};
 use forebay_api::status::RuntimeStatus;
-use forebay_core::RuntimeInterface;
 use k8s_openapi::api::core::v1::{LocalObjectReference, ResourceRequirements, Volume, VolumeMount};
 
 forebay_api::api_structs! {
@@ -158,32 +157,6 @@ forebay_api::api_structs! {
         /// Accepted for compatibility. Nothing is pinned.
         pub pin: bool,
     }
-
-    /// Accepted for compatibility.
-    pub struct InitUsersSpec {
-        /// Not used.
-        pub image: String,
-        /// Not used.
-        pub image_tag: String,
-        /// Not used.
-        pub image_pull_policy: String,
-        /// Not used.
-        pub env: BTreeMap<String, String>,
-        /// Not used.
-        pub resources: Option<ResourceRequirements>,
-    }
 }
 
-impl RuntimeInterface for AlluxioRuntime {
-    type Status = RuntimeStatus;
-
-    const FINALIZER: Option<&'static str> = Some("alluxio-runtime-controller-finalizer");
-
-    fn status(&self) -> Option<&RuntimeStatus> {
-        self.status.as_ref()
-    }
-
-    fn status_mut(&mut self) -> &mut RuntimeStatus {
-        self.status.get_or_insert_default()
-    }
-}
+forebay_core::cache_runtime!(AlluxioRuntime, "alluxio-runtime-controller-finalizer");

@@ -1,6 +1,6 @@
 //! The FUSE DaemonSet.
 
-use forebay_core::cache::{Binding, host_path, literal, mounted};
+use forebay_core::cache::Binding;
 use forebay_core::{Desired, Result};
 use k8s_openapi::api::core::v1::{ExecAction, Lifecycle, LifecycleHandler};
 
@@ -45,10 +45,7 @@ pub(crate) fn options(args: &[String], binding: &Binding) -> Result<Vec<String>,
 }
 
 pub(crate) fn render(model: &Model, binding: &Binding) -> Result<Desired> {
-    let (dir, target) = (binding.mount_dir(ENGINE), mount_path(binding));
-    let (volume, mut mount) = mounted(host_path("alluxio-fuse-mount", &dir), &dir, false);
-    mount.mount_propagation = Some("Bidirectional".into());
-    let mut mounts = vec![(volume, mount)];
+    let (target, mut mounts) = (mount_path(binding), vec![binding.mount_volume(ENGINE, "alluxio-fuse-mount")]);
     if model.store.is_on_host() {
         mounts.extend(model.store.volumes.clone());
     }
@@ -57,12 +54,7 @@ pub(crate) fn render(model: &Model, binding: &Binding) -> Result<Desired> {
     let options = format!("{OPTIONS_FLAG}{}", model.fuse_options.join(","));
     let container = pod.add(Process::Fuse, &["fuse", &options, &target, "/"], mounts);
     container.security_context.get_or_insert_default().privileged = Some(true);
-    let identity = [
-        ("FLUID_RUNTIME_TYPE", ENGINE),
-        ("FLUID_RUNTIME_NS", &binding.namespace),
-        ("FLUID_RUNTIME_NAME", &binding.name),
-    ];
-    container.env.get_or_insert_default().extend(identity.map(|(name, value)| literal(name, value)));
+    container.env.get_or_insert_default().extend(binding.identity_env(ENGINE));
     let exec = Some(ExecAction { command: Some(vec!["umount".into(), "-l".into(), target]) });
     let pre_stop = Some(LifecycleHandler { exec, ..LifecycleHandler::default() });
     container.lifecycle = Some(Lifecycle { pre_stop, ..Lifecycle::default() });

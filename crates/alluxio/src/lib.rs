@@ -15,6 +15,7 @@ mod admin;
 mod api;
 mod config;
 mod engine;
+mod entry;
 mod fuse;
 mod ignored;
 mod journal;
@@ -33,5 +34,6 @@ mod store;
 mod tests;
 mod text;
 
-pub use api::{AlluxioRuntime, AlluxioRuntimeSpec, ComponentSpec, DataSpec, FuseSpec, InitUsersSpec, VersionSpec};
+pub use api::{AlluxioRuntime, AlluxioRuntimeSpec, ComponentSpec, DataSpec, FuseSpec, VersionSpec};
 pub use engine::AlluxioEngine;
+pub use entry::entry;

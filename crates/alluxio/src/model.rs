@@ -1,10 +1,9 @@
 //! A runtime's spec, validated against its Dataset.
 
 use forebay_api::status::RuntimeStatus;
-use forebay_core::cache::{Binding, CleanPolicy, reserve_memory};
+use forebay_core::cache::{Binding, CleanPolicy, reserve_memory, wants_host_pid};
 use forebay_core::{Error, Reader, Result};
 use k8s_openapi::api::core::v1::ResourceRequirements;
-use kube::ResourceExt;
 
 use crate::ports::{self, Port};
 use crate::process::{Process, master_count};
@@ -14,7 +13,6 @@ use crate::store::Store;
 use crate::text::{Properties, require_key, require_word};
 use crate::{AlluxioRuntime, AlluxioRuntimeSpec, fuse, journal};
 
-const HOST_PID: &str = "runtime.fluid.io/fuse.hostpid";
 const MAX_MASTERS: i32 = 9;
 
 /// A field of the runtime, and what is wrong with it.
@@ -50,14 +48,19 @@ impl Model {
             masters: (0..master_count(spec)).map(|index| format!("{}-master-{index}", binding.name)).collect(),
             ports: ports::resolve(spec, binding).map_err(invalid)?,
             root: Root::resolve(&sources, binding, reader).await?,
-            worker_resources: reserve_memory(&object, Process::Worker.settings(spec).resources, store.memory)?,
+            worker_resources: reserve_memory(
+                &object,
+                "worker",
+                Process::Worker.settings(spec).resources,
+                store.memory,
+            )?,
             ready_workers: runtime.status.as_ref().and_then(ready_workers).unwrap_or(0),
             journal_lasts: journal::lasts(spec).map_err(invalid)?,
             fuse_options: fuse::options(&fuse.args, binding).map_err(at("spec.fuse.args")).map_err(invalid)?,
             clean_policy: CleanPolicy::parse(&fuse.clean_policy)
                 .map_err(at("spec.fuse.cleanPolicy"))
                 .map_err(invalid)?,
-            host_pid: runtime.annotations().get(HOST_PID).is_some_and(|it| it.eq_ignore_ascii_case("true")),
+            host_pid: wants_host_pid(&runtime.metadata),
             spec: spec.clone(),
             store,
             sources,

@@ -30,6 +30,8 @@ pub mod annotation {
     pub const CLEAN_POLICY: &str = "forebay.io/fuse-clean-policy";
     /// On a FUSE pod: a hash of the settings it started with. On a PV: that of the current settings.
     pub const FUSE_REVISION: &str = "forebay.io/fuse-revision";
+    /// On a PV: `true` if its engine refuses writes, though the kernel takes its mount for writable.
+    pub const REFUSES_WRITES: &str = "forebay.io/refuses-writes";
     /// On a Dataset: the kind of the runtime that serves it.
     pub const RUNTIME_KIND: &str = "forebay.io/runtime-kind";
     /// On a Dataset: `name` or `uid`, whichever its PV and node labels are named after.

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use k8s_openapi::api::core::v1::Volume;
+use k8s_openapi::api::core::v1::{ResourceRequirements, Volume};
 use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
 use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::{Deserialize, Serialize};
@@ -30,6 +30,20 @@ crate::api_structs! {
         pub image_tag: String,
         /// Always, IfNotPresent or Never.
         pub image_pull_policy: String,
+    }
+
+    /// Accepted for compatibility.
+    pub struct InitUsersSpec {
+        /// Not used.
+        pub image: String,
+        /// Not used.
+        pub image_tag: String,
+        /// Not used.
+        pub image_pull_policy: String,
+        /// Not used.
+        pub env: BTreeMap<String, String>,
+        /// Not used.
+        pub resources: Option<ResourceRequirements>,
     }
 
     /// Extra metadata for pods.

@@ -8,6 +8,7 @@ pub mod admin;
 mod ahead;
 mod background;
 pub mod cache;
+pub mod catalog;
 mod engine;
 mod error;
 mod events;

@@ -70,3 +70,23 @@ impl RuntimeInterface for Dataset {
         self.status.get_or_insert_default()
     }
 }
+
+/// Implements [`RuntimeInterface`] for a resource whose status is a `RuntimeStatus`, given its finalizer.
+#[macro_export]
+macro_rules! cache_runtime {
+    ($runtime:ty, $finalizer:literal) => {
+        impl $crate::RuntimeInterface for $runtime {
+            type Status = ::forebay_api::status::RuntimeStatus;
+
+            const FINALIZER: Option<&'static str> = Some($finalizer);
+
+            fn status(&self) -> Option<&Self::Status> {
+                self.status.as_ref()
+            }
+
+            fn status_mut(&mut self) -> &mut Self::Status {
+                self.status.get_or_insert_default()
+            }
+        }
+    };
+}

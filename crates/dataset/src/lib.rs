@@ -6,11 +6,26 @@
 
 use async_trait::async_trait;
 use forebay_api::names::annotation;
-use forebay_api::{Condition, Dataset};
-use forebay_core::cache::{no_runtime, provide_runtime, release};
+use forebay_api::{Condition, DataLoad, Dataset, definition};
+use forebay_core::cache::{Settings, no_runtime, provide_runtime, release};
+use forebay_core::catalog::{Crd, Entry, Target};
 use forebay_core::{Engine, Error, Pass, Reader, Result, RuntimeInterface};
 use kube::ResourceExt;
 use kube::api::{ApiResource, ObjectMeta};
+
+/// The CRDs that belong to no engine.
+pub const CRDS: [Crd; 2] = [definition::<Dataset>, definition::<DataLoad>];
+
+/// Adds the entries' engines, and all that they share: DataLoads, and the Datasets that none of them serves.
+///
+/// `image` is Forebay's own.
+pub fn install(target: Target, entries: &[&Entry], image: &str, settings: &Settings) {
+    let mut datasets = DatasetEngine::new(entries.iter().filter_map(|it| it.runtime.clone()).collect());
+    if let Some(runtime) = entries.iter().filter(|it| it.serves_references).find_map(|it| it.runtime.clone()) {
+        datasets = datasets.with_references(runtime);
+    }
+    target.with_entries(entries, image, settings).add(datasets);
+}
 
 /// Looks after unclaimed Datasets.
 pub struct DatasetEngine {

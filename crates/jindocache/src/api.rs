@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 
 use forebay_api::spec::{CleanCachePolicy, NetworkMode, PodMetadata, TieredStore, User, Version};
 use forebay_api::status::RuntimeStatus;
-use forebay_core::RuntimeInterface;
 use k8s_openapi::api::core::v1::{LocalObjectReference, ResourceRequirements, Toleration, Volume, VolumeMount};
 
 forebay_api::api_structs! {
@@ -149,16 +148,4 @@ forebay_api::api_structs! {
     }
 }
 
-impl RuntimeInterface for JindoRuntime {
-    type Status = RuntimeStatus;
-
-    const FINALIZER: Option<&'static str> = Some("jindo-runtime-controller-finalizer");
-
-    fn status(&self) -> Option<&RuntimeStatus> {
-        self.status.as_ref()
-    }
-
-    fn status_mut(&mut self) -> &mut RuntimeStatus {
-        self.status.get_or_insert_default()
-    }
-}
+forebay_core::cache_runtime!(JindoRuntime, "jindo-runtime-controller-finalizer");

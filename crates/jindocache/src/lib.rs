@@ -27,3 +27,10 @@ mod tests;
 
 pub use api::{ComponentSpec, FuseMetrics, FuseSpec, JindoRuntime, JindoRuntimeSpec};
 pub use engine::JindoEngine;
+
+/// JindoRuntimes.
+pub fn entry() -> forebay_core::catalog::Entry {
+    let mut entry = forebay_core::catalog::Entry::cache("jindocache", "JindoRuntime", |_| JindoEngine);
+    entry.starter.option_names = forebay_core::catalog::hadoop_names;
+    entry
+}

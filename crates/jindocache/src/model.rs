@@ -1,7 +1,9 @@
 //! A JindoRuntime and its Dataset, validated.
 
 use forebay_api::spec::{Medium, NetworkMode};
-use forebay_core::cache::{Binding, CleanPolicy, Tier, require_secret, require_volumes, reserve_memory, tiers};
+use forebay_core::cache::{
+    Binding, CleanPolicy, Tier, require_secret, require_volumes, reserve_memory, tiers, wants_host_pid,
+};
 use forebay_core::{Error, Reader, Result};
 use kube::ResourceExt;
 
@@ -66,7 +68,7 @@ impl Model {
             }
         }
         let tier = first_tier(&object, &spec)?;
-        worker.resources = reserve_memory(&object, worker.resources, tier.memory_bytes())?;
+        worker.resources = reserve_memory(&object, "worker", worker.resources, tier.memory_bytes())?;
         if !spec.secret.is_empty() {
             require_secret(reader, &binding.namespace, &spec.secret, &format!("{object}: spec.secret")).await?;
         }
@@ -82,8 +84,7 @@ impl Model {
                 "this version cannot read keys from files, and Forebay puts none in a ConfigMap; use 4.6.8 or later";
             return Err(Error::invalid(object, format!("spec.{part}.imageTag"), problem));
         }
-        let annotated =
-            |key: &str, value: &str| runtime.annotations().get(key).is_some_and(|it| it.eq_ignore_ascii_case(value));
+        let protocol = runtime.annotations().get("fluid.io/runtime-rpc-protocol");
         let port = |((name, default), fixed): ((&'static str, u16), Option<u16>)| {
             (name, binding.ports.get(name).copied().or(fixed).unwrap_or(default))
         };
@@ -96,8 +97,8 @@ impl Model {
             },
             clean_policy: CleanPolicy::parse(&fuse.clean_policy)
                 .map_err(|it| Error::invalid(&object, "spec.fuse.cleanPolicy", it))?,
-            host_pid: annotated("runtime.fluid.io/fuse.hostpid", "true"),
-            rdma: annotated("fluid.io/runtime-rpc-protocol", "rdma"),
+            host_pid: wants_host_pid(&runtime.metadata),
+            rdma: protocol.is_some_and(|it| it.eq_ignore_ascii_case("rdma")),
             ports: ports(&spec).into_iter().map(port).collect(),
             object,
             spec,

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use forebay_api::spec::Version;
 use forebay_core::Result;
-use forebay_core::cache::{Binding, Component, config_map_volume, field_env, host_path, image, literal, mounted};
+use forebay_core::cache::{Binding, Component, config_map_volume, field_env, image, literal, mounted};
 use k8s_openapi::api::core::v1::{Container, ContainerPort, EnvVar, PodSpec, Volume, VolumeMount};
 use serde_json::{from_value, json};
 
@@ -75,11 +75,9 @@ pub(crate) fn fuse(model: &Model, binding: &Binding) -> Result<Component> {
         (CLIENT_ADDRESS, &*model.rpc_address(binding)),
         ("FLUID_FUSE_MOUNTPOINT", "/jfs/jindofs-fuse"),
         ("FLUID_FUSE_MODE", if model.masters == 0 { "fuseOnly" } else { "" }),
-        ("FLUID_RUNTIME_TYPE", "jindofs"),
-        ("FLUID_RUNTIME_NS", &binding.namespace),
-        ("FLUID_RUNTIME_NAME", &binding.name),
     ]
     .map(|(name, value)| literal(name, value));
+    let env = [env.into(), binding.identity_env("jindofs")].concat();
     let mut version = Version::default();
     (version.image, version.image_tag, version.image_pull_policy) =
         (spec.image.clone(), spec.image_tag.clone(), spec.image_pull_policy.clone());
@@ -87,12 +85,12 @@ pub(crate) fn fuse(model: &Model, binding: &Binding) -> Result<Component> {
         args: Some(fuse_args(model, binding)),
         lifecycle: from_value(json!({"preStop": {"exec": {"command": ["/prestop.sh"]}}}))?,
         security_context: from_value(json!({"privileged": true}))?,
-        ..container(FUSE, FUSE_IMAGE, version, &[("jindo-metrics", model.port(FUSE_METRICS))], env.into())
+        ..container(FUSE, FUSE_IMAGE, version, &[("jindo-metrics", model.port(FUSE_METRICS))], env)
     };
     let device =
         from_value(json!({"name": "jindofs-fuse-device", "hostPath": {"path": "/dev/fuse", "type": "CharDevice"}}))?;
-    let (host, mut host_mount) = mounted(host_path("jindofs-fuse-mount", &binding.mount_dir("jindo")), "/jfs", false);
-    host_mount.mount_propagation = Some("Bidirectional".into());
+    let (host, mut host_mount) = binding.mount_volume("jindo", "jindofs-fuse-mount");
+    host_mount.mount_path = "/jfs".into();
     let mounts = [mounted(device, "/dev/fuse", false), (host, host_mount)]
         .into_iter()
         .chain(cache_mounts(model, binding))

@@ -12,11 +12,13 @@ mod metrics;
 mod run;
 mod webhook;
 
+use std::ffi::OsString;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Context;
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
+use forebay_core::catalog::PodProgram;
 use tokio::signal::unix::{SignalKind, signal};
 
 /// Puts remote data next to the Kubernetes pods that read it.
@@ -39,14 +41,18 @@ enum Command {
     /// Run the CSI plugin of one node
     Csi(forebay_csi::Options),
     /// Prepare a node's disks as a NodeConfig asks
+    #[cfg(feature = "nodeconfig")]
     #[command(subcommand)]
     NodeAgent(forebay_nodeconfig::Command),
     /// The programs of the built-in profile's pods
+    #[cfg(feature = "thin")]
     #[command(subcommand, hide = true)]
     Rclone(Rclone),
     /// The programs of a DataLoad's pods
     #[command(subcommand, hide = true)]
     Loader(loader::Command),
+    #[command(skip)]
+    OfEngine(PodProgram, Vec<OsString>),
     /// Write the CRDs, one file each
     #[command(hide = true)]
     Crds {
@@ -58,6 +64,7 @@ enum Command {
     Reference,
 }
 
+#[cfg(feature = "thin")]
 #[derive(Subcommand)]
 enum Rclone {
     /// Mount the Dataset
@@ -69,6 +76,12 @@ enum Rclone {
 }
 
 fn main() -> ExitCode {
+    let args: Vec<OsString> = std::env::args_os().skip(1).collect();
+    if let Some(program) =
+        engines::ALL.iter().filter(|it| args.first().is_some_and(|name| name == it.name)).find_map(|it| it.program)
+    {
+        return execute(Command::OfEngine(program, args)).unwrap_or_else(|error| cli::fail(&error, 1));
+    }
     let matches = Cli::command().bin_name(cli::program()).get_matches_from(cli::arguments());
     let Cli { command, logs } = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     // The commands that people type say for themselves what went wrong.
@@ -85,10 +98,17 @@ fn execute(command: Command) -> anyhow::Result<ExitCode> {
             Command::Typed(command) => return command.run().await,
             Command::Run(options) => run::run(options, shutdown()?).await?,
             Command::Csi(options) => forebay_csi::run(run::client(None, None).await?, options, shutdown()?).await?,
+            #[cfg(feature = "nodeconfig")]
             Command::NodeAgent(command) => command.run(shutdown()?).await?,
-            Command::Rclone(Rclone::Mount) => forebay_rclone::mount(shutdown()?).await?,
-            Command::Rclone(Rclone::Sweep) => forebay_rclone::sweep(shutdown()?).await?,
-            Command::Rclone(Rclone::Ready) => forebay_rclone::ready()?,
+            #[cfg(feature = "thin")]
+            Command::Rclone(verb) => match verb {
+                Rclone::Mount => forebay_rclone::mount(shutdown()?).await?,
+                Rclone::Sweep => forebay_rclone::sweep(shutdown()?).await?,
+                Rclone::Ready => forebay_rclone::ready()?,
+            },
+            Command::OfEngine(program, args) => {
+                program(args, Box::pin(shutdown()?)).await.map_err(anyhow::Error::msg)?
+            }
             Command::Loader(command) => return command.run(shutdown()?).await,
             Command::Crds { out } => engines::write_crds(&out)?,
             Command::Reference => cli::print(cli::reference::text().trim_end())?,

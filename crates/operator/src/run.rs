@@ -10,6 +10,7 @@ use clap::{ValueEnum, value_parser};
 use forebay_api::names::DEFAULT_MOUNT_ROOT;
 use forebay_core::Operator;
 use forebay_core::cache::{Settings, TenantPolicy, clean_path};
+use forebay_core::catalog::Target;
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::{Client, Config};
 use prometheus_client::registry::Registry;
@@ -88,7 +89,7 @@ pub async fn run(options: Options, shutdown: impl Future<Output = ()>) -> anyhow
     crate::webhook::serve(options.webhook, clients.behind(None)).await?;
     let candidate = Candidate::new(options.election, &clients, &mut registry);
     let mut operator = Operator::new(candidate.client.clone());
-    engines::add(&mut operator, &engines, &options.image, &settings);
+    engines::install(Target::Operator(&mut operator), &engines, &options.image, &settings);
     operator.register_metrics(&mut registry);
     metrics::serve(options.metrics_addr, registry, operator.health()).await?;
     let announce = || tracing::info!(version = env!("CARGO_PKG_VERSION"), ?engines, "running");

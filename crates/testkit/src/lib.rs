@@ -9,6 +9,8 @@ pub mod bytes;
 mod client;
 pub mod cluster;
 pub mod command;
+#[cfg(feature = "client")]
+pub mod conformance;
 mod control_plane;
 mod keyed_s3;
 mod kubectl;
@@ -22,6 +24,7 @@ mod sandbox;
 mod skip;
 #[cfg(feature = "client")]
 mod tls;
+pub mod valkey;
 mod wait;
 
 pub use audit::Request;

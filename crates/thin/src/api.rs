@@ -174,19 +174,7 @@ pub enum NodePublishSecretPolicy {
     CopyNodePublishSecretAndMountIfNotExists,
 }
 
-impl RuntimeInterface for ThinRuntime {
-    type Status = RuntimeStatus;
-
-    const FINALIZER: Option<&'static str> = Some("thin-runtime-controller-finalizer");
-
-    fn status(&self) -> Option<&RuntimeStatus> {
-        self.status.as_ref()
-    }
-
-    fn status_mut(&mut self) -> &mut RuntimeStatus {
-        self.status.get_or_insert_default()
-    }
-}
+forebay_core::cache_runtime!(ThinRuntime, "thin-runtime-controller-finalizer");
 
 impl RuntimeInterface for ThinRuntimeProfile {
     type Status = ProfileStatus;

@@ -2,10 +2,9 @@
 
 use async_trait::async_trait;
 use forebay_core::cache::load::{Loader, Request};
-use forebay_core::cache::{Binding, CacheEngine, CleanPolicy, Component, Layout, Sweep, Tier, tiers};
+use forebay_core::cache::{Binding, CacheEngine, CleanPolicy, Component, Layout, Sweep, Tier, tiers, wants_host_pid};
 use forebay_core::{Desired, Error, Reader, Result, Watch};
 use k8s_openapi::api::core::v1::PodTemplateSpec;
-use kube::ResourceExt;
 
 use crate::claims::{self, Claim};
 use crate::profile::{check_pods, check_profile};
@@ -16,7 +15,6 @@ use crate::{
 
 pub(crate) const ENGINE: &str = "thin";
 
-const HOST_PID: &str = "runtime.fluid.io/fuse.hostpid";
 const WORKER_ROLE: &str = "thin-worker";
 
 /// Serves ThinRuntimes.
@@ -101,7 +99,7 @@ impl CacheEngine for ThinEngine {
             fuse: with_image(&object, "fuse", pod::merge(profile.fuse.clone().unwrap_or_default(), own))?,
             worker: worker(&object, spec, &profile)?,
             rclone: is_built_in.then(|| Rclone::resolve(&object, binding, &config, &tiers)).transpose()?,
-            host_pid: runtime.annotations().get(HOST_PID).is_some_and(|it| it.eq_ignore_ascii_case("true")),
+            host_pid: wants_host_pid(&runtime.metadata),
             runtime: spec.clone(),
             profile,
             tiers,

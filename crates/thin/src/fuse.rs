@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use forebay_core::cache::{Binding, Component, Tier, clean_path, config_map_volume, host_path, literal, mounted};
 use forebay_core::{Desired, Result};
-use k8s_openapi::api::core::v1::{EnvVar, ExecAction, Lifecycle, LifecycleHandler, Volume, VolumeMount};
+use k8s_openapi::api::core::v1::{ExecAction, Lifecycle, LifecycleHandler, Volume, VolumeMount};
 
 use crate::config;
 use crate::engine::{ENGINE, Model};
@@ -27,18 +27,11 @@ pub(crate) fn render(model: &Model, binding: &Binding) -> Result<Vec<Desired>> {
     let config_map = binding.config_map(CONFIG_SUFFIX, [(config::FILE.into(), model.config.clone())].into())?;
     let config_volume = config_map_volume("thin-conf", &format!("{}-{CONFIG_SUFFIX}", binding.name));
 
-    let (dir, target) = (binding.mount_dir(ENGINE), mount_path(binding));
-    let (host_volume, mut host_mount) = mounted(host_path(MOUNT_VOLUME, &dir), &dir, false);
-    host_mount.mount_propagation = Some("Bidirectional".into());
-    let mut mounts = vec![(host_volume, host_mount), mounted(config_volume, config::DIR, true)];
+    let target = mount_path(binding);
+    let mut mounts = vec![binding.mount_volume(ENGINE, MOUNT_VOLUME), mounted(config_volume, config::DIR, true)];
     mounts.extend(binding.secret_volumes(SECRET_VOLUME_PREFIX)?);
-    let identity = [
-        ("FLUID_RUNTIME_TYPE", ENGINE),
-        ("FLUID_RUNTIME_NS", &binding.namespace),
-        ("FLUID_RUNTIME_NAME", &binding.name),
-    ];
-    let mut env: Vec<EnvVar> =
-        identity.into_iter().chain([("MOUNT_POINT", &*target)]).map(|(name, value)| literal(name, value)).collect();
+    let mut env = binding.identity_env(ENGINE);
+    env.push(literal("MOUNT_POINT", &target));
 
     let mut spec = model.fuse.clone();
     if let Some(rclone) = &model.rclone {

@@ -18,6 +18,7 @@ mod api;
 mod claims;
 mod config;
 mod engine;
+mod entry;
 mod fuse;
 mod ignored;
 mod load;
@@ -32,4 +33,5 @@ pub use api::{
     ThinRuntimeSpec, WorkerSpec,
 };
 pub use engine::ThinEngine;
+pub use entry::entry;
 pub use profile::ProfileEngine;

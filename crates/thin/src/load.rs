@@ -16,13 +16,8 @@ pub(crate) fn loader(model: &Model, request: &Request) -> Result<Loader> {
             model.runtime.profile_name
         )));
     };
-    let is_fleeting = model.tiers.first().is_some_and(|it| it.empty_dir.is_some());
-    if is_fleeting && CleanPolicy::parse(&model.fuse.clean_policy) == Ok(CleanPolicy::OnDemand) {
-        return Err(request.unsupported(
-            "the cache would go with the FUSE pod as soon as the load ends; give the runtime a hostPath \
-             cache, or another spec.fuse.cleanPolicy than OnDemand",
-        ));
-    }
+    request
+        .require_lasting_cache(model.tiers.first(), CleanPolicy::parse(&model.fuse.clean_policy).unwrap_or_default())?;
     let mut loader = Loader::default();
     (loader.on_each_node, loader.capacity, loader.options) = (true, rclone.cache_bytes, &[THREADS]);
     loader.method = request.threads(THREADS)?.map_or_else(Method::default, |readers| Method::Read { readers });

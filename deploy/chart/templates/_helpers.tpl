@@ -16,12 +16,23 @@ app.kubernetes.io/component: {{ . }}
 {{- with .Values.image.digest }}@{{ . }}{{ end }}
 {{- end }}
 
+{{/* The resources that belong to an engine. */}}
+{{- define "forebay.kinds" -}}
+alluxioruntimes: alluxio
+jindoruntimes: jindocache
+juicefsruntimes: juicefs
+nodeconfigs: nodeconfig
+thinruntimeprofiles: thin
+thinruntimes: thin
+{{- end }}
+
 {{/* The chosen engines' runtime resources with commas between them, or nothing. */}}
 {{- define "forebay.runtimes" -}}
-{{- $plurals := dict "alluxio" "alluxioruntimes" "jindocache" "jindoruntimes" "thin" "thinruntimes" }}
 {{- $chosen := list }}
-{{- range .Values.engines }}{{ $chosen = append $chosen (get $plurals .) }}{{ end }}
-{{- compact $chosen | sortAlpha | join ", " }}
+{{- range $plural, $engine := include "forebay.kinds" . | fromYaml }}
+  {{- if and (hasSuffix "runtimes" $plural) (has $engine $.Values.engines) }}{{ $chosen = append $chosen $plural }}{{ end }}
+{{- end }}
+{{- $chosen | sortAlpha | join ", " }}
 {{- end }}
 
 {{/* Takes the root and a component's values. */}}

@@ -6,7 +6,7 @@ Deleting a CRD deletes its objects, so Helm must keep them.
 {{- if not $files }}
   {{- fail "the chart's `definitions` must be a link to, or a copy of, deploy/crds" }}
 {{- end }}
-{{- $engineOf := dict "alluxioruntimes" "alluxio" "jindoruntimes" "jindocache" "thinruntimes" "thin" "thinruntimeprofiles" "thin" "nodeconfigs" "nodeconfig" }}
+{{- $engineOf := include "forebay.kinds" . | fromYaml }}
 {{- $fluid := list }}
 {{- if include "forebay.isForeign" (lookup "storage.k8s.io/v1" "CSIDriver" "" "fuse.csi.fluid.io") }}
   {{- $fluid = append $fluid "CSIDriver fuse.csi.fluid.io" }}

@@ -3,10 +3,10 @@
 use anyhow::{Context, Result, ensure};
 use forebay_testkit::cluster::layout::{ALLUXIO_IMAGE, NODES};
 use forebay_testkit::{Kubectl, Pod, bytes};
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::report::Report;
-use super::story::{NAME, READERS, SECRET, SIZE, Stage, read};
+use super::story::{NAME, READERS, SECRET, SIZE, Stage, await_dataset, read};
 use crate::{install, progress};
 
 const EXAMPLE: &str = "deploy/examples/alluxio.yaml";
@@ -66,14 +66,6 @@ pub fn tell(stage: &Stage, keep: bool) -> Result<Report> {
         );
     }
     Ok(Report { bytes: SIZE as u64, sha256, cold, warm })
-}
-
-fn await_dataset(kubectl: &Kubectl, state: &str, check: impl Fn(&Value) -> bool) -> Result<Value> {
-    progress::wait_for(&format!("the Dataset to be {state}"), || {
-        let status = kubectl.get(&["dataset", NAME])?["status"].take();
-        ensure!(check(&status), "{status}");
-        Ok(status)
-    })
 }
 
 /// Waits until that many workers are ready, and that many nodes are labelled as theirs.

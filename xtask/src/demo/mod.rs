@@ -3,6 +3,8 @@
 #[cfg(target_os = "linux")]
 mod alluxio;
 mod guest;
+#[cfg(target_os = "linux")]
+mod juicefs;
 mod report;
 mod s3_pod;
 mod story;
@@ -23,11 +25,13 @@ enum Engine {
     Rclone,
     /// A cache over two nodes, which is then scaled and loses its master
     Alluxio,
+    /// A file system that one node writes and the other reads, and that outlives its Dataset
+    Juicefs,
 }
 
 #[derive(Args)]
 pub struct Options {
-    /// The engine to show. Alluxio runs only on the private cluster
+    /// The engine to show. All but rclone run only on the private cluster
     #[arg(long, value_enum, default_value_t = Engine::Rclone, conflicts_with = "context")]
     engine: Engine,
     /// Also write the measurements to this file
@@ -71,7 +75,11 @@ pub fn run(options: &Options) -> Result<()> {
     #[cfg(target_os = "linux")]
     if crate::cluster::is_possible() {
         crate::progress::step("Installing the tools and building Forebay")?;
-        let image = (options.engine == Engine::Alluxio).then(crate::image::alluxio::build).transpose()?;
+        let image = match options.engine {
+            Engine::Rclone => None,
+            Engine::Alluxio => Some(crate::image::alluxio::build()?),
+            Engine::Juicefs => Some(crate::image::juicefs::build()?),
+        };
         return crate::cluster::Owned::with_forebay("demo", options.keep, |session| {
             image.map_or(Ok(()), |image| session.load_image(image))?;
             let cluster = session.cluster();
@@ -84,6 +92,7 @@ pub fn run(options: &Options) -> Result<()> {
             present(match options.engine {
                 Engine::Rclone => story::tell(&stage)?,
                 Engine::Alluxio => alluxio::tell(&stage, options.keep)?,
+                Engine::Juicefs => juicefs::tell(&stage)?,
             })
         });
     }

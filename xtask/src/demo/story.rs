@@ -54,6 +54,14 @@ pub fn tell(stage: &Stage) -> Result<Report> {
     Ok(Report { bytes: SIZE as u64, sha256: bytes::sha256(&data), cold, warm })
 }
 
+pub fn await_dataset(kubectl: &Kubectl, state: &str, check: impl Fn(&Value) -> bool) -> Result<Value> {
+    progress::wait_for(&format!("the Dataset to be {state}"), || {
+        let status = kubectl.get(&["dataset", NAME])?["status"].take();
+        ensure!(check(&status), "{status}");
+        Ok(status)
+    })
+}
+
 /// Runs a reader, and returns what it measured and the node that it ran on.
 pub fn read(stage: &Stage, kubectl: &Kubectl, name: &str, node: Option<&str>) -> Result<(Read, String)> {
     let before = (stage.bucket_bytes)()?;

@@ -4,6 +4,7 @@ pub mod alluxio;
 mod archive;
 #[cfg(all(test, target_os = "linux"))]
 mod dockerfile;
+pub mod juicefs;
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -80,8 +81,11 @@ pub fn forebay(tools: &Tools, binary: &Path) -> Result<Image> {
 
 /// For readers, and for the sandbox of every pod.
 pub fn busybox(tools: &Tools) -> Result<Image> {
-    let config = json!({"Env": ["PATH=/bin"], "Cmd": ["sleep", "inf"]});
-    let mut image = Image::new(BUSYBOX_IMAGE, config);
+    busybox_as(tools, BUSYBOX_IMAGE, json!({"Env": ["PATH=/bin"], "Cmd": ["sleep", "inf"]}))
+}
+
+fn busybox_as(tools: &Tools, name: &str, config: serde_json::Value) -> Result<Image> {
+    let mut image = Image::new(name, config);
     let busybox = programs::find("busybox")?;
     let applets = command::run(Command::new(&busybox).arg("--list"))?;
     add_programs(&mut image, tools, "/bin", &[busybox])?;

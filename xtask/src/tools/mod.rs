@@ -6,6 +6,7 @@
 pub mod alluxio;
 mod conda;
 pub mod debian;
+pub mod juicefs;
 
 use std::fs::{self, File, TryLockError};
 use std::os::unix::fs::symlink;

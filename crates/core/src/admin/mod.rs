@@ -16,6 +16,7 @@ use serde::Serialize;
 use crate::{Error, Result};
 pub(crate) use mounting::{Mounted, converge};
 pub(crate) use redact::Redactor;
+pub use redact::hide;
 pub(crate) use secrets::Fingerprint;
 #[cfg(any(test, feature = "mocks"))]
 pub use transport::MockTransport;
@@ -57,6 +58,16 @@ pub trait Admin: Send + Sync {
 
     /// The size of all sources. Runs once for each set of mounts, with a long deadline.
     async fn count(&self, master: &Master) -> Result<Totals>;
+}
+
+/// The calls for the figures of an engine that has no master. They run in the background, each with a deadline.
+#[async_trait]
+pub trait Survey: Send + Sync {
+    /// The cache's figures, from some of the ready pods. `None` if none of them has a cache.
+    async fn report(&self, workers: &[Master], fuses: &[Master]) -> Result<Option<Report>>;
+
+    /// The size of the data, from a worker or a FUSE pod. Runs again and again, with a long deadline.
+    async fn count(&self, pod: &Master, is_worker: bool) -> Result<Totals>;
 }
 
 /// A source as the engine should mount it.

@@ -31,11 +31,16 @@ impl Redactor {
                 secret.data.unwrap_or_default().into_values().map(|it| String::from_utf8_lossy(&it.0).into_owned()),
             );
         }
-        shorten(hide(text, &values, &self.options))
+        shorten(hide_all(text, &values, &self.options))
     }
 }
 
-fn hide(text: &str, values: &[String], options: &BTreeSet<String>) -> String {
+/// `text` with `[hidden]` in the place of each line of each value.
+pub fn hide(text: &str, values: &[String]) -> String {
+    hide_all(text, values, &BTreeSet::new())
+}
+
+fn hide_all(text: &str, values: &[String], options: &BTreeSet<String>) -> String {
     let pieces = values.iter().flat_map(|it| it.lines()).map(str::trim).filter(|it| !it.is_empty());
     let mut is_secret = vec![false; text.len()];
     let mut mark = |start: usize, length: usize| is_secret[start..start + length].fill(true);
@@ -79,7 +84,7 @@ mod tests {
     fn present_and_former_values_are_hidden() {
         let (values, options) = (["CANARY-91c4\n".into(), "CAN".into()], ["key".into()].into());
         let said = "bad id CANARY-91c4 in --option key=OLD-VALUE --option region=eu";
-        assert_eq!(hide(said, &values, &options), "bad id [hidden] in --option key=[hidden] --option region=eu");
+        assert_eq!(hide_all(said, &values, &options), "bad id [hidden] in --option key=[hidden] --option region=eu");
     }
 
     proptest! {
@@ -87,7 +92,7 @@ mod tests {
 
         #[test]
         fn no_value_survives(values in prop::collection::vec("[AB€]{1,4}", 1..3), text in "[AB€x= ]{0,30}") {
-            let clean = hide(&text, &values, &["x".into()].into());
+            let clean = hide_all(&text, &values, &["x".into()].into());
             prop_assert!(values.iter().all(|it| !clean.contains(it)), "{}", clean);
         }
     }

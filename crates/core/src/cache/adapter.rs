@@ -12,7 +12,7 @@ use kube::api::ObjectMeta;
 
 use super::marks::{annotate, is_workload, share_labels, stamp_fuse};
 use super::serving::{self, Serving};
-use super::workloads::{FUSE, MASTER};
+use super::workloads::{FUSE, MASTER, WORKER};
 use super::{
     Binding, CacheEngine, Layout, Settings, account, budget, complaints, disks, freeing, nodes, pairing, parts, ports,
     refresh, report, rollout, stuck, teardown, volume,
@@ -44,6 +44,17 @@ impl<E: CacheEngine> Cached<E> {
         self.transport.clone().unwrap_or_else(|| Arc::new(pass.client().clone()))
     }
 
+    fn gather_complaints(
+        &self,
+        component: &'static str,
+        set: &Desired,
+        plan: &Plan<E::Model>,
+        pass: &Pass,
+    ) -> Result<()> {
+        let redactor = serving::redactor(&plan.binding, &plan.layout, pass)?;
+        complaints::gather(component, set, self.transport(pass), redactor, &self.settings, pass)
+    }
+
     async fn check_mounts(
         &self,
         plan: &Plan<E::Model>,
@@ -51,25 +62,15 @@ impl<E: CacheEngine> Cached<E> {
         pass: &Pass,
     ) -> Result<Readiness> {
         let mut runtime = store.get().await?;
-        let readiness = match self.engine.admin(&plan.model, &plan.binding) {
-            Some(admin) => {
-                let (transport, redactor) =
-                    (self.transport(pass), serving::redactor(&plan.binding, &plan.layout, pass)?);
-                Serving {
-                    admin,
-                    transport,
-                    redactor,
-                    binding: &plan.binding,
-                    layout: &plan.layout,
-                    settings: &self.settings,
-                }
-                .check(runtime.status_mut(), pass)?
-            }
-            None => {
-                report::note_no_engine(runtime.status_mut());
-                Readiness::Ready
-            }
-        };
+        let Plan { model, binding, layout, .. } = plan;
+        let (transport, redactor) = (self.transport(pass), serving::redactor(binding, layout, pass)?);
+        let serving = Serving { transport, redactor, binding, layout, settings: &self.settings };
+        let mut readiness = Readiness::Ready;
+        match (self.engine.admin(model, binding), self.engine.survey(model, binding)) {
+            (Some(admin), _) => readiness = serving.check(&admin, runtime.status_mut(), pass)?,
+            (None, Some(survey)) => serving.survey(survey, runtime.status_mut(), pass)?,
+            (None, None) => report::note_no_engine(runtime.status_mut()),
+        }
         store.write_status(runtime).await.map(|()| readiness)
     }
 }
@@ -208,6 +209,10 @@ impl<E: CacheEngine> Engine for Cached<E> {
             }
             (Stage::Mounts, _) => self.check_mounts(plan, store, pass).await,
             (Stage::Workers, set) => {
+                refresh::prompt(WORKER, &plan.objects[stage as usize], &plan.binding, pass).await?;
+                if let Some(set) = set {
+                    self.gather_complaints(WORKER, set, plan, pass)?;
+                }
                 rollout::note(store, pass).await?;
                 let had_workers = store.get().await?.status().is_some_and(|it| !it.worker_phase.is_empty());
                 if set.is_some() {
@@ -220,8 +225,7 @@ impl<E: CacheEngine> Engine for Cached<E> {
             }
             (Stage::Fuse, Some(set)) => {
                 refresh::prompt(FUSE, &plan.objects[stage as usize], &plan.binding, pass).await?;
-                let redactor = serving::redactor(&plan.binding, &plan.layout, pass)?;
-                complaints::gather(set, self.transport(pass), redactor, &self.settings, pass)?;
+                self.gather_complaints(FUSE, set, plan, pass)?;
                 parts::check_fuse(&set.id, &plan.fuse_revision, store, pass).await
             }
             (Stage::Volume | Stage::Claim, _) => volume::check(&plan.objects[stage as usize], pass),

@@ -1,4 +1,4 @@
-//! Asks a FUSE pod that runs and is not ready for its reason, by running its readiness probe.
+//! Asks a worker or FUSE pod that runs and is not ready for its reason, by running its readiness probe.
 //!
 //! The pod has no rights in the API, and the kubelet puts a probe's output only in events.
 
@@ -10,27 +10,30 @@ use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt;
 
 use super::serving::steady;
-use super::workloads::FUSE;
 use super::{Settings, health};
 use crate::admin::{Master, Redactor, Transport};
 use crate::{Desired, Pass, Result};
 
-const JOB: &str = "complaints";
 /// A message names no more pods.
 const MOST_ASKED: usize = 3;
 /// Until then, a pod that was never ready is only starting.
 const LONGEST_START: Duration = Duration::from_secs(60);
 
 /// By the pod's UID.
-pub(crate) type Complaints = BTreeMap<String, String>;
+type Heard = BTreeMap<String, String>;
+/// By the component.
+pub(crate) type Complaints = BTreeMap<&'static str, Heard>;
 
 /// What [`gather`] heard from this pod, as its fault.
 pub(super) fn fault(pod: &Pod, pass: &Pass) -> Option<String> {
-    let said = pass.scratch.lock().complaints.get(&pod.uid()?).cloned().filter(|_| is_suspect(pod, pass))?;
+    let uid = pod.uid()?;
+    let said = pass.scratch.lock().complaints.values().find_map(|it| it.get(&uid).cloned());
+    let said = said.filter(|_| is_suspect(pod, pass))?;
     Some(format!("pod {} on node {} is not ready: {said}", pod.name_any(), health::node_of(pod)?))
 }
 
 pub(super) fn gather(
+    component: &'static str,
     set: &Desired,
     transport: Arc<dyn Transport>,
     redactor: Redactor,
@@ -40,21 +43,24 @@ pub(super) fn gather(
     let container = &set.body["spec"]["template"]["spec"]["containers"][0];
     let words = container["readinessProbe"]["exec"]["command"].as_array().into_iter().flatten();
     let command: Vec<String> = words.filter_map(|it| it.as_str().map(String::from)).collect();
-    let mut pods = health::pods(FUSE, pass)?;
+    let mut pods = health::pods(component, pass)?;
     pods.retain(|it| !command.is_empty() && is_suspect(it, pass));
     pods.truncate(MOST_ASKED);
     if pods.is_empty() {
-        pass.stop_background(JOB);
-        pass.scratch.lock().complaints.clear();
+        pass.stop_background(component);
+        pass.scratch.lock().complaints.remove(component);
         return Ok(());
     }
 
-    let (key, earlier) = (pods.iter().filter_map(Pod::uid).collect::<String>(), pass.scratch.lock().complaints.clone());
+    let (key, earlier) = (
+        pods.iter().filter_map(Pod::uid).collect::<String>(),
+        pass.scratch.lock().complaints.get(component).cloned().unwrap_or_default(),
+    );
     let (name, deadline) = (container["name"].as_str().unwrap_or_default().to_owned(), settings.call_timeout);
     let namespace = pass.id.namespace.clone();
     let ask_all = async move {
         let command: Vec<&str> = command.iter().map(String::as_str).collect();
-        let mut heard = Complaints::new();
+        let mut heard = Heard::new();
         for pod in pods {
             let uid = pod.uid().unwrap_or_default();
             let mut words = earlier.get(&uid).cloned();
@@ -68,8 +74,8 @@ pub(super) fn gather(
         }
         heard
     };
-    if let Some(heard) = pass.in_background(JOB, &key, |_| Some(settings.poll_interval), |_| ask_all) {
-        pass.scratch.lock().complaints = (*heard).clone();
+    if let Some(heard) = pass.in_background(component, &key, |_| Some(settings.poll_interval), |_| ask_all) {
+        pass.scratch.lock().complaints.insert(component, (*heard).clone());
     }
     Ok(())
 }

@@ -10,7 +10,7 @@ use k8s_openapi::api::core::v1::{PodSpec, PodTemplateSpec};
 
 use super::load::{Loader, Request};
 use super::{Binding, Tier};
-use crate::admin::{Admin, EngineMount, Master};
+use crate::admin::{Admin, EngineMount, Master, Survey};
 use crate::status::{self, RuntimeStore, Workloads};
 use crate::{Desired, Drift, Reader, Result, RuntimeInterface, Watch};
 
@@ -85,6 +85,11 @@ pub trait CacheEngine: Send + Sync + 'static {
         None
     }
 
+    /// For an engine with no masters: the calls to its other pods that give the cache's figures.
+    fn survey(&self, _model: &Self::Model, _binding: &Binding) -> Option<Arc<dyn Survey>> {
+        None
+    }
+
     /// Frees the workers' cache when the runtime is deleted. Core bounds it by [`Layout::clean_cache_policy`].
     async fn free_cache(&self, _master: &Master) -> Result<()> {
         Ok(())
@@ -140,6 +145,8 @@ pub struct Layout {
     pub mount_path: String,
     /// Text that the mount's file system type or source holds.
     pub mount_type: String,
+    /// Whether the engine refuses writes, though it does not mount read-only.
+    pub refuses_writes: bool,
     /// When FUSE pods leave idle nodes.
     pub clean_policy: CleanPolicy,
     /// The nodes that may run FUSE pods, and therefore readers.

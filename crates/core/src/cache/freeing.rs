@@ -7,7 +7,8 @@ use forebay_api::spec::CleanCachePolicy;
 use kube::ResourceExt;
 
 use super::CacheEngine;
-use super::serving::ready_masters;
+use super::serving::ready_pods;
+use super::workloads::MASTER;
 use crate::admin::{Master, Transport};
 use crate::error::DELETING;
 use crate::{Error, Pass, Result};
@@ -25,7 +26,7 @@ pub(super) fn free_cache<E: CacheEngine>(engine: &Arc<E>, transport: Arc<dyn Tra
     let deadline = Duration::from_secs(policy.grace_period_seconds.unwrap_or(DEFAULT_SECONDS).try_into().unwrap_or(0));
     let attempts = policy.max_retry_attempts.unwrap_or(DEFAULT_ATTEMPTS).try_into().unwrap_or(0);
     let master = |pod: String| Master::new(transport.clone(), &pass.id.namespace, pod).with_deadline(deadline);
-    let masters: Vec<Master> = ready_masters(pass)?.iter().map(|it| master(it.name_any())).collect();
+    let masters: Vec<Master> = ready_pods(MASTER, pass)?.iter().map(|it| master(it.name_any())).collect();
     if masters.is_empty() {
         return Ok(());
     }

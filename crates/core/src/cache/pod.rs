@@ -3,7 +3,9 @@
 use k8s_openapi::api::core::v1::{
     ConfigMapVolumeSource, EnvVar, EnvVarSource, HostPathVolumeSource, ObjectFieldSelector, Volume, VolumeMount,
 };
+use kube::api::ObjectMeta;
 
+use super::Binding;
 use crate::{Error, Result};
 
 /// A volume on a folder of the node, made if it is missing.
@@ -58,6 +60,28 @@ pub fn image(image: &str, tag: &str) -> String {
     }
     let (folder, last) = image.split_at(image.rfind('/').unwrap_or(0));
     format!("{folder}{}:{tag}", last.split([':', '@']).next().unwrap_or(last))
+}
+
+/// Whether the runtime asks that its FUSE pods share the node's PID namespace.
+pub fn wants_host_pid(runtime: &ObjectMeta) -> bool {
+    let value = runtime.annotations.as_ref().and_then(|it| it.get("runtime.fluid.io/fuse.hostpid"));
+    value.is_some_and(|it| it.eq_ignore_ascii_case("true"))
+}
+
+impl Binding {
+    /// The volume `name` on [`Self::mount_dir`], at the same path. What a FUSE pod mounts in it reaches the node.
+    pub fn mount_volume(&self, engine: &str, name: &str) -> (Volume, VolumeMount) {
+        let dir = self.mount_dir(engine);
+        let (volume, mount) = mounted(host_path(name, &dir), &dir, false);
+        (volume, VolumeMount { mount_propagation: Some("Bidirectional".into()), ..mount })
+    }
+
+    /// The variables by which Fluid tells a FUSE pod its runtime.
+    pub fn identity_env(&self, engine: &str) -> Vec<EnvVar> {
+        let all =
+            [("FLUID_RUNTIME_TYPE", engine), ("FLUID_RUNTIME_NS", &self.namespace), ("FLUID_RUNTIME_NAME", &self.name)];
+        all.map(|(name, value)| literal(name, value)).into()
+    }
 }
 
 #[cfg(test)]

@@ -55,9 +55,13 @@ pub(super) fn note_value_file(status: &mut RuntimeStatus, layout: &Layout, pass:
 
 /// For a runtime with no master to ask: each node has its own cache, so there are no figures for the whole.
 pub(super) fn note_no_engine(status: &mut RuntimeStatus) {
+    (status.engine, status.mount_time) = (None, None);
+    note_no_figures(status);
+}
+
+pub(super) fn note_no_figures(status: &mut RuntimeStatus) {
     let figures = ["cacheCapacity", "cached", "cachedPercentage", "cacheHitRatio", "cacheThroughputRatio"];
     status.cache_states = figures.map(|key| (key.into(), "N/A".into())).into();
-    (status.engine, status.mount_time) = (None, None);
     notice(status, COUNT_FAILED, None);
 }
 

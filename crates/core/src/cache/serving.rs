@@ -20,17 +20,16 @@ use crate::{Cause, Pass, Readiness, Result};
 
 const POLL: &str = "poll";
 const COUNT: &str = "count";
-const CALCULATING: &str = "[Calculating]";
+pub(super) const CALCULATING: &str = "[Calculating]";
 
 const FIRST_RETRY: Duration = Duration::from_secs(2);
-const LONGEST_COUNT: Duration = Duration::from_secs(25 * 60);
+pub(super) const LONGEST_COUNT: Duration = Duration::from_secs(25 * 60);
 /// Each check is a request for each source, which a cloud bills.
 const POLLS_PER_CHECK: u32 = 3;
 const COUNT_RETRY: Duration = Duration::from_secs(60);
 
 /// All that is needed to call one runtime's engine.
 pub(super) struct Serving<'a> {
-    pub admin: Arc<dyn Admin>,
     pub transport: Arc<dyn Transport>,
     pub redactor: Redactor,
     pub binding: &'a Binding,
@@ -54,17 +53,22 @@ pub(super) fn redactor(binding: &Binding, layout: &Layout, pass: &Pass) -> Resul
     Ok(Redactor { client, namespace, secrets: secrets.collect(), options: options.cloned().collect() })
 }
 
-/// The master pods that are ready and not stopping.
-pub(super) fn ready_masters(pass: &Pass) -> Result<Vec<Pod>> {
-    let mut pods = health::pods(MASTER, pass)?;
+/// A component's pods that are ready and not stopping.
+pub(super) fn ready_pods(component: &str, pass: &Pass) -> Result<Vec<Pod>> {
+    let mut pods = health::pods(component, pass)?;
     pods.retain(|it| it.metadata.deletion_timestamp.is_none() && health::is_ready(it));
     Ok(pods)
 }
 
 impl Serving<'_> {
+    pub fn reach(&self, pod: &Pod) -> Master {
+        Master::new(self.transport.clone(), &self.binding.namespace, pod.name_any())
+            .with_deadline(self.settings.call_timeout)
+    }
+
     /// Ready once the present masters have been seen with the wanted mounts, and for as long as they answer.
-    pub fn check(&self, status: &mut RuntimeStatus, pass: &Pass) -> Result<Readiness> {
-        let pods = ready_masters(pass)?;
+    pub fn check(&self, admin: &Arc<dyn Admin>, status: &mut RuntimeStatus, pass: &Pass) -> Result<Readiness> {
+        let pods = ready_pods(MASTER, pass)?;
         let is_replicated = status.desired_master_number_scheduled > 1;
         let is_master_ready = status.master_phase != forebay_api::status::phase::NOT_READY && !pods.is_empty();
         let engine = status.engine.get_or_insert_default();
@@ -81,7 +85,7 @@ impl Serving<'_> {
         // Not in the revision: the mounts serve while they get new keys.
         let keys = Fingerprint::revision(self.layout.mounts.iter().flat_map(|it| it.secrets.values()));
 
-        let Some(poll) = self.poll(&format!("{mounts}-{lives}-{keys}"), &pods, engine, pass) else {
+        let Some(poll) = self.poll(admin, &format!("{mounts}-{lives}-{keys}"), &pods, engine, pass) else {
             let is_known_good = engine.revision == revision;
             return Ok(if is_known_good {
                 Readiness::Ready
@@ -102,28 +106,33 @@ impl Serving<'_> {
             status.mount_time = Some(Time(jiff::Timestamp::now()));
         }
         engine.hadoop_version = report.hadoop_version.clone();
-        let count_failure = self.count(master, engine, pass);
+        let count_failure = self.count(admin, master, engine, pass);
         status.cache_states = cache_states(report, engine.ufs_bytes);
         notice(status, COUNT_FAILED, count_failure);
         Ok(Readiness::Ready)
     }
 
-    fn poll(&self, key: &str, pods: &[Pod], engine: &EngineStatus, pass: &Pass) -> Option<Arc<Poll>> {
+    fn poll(
+        &self,
+        admin: &Arc<dyn Admin>,
+        key: &str,
+        pods: &[Pod],
+        engine: &EngineStatus,
+        pass: &Pass,
+    ) -> Option<Arc<Poll>> {
         let interval = self.settings.poll_interval;
         let repeat = |last: &Poll| match last.failures {
             0 => Some(interval),
             failures => Some(interval.min(FIRST_RETRY * (1 << (failures - 1).min(16)))),
         };
         pass.in_background(POLL, key, repeat, |last| {
-            let master = |pod: &Pod| Master::new(self.transport.clone(), &pass.id.namespace, pod.name_any());
-            let mut masters: Vec<Master> =
-                pods.iter().map(|it| master(it).with_deadline(self.settings.call_timeout)).collect();
+            let mut masters: Vec<Master> = pods.iter().map(|it| self.reach(it)).collect();
             if let Some(Poll { outcome: Ok((answered, _)), .. }) = last {
                 masters.sort_by_key(|it| it.pod() != answered.pod());
             }
             let (mut mounted, failures) =
                 last.map_or((engine.mounts.clone(), 0), |it| (it.mounted.clone(), it.failures));
-            let (admin, redactor) = (self.admin.clone(), self.redactor.clone());
+            let (admin, redactor) = (admin.clone(), self.redactor.clone());
             let is_new = last.is_none_or(|it| it.outcome.is_err());
             let said = last.and_then(|it| it.outcome.as_ref().err().cloned());
             let wanted: Vec<EngineMount> = self.layout.mounts.clone();
@@ -149,7 +158,7 @@ impl Serving<'_> {
     }
 
     /// Counts the sources once for each set of mounts. Returns why that failed, if it did.
-    fn count(&self, master: &Master, engine: &mut EngineStatus, pass: &Pass) -> Option<String> {
+    fn count(&self, admin: &Arc<dyn Admin>, master: &Master, engine: &mut EngineStatus, pass: &Pass) -> Option<String> {
         if self.layout.skips_count {
             (engine.counted, engine.ufs_total, engine.file_num, engine.ufs_bytes) = Default::default();
             return None;
@@ -164,7 +173,7 @@ impl Serving<'_> {
         let repeat = |last: &Result<Totals, String>| last.is_err().then_some(COUNT_RETRY);
         let counted = pass.in_background(COUNT, &key, repeat, |last| {
             let said = last.and_then(|it| it.clone().err());
-            let (admin, redactor) = (self.admin.clone(), self.redactor.clone());
+            let (admin, redactor) = (admin.clone(), self.redactor.clone());
             let master = master.clone().with_deadline(LONGEST_COUNT);
             async move {
                 match admin.count(&master).await {
@@ -197,7 +206,7 @@ fn not_ready(reason: &'static str, message: &str) -> Readiness {
     Readiness::NotReady(Cause::new(reason, message))
 }
 
-fn cache_states(report: &Report, total: Option<i64>) -> BTreeMap<String, String> {
+pub(super) fn cache_states(report: &Report, total: Option<i64>) -> BTreeMap<String, String> {
     let share = match total {
         None => "N/A".into(),
         Some(0) => "0.0%".into(),

@@ -81,9 +81,10 @@ impl Tier {
     }
 }
 
-/// A worker's resources, with a memory request of at least `bytes`: a cache in memory is charged to its pod.
+/// The resources of `spec.PART`, with a memory request of at least `bytes`: a cache in memory is charged to its pod.
 pub fn reserve_memory(
     runtime: &str,
+    part: &str,
     resources: Option<ResourceRequirements>,
     bytes: u64,
 ) -> Result<Option<ResourceRequirements>> {
@@ -97,7 +98,7 @@ pub fn reserve_memory(
             "it is below the {} of cache in memory; raise it, or lower the quota",
             quantity::display_exact(bytes)
         );
-        return Err(Error::invalid(runtime, "spec.worker.resources.limits.memory", problem));
+        return Err(Error::invalid(runtime, format!("spec.{part}.resources.limits.memory"), problem));
     }
     // With no request, Kubernetes takes the limit for one.
     if memory(&resources.requests).or(memory(&resources.limits)).is_none_or(|request| request < bytes) {
@@ -219,8 +220,9 @@ mod tests {
 
     #[test]
     fn memory_is_reserved_exactly_and_must_fit_the_limit() {
-        let reserved =
-            |resources: Value| reserve_memory("R", from_value(resources).unwrap(), 512 << 20).map(|it| json!(it));
+        let reserved = |resources: Value| {
+            reserve_memory("R", "worker", from_value(resources).unwrap(), 512 << 20).map(|it| json!(it))
+        };
         assert_eq!(reserved(Value::Null), Ok(json!({"requests": {"memory": "512Mi"}})));
         assert_eq!(reserved(json!({"requests": {"memory": "1G"}})), Ok(json!({"requests": {"memory": "1G"}})));
         assert!(reserved(json!({"limits": {"memory": "512M"}})).unwrap_err().to_string().contains("below the 512MiB"));

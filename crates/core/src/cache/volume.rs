@@ -63,6 +63,9 @@ pub(super) fn render(
     let mut volume_metadata = metadata(VOLUME, name, binding, &extras);
     volume_metadata["annotations"][annotation::CLEAN_POLICY] = layout.clean_policy.as_str().into();
     volume_metadata["annotations"][annotation::FUSE_REVISION] = revision.into();
+    if layout.refuses_writes {
+        volume_metadata["annotations"][annotation::REFUSES_WRITES] = "true".into();
+    }
     let mut attributes = json!({
         attribute::PATH: layout.mount_path,
         attribute::MOUNT_TYPE: layout.mount_type,

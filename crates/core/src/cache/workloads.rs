@@ -8,7 +8,9 @@ use forebay_api::spec::PodMetadata;
 use k8s_openapi::api::apps::v1::{
     DaemonSet, DaemonSetSpec, DaemonSetUpdateStrategy, StatefulSet, StatefulSetSpec, StatefulSetUpdateStrategy,
 };
-use k8s_openapi::api::core::v1::{PodSpec, PodTemplateSpec, Service, ServicePort, ServiceSpec, Toleration};
+use k8s_openapi::api::core::v1::{
+    PersistentVolumeClaim, PodSpec, PodTemplateSpec, Service, ServicePort, ServiceSpec, Toleration,
+};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use kube::api::ObjectMeta;
 
@@ -24,6 +26,7 @@ pub(super) const WORKER: &str = "worker";
 /// On a pod: the hash of what was given to [`Component::restart_on`].
 pub(super) const SETTINGS: &str = "forebay.io/settings";
 
+const CLAIMS: &str = "forebay.io/claims";
 const RELEASE: &str = "release";
 
 /// A StatefulSet adds 11 characters to its name in a label.
@@ -41,6 +44,8 @@ pub struct Component {
     pub pod_metadata: PodMetadata,
     /// More labels for the masters' Services.
     pub service_labels: BTreeMap<String, String>,
+    /// Templates of claims that each master or worker gets for itself. They can never change.
+    pub claims: Vec<PersistentVolumeClaim>,
     /// The pod.
     pub pod: PodSpec,
 }
@@ -49,6 +54,14 @@ impl Component {
     /// A component with no metadata of the user's.
     pub fn new(suffix: impl Into<String>, selector: BTreeMap<String, String>, pod: PodSpec) -> Self {
         Self { suffix: suffix.into(), selector, pod, ..Self::default() }
+    }
+
+    /// Adds the user's labels and annotations. Later ones win.
+    pub fn add_metadata(&mut self, all: impl IntoIterator<Item = Option<PodMetadata>>) {
+        for metadata in all.into_iter().flatten() {
+            self.pod_metadata.labels.extend(metadata.labels);
+            self.pod_metadata.annotations.extend(metadata.annotations);
+        }
     }
 
     /// Makes the pods restart when `settings` change, for those that they read only when they start.
@@ -133,8 +146,14 @@ impl Component {
             return Err(binding.invalid("metadata.name", problem));
         }
         self.pod.tolerations.get_or_insert_default().extend(binding.dataset.spec.tolerations.clone());
-        let (metadata, selector, template) = self.parts(binding, component, labels);
+        let claims = Some(std::mem::take(&mut self.claims)).filter(|it| !it.is_empty());
+        let (mut metadata, selector, template) = self.parts(binding, component, labels);
+        if let Some(claims) = &claims {
+            // The server fills in defaults, so only a hash tells whether they are the same.
+            metadata.annotations.get_or_insert_default().insert(CLAIMS.into(), digest(&serde_json::to_string(claims)?));
+        }
         let spec = StatefulSetSpec {
+            volume_claim_templates: claims,
             replicas: Some(replicas),
             service_name: metadata.name.clone(),
             pod_management_policy: Some(policy.into()),
@@ -146,7 +165,8 @@ impl Component {
             template,
             ..StatefulSetSpec::default()
         };
-        Desired::new(&StatefulSet { metadata, spec: Some(spec), status: None })
+        let set = Desired::new(&StatefulSet { metadata, spec: Some(spec), status: None })?;
+        Ok(set.fixed("/metadata/annotations/forebay.io~1claims", "spec.volumeClaimTemplates"))
     }
 
     fn parts<const N: usize>(

@@ -1,5 +1,6 @@
 //! Tells a pod that has just got its volume what it cannot count on.
 
+use forebay_api::names::annotation;
 use k8s_openapi::api::core::v1::PodSpec;
 use rustix::mount::MountFlags;
 use tonic::Status;
@@ -20,6 +21,10 @@ impl NodePlugin {
         let Some(reader) = reader.as_ref().filter(|_| published.flags().contains(MountFlags::RDONLY) && !holds) else {
             return Ok(());
         };
+        let stored = self.cluster.persistent_volume(published.volume_name()).await?;
+        if stored.and_then(|it| it.metadata.annotations).is_some_and(|it| it.contains_key(annotation::REFUSES_WRITES)) {
+            return Ok(());
+        }
         let message = format!(
             "Dataset {}/{} is read-only for this pod, but its file system is mounted writable, and \
              some container runtimes lift the restriction. Set readOnly: true in the pod's \

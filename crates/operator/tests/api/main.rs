@@ -8,6 +8,7 @@
 mod alluxio;
 mod binding;
 mod cli;
+mod conformance;
 mod control_plane;
 mod credentials;
 mod deletion;

@@ -8,6 +8,7 @@ mod csi;
 mod doctor;
 mod install;
 mod jindocache;
+mod juicefs;
 mod load;
 mod nodeconfig;
 mod rclone;

@@ -9,7 +9,7 @@ use k8s_openapi::api::core::v1::PodSpec;
 
 use super::DATA_LOAD;
 use super::status::NOT_SUPPORTED;
-use crate::cache::clean_path;
+use crate::cache::{CleanPolicy, Tier, clean_path};
 use crate::watch::ObjectId;
 use crate::{Error, Result};
 
@@ -79,6 +79,17 @@ impl Request {
         Error::stalled(NOT_SUPPORTED, format!("{}: {why}", self.object))
     }
 
+    /// Checks that a node's cache outlasts the load that fills it.
+    pub fn require_lasting_cache(&self, tier: Option<&Tier>, policy: CleanPolicy) -> Result<()> {
+        if policy != CleanPolicy::OnDemand || tier.is_none_or(|it| it.empty_dir.is_none()) {
+            return Ok(());
+        }
+        Err(self.unsupported(
+            "the cache would go with the FUSE pod as soon as the load ends; give the runtime a hostPath \
+             cache, or another spec.fuse.cleanPolicy than OnDemand",
+        ))
+    }
+
     /// Checks that there is a worker for each copy.
     pub fn require_workers(&self, workers: u32) -> Result<()> {
         match self.targets.iter().position(|it| it.replicas > workers) {
@@ -122,6 +133,9 @@ pub struct Loader {
     /// Whether each node has its own cache. Each replica is then a pod on a node of its own, with the
     /// Dataset's volume at `/data`. Otherwise there is one pod, with no volume.
     pub on_each_node: bool,
+    /// With `on_each_node`: the node's folder with the FUSE pod's mount, if commands need to write to that. It is
+    /// at the same path in the pod.
+    pub mount_dir: Option<String>,
     /// Commands run in the image of its first container. Core keeps that container's variables and its
     /// files from ConfigMaps and Secrets, and the pod's pull secrets and service account. All else is dropped.
     pub pod: PodSpec,

@@ -1,17 +1,16 @@
 //! The loader pod. It has no privilege, no token, and nothing of its node but the Dataset's volume.
 
 use forebay_api::load::DataLoadSpec;
-use forebay_loader::{DATA_DIR, PLAN_FILE, portable};
+use forebay_loader::{DATA_DIR, PLAN_FILE};
 use k8s_openapi::api::core::v1::{Container, PodSpec, Volume, VolumeMount};
 use serde_json::{from_value, json};
 
 use super::Loader;
 use crate::Result;
-use crate::cache::{Binding, config_map_volume, mounted};
+use crate::cache::{Binding, Program, config_map_volume, host_path, mounted};
 
 pub(super) const CONTAINER: &str = "dataloader";
 
-const PROGRAM_DIR: &str = "/forebay-loader";
 const NOBODY: i64 = 65532;
 
 /// The engine's mounts that the loader keeps.
@@ -52,28 +51,27 @@ pub(super) fn render(
         mounts.push((volume, VolumeMount { mount_propagation: Some("HostToContainer".into()), ..mount }));
     }
 
-    let words = |words: &[&str]| words.iter().map(|it| (*it).to_owned()).collect::<Vec<_>>();
+    if let Some(dir) = &loader.mount_dir {
+        let (volume, mount) = mounted(host_path("forebay-mount", dir), dir, false);
+        mounts.push((volume, VolumeMount { mount_propagation: Some("HostToContainer".into()), ..mount }));
+    }
+
     let (mut main, init) = match loader.pod.containers.first() {
-        None => (Container { command: Some(words(&["forebay"])), ..own }, None),
+        None => (Container { command: Some(vec!["forebay".into()]), ..own }, None),
         Some(engine) => {
-            let program: Volume = from_value(json!({"name": "forebay-loader", "emptyDir": {}}))?;
-            own.name = "copy-loader".into();
-            own.command = Some(words(&["forebay", "loader", "copy", PROGRAM_DIR]));
-            own.volume_mounts = Some(vec![mounted(program.clone(), PROGRAM_DIR, false).1]);
-            mounts.push(mounted(program, PROGRAM_DIR, true));
+            let program = Program::new(image, own.resources)?;
+            mounts.push(program.files);
             let Container { image, image_pull_policy, env, env_from, .. } = engine.clone();
-            let command = Some(portable::command(PROGRAM_DIR));
+            let command = Some(Program::command(&[]));
             // The engines' images have no other user that their programs are known to run as.
-            (
-                Container { image, image_pull_policy, env, env_from, command, ..container(spec, [0, 0])? },
-                Some(vec![own]),
-            )
+            let main = Container { image, image_pull_policy, env, env_from, command, ..container(spec, [0, 0])? };
+            (main, Some(vec![program.copier]))
         }
     };
     let (mut volumes, mounts): (Vec<Volume>, Vec<VolumeMount>) = mounts.into_iter().unzip();
     volumes.sort_by(|a, b| a.name.cmp(&b.name));
     volumes.dedup();
-    (main.args, main.volume_mounts) = (Some(words(&["loader", "run"])), Some(mounts));
+    (main.args, main.volume_mounts) = (Some(vec!["loader".into(), "run".into()]), Some(mounts));
     Ok(PodSpec {
         init_containers: init,
         containers: vec![main],

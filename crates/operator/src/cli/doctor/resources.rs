@@ -42,7 +42,7 @@ pub async fn others(cluster: &Cluster, namespace: Option<&str>, definitions: &[D
 
 /// Nothing if all are well.
 pub fn judge_others(others: &[Value], survey: &Survey) -> Option<Part> {
-    let is_runtime = |it: &Value| engines::caches().any(|(_, cache)| it["kind"] == (cache.runtime)().kind);
+    let is_runtime = |it: &Value| engines::caches().any(|(_, runtime)| it["kind"] == runtime.kind);
     let judge = |object: &Value| {
         let unready = condition(object, Condition::READY).filter(|it| !it.holds())?;
         // A load is not ready while it runs, or between its runs.

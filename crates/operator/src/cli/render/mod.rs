@@ -10,6 +10,7 @@ use std::process::ExitCode;
 use anyhow::ensure;
 use forebay_api::Condition;
 use forebay_api::names::DEFAULT_MOUNT_ROOT;
+use forebay_core::catalog::Target;
 use forebay_core::cache::{Settings, TenantPolicy, clean_path};
 use forebay_core::{Preview, Previewed};
 use serde_json::{Value, json};
@@ -18,7 +19,7 @@ use self::manifest::Document;
 use self::schema::Schemas;
 use super::connection::namespace;
 use super::{Format, note, plain, print};
-use crate::engines::{self, Entry, Host};
+use crate::engines;
 
 /// The built-in kinds that engines read and that have no namespace.
 const CLUSTER_WIDE: [&str; 3] = ["Namespace", "Node", "PersistentVolume"];
@@ -96,7 +97,7 @@ pub async fn run(options: Options) -> anyhow::Result<ExitCode> {
 /// Runs every engine, set up as `forebay run` does it.
 pub async fn preview(objects: Vec<Value>, image: &str, settings: &Settings) -> Previewed {
     let mut preview = Preview::default();
-    engines::install(&mut Host::Preview(&mut preview), &engines::ALL.iter().map(Entry::id).collect(), image, settings);
+    engines::install(Target::Preview(&mut preview), &Default::default(), image, settings);
     preview.run(objects).await
 }
 

@@ -72,9 +72,8 @@ impl Survey {
             "status.phase=Pending"
         });
         let (pod, claim) = (kind::<Pod>(), kind::<PersistentVolumeClaim>());
-        let runtimes = engines::caches().map(async |(engine, cache)| {
-            let resource = (cache.runtime)();
-            (engine, list(cluster, &resource, namespace, &named).await, resource.kind)
+        let runtimes = engines::caches().map(async |(engine, resource)| {
+            (engine.name, list(cluster, resource, namespace, &named).await, resource.kind.clone())
         });
         let (runtimes, pods, readers, claims) = tokio::join!(
             join_all(runtimes),

@@ -5,11 +5,12 @@ use clap::builder::PossibleValuesParser;
 use clap::value_parser;
 use forebay_api::{Dataset, quantity};
 use forebay_core::cache::clean_path;
+use forebay_core::catalog::Starter;
 use kube::api::ApiResource;
 use serde_json::{Map, Value, json};
 
 use crate::cli::object_name;
-use crate::engines::{self, Cache};
+use crate::engines;
 
 #[derive(clap::Args)]
 pub struct Pair {
@@ -22,8 +23,8 @@ pub struct Pair {
     pub source: String,
 
     /// The cache engine
-    #[arg(long, default_value = engines::ALL[0].name)]
-    #[arg(value_parser = PossibleValuesParser::new(engines::caches().map(|(name, _)| name)))]
+    #[arg(long, default_value = engines::caches().next().map(|(it, _)| it.name))]
+    #[arg(value_parser = PossibleValuesParser::new(engines::caches().map(|(it, _)| it.name)))]
     engine: String,
 
     /// The cache on each node
@@ -78,7 +79,7 @@ impl Pair {
 
     /// The Dataset comes first.
     pub fn objects(&self, namespace: Option<&str>) -> anyhow::Result<Vec<Wanted>> {
-        let cache = self.cache()?;
+        let (cache, kind) = self.cache()?;
         ensure!(cache.has_workers || self.workers.is_none(), "--workers: the engine {} has none", self.engine);
         let has_store =
             self.secret.is_some() || self.endpoint.is_some() || self.region.is_some() || self.workers.is_some();
@@ -90,7 +91,7 @@ impl Pair {
         if self.writable {
             dataset["accessModes"] = json!(["ReadWriteMany"]);
         }
-        let mut runtime = (cache.spec)();
+        let mut runtime = cache.spec.clone();
         runtime["tieredstore"] =
             json!({"levels": [{"mediumtype": "SSD", "path": self.cache_path, "quota": self.cache}]});
         if cache.has_workers {
@@ -100,7 +101,7 @@ impl Pair {
         if let Some(namespace) = namespace {
             metadata["namespace"] = namespace.into();
         }
-        let specs = [(ApiResource::erase::<Dataset>(&()), dataset), ((cache.runtime)(), runtime)];
+        let specs = [(ApiResource::erase::<Dataset>(&()), dataset), (kind.clone(), runtime)];
         let wanted = specs.into_iter().take(if self.is_reference() { 1 } else { 2 }).map(|(it, spec)| {
             let object = json!({"apiVersion": it.api_version, "kind": it.kind, "metadata": metadata, "spec": spec});
             (it, object)
@@ -110,51 +111,52 @@ impl Pair {
 
     /// The folder of the volume that has the source's files: empty, or like `/pics`.
     pub fn folder(&self) -> String {
-        if self.is_reference() || self.is_fuse_only() { String::new() } else { format!("/{}", self.name) }
+        if self.is_at_root() { String::new() } else { format!("/{}", self.name) }
     }
 
     /// The keys that the Secret must have.
-    pub fn keys(&self) -> Vec<&str> {
-        match self.secret_option.as_slice() {
-            [] => self.secret_keys.iter().map(String::as_str).collect(),
-            options => options.iter().map(|(_, key)| key.as_str()).collect(),
-        }
+    pub fn keys(&self) -> Vec<String> {
+        let mount = self.cache().map(|(it, _)| self.mount(it)).unwrap_or_default();
+        let options = mount["encryptOptions"].as_array().into_iter().flatten();
+        options.filter_map(|it| it["valueFrom"]["secretKeyRef"]["key"].as_str().map(String::from)).collect()
     }
 
     /// Whether nothing runs until there is a reader.
     pub fn is_fuse_only(&self) -> bool {
-        !self.is_reference() && self.cache().is_ok_and(|it| !it.has_workers)
+        !self.is_reference() && self.cache().is_ok_and(|(it, _)| !it.has_workers)
     }
 
-    fn cache(&self) -> anyhow::Result<&'static Cache> {
-        engines::caches().find(|(name, _)| *name == self.engine).map(|(_, it)| it).context("--engine: it is unknown")
+    fn is_at_root(&self) -> bool {
+        self.is_reference() || self.cache().is_ok_and(|(it, _)| it.mounts_at_root)
     }
 
-    fn mount(&self, cache: &Cache) -> Value {
+    fn cache(&self) -> anyhow::Result<(&'static Starter, &'static ApiResource)> {
+        let (entry, kind) = engines::caches().find(|(it, _)| it.name == self.engine).context("--engine: it is unknown")?;
+        Ok((&entry.starter, kind))
+    }
+
+    fn mount(&self, cache: &Starter) -> Value {
         let scheme = self.source.split("://").next().unwrap_or_default();
-        let spelling = (cache.spelling)(scheme);
+        let [endpoint, region, keys @ ..] = (cache.option_names)(scheme);
         let mut options = Map::new();
-        if let Some(endpoint) = &self.endpoint {
-            options.insert(spelling.endpoint, endpoint.as_str().into());
-            options.extend(spelling.with_endpoint.iter().map(|(name, value)| ((*name).into(), (*value).into())));
-        }
-        options.extend(self.region.as_deref().map(|it| (spelling.region, it.into())));
+        options.extend(self.endpoint.as_deref().map(|it| (endpoint, it.into())));
+        options.extend(self.region.as_deref().map(|it| (region, it.into())));
         options.extend(self.option.iter().map(|(name, value)| (name.clone(), value.as_str().into())));
 
         let mut mount = json!({"name": self.name, "mountPoint": self.source});
-        // A master takes its root from its settings, so it could neither check nor remount it.
-        if self.is_fuse_only() {
+        if cache.mounts_at_root && !self.is_reference() {
             mount["path"] = "/".into();
         }
         if !options.is_empty() {
             mount["options"] = options.into();
         }
         if let Some(secret) = &self.secret {
-            let usual: Vec<_> = spelling.keys.into_iter().zip(self.secret_keys.clone()).collect();
+            let usual: Vec<_> = keys.into_iter().zip(self.secret_keys.clone()).collect();
             let hidden = if self.secret_option.is_empty() { &usual } else { &self.secret_option }.iter();
             let option = |name, key| json!({"name": name, "valueFrom": {"secretKeyRef": {"name": secret, "key": key}}});
             mount["encryptOptions"] = hidden.map(|(name, key)| option(name, key)).collect();
         }
+        (cache.finish_mount)(&mut mount);
         mount
     }
 }

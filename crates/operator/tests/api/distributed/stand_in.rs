@@ -95,6 +95,27 @@ impl Transport for StandIn {
     }
 }
 
+/// A stand-in for the masters of any number of runtimes, by their pods' names.
+pub struct Masters(&'static Kind, Mutex<BTreeMap<String, State>>);
+
+impl Masters {
+    pub fn new(kind: &'static Kind) -> Arc<Self> {
+        Arc::new(Self(kind, Mutex::default()))
+    }
+}
+
+#[async_trait]
+impl Transport for Masters {
+    async fn exec(&self, _: &str, pod: &str, _: &str, command: Vec<String>) -> forebay_core::Result<Output> {
+        let words: Vec<&str> = command.iter().map(String::as_str).collect();
+        Ok((self.0.answer)(&words, self.1.lock().unwrap().entry(pod.into()).or_default()))
+    }
+
+    async fn get(&self, namespace: &str, pod: &str, _: u16, path: &str) -> forebay_core::Result<String> {
+        Ok(self.exec(namespace, pod, "", vec!["GET".into(), path.into()]).await?.stdout)
+    }
+}
+
 static WORLD: Shared<(ControlPlane, Arc<StandIn>)> = Shared::new(|| {
     let (plane, stand_in) = (world::plane()?, Arc::new(StandIn::default()));
     world::install_crds(&plane)?;

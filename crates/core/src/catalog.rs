@@ -1,0 +1,171 @@
+//! What an engine's crate tells the program that runs it. One [`Entry`] gives an engine its CRDs and every command.
+
+use std::ffi::OsString;
+use std::pin::Pin;
+
+use forebay_api::definition;
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+use kube::CustomResourceExt;
+use kube::api::ApiResource;
+use serde_json::{Value, json};
+
+use crate::cache::load::LoadEngine;
+use crate::cache::{CacheEngine, Cached, Settings};
+use crate::{Engine, Operator, Preview};
+
+/// Makes a CRD.
+pub type Crd = fn() -> CustomResourceDefinition;
+/// Work that stays on its thread.
+pub type Task<T> = Pin<Box<dyn Future<Output = T>>>;
+/// Gets the arguments after the program's name, and a future that resolves when it should stop.
+pub type PodProgram = fn(Vec<OsString>, Task<()>) -> Task<Result<(), String>>;
+
+type Add = Box<dyn Fn(&mut Host) + Send + Sync>;
+
+/// An engine, as a program knows it.
+#[non_exhaustive]
+pub struct Entry {
+    /// As in `--engines`.
+    pub name: &'static str,
+    /// One line for `--help`.
+    pub about: &'static str,
+    /// The resources that it serves.
+    pub crds: Vec<Crd>,
+    /// The kind that serves a Dataset, for a cache engine.
+    pub runtime: Option<ApiResource>,
+    /// How `forebay up` writes a pair for it.
+    pub starter: Starter,
+    /// What its pods run as `forebay NAME ..`.
+    pub program: Option<PodProgram>,
+    /// Whether its runtime also serves `dataset://` references.
+    pub serves_references: bool,
+    /// Whether it mounts the nodes' disks, for which cache pods must then wait.
+    pub mounts_disks: bool,
+    adds: Vec<Add>,
+}
+
+impl Entry {
+    /// An entry with no engine yet.
+    pub fn new(name: &'static str, about: &'static str) -> Self {
+        let (crds, starter, adds) = Default::default();
+        Self {
+            name,
+            about,
+            crds,
+            runtime: None,
+            starter,
+            program: None,
+            serves_references: false,
+            mounts_disks: false,
+            adds,
+        }
+    }
+
+    /// A cache engine, with its CRD and its loads. `make` gets Forebay's own image.
+    pub fn cache<E>(name: &'static str, about: &'static str, make: fn(&str) -> E) -> Self
+    where
+        E: CacheEngine<Runtime: CustomResourceExt>,
+    {
+        let mut entry = Self::new(name, about).adding(move |host| {
+            host.add(Cached::new(make(host.image), host.settings.clone()));
+            host.loads.add(make(host.image));
+        });
+        entry.crds.push(definition::<E::Runtime>);
+        entry.runtime = Some(ApiResource::erase::<E::Runtime>(&()));
+        entry
+    }
+
+    /// Adds more engines when this entry is chosen.
+    #[must_use]
+    pub fn adding(mut self, add: impl Fn(&mut Host) + Send + Sync + 'static) -> Self {
+        self.adds.push(Box::new(add));
+        self
+    }
+}
+
+/// What engines are added to.
+#[non_exhaustive]
+pub enum Target<'a> {
+    /// To run them.
+    Operator(&'a mut Operator),
+    /// To see what they would make.
+    Preview(&'a mut Preview),
+}
+
+impl Target<'_> {
+    /// See [`Operator::add`].
+    pub fn add<E: Engine>(&mut self, engine: E) {
+        match self {
+            Self::Operator(operator) => operator.add(engine),
+            Self::Preview(preview) => preview.add(engine),
+        }
+    }
+
+    /// Adds the entries' engines, and one for their DataLoads. `image` is Forebay's own.
+    #[must_use]
+    pub fn with_entries(self, entries: &[&Entry], image: &str, settings: &Settings) -> Self {
+        let mut settings = settings.clone();
+        settings.disk_gate_image = entries.iter().any(|it| it.mounts_disks).then(|| image.into());
+        let (loads, mut target) = (LoadEngine::new(image, settings.clone()), self);
+        let mut host = Host { target: target.reborrow(), image, settings, loads };
+        entries.iter().flat_map(|it| &it.adds).for_each(|add| add(&mut host));
+        if entries.iter().any(|it| it.runtime.is_some()) {
+            host.target.add(host.loads);
+        }
+        target
+    }
+
+    fn reborrow(&mut self) -> Target<'_> {
+        match self {
+            Self::Operator(operator) => Target::Operator(operator),
+            Self::Preview(preview) => Target::Preview(preview),
+        }
+    }
+}
+
+/// What an entry adds its engines to.
+#[non_exhaustive]
+pub struct Host<'a> {
+    /// Forebay's own image.
+    pub image: &'a str,
+    /// The administrator's settings.
+    pub settings: Settings,
+    target: Target<'a>,
+    loads: LoadEngine,
+}
+
+impl Host<'_> {
+    /// See [`Operator::add`].
+    pub fn add<E: Engine>(&mut self, engine: E) {
+        self.target.add(engine);
+    }
+}
+
+/// How `forebay up` writes a pair for an engine.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Starter {
+    /// The runtime's spec, to which `tieredstore` and `replicas` are added.
+    pub spec: Value,
+    /// Whether `spec.replicas` counts.
+    pub has_workers: bool,
+    /// Whether the one mount is at the volume's root, and not in a folder of its name. A master takes its root from
+    /// its settings, so it could neither check nor remount it.
+    pub mounts_at_root: bool,
+    /// The engine's names of the options for a store's endpoint, region, key id and key, given the address's scheme.
+    pub option_names: fn(&str) -> [String; 4],
+    /// Has the last word on the Dataset's mount.
+    pub finish_mount: fn(&mut Value),
+}
+
+impl Default for Starter {
+    fn default() -> Self {
+        let option_names = |_: &str| ["endpoint", "region", "access-key", "secret-key"].map(String::from);
+        Self { spec: json!({}), has_workers: true, mounts_at_root: false, option_names, finish_mount: |_| () }
+    }
+}
+
+/// [`Starter::option_names`] as Hadoop has them.
+pub fn hadoop_names(scheme: &str) -> [String; 4] {
+    ["endpoint", "region", "accessKeyId", "accessKeySecret"].map(|it| format!("fs.{scheme}.{it}"))
+}

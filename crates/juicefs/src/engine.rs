@@ -1,0 +1,85 @@
+//! The JuiceFS engine.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use forebay_core::admin::Survey;
+use forebay_core::cache::load::{Loader, Request};
+use forebay_core::cache::{Binding, CacheEngine, Layout, Sweep};
+use forebay_core::{Desired, Reader, Result};
+use k8s_openapi::api::core::v1::PodTemplateSpec;
+
+use crate::figures::Figures;
+use crate::model::{Model, Role};
+use crate::{JuiceFSRuntime, ignored, load, pods};
+
+pub(crate) const ENGINE: &str = "juicefs";
+
+/// Serves JuiceFSRuntimes.
+#[derive(Clone, Debug)]
+pub struct JuiceFsEngine {
+    image: String,
+}
+
+impl JuiceFsEngine {
+    /// `image` is Forebay's own, from which the pods copy their launcher.
+    pub fn new(image: impl Into<String>) -> Self {
+        Self { image: image.into() }
+    }
+}
+
+#[async_trait]
+impl CacheEngine for JuiceFsEngine {
+    type Runtime = JuiceFSRuntime;
+    type Model = Model;
+
+    fn name(&self) -> &'static str {
+        ENGINE
+    }
+
+    fn host_ports(&self, runtime: &JuiceFSRuntime) -> Vec<(&'static str, Option<u16>)> {
+        let roles = Role::ALL.into_iter().map(|role| (role.name(), role.settings(&runtime.spec)));
+        let on_host = roles.filter(|(_, it)| it.is_on_host_network()).map(|(name, it)| (name, it.metrics_port()));
+        on_host.filter(|(_, fixed)| fixed.is_some() || !runtime.spec.disable_prometheus).collect()
+    }
+
+    async fn resolve(&self, runtime: &JuiceFSRuntime, binding: &Binding, _reader: &dyn Reader) -> Result<Model> {
+        Model::resolve(runtime, binding)
+    }
+
+    fn layout(&self, model: &Model, binding: &Binding) -> Layout {
+        let sync = model.spec.management.clone().unwrap_or_default().metadata_sync_policy;
+        let mut layout = Layout::new(pods::mount_path(binding), "JuiceFS");
+        layout.clean_policy = model.clean_policy;
+        layout.fuse_node_selector = Role::Fuse.settings(&model.spec).node_selector;
+        layout.worker_tiers = vec![model.tier.clone()];
+        layout.service_account = Some(model.spec.service_account_name.clone()).filter(|it| !it.is_empty());
+        layout.skips_count = sync.is_some_and(|it| it.auto_sync == Some(false));
+        layout.refuses_writes = model.read_only;
+        layout.ignored = ignored::fields(model, binding);
+        layout
+    }
+
+    fn setup_workers(&self, model: &Model, binding: &Binding) -> Result<Vec<Desired>> {
+        let (plan, mut workers) = pods::render(model, binding, Role::Worker, &self.image)?;
+        workers.claims = model.spec.volume_claim_templates.clone();
+        Ok(vec![plan, workers.worker_stateful_set(binding, model.spec.replicas.unwrap_or(0))?])
+    }
+
+    fn setup_fuse(&self, model: &Model, binding: &Binding) -> Result<Vec<Desired>> {
+        let (plan, fuse) = pods::render(model, binding, Role::Fuse, &self.image)?;
+        Ok(vec![plan, fuse.fuse_daemon_set(binding)?])
+    }
+
+    fn survey(&self, model: &Model, binding: &Binding) -> Option<Arc<dyn Survey>> {
+        Some(Arc::new(Figures::new(model, binding)))
+    }
+
+    fn loader(&self, model: &Model, binding: &Binding, request: &Request) -> Result<Loader> {
+        load::loader(model, binding, request)
+    }
+
+    fn sweep(&self, fuse: &PodTemplateSpec) -> Option<Sweep> {
+        pods::sweep(fuse)
+    }
+}

@@ -1,0 +1,63 @@
+//! The engine, as a program knows it.
+
+use clap::Parser;
+use forebay_core::catalog::Entry;
+use serde_json::{Value, json};
+
+use crate::JuiceFsEngine;
+use crate::engine::ENGINE;
+use crate::launch::Launcher;
+use crate::plan::key;
+
+/// JuiceFSRuntimes, and the launcher in their pods.
+pub fn entry() -> Entry {
+    let mut entry = Entry::cache(ENGINE, "JuiceFSRuntime", |it| JuiceFsEngine::new(it));
+    entry.program = Some(|args, shutdown| Box::pin(Launcher::parse_from(args).run(shutdown)));
+    (entry.starter.mounts_at_root, entry.starter.finish_mount) = (true, finish_mount);
+    entry
+}
+
+/// `s3://BUCKET` stands for a volume in that bucket. The Secret with its keys has the `metaurl` too.
+fn finish_mount(mount: &mut Value) {
+    let address = mount["mountPoint"].as_str().unwrap_or_default().trim_end_matches('/');
+    if let Some(bucket) = address.strip_prefix("s3://").filter(|it| !it.contains('/')).map(String::from) {
+        let mut take = |name: &str| Some(mount["options"].as_object_mut()?.remove(name)?.as_str()?.to_owned());
+        let url = match (take("endpoint"), take("region")) {
+            (Some(server), None) => format!("{}/{bucket}", server.trim_end_matches('/')),
+            (Some(server), Some(region)) => format!("{}/{bucket}?region={region}", server.trim_end_matches('/')),
+            (None, region) => format!("https://{bucket}.s3.{}.amazonaws.com", region.as_deref().unwrap_or("us-east-1")),
+        };
+        mount["options"][key::STORAGE] = if url.ends_with(".amazonaws.com") { "s3" } else { "minio" }.into();
+        (mount["options"][key::BUCKET], mount["mountPoint"]) = (url.into(), "juicefs:///".into());
+    }
+    let has_database = !mount["options"][key::META_URL].is_null();
+    let Some(hidden) = mount.get_mut("encryptOptions").and_then(Value::as_array_mut) else { return };
+    if let Some(first) = hidden
+        .first()
+        .filter(|_| !has_database && hidden.iter().all(|it| it["name"] != key::META_URL && it["name"] != key::TOKEN))
+    {
+        let secret = json!({"name": first["valueFrom"]["secretKeyRef"]["name"], "key": key::META_URL});
+        hidden.push(json!({"name": key::META_URL, "valueFrom": {"secretKeyRef": secret}}));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_bucket_becomes_a_volume_in_it() {
+        let secret = |name: &str| json!({"name": name, "valueFrom": {"secretKeyRef": {"name": "jfs", "key": name}}});
+        for (options, storage, bucket) in [
+            (json!({"endpoint": "http://minio:9000/"}), "minio", "http://minio:9000/data"),
+            (json!({"region": "eu-west-1"}), "s3", "https://data.s3.eu-west-1.amazonaws.com"),
+        ] {
+            let mut mount =
+                json!({"mountPoint": "s3://data", "options": options, "encryptOptions": [secret("access-key")]});
+            finish_mount(&mut mount);
+            let (options, hidden) =
+                (json!({"storage": storage, "bucket": bucket}), ["access-key", "metaurl"].map(secret));
+            assert_eq!(mount, json!({"mountPoint": "juicefs:///", "options": options, "encryptOptions": hidden}));
+        }
+    }
+}

@@ -1,0 +1,77 @@
+//! The cache's figures, from the metrics that each client shows in its mount.
+
+use async_trait::async_trait;
+use forebay_core::Result;
+use forebay_core::admin::{Master, Report, Survey, Totals, unparsable};
+use forebay_core::cache::Binding;
+
+use crate::model::{Model, Role};
+use crate::pods::{container_name, launcher, mount_path};
+
+/// The names of the cache's size, hits, misses, bytes hit and bytes missed: the community's, then the enterprise's.
+const METRICS: [[&str; 2]; 5] = [
+    ["juicefs_blockcache_bytes", "blockcache.bytes:"],
+    ["juicefs_blockcache_hits", "blockcache.hits:"],
+    ["juicefs_blockcache_miss", "blockcache.miss:"],
+    ["juicefs_blockcache_hit_bytes", "blockcache.hitBytes:"],
+    ["juicefs_blockcache_miss_bytes", "blockcache.missBytes:"],
+];
+
+pub(crate) struct Figures {
+    /// Whose caches count.
+    role: Role,
+    capacity: u64,
+    workers: u64,
+    program: &'static str,
+    mount_path: String,
+}
+
+impl Figures {
+    pub fn new(model: &Model, binding: &Binding) -> Self {
+        let role = if model.volume.is_enterprise() { Role::Worker } else { Role::Fuse };
+        let workers = u64::try_from(model.spec.replicas.unwrap_or(0)).unwrap_or(0);
+        let (capacity, program) = (model.cache_bytes(role), model.volume.program());
+        Self { role, capacity, workers, program, mount_path: mount_path(binding) }
+    }
+}
+
+#[async_trait]
+impl Survey for Figures {
+    /// Community clients each cache for themselves, so the figures are one node's, on average.
+    async fn report(&self, workers: &[Master], fuses: &[Master]) -> Result<Option<Report>> {
+        let (pods, caches) = if self.role == Role::Fuse { (fuses, 1) } else { (workers, self.workers) };
+        let mut sums = [0_u64; 5];
+        for pod in pods {
+            let text = pod.run(&container_name(self.role), &["cat", &format!("{}/.stats", self.mount_path)]).await?;
+            let read = parse_stats(&text).ok_or_else(|| unparsable("cat .stats", "block cache metrics", &text))?;
+            sums.iter_mut().zip(read).for_each(|(sum, it)| *sum = sum.saturating_add(it));
+        }
+        let [cached, hits, misses, bytes_hit, bytes_missed] = sums;
+        let Some(mean) = cached.checked_div(pods.len() as u64) else { return Ok(None) };
+        let mut report = Report::new(self.capacity.saturating_mul(caches), mean.saturating_mul(caches));
+        let share =
+            |part: u64, rest: u64| format!("{:.1}%", 100.0 * part as f64 / (part as f64 + rest as f64).max(1.0));
+        report.figures.insert("cacheHitRatio".into(), share(hits, misses));
+        report.figures.insert("cacheThroughputRatio".into(), share(bytes_hit, bytes_missed));
+        Ok(Some(report))
+    }
+
+    async fn count(&self, pod: &Master, is_worker: bool) -> Result<Totals> {
+        let container = container_name(if is_worker { Role::Worker } else { Role::Fuse });
+        let command = launcher(&["measure", self.program, &self.mount_path]);
+        let text = pod.run(&container, &command.iter().map(String::as_str).collect::<Vec<_>>()).await?;
+        match text.split_whitespace().map(str::parse).collect::<Vec<_>>()[..] {
+            [Ok(bytes), Ok(files)] => Ok(Totals::new(bytes, files)),
+            _ => Err(unparsable("measure", "bytes and files", &text)),
+        }
+    }
+}
+
+pub(crate) fn parse_stats(text: &str) -> Option<[u64; 5]> {
+    let value = |names: [&str; 2]| {
+        let (_, number) = text.lines().filter_map(|it| it.split_once(' ')).find(|(name, _)| names.contains(name))?;
+        // Go prints large numbers with an exponent.
+        number.trim().parse::<f64>().ok().filter(|it| it.is_finite() && *it >= 0.0).map(|it| it as u64)
+    };
+    METRICS.map(value).into_iter().collect::<Option<Vec<u64>>>()?.try_into().ok()
+}

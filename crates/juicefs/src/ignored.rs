@@ -1,0 +1,57 @@
+//! Names the fields that a JuiceFSRuntime accepts and does not act on.
+
+use forebay_core::cache::Binding;
+
+use crate::model::{Model, Role};
+use crate::options::WRITEBACK;
+use crate::plan::key;
+
+pub(crate) fn fields(model: &Model, binding: &Binding) -> Vec<String> {
+    let (spec, worker) = (&model.spec, Role::Worker.settings(&model.spec));
+    let levels = spec.tieredstore.as_ref().map_or(&[][..], |it| &it.levels);
+    let mounts = Role::ALL.map(|it| it.settings(spec).volume_mounts).concat();
+    let has = |names: &[&str]| names.iter().any(|it| model.volume.settings.contains_key(*it));
+    let is_enterprise = model.volume.is_enterprise();
+    let runtime = [
+        ("spec.master (JuiceFS has none)", spec.master.as_ref().is_some_and(|it| *it != Default::default())),
+        ("spec.jobWorker", spec.job_worker.as_ref().is_some_and(|it| *it != Default::default())),
+        ("spec.initUsers", spec.init_users.as_ref().is_some_and(|it| *it != Default::default())),
+        ("spec.runAs", spec.run_as.is_some()),
+        ("spec.worker.replicas and enabled (use spec.replicas)", worker.replicas.is_some() || worker.enabled),
+        (
+            "spec.management.cleanCachePolicy",
+            spec.management.as_ref().is_some_and(|it| it.clean_cache_policy.is_some()),
+        ),
+        ("spec.tieredstore.levels (all but the first)", levels.len() > 1),
+        ("spec.tieredstore.levels[0].high", levels.first().is_some_and(|it| !it.high.is_empty())),
+        (
+            "spec.volumes (those that nothing mounts)",
+            spec.volumes.iter().any(|it| mounts.iter().all(|m| m.name != it.name)),
+        ),
+        (
+            "option writeback (it would leave a node with the only copy of a file)",
+            Role::ALL.iter().any(|it| model.options(*it).contains_key(WRITEBACK)),
+        ),
+    ];
+    let dataset = [
+        ("spec.owner (JuiceFS keeps each file's owner)", binding.dataset.spec.owner.is_some()),
+        (
+            "spec.mounts[0].path (the volume is at the claim's root)",
+            binding.sources.iter().any(|it| it.mount.path.len() > 1),
+        ),
+        (
+            "options token, bucket2 and its keys (with metaurl, this is the community edition)",
+            !is_enterprise && has(&[key::TOKEN, key::BUCKET_2, key::ACCESS_KEY_2, key::SECRET_KEY_2]),
+        ),
+        (
+            "options storage and session-token (the enterprise edition)",
+            is_enterprise && has(&[key::STORAGE, key::SESSION_TOKEN]),
+        ),
+    ];
+    let named = |kind: &'static str| move |(field, set): (&str, bool)| set.then(|| format!("{kind} {field}"));
+    runtime
+        .into_iter()
+        .filter_map(named("JuiceFSRuntime"))
+        .chain(dataset.into_iter().filter_map(named("Dataset")))
+        .collect()
+}

@@ -1,0 +1,98 @@
+//! Runs JuiceFS's own program, and passes on what it says without the secrets in it.
+
+use std::process::Stdio;
+
+use forebay_core::admin::hide;
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
+use tokio::process::{Child, Command};
+
+use super::meta_url::MetaUrl;
+use super::{Outcome, keys};
+use crate::plan::{Setting, Volume, key};
+
+pub(super) struct Client {
+    pub volume: Volume,
+    /// What names the volume to the program: the metadata URL, or the enterprise volume's name.
+    pub address: String,
+    env: Vec<(String, String)>,
+    /// All values that the Secrets have had.
+    secrets: Vec<String>,
+}
+
+impl Client {
+    pub fn new(volume: Volume) -> Outcome<Self> {
+        let env = volume.env.iter().map(|(name, it)| Ok((name.clone(), it.value()?))).collect::<Outcome<_>>()?;
+        let mut client = Self { address: volume.name.clone(), env, secrets: Vec::new(), volume };
+        if let Some(text) = client.volume.get(key::META_URL)? {
+            let url = MetaUrl::parse(&text)?;
+            client.env.extend(url.password.iter().map(|[_, decoded]| ("META_PASSWORD".into(), decoded.clone())));
+            client.env.extend(keys::offer(&client.volume)?);
+            client.secrets.extend(url.password.into_iter().flatten());
+            client.address = url.address;
+        }
+        client.learn_secrets();
+        Ok(client)
+    }
+
+    pub fn learn_secrets(&mut self) {
+        let credentials = key::CREDENTIALS.iter().filter_map(|it| self.volume.settings.get(*it));
+        for value in credentials.chain(self.volume.env.values()).flat_map(Setting::value) {
+            if !self.secrets.contains(&value) {
+                self.secrets.push(value);
+            }
+        }
+    }
+
+    /// A line of the program's log, cleaned and repeated in ours.
+    pub fn relay(&self, line: &[u8]) -> String {
+        let line = hide(String::from_utf8_lossy(line).trim_end(), &self.secrets);
+        eprintln!("{line}");
+        line
+    }
+
+    pub fn command(&self, words: &[&str]) -> Command {
+        let mut command = Command::new(self.volume.program());
+        command.args(words).envs(self.env.iter().cloned()).kill_on_drop(true);
+        command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        command
+    }
+
+    pub fn start(&self, command: &mut Command) -> Outcome<Child> {
+        command
+            .spawn()
+            .map_err(|error| format!("cannot run {}: {error}; use an image of JuiceFS", self.volume.program()))
+    }
+
+    /// Runs a command to its end, and returns its output. `answers` go to its prompts.
+    pub async fn run(&self, command: &mut Command, answers: &str) -> Outcome<String> {
+        let mut child = self.start(command.stdin(Stdio::piped()))?;
+        let (Some(mut input), Some(mut output), Some(log)) =
+            (child.stdin.take(), child.stdout.take(), child.stderr.take())
+        else {
+            return Err("JuiceFS has no pipes".into());
+        };
+        // A program that asks nothing may have closed its input.
+        let _ = input.write_all(answers.as_bytes()).await;
+        drop(input);
+        let (mut text, mut last) = (String::new(), String::new());
+        let follow = async {
+            let mut lines = BufReader::new(log).split(b'\n');
+            while let Ok(Some(line)) = lines.next_segment().await {
+                last = Some(self.relay(&line)).filter(|it| !it.is_empty()).unwrap_or(std::mem::take(&mut last));
+            }
+        };
+        let _ = tokio::join!(output.read_to_string(&mut text), follow);
+        if child.wait().await.is_ok_and(|it| it.success()) {
+            return Ok(text);
+        }
+        // The program reports a flag that it does not know on its standard output.
+        let said = if last.is_empty() { self.relay(text.lines().next().unwrap_or_default().as_bytes()) } else { last };
+        Err(message(&said).into())
+    }
+}
+
+/// A log line without its time, level and source.
+pub(super) fn message(line: &str) -> &str {
+    let text = line.split_once(">: ").map_or(line, |(_, it)| it);
+    text.rsplit_once(" [").filter(|(_, source)| source.contains(".go:")).map_or(text, |(it, _)| it)
+}

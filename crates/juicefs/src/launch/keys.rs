@@ -1,0 +1,43 @@
+//! Hands an S3 bucket's keys to a running client.
+//!
+//! JuiceFS would store them in the volume, and change them there only by a command with the keys as
+//! arguments. So a new volume stores none, and its clients' AWS library asks the launcher again and again.
+
+use std::time::Duration;
+
+use serde_json::json;
+
+use super::{Outcome, save};
+use crate::plan::{Volume, key};
+use crate::pods::launcher;
+
+/// How long the client keeps an answer.
+const LIFETIME: Duration = Duration::from_secs(5);
+
+/// Whether the client for this kind of store asks the AWS library for keys that the volume lacks.
+pub(super) fn can_be_offered(storage: &str) -> bool {
+    ["s3", "minio"].contains(&storage.to_ascii_lowercase().as_str())
+}
+
+/// The variable that makes the client ask. With no keys, it is left to find the pod's cloud identity.
+pub(super) fn offer(volume: &Volume) -> Outcome<Option<(String, String)>> {
+    if !volume.settings.contains_key(key::ACCESS_KEY) {
+        return Ok(None);
+    }
+    let file = save("credentials", &format!("[default]\ncredential_process = {}\n", launcher(&["keys"]).join(" ")))?;
+    Ok(Some(("AWS_SHARED_CREDENTIALS_FILE".into(), file.to_string_lossy().into())))
+}
+
+pub(super) fn pair(volume: &Volume) -> Outcome<[Option<String>; 2]> {
+    Ok([volume.get(key::ACCESS_KEY)?, volume.get(key::SECRET_KEY)?])
+}
+
+pub(super) fn print(volume: &Volume) -> Outcome {
+    let ([id, secret], token) = (pair(volume)?, volume.get(key::SESSION_TOKEN)?.unwrap_or_default());
+    let end = jiff::Timestamp::now().checked_add(LIFETIME).map_err(|error| error.to_string())?.to_string();
+    println!(
+        "{}",
+        json!({"Version": 1, "AccessKeyId": id, "SecretAccessKey": secret, "SessionToken": token, "Expiration": end})
+    );
+    Ok(())
+}

@@ -1,0 +1,90 @@
+//! Gets a volume ready to mount. One that exists is never formatted or changed.
+
+use std::time::Duration;
+
+use serde_json::Value;
+
+use super::client::Client;
+use super::{Outcome, keys};
+use crate::plan::key;
+
+const UNFORMATTED: &str = "database is not formatted";
+/// Another pod that formats at the same moment has finished by then.
+const RIVAL: Duration = Duration::from_secs(2);
+
+/// What a volume that exists says of itself.
+#[derive(Default)]
+pub(super) struct Stored {
+    /// More flags of `juicefs mount`.
+    pub flags: Vec<String>,
+    /// The id of the key that it stores, which wins over the Secret's.
+    pub key: Option<String>,
+}
+
+pub(super) async fn prepare(client: &Client) -> Outcome<Stored> {
+    if client.volume.is_enterprise() {
+        return authorize(client).await.map(|()| Stored::default());
+    }
+    let (storage, bucket) = (client.volume.get(key::STORAGE)?, client.volume.get(key::BUCKET)?);
+    let setting = match status(client).await {
+        Err(said) if said.contains(UNFORMATTED) => {
+            // JuiceFS would keep the data in a folder of this container.
+            let missing = "the database has no volume yet; to make one, give the mount the options storage and bucket";
+            let (storage, bucket) = storage.as_ref().zip(bucket.as_ref()).ok_or(missing)?;
+            let formatted = format(client, storage, bucket).await;
+            if formatted.is_err() {
+                tokio::time::sleep(RIVAL).await;
+            }
+            status(client).await.or_else(|said| formatted.and(Err(said)))?
+        }
+        other => other?,
+    };
+    let name = setting["Name"].as_str().unwrap_or_default();
+    if storage.is_some() && bucket.is_some() && name != client.volume.name {
+        return Err(format!(
+            "the database holds the volume {name:?}; give the mount that name, or use another database"
+        ));
+    }
+    let places = [(key::STORAGE, storage, "Storage"), (key::BUCKET, bucket, "Bucket")].into_iter();
+    let moved = places
+        .filter_map(|(flag, given, field)| given.filter(|it| setting[field] != *it).map(|it| format!("--{flag}={it}")));
+    Ok(Stored { flags: moved.collect(), key: setting["AccessKey"].as_str().map(String::from) })
+}
+
+pub(super) async fn status(client: &Client) -> Outcome<Value> {
+    let text = client.run(&mut client.command(&["status", &client.address]), "").await?;
+    // The rest has the other clients' sessions. The text is not quoted, since it may name a key.
+    let all: Value =
+        serde_json::from_str(&text).map_err(|error| format!("`juicefs status` printed no JSON: {error}"))?;
+    Ok(all["Setting"].clone())
+}
+
+async fn format(client: &Client, storage: &str, bucket: &str) -> Outcome {
+    let mut command =
+        client.command(&["format", "--no-update", &format!("--storage={storage}"), &format!("--bucket={bucket}")]);
+    command.args(&client.volume.setup_flags).args([&client.address, &client.volume.name]);
+    for (name, variable) in key::STORE_KEYS.into_iter().filter(|_| !keys::can_be_offered(storage)) {
+        command.envs(client.volume.get(name)?.map(|it| (variable, it)));
+    }
+    client.run(&mut command, "").await.map(drop)
+}
+
+/// The enterprise edition takes its token and keys as arguments, or at its prompts.
+async fn authorize(client: &Client) -> Outcome {
+    let (volume, mut answers) = (&client.volume, String::new());
+    let mut command = client.command(&["auth", &volume.name]);
+    for name in [key::BUCKET, key::BUCKET_2] {
+        command.args(volume.get(name)?.map(|it| format!("--{name}={it}")));
+    }
+    for name in key::CREDENTIALS.into_iter().filter(|it| *it != key::SESSION_TOKEN) {
+        answers += &(volume.get(name)?.unwrap_or_default() + "\n");
+    }
+    client.run(command.args(&volume.setup_flags), &answers).await.map(drop)
+}
+
+/// The folder must exist, which mounting it sees to.
+pub(super) async fn set_quota(client: &Client, gib: u64) -> Outcome {
+    let (path, capacity) = (format!("--path={}", client.volume.subdir), format!("--capacity={gib}"));
+    let done = client.run(&mut client.command(&["quota", "set", &client.address, &path, &capacity]), "").await;
+    done.map(drop).map_err(|said| format!("cannot set the quota: {said}"))
+}

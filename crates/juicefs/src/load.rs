@@ -1,0 +1,37 @@
+//! Loads: a pod on each chosen node starts the FUSE pod there, and runs `juicefs warmup` on its mount.
+
+use forebay_core::Result;
+use forebay_core::cache::Binding;
+use forebay_core::cache::load::{Command, Loader, Method, Request, Steps};
+
+use crate::engine::ENGINE;
+use crate::model::{Model, Role};
+use crate::pods::{bare_container, launcher, mount_path};
+
+const THREADS: &str = "threads";
+const FIGURES: &str = r"^(?<bytes>\d+) (?<files>\d+) (?<cached>\d+)$";
+
+pub(crate) fn loader(model: &Model, binding: &Binding, request: &Request) -> Result<Loader> {
+    request.require_lasting_cache(Some(&model.tier), model.clean_policy)?;
+    let (program, root) = (model.volume.program(), mount_path(binding));
+    let threads = request.threads(THREADS)?.map(|it| format!("--threads={it}"));
+    let steps = |path: String| {
+        let (mut steps, mut count, mut warm_up) = (Steps::default(), Command::default(), Command::default());
+        count.words = launcher(&["measure", "--cached-in", &root, program, &path]);
+        warm_up.words = [program.into(), "warmup".into()].into_iter().chain(threads.clone()).chain([path]).collect();
+        (steps.count, steps.load) = (Some(count.with_figures(FIGURES)), vec![warm_up]);
+        steps
+    };
+    let mut loader = Loader::default();
+    loader.method = Method::Commands { usage: None, missing: "no such file or directory".into() };
+    loader.steps = request.targets.iter().map(|it| steps(format!("{root}{}", it.path))).collect();
+    (loader.on_each_node, loader.capacity, loader.options) = (true, model.cache_bytes(Role::Fuse), &[THREADS]);
+    // A warm-up is asked for by a write to a control file, which the claim of a read-only Dataset would refuse.
+    loader.mount_dir = Some(binding.mount_dir(ENGINE));
+    loader.pod.containers = vec![bare_container(model, Role::Fuse)];
+    loader.pod.image_pull_secrets = Some(model.spec.image_pull_secrets.clone()).filter(|it| !it.is_empty());
+    if request.load_metadata {
+        loader.ignored.push("spec.loadMetadata (JuiceFS's metadata is always current)".into());
+    }
+    Ok(loader)
+}

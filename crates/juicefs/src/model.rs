@@ -1,0 +1,181 @@
+//! A JuiceFSRuntime and its Dataset, validated.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use forebay_api::spec::NetworkMode;
+use forebay_core::cache::{Binding, CleanPolicy, Tier, TierDir, require_volumes, tiers, wants_host_pid};
+use forebay_core::{Error, Result};
+use k8s_openapi::api::core::v1::Volume as PodVolume;
+
+use crate::plan::Volume;
+use crate::{ComponentSpec, JuiceFSRuntime, JuiceFSRuntimeSpec, options, volume};
+
+/// JuiceFS's own defaults.
+const DEFAULT_CACHE: (&str, u64) = ("/var/jfsCache", 100 << 30);
+pub(crate) const CACHE_DIR: &str = "cache-dir";
+pub(crate) const CACHE_SIZE: &str = "cache-size";
+pub(crate) const METRICS: &str = "metrics";
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Role {
+    Worker,
+    Fuse,
+}
+
+impl Role {
+    pub const ALL: [Self; 2] = [Self::Worker, Self::Fuse];
+
+    /// Its field in the spec, its workload's suffix and its metrics port's name.
+    pub fn name(self) -> &'static str {
+        if self == Self::Worker { "worker" } else { "fuse" }
+    }
+
+    /// For FUSE, the fields that it shares with the workers.
+    pub fn settings(self, spec: &JuiceFSRuntimeSpec) -> ComponentSpec {
+        let fuse = spec.fuse.clone().unwrap_or_default();
+        match self {
+            Self::Worker => spec.worker.clone().unwrap_or_default(),
+            Self::Fuse => ComponentSpec {
+                options: fuse.options,
+                resources: fuse.resources,
+                env: fuse.env,
+                node_selector: fuse.node_selector,
+                volume_mounts: fuse.volume_mounts,
+                pod_metadata: fuse.pod_metadata,
+                network_mode: fuse.network_mode,
+                ..ComponentSpec::default()
+            },
+        }
+    }
+}
+
+impl ComponentSpec {
+    pub(crate) fn is_on_host_network(&self) -> bool {
+        self.network_mode != Some(NetworkMode::ContainerNetwork)
+    }
+
+    /// The port in the user's option `metrics`.
+    pub(crate) fn metrics_port(&self) -> Option<u16> {
+        self.options.get(METRICS)?.rsplit_once(':')?.1.parse().ok().filter(|it| *it != 0)
+    }
+}
+
+/// All that objects are made from.
+pub struct Model {
+    pub(crate) object: String,
+    pub(crate) spec: JuiceFSRuntimeSpec,
+    pub(crate) volume: Volume,
+    /// The mount's options for `juicefs mount`.
+    pub(crate) shared_options: BTreeMap<String, String>,
+    /// Each of its folders has a path and a quota.
+    pub(crate) tier: Tier,
+    pub(crate) clean_policy: CleanPolicy,
+    pub(crate) read_only: bool,
+    pub(crate) host_pid: bool,
+}
+
+impl Model {
+    pub(crate) fn resolve(runtime: &JuiceFSRuntime, binding: &Binding) -> Result<Self> {
+        let (object, spec) = (format!("JuiceFSRuntime {}/{}", binding.namespace, binding.name), &runtime.spec);
+        let (mut volume, shared_options) = volume::resolve(binding)?;
+        for (name, value) in &shared_options {
+            options::flag(name, value)
+                .map_err(|it| binding.invalid(format!("option {name:?} of spec.mounts[0]"), it))?;
+        }
+        for (index, text) in spec.configs.iter().map(|it| it.trim()).enumerate().filter(|(_, it)| !it.is_empty()) {
+            let (name, value) = text.split_once(['=', ' ']).unwrap_or((text, ""));
+            let flag =
+                options::flag(name, value).map_err(|it| Error::invalid(&object, format!("spec.configs[{index}]"), it));
+            volume.setup_flags.push(flag?);
+        }
+        if spec.replicas.is_some_and(|it| it < 0) {
+            return Err(Error::invalid(object, "spec.replicas", "it is negative; use 0 or more"));
+        }
+        let policy = spec.fuse.as_ref().map_or("", |it| &it.clean_policy);
+        let mut model = Self {
+            tier: first_tier(&object, spec)?,
+            clean_policy: CleanPolicy::parse(policy)
+                .map_err(|it| Error::invalid(&object, "spec.fuse.cleanPolicy", it))?,
+            read_only: binding.is_read_only() || binding.sources.iter().any(|it| it.mount.read_only),
+            host_pid: wants_host_pid(&runtime.metadata),
+            spec: spec.clone(),
+            object,
+            volume,
+            shared_options,
+        };
+        Role::ALL.into_iter().try_for_each(|role| model.check(role))?;
+        model.read_only |= ["ro", "read-only"].iter().any(|it| model.options(Role::Fuse).contains_key(*it));
+        Ok(model)
+    }
+
+    /// A worker has its own, as on Fluid.
+    pub(crate) fn options(&self, role: Role) -> BTreeMap<String, String> {
+        let shared = self.shared_options.clone().into_iter().filter(|_| role == Role::Fuse);
+        shared.chain(role.settings(&self.spec).options).collect()
+    }
+
+    /// Nobody could read from a community edition's worker, so it caches nothing.
+    pub(crate) fn has_cache(&self, role: Role) -> bool {
+        role == Role::Fuse || self.volume.is_enterprise()
+    }
+
+    pub(crate) fn cache_bytes(&self, role: Role) -> u64 {
+        self.options(role).get(CACHE_SIZE).and_then(|it| cache_size(it)).unwrap_or(self.tier.bytes())
+    }
+
+    fn check(&self, role: Role) -> Result<()> {
+        let (own, options) = (role.settings(&self.spec), self.options(role));
+        let invalid = |name: &str, problem: &str| {
+            Error::invalid(&self.object, format!("spec.{}.options[{name}]", role.name()), problem)
+        };
+        for (name, value) in &own.options {
+            options::flag(name, value).map_err(|problem| invalid(name, &problem))?;
+        }
+        if own.options.contains_key(METRICS) && own.metrics_port().is_none() {
+            return Err(invalid(METRICS, "write an address and a port, such as 0.0.0.0:9567"));
+        }
+        if options.get(CACHE_SIZE).is_some_and(|it| cache_size(it).is_none()) {
+            return Err(invalid(CACHE_SIZE, "write a number of MiB, or one with M, G or T"));
+        }
+        let is_mounted = |dir: &str| own.volume_mounts.iter().any(|it| Path::new(dir).starts_with(&it.mount_path));
+        if options.get(CACHE_DIR).is_some_and(|it| it != "memory" && !it.split(':').all(is_mounted)) {
+            return Err(invalid(
+                CACHE_DIR,
+                "it is on none of the volumeMounts; use spec.tieredstore for a node's folder",
+            ));
+        }
+        let claims = self.spec.volume_claim_templates.iter().filter(|_| role == Role::Worker);
+        let claims =
+            claims.map(|it| PodVolume { name: it.metadata.name.clone().unwrap_or_default(), ..PodVolume::default() });
+        let volumes: Vec<PodVolume> = self.spec.volumes.iter().cloned().chain(claims).collect();
+        require_volumes(&self.object, role.name(), &own.volume_mounts, &volumes)
+    }
+}
+
+fn cache_size(text: &str) -> Option<u64> {
+    let (number, shift) = match text.split_at_checked(text.len().checked_sub(1)?)? {
+        (number, "M" | "m") => (number, 20),
+        (number, "G" | "g") => (number, 30),
+        (number, "T" | "t") => (number, 40),
+        _ => (text, 20),
+    };
+    number.parse::<u64>().ok()?.checked_mul(1 << shift)
+}
+
+fn first_tier(object: &str, spec: &JuiceFSRuntimeSpec) -> Result<Tier> {
+    let mut store = spec.tieredstore.clone().unwrap_or_default();
+    store.levels.truncate(1);
+    store.levels.resize_with(1, Default::default);
+    for level in &mut store.levels {
+        // JuiceFS puts colons between its folders, and low is no watermark here.
+        (level.path, level.high) = (level.path.replace(':', ","), String::new());
+    }
+    let mut tier = tiers(object, Some(&store))?.remove(0);
+    let share = DEFAULT_CACHE.1 / tier.dirs.len() as u64;
+    for TierDir { path, quota, .. } in &mut tier.dirs {
+        path.get_or_insert_with(|| DEFAULT_CACHE.0.into());
+        quota.get_or_insert(share);
+    }
+    Ok(tier)
+}

@@ -1,0 +1,77 @@
+//! What the operator tells a pod's launcher, as JSON in a ConfigMap. It holds no secret, only the files of some.
+
+use std::collections::BTreeMap;
+
+pub(crate) const DIR: &str = "/etc/forebay-juicefs";
+pub(crate) const FILE: &str = "plan.json";
+
+forebay_api::api_structs! {
+    pub(crate) struct Plan {
+        pub volume: Volume,
+        pub mount_point: String,
+        pub read_only: bool,
+        /// The flags of `juicefs mount`.
+        pub flags: Vec<String>,
+    }
+
+    /// The part that comes from the Dataset.
+    pub(crate) struct Volume {
+        pub name: String,
+        /// Absolute; `/` for all of the volume.
+        pub subdir: String,
+        /// The limit on `subdir`. A running launcher follows it.
+        pub quota_gib: Option<u64>,
+        /// By the names in [`key`].
+        pub settings: BTreeMap<String, Setting>,
+        /// Variables for the client.
+        pub env: BTreeMap<String, Setting>,
+        /// More flags of `juicefs format` or `juicefs auth`.
+        pub setup_flags: Vec<String>,
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize, schemars::JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub(crate) enum Setting {
+    Text(String),
+    /// In a Secret's file.
+    File(String),
+}
+
+/// The options of a mount that say where the volume is, and how to get in.
+pub(crate) mod key {
+    pub const META_URL: &str = "metaurl";
+    pub const STORAGE: &str = "storage";
+    pub const BUCKET: &str = "bucket";
+    pub const ACCESS_KEY: &str = "access-key";
+    pub const SECRET_KEY: &str = "secret-key";
+    pub const SESSION_TOKEN: &str = "session-token";
+    pub const TOKEN: &str = "token";
+    pub const BUCKET_2: &str = "bucket2";
+    pub const ACCESS_KEY_2: &str = "access-key2";
+    pub const SECRET_KEY_2: &str = "secret-key2";
+
+    pub const PLACES: [&str; 4] = [META_URL, STORAGE, BUCKET, BUCKET_2];
+    /// In the order in which `juicefs auth` asks for those that it takes.
+    pub const CREDENTIALS: [&str; 6] = [TOKEN, ACCESS_KEY, SECRET_KEY, ACCESS_KEY_2, SECRET_KEY_2, SESSION_TOKEN];
+    /// The bucket's keys, with the variables from which `juicefs format` would store them.
+    pub const STORE_KEYS: [(&str, &str); 3] =
+        [(ACCESS_KEY, "ACCESS_KEY"), (SECRET_KEY, "SECRET_KEY"), (SESSION_TOKEN, "SESSION_TOKEN")];
+}
+
+impl Volume {
+    /// The enterprise edition keeps the metadata itself.
+    pub fn is_enterprise(&self) -> bool {
+        !self.settings.contains_key(key::META_URL)
+    }
+
+    pub fn program(&self) -> &'static str {
+        if self.is_enterprise() { "/usr/bin/juicefs" } else { "/usr/local/bin/juicefs" }
+    }
+
+    /// Whether a running client takes a new value of this file, or has no use for one.
+    pub fn follows(&self, file: &str) -> bool {
+        let is_at = |name: &str| self.settings.get(name) == Some(&Setting::File(file.into()));
+        !self.is_enterprise() && key::STORE_KEYS.iter().any(|(name, _)| is_at(name))
+    }
+}

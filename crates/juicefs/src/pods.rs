@@ -1,0 +1,194 @@
+//! The pods of the workers and of FUSE. Both run the launcher, with a plan of their own.
+
+use std::collections::BTreeMap;
+
+use forebay_core::cache::{
+    Binding, Component, Program, Sweep, config_map_volume, host_path, image, literal, mounted, reserve_memory,
+};
+use forebay_core::{Desired, Result};
+use k8s_openapi::api::core::v1::{Container, ContainerPort, PodSpec, PodTemplateSpec, Volume, VolumeMount};
+use serde_json::{from_value, json};
+
+use crate::engine::ENGINE;
+use crate::model::{CACHE_DIR, CACHE_SIZE, METRICS, Model, Role};
+use crate::options;
+use crate::plan::{self, Plan};
+
+const COMMUNITY_IMAGE: &str = "juicedata/mount:ce-v1.3.0";
+const ENTERPRISE_IMAGE: &str = "juicedata/juicefs-fuse:ee-4.9.14";
+const METRICS_PORT: u16 = 9567;
+const CACHE_VOLUME: &str = "cache-dir-";
+/// A client that is told to stop serves its readers for 30 seconds more, and then flushes what they wrote.
+const GRACE_SECONDS: i64 = 60;
+
+pub(crate) fn container_name(role: Role) -> String {
+    format!("{ENGINE}-{}", role.name())
+}
+
+/// On the node for a FUSE pod, and only in its container for a worker.
+pub(crate) fn mount_path(binding: &Binding) -> String {
+    format!("{}/juicefs-fuse", binding.mount_dir(ENGINE))
+}
+
+/// The launcher with these arguments.
+pub(crate) fn launcher(args: &[&str]) -> Vec<String> {
+    Program::command(&[&[ENGINE], args].concat())
+}
+
+/// The container's image and its pull policy.
+pub(crate) fn bare_container(model: &Model, role: Role) -> Container {
+    let version = model.spec.juicefs_version.clone().unwrap_or_default();
+    let fuse = model.spec.fuse.clone().filter(|_| role == Role::Fuse).unwrap_or_default();
+    let or = |own: String, other: String| if own.is_empty() { other } else { own };
+    let default = if model.volume.is_enterprise() { ENTERPRISE_IMAGE } else { COMMUNITY_IMAGE };
+    let common = image(&or(version.image, default.into()), &version.image_tag);
+    Container {
+        name: container_name(role),
+        image: Some(image(&or(fuse.image, common), &fuse.image_tag)),
+        image_pull_policy: Some(or(fuse.image_pull_policy, version.image_pull_policy)).filter(|it| !it.is_empty()),
+        ..Container::default()
+    }
+}
+
+/// The plan's ConfigMap, and the pods that follow it. `own_image` has the launcher.
+pub(crate) fn render(model: &Model, binding: &Binding, role: Role, own_image: &str) -> Result<(Desired, Component)> {
+    let (own, suffix) = (role.settings(&model.spec), format!("{}-plan", role.name()));
+    let is_exposed = !model.volume.is_enterprise() && !model.spec.disable_prometheus;
+    let port =
+        own.metrics_port().or(binding.ports.get(role.name()).copied().or(Some(METRICS_PORT)).filter(|_| is_exposed));
+    let caches = caches(model, binding, role);
+    let mut plan = Plan {
+        volume: model.volume.clone(),
+        mount_point: mount_path(binding),
+        read_only: model.read_only,
+        flags: flags(model, binding, role, &caches, port),
+    };
+    let config_map = binding.config_map(&suffix, [(plan::FILE.into(), serde_json::to_string(&plan)?)].into())?;
+
+    let resources = reserve_memory(&model.object, role.name(), own.resources.clone(), memory(model, &caches))?;
+    let program = Program::new(own_image, resources.clone())?;
+    let plan_volume = config_map_volume("plan", &format!("{}-{suffix}", binding.name));
+    let mut mounts = [vec![program.files, mounted(plan_volume, plan::DIR, true)], caches].concat();
+    mounts.extend(binding.secret_volumes("juicefs-secret-")?);
+    if role == Role::Fuse {
+        mounts.push(binding.mount_volume(ENGINE, "juicefs-fuse-mount"));
+    }
+    let (mut volumes, mounts): (Vec<Volume>, Vec<VolumeMount>) = mounts.into_iter().unzip();
+    volumes.extend(model.spec.volumes.iter().filter(|it| own.volume_mounts.iter().any(|m| m.name == it.name)).cloned());
+
+    let metrics = port.map(|it| ContainerPort {
+        name: Some(METRICS.into()),
+        container_port: it.into(),
+        ..ContainerPort::default()
+    });
+    let probe = json!({"exec": {"command": launcher(&["ready"])}, "periodSeconds": 3, "timeoutSeconds": 5, "failureThreshold": 2});
+    let container = Container {
+        command: Some(launcher(&["mount"])),
+        env: Some([binding.identity_env(ENGINE), vec![literal("JFS_FOREGROUND", "1")], own.env.clone()].concat()),
+        ports: Some(metrics.into_iter().chain(own.ports.clone()).collect()),
+        readiness_probe: from_value(probe)?,
+        security_context: from_value(json!({"privileged": true, "runAsUser": 0, "runAsGroup": 0}))?,
+        volume_mounts: Some([mounts, own.volume_mounts.clone()].concat()),
+        resources,
+        ..bare_container(model, role)
+    };
+    let pod = PodSpec {
+        init_containers: Some(vec![program.copier]),
+        containers: vec![container],
+        volumes: Some(volumes),
+        host_network: Some(own.is_on_host_network()),
+        host_pid: (role == Role::Fuse && model.host_pid).then_some(true),
+        node_selector: Some(own.node_selector),
+        image_pull_secrets: Some(model.spec.image_pull_secrets.clone()),
+        termination_grace_period_seconds: Some(GRACE_SECONDS),
+        automount_service_account_token: Some(false),
+        ..PodSpec::default()
+    };
+    let role_label = container_name(role);
+    let selector = [
+        ("app", ENGINE),
+        ("chart", "juicefs-0.2.16"),
+        ("heritage", "Helm"),
+        ("release", &binding.name),
+        ("role", &role_label),
+    ];
+    let mut component =
+        Component::new(role.name(), selector.map(|(key, value)| (key.into(), value.into())).into(), pod);
+    component.add_metadata([model.spec.pod_metadata.clone(), own.pod_metadata]);
+    plan.volume.quota_gib = None;
+    component.restart_on(&(serde_json::to_string(&plan)? + &binding.secrets_revision(|it| !plan.volume.follows(it))));
+    Ok((config_map, component))
+}
+
+/// Each role has folders of its own: two clients would each fill a shared one to their limit.
+fn caches(model: &Model, binding: &Binding, role: Role) -> Vec<(Volume, VolumeMount)> {
+    let is_used = model.has_cache(role) && !model.options(role).contains_key(CACHE_DIR);
+    let paths = model.tier.dirs.iter().filter_map(|it| it.path.as_ref()).filter(|_| is_used);
+    let folders = paths.map(|it| format!("{it}/{}/{}/{}", binding.namespace, binding.name, container_name(role)));
+    folders
+        .zip(1..)
+        .map(|(it, number)| mounted(model.tier.volume(&format!("{CACHE_VOLUME}{number}"), &it), &it, false))
+        .collect()
+}
+
+fn memory(model: &Model, caches: &[(Volume, VolumeMount)]) -> u64 {
+    if caches.is_empty() { 0 } else { model.tier.memory_bytes() }
+}
+
+fn flags(
+    model: &Model,
+    binding: &Binding,
+    role: Role,
+    caches: &[(Volume, VolumeMount)],
+    port: Option<u16>,
+) -> Vec<String> {
+    let mut options: BTreeMap<String, String> = model.options(role);
+    let mut default = |name: &str, value: String| {
+        options.entry(name.into()).or_insert(value);
+    };
+    if !caches.is_empty() {
+        default(CACHE_DIR, caches.iter().map(|(_, it)| it.mount_path.as_str()).collect::<Vec<_>>().join(":"));
+    }
+    default(CACHE_SIZE, if model.has_cache(role) { model.tier.bytes() >> 20 } else { 0 }.to_string());
+    if let Some(thousandths) = model.tier.low.filter(|_| model.has_cache(role)) {
+        default("free-space-ratio", (f64::from(thousandths) / 1000.0).to_string());
+    }
+    let is_enterprise = model.volume.is_enterprise();
+    if is_enterprise {
+        default("cache-group", format!("{}-{}", binding.namespace, binding.name));
+        let bare = ["foreground", "no-update", "no-sharing"];
+        bare.iter().take(if role == Role::Fuse { 3 } else { 2 }).for_each(|it| default(it, String::new()));
+    } else {
+        default("no-usage-report", String::new());
+        default(METRICS, port.map_or("127.0.0.1:0".into(), |it| format!("0.0.0.0:{it}")));
+    }
+    if model.read_only {
+        default("read-only", String::new());
+    }
+    let subdir = (model.volume.subdir != "/").then(|| format!("--subdir={}", model.volume.subdir));
+    subdir.into_iter().chain(options::mount_flags(&options, is_enterprise)).collect()
+}
+
+/// Forebay's own image, on the FUSE pod's cache folders.
+pub(crate) fn sweep(fuse: &PodTemplateSpec) -> Option<Sweep> {
+    let pod = fuse.spec.as_ref()?;
+    let caches = pod.volumes.iter().flatten().filter(|it| it.name.starts_with(CACHE_VOLUME));
+    let folders: Vec<&str> = caches.filter_map(|it| Some(it.host_path.as_ref()?.path.as_str())).collect();
+    let volumes = folders
+        .iter()
+        .zip(1..)
+        .map(|(it, number)| mounted(host_path(&format!("{CACHE_VOLUME}{number}"), it), it, false));
+    let (volumes, mounts): (Vec<Volume>, Vec<VolumeMount>) = volumes.unzip();
+    let container = Container {
+        name: "sweep".into(),
+        image: Program::image_in(pod).filter(|_| !folders.is_empty())?.into(),
+        command: Some(
+            ["forebay", ENGINE, "sweep"].iter().chain(&folders).filter_map(|it| literal("", it).value).collect(),
+        ),
+        security_context: pod.containers.first()?.security_context.clone(),
+        volume_mounts: Some(mounts),
+        ..Container::default()
+    };
+    let pod = PodSpec { init_containers: None, containers: vec![container], volumes: Some(volumes), ..pod.clone() };
+    Some(Sweep::new(pod, false))
+}
