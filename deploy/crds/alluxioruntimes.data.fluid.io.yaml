@@ -77,6 +77,12 @@ spec:
                   imagePullPolicy:
                     description: Always, IfNotPresent or Never.
                     type: string
+                    x-kubernetes-validations:
+                    - message: use Always, IfNotPresent, Never, or leave it out
+                      optionalOldSelf: true
+                      rule: >-
+                        (oldSelf.hasValue() && oldSelf.value() == self) || (self == '' || self in
+                        ["Always","IfNotPresent","Never"])
                   imageTag:
                     description: The image's tag.
                     type: string
@@ -223,6 +229,12 @@ spec:
                   cleanPolicy:
                     description: "When a FUSE pod leaves an idle node: OnDemand, OnFuseChanged or OnRuntimeDeleted, the default."
                     type: string
+                    x-kubernetes-validations:
+                    - message: use OnDemand, OnFuseChanged, OnRuntimeDeleted, or leave it out
+                      optionalOldSelf: true
+                      rule: >-
+                        (oldSelf.hasValue() && oldSelf.value() == self) || (self == '' || self in
+                        ["OnDemand","OnFuseChanged","OnRuntimeDeleted"])
                   env:
                     additionalProperties:
                       type: string
@@ -234,6 +246,12 @@ spec:
                   imagePullPolicy:
                     description: Always, IfNotPresent or Never.
                     type: string
+                    x-kubernetes-validations:
+                    - message: use Always, IfNotPresent, Never, or leave it out
+                      optionalOldSelf: true
+                      rule: >-
+                        (oldSelf.hasValue() && oldSelf.value() == self) || (self == '' || self in
+                        ["Always","IfNotPresent","Never"])
                   imagePullSecrets:
                     description: Secrets for pulling the image.
                     items:
@@ -835,6 +853,7 @@ spec:
                           type: string
                         path:
                           description: The absolute path on the node, or several with commas between them.
+                          maxLength: 4096
                           minLength: 1
                           type: string
                         quota:
@@ -843,6 +862,7 @@ spec:
                           x-kubernetes-int-or-string: true
                         quotaList:
                           description: The space to use on each path, with commas between them. Wins over quota.
+                          maxLength: 4096
                           type: string
                         volumeSource:
                           description: Details of the volume. Only emptyDir is read.
@@ -1658,8 +1678,28 @@ spec:
                       required:
                       - mediumtype
                       type: object
+                    maxItems: 16
                     type: array
+                    x-kubernetes-validations:
+                    - message: "[].quotaList: write sizes with commas between them, such as 50Gi,100Gi"
+                      messageExpression: "\"[%d].quotaList: write sizes with commas between them, such as 50Gi,100Gi\".format([self.map(level, !has(level.quotaList) || level.quotaList == '' || level.quotaList.matches(r'^ *[+-]?([0-9]+(\\.[0-9]*)?|\\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)? *(, *[+-]?([0-9]+(\\.[0-9]*)?|\\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)? *)*$')).indexOf(false)])"
+                      optionalOldSelf: true
+                      rule: >-
+                        (oldSelf.hasValue() && oldSelf.value() == self) || (self.all(level,
+                        !has(level.quotaList) || level.quotaList == '' || level.quotaList.matches(r'^
+                        *[+-]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)? *(,
+                        *[+-]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)? *)*$')))
+                    - message: "[].quotaList: give one size for each path, or use quota"
+                      messageExpression: "\"[%d].quotaList: give one size for each path, or use quota\".format([self.map(level, !has(level.quotaList) || level.quotaList == '' || size(level.quotaList.split(',')) == (has(level.path) ? size(level.path.split(',')) : 1)).indexOf(false)])"
+                      optionalOldSelf: true
+                      rule: "(oldSelf.hasValue() && oldSelf.value() == self) || (self.all(level, !has(level.quotaList) || level.quotaList == '' || size(level.quotaList.split(',')) == (has(level.path) ? size(level.path.split(',')) : 1)))"
                 type: object
+                x-kubernetes-validations:
+                - message: "each level needs quota or quotaList; write one such as quota: 50Gi"
+                  optionalOldSelf: true
+                  rule: >-
+                    (oldSelf.hasValue() && oldSelf.value() == self) || (!has(self.levels) ||
+                    self.levels.all(level, has(level.quota) || has(level.quotaList)))
               volumes:
                 description: Volumes that each part's volumeMounts can name.
                 items:
@@ -2925,6 +2965,10 @@ spec:
             type: object
         title: AlluxioRuntime
         type: object
+        x-kubernetes-validations:
+        - message: "metadata.name: Services and pods are named after it, so it must start with a letter and have at most 63 lower-case letters, digits and '-'"
+          optionalOldSelf: true
+          rule: oldSelf.hasValue() || self.metadata.name.matches('^[a-z][-a-z0-9]{0,62}$')
     served: true
     storage: true
     subresources:

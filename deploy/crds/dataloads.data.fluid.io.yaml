@@ -648,9 +648,15 @@ spec:
             type: object
             x-kubernetes-validations:
             - message: "dataset.name: name the Dataset to load"
-              rule: has(self.dataset) && self.dataset.name != ''
+              optionalOldSelf: true
+              rule: >-
+                (oldSelf.hasValue() && oldSelf.value() == self) || (has(self.dataset) &&
+                self.dataset.name != '')
             - message: "schedule: a Cron load needs one, such as \"0 3 * * *\""
-              rule: "!has(self.policy) || self.policy != 'Cron' || (has(self.schedule) && self.schedule != '')"
+              optionalOldSelf: true
+              rule: >-
+                (oldSelf.hasValue() && oldSelf.value() == self) || (!has(self.policy) ||
+                self.policy != 'Cron' || (has(self.schedule) && self.schedule != ''))
           status:
             description: How far a load has come. For a Cron load, this is about its latest run.
             properties:

@@ -62,7 +62,15 @@ spec:
                 description: Access modes of the claim; ReadOnlyMany if empty. Fixed once the claim exists.
                 items:
                   type: string
+                maxItems: 16
                 type: array
+                x-kubernetes-validations:
+                - message: "[]: use ReadOnlyMany, ReadWriteMany, ReadWriteOnce, ReadWriteOncePod"
+                  messageExpression: "\"[%d]: use ReadOnlyMany, ReadWriteMany, ReadWriteOnce, ReadWriteOncePod\".format([self.map(mode, mode in [\"ReadOnlyMany\",\"ReadWriteMany\",\"ReadWriteOnce\",\"ReadWriteOncePod\"]).indexOf(false)])"
+                  optionalOldSelf: true
+                  rule: >-
+                    (oldSelf.hasValue() && oldSelf.value() == self) || (self.all(mode, mode in
+                    ["ReadOnlyMany","ReadWriteMany","ReadWriteOnce","ReadWriteOncePod"]))
               dataRestoreLocation:
                 description: Accepted for compatibility. Forebay does not restore metadata backups.
                 properties:
@@ -85,6 +93,7 @@ spec:
                         properties:
                           name:
                             description: The option's name.
+                            maxLength: 253
                             type: string
                           valueFrom:
                             description: Where the value is.
@@ -94,9 +103,11 @@ spec:
                                 properties:
                                   key:
                                     description: The key that holds the value.
+                                    maxLength: 253
                                     type: string
                                   name:
                                     description: The Secret's name.
+                                    maxLength: 253
                                     type: string
                                 required:
                                 - name
@@ -105,21 +116,26 @@ spec:
                         required:
                         - name
                         type: object
+                      maxItems: 256
                       type: array
                     mountPoint:
                       description: The source's address, such as s3://bucket/prefix.
+                      maxLength: 4096
                       minLength: 5
                       type: string
                     name:
                       description: The source's name, and its folder in the volume unless path is set.
+                      maxLength: 253
                       type: string
                     options:
                       additionalProperties:
                         type: string
                       description: Settings for this source, such as its endpoint. Put keys in encryptOptions.
+                      maxProperties: 256
                       type: object
                     path:
                       description: The source's absolute path in the volume; /NAME if empty.
+                      maxLength: 4096
                       type: string
                     readOnly:
                       description: Refuses writes to this source, even if the Dataset is writable.
@@ -130,8 +146,30 @@ spec:
                   required:
                   - mountPoint
                   type: object
+                maxItems: 256
                 minItems: 1
                 type: array
+                x-kubernetes-validations:
+                - message: "[].mountPoint: a dataset:// mount must be the only one; put it in a Dataset of its own"
+                  messageExpression: "\"[%d].mountPoint: a dataset:// mount must be the only one; put it in a Dataset of its own\".format([self.map(mount, !mount.mountPoint.startsWith('dataset://') || size(self) == 1).indexOf(false)])"
+                  optionalOldSelf: true
+                  rule: >-
+                    (oldSelf.hasValue() && oldSelf.value() == self) || (self.all(mount,
+                    !mount.mountPoint.startsWith('dataset://') || size(self) == 1))
+                - message: "[].mountPoint: write dataset://NAMESPACE/NAME, or dataset://NAMESPACE/NAME/PATH"
+                  messageExpression: "\"[%d].mountPoint: write dataset://NAMESPACE/NAME, or dataset://NAMESPACE/NAME/PATH\".format([self.map(mount, !mount.mountPoint.startsWith('dataset://') || mount.mountPoint.matches('^dataset://[^/]+/[^/]')).indexOf(false)])"
+                  optionalOldSelf: true
+                  rule: >-
+                    (oldSelf.hasValue() && oldSelf.value() == self) || (self.all(mount,
+                    !mount.mountPoint.startsWith('dataset://') ||
+                    mount.mountPoint.matches('^dataset://[^/]+/[^/]')))
+                - message: "[].encryptOptions: each needs valueFrom.secretKeyRef, with the name of a Secret and one of its keys"
+                  messageExpression: "\"[%d].encryptOptions: each needs valueFrom.secretKeyRef, with the name of a Secret and one of its keys\".format([self.map(mount, !has(mount.encryptOptions) || mount.encryptOptions.all(option, has(option.valueFrom) && has(option.valueFrom.secretKeyRef) && option.valueFrom.secretKeyRef.name != '')).indexOf(false)])"
+                  optionalOldSelf: true
+                  rule: >-
+                    (oldSelf.hasValue() && oldSelf.value() == self) || (self.all(mount,
+                    !has(mount.encryptOptions) || mount.encryptOptions.all(option, has(option.valueFrom) &&
+                    has(option.valueFrom.secretKeyRef) && option.valueFrom.secretKeyRef.name != '')))
               nodeAffinity:
                 description: Limits the nodes that cache workers run on.
                 properties:
@@ -241,6 +279,7 @@ spec:
                   properties:
                     name:
                       description: The option's name.
+                      maxLength: 253
                       type: string
                     valueFrom:
                       description: Where the value is.
@@ -250,9 +289,11 @@ spec:
                           properties:
                             key:
                               description: The key that holds the value.
+                              maxLength: 253
                               type: string
                             name:
                               description: The Secret's name.
+                              maxLength: 253
                               type: string
                           required:
                           - name
@@ -261,11 +302,21 @@ spec:
                   required:
                   - name
                   type: object
+                maxItems: 256
                 type: array
+                x-kubernetes-validations:
+                - message: "[]: it needs valueFrom.secretKeyRef, with the name of a Secret and one of its keys"
+                  messageExpression: "\"[%d]: it needs valueFrom.secretKeyRef, with the name of a Secret and one of its keys\".format([self.map(option, has(option.valueFrom) && has(option.valueFrom.secretKeyRef) && option.valueFrom.secretKeyRef.name != '').indexOf(false)])"
+                  optionalOldSelf: true
+                  rule: >-
+                    (oldSelf.hasValue() && oldSelf.value() == self) || (self.all(option,
+                    has(option.valueFrom) && has(option.valueFrom.secretKeyRef) &&
+                    option.valueFrom.secretKeyRef.name != ''))
               sharedOptions:
                 additionalProperties:
                   type: string
                 description: Options for every mount. A mount's own options win.
+                maxProperties: 256
                 type: object
               tolerations:
                 description: Taints that cache workers put up with.
@@ -456,6 +507,10 @@ spec:
             type: object
         title: Dataset
         type: object
+        x-kubernetes-validations:
+        - message: "metadata.name: Services and pods are named after it, so it must start with a letter and have at most 63 lower-case letters, digits and '-'"
+          optionalOldSelf: true
+          rule: oldSelf.hasValue() || self.metadata.name.matches('^[a-z][-a-z0-9]{0,62}$')
     served: true
     storage: true
     subresources:

@@ -131,6 +131,12 @@ spec:
                   imagePullPolicy:
                     description: Always, IfNotPresent or Never.
                     type: string
+                    x-kubernetes-validations:
+                    - message: use Always, IfNotPresent, Never, or leave it out
+                      optionalOldSelf: true
+                      rule: >-
+                        (oldSelf.hasValue() && oldSelf.value() == self) || (self == '' || self in
+                        ["Always","IfNotPresent","Never"])
                   imagePullSecrets:
                     description: Secrets for pulling the image.
                     items:
@@ -252,6 +258,10 @@ spec:
                       stopSignal:
                         type: string
                     type: object
+                    x-kubernetes-validations:
+                    - message: postStart is not supported; do that work in the command
+                      optionalOldSelf: true
+                      rule: (oldSelf.hasValue() && oldSelf.value() == self) || (!has(self.postStart))
                   livenessProbe:
                     description: Restarts the container when it fails.
                     properties:
@@ -342,6 +352,7 @@ spec:
                     additionalProperties:
                       type: string
                     description: Options for the FUSE program. A runtime's are merged over its profile's.
+                    maxProperties: 256
                     type: object
                   podMetadata:
                     description: Labels and annotations for the pods.

@@ -169,10 +169,10 @@ rules:
     verbs: [update]
   # A Dataset's runtime is deleted before the Dataset goes.
   - apiGroups: [data.fluid.io]
-    resources: [alluxioruntimes, jindoruntimes, thinruntimes]
+    resources: [alluxioruntimes, jindoruntimes, juicefsruntimes, thinruntimes]
     verbs: [list, watch, patch, delete]
   - apiGroups: [data.fluid.io]
-    resources: [alluxioruntimes/status, jindoruntimes/status, thinruntimes/status]
+    resources: [alluxioruntimes/status, jindoruntimes/status, juicefsruntimes/status, thinruntimes/status]
     verbs: [update]
   # A DataLoad is deleted when its TTL runs out. Its progress is in its pods' logs.
   - apiGroups: [data.fluid.io]
@@ -245,7 +245,7 @@ rules:
     resourceNames: [forebay-webhook]
     verbs: [get, list, watch, patch]
   - apiGroups: [data.fluid.io]
-    resources: [datasets, alluxioruntimes, jindoruntimes, thinruntimes]
+    resources: [datasets, alluxioruntimes, jindoruntimes, juicefsruntimes, thinruntimes]
     verbs: [get]
 ---
 # Source: forebay/templates/csi-rbac.yaml
@@ -543,7 +543,7 @@ spec:
           args:
             - run
             - --enable-leader-election
-            - --engines=thin,alluxio,jindocache,nodeconfig
+            - --engines=thin,alluxio,jindocache,juicefs,nodeconfig
             - --sharing=open
             - --webhook-addr=:9443
           env:
