@@ -60,7 +60,7 @@ impl CacheEngine for AlluxioEngine {
         layout.hcfs_endpoint = Some(format!("alluxio://{}", masters.join(",")));
         layout.api_gateway = ports::find(&model.ports, Process::Gateway, "web").and_then(|it| addresses(it).next());
         layout.master_replicas = Process::Master.settings(spec).replicas;
-        layout.skips_count = management.metadata_sync_policy.is_some_and(|it| it.auto_sync == Some(false));
+        layout.skips_count = management.skips_count();
         layout.clean_cache_policy = management.clean_cache_policy.unwrap_or_default();
         layout
     }

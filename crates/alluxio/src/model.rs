@@ -1,7 +1,7 @@
 //! A runtime's spec, validated against its Dataset.
 
 use forebay_api::status::RuntimeStatus;
-use forebay_core::cache::{Binding, CleanPolicy, reserve_memory, wants_host_pid};
+use forebay_core::cache::{Binding, CleanPolicy, require_replicas, reserve_memory, wants_host_pid};
 use forebay_core::{Error, Reader, Result};
 use k8s_openapi::api::core::v1::ResourceRequirements;
 
@@ -37,8 +37,9 @@ pub struct Model {
 
 impl Model {
     pub(crate) async fn resolve(runtime: &AlluxioRuntime, binding: &Binding, reader: &dyn Reader) -> Result<Self> {
-        let (object, spec) = (format!("AlluxioRuntime {}/{}", binding.namespace, binding.name), &runtime.spec);
+        let (object, spec) = (binding.runtime::<AlluxioRuntime>(), &runtime.spec);
         let invalid = |(field, problem): Problem| Error::invalid(&object, field, problem);
+        require_replicas(&object, spec.replicas)?;
         check(spec).map_err(invalid)?;
         let fuse = spec.fuse.clone().unwrap_or_default();
         let store = Store::resolve(&object, spec.tieredstore.as_ref(), binding)?;
@@ -57,9 +58,7 @@ impl Model {
             ready_workers: runtime.status.as_ref().and_then(ready_workers).unwrap_or(0),
             journal_lasts: journal::lasts(spec).map_err(invalid)?,
             fuse_options: fuse::options(&fuse.args, binding).map_err(at("spec.fuse.args")).map_err(invalid)?,
-            clean_policy: CleanPolicy::parse(&fuse.clean_policy)
-                .map_err(at("spec.fuse.cleanPolicy"))
-                .map_err(invalid)?,
+            clean_policy: CleanPolicy::parse(&object, &fuse.clean_policy)?,
             host_pid: wants_host_pid(&runtime.metadata),
             spec: spec.clone(),
             store,
@@ -85,9 +84,6 @@ fn at(field: impl Into<String>) -> impl FnOnce(String) -> Problem {
 }
 
 fn check(spec: &AlluxioRuntimeSpec) -> Result<(), Problem> {
-    if spec.replicas.is_some_and(|it| it < 0) {
-        return Err(("spec.replicas".into(), "it is negative; write the number of workers".into()));
-    }
     if master_count(spec) > MAX_MASTERS {
         return Err(("spec.master.replicas".into(), format!("the limit is {MAX_MASTERS}; use 1, 3 or 5")));
     }

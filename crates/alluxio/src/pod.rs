@@ -28,10 +28,9 @@ pub(crate) fn empty_dir(name: &str) -> Volume {
 pub(crate) fn image(model: &Model, process: Process) -> (String, String) {
     let version = model.spec.alluxio_version.clone().unwrap_or_default();
     let fuse = model.spec.fuse.clone().filter(|_| process == Process::Fuse).unwrap_or_default();
-    let or = |own: String, other: String| if own.is_empty() { other } else { own };
-    let common = cache::image(&or(version.image, DEFAULT_IMAGE.into()), &version.image_tag);
-    let policy = or(fuse.image_pull_policy, or(version.image_pull_policy, "IfNotPresent".into()));
-    (cache::image(&or(fuse.image, common), &fuse.image_tag), policy)
+    let (image, policy) =
+        cache::pick_image(DEFAULT_IMAGE, [&version.image, &version.image_tag, &version.image_pull_policy], [&fuse.image, &fuse.image_tag, &fuse.image_pull_policy]);
+    (image, policy.unwrap_or("IfNotPresent".into()))
 }
 
 /// A pod that is being put together.

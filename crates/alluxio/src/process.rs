@@ -57,7 +57,7 @@ impl Process {
     }
 
     pub fn is_on_host_network(self, spec: &AlluxioRuntimeSpec) -> bool {
-        self.pod().settings(spec).network_mode != Some(NetworkMode::ContainerNetwork)
+        NetworkMode::is_host(self.pod().settings(spec).network_mode)
     }
 
     /// For FUSE, the fields that it shares with the servers.

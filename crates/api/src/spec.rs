@@ -139,6 +139,20 @@ pub enum NetworkMode {
     ContainerNetwork,
 }
 
+impl NetworkMode {
+    /// Whether a pod with this setting is on its node's network, which is the default.
+    pub fn is_host(mode: Option<Self>) -> bool {
+        mode != Some(Self::ContainerNetwork)
+    }
+}
+
+impl RuntimeManagement {
+    /// Whether the user has turned off counting the sources.
+    pub fn skips_count(&self) -> bool {
+        self.metadata_sync_policy.as_ref().is_some_and(|it| it.auto_sync == Some(false))
+    }
+}
+
 /// k8s-openapi has no type for a volume without its name.
 fn volume_source(generator: &mut SchemaGenerator) -> Schema {
     let mut schema = Volume::json_schema(generator);

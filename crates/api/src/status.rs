@@ -83,6 +83,8 @@ crate::api_structs! {
         pub mounts: Vec<Mount>,
         /// The nodes that the workers may run on.
         pub cache_affinity: Option<NodeAffinity>,
+        /// True if the workers hold no data, and each node that reads caches for itself.
+        pub cache_per_node: bool,
         /// What the engine's master last said. Empty for a runtime that has none.
         pub engine: Option<EngineStatus>,
     }

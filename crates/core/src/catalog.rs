@@ -156,12 +156,21 @@ pub struct Starter {
     pub option_names: fn(&str) -> [String; 4],
     /// Has the last word on the Dataset's mount.
     pub finish_mount: fn(&mut Value),
+    /// What a user should know before the pair is made.
+    pub caveat: &'static str,
 }
 
 impl Default for Starter {
     fn default() -> Self {
         let option_names = |_: &str| ["endpoint", "region", "access-key", "secret-key"].map(String::from);
-        Self { spec: json!({}), has_workers: true, mounts_at_root: false, option_names, finish_mount: |_| () }
+        Self {
+            spec: json!({}),
+            has_workers: true,
+            mounts_at_root: false,
+            option_names,
+            finish_mount: |_| (),
+            caveat: "",
+        }
     }
 }
 

@@ -2,7 +2,19 @@
 //!
 //! An [`Operator`] runs any number of engines on one reconciler, one queue and one set of watches.
 //! A cache engine implements [`cache::CacheEngine`] and gets pairing, volumes, status and deletion
-//! for free. Anything else implements [`Engine`].
+//! for free. Anything else implements [`Engine`]. Items that these pages do not show are for Forebay's own crates,
+//! and may change in any release.
+//!
+//! ```no_run
+//! use forebay_core::Operator;
+//! use forebay_core::cache::{CacheEngine, Cached, Settings};
+//!
+//! async fn serve(engine: impl CacheEngine, client: kube::Client) -> Result<(), forebay_core::StartError> {
+//!     let mut operator = Operator::new(client);
+//!     operator.add(Cached::new(engine, Settings::default()));
+//!     operator.run(|| println!("in sync"), std::future::pending()).await
+//! }
+//! ```
 
 pub mod admin;
 mod ahead;
@@ -15,6 +27,7 @@ mod events;
 #[cfg(test)]
 mod fixtures;
 pub mod health;
+#[doc(hidden)]
 pub mod lease;
 mod metrics;
 mod objects;

@@ -14,6 +14,7 @@ use kube::ResourceExt;
 use kube::api::{ApiResource, ObjectMeta};
 
 /// The CRDs that belong to no engine.
+#[doc(hidden)]
 pub const CRDS: [Crd; 2] = [definition::<Dataset>, definition::<DataLoad>];
 
 /// Adds the entries' engines, and all that they share: DataLoads, and the Datasets that none of them serves.
@@ -40,6 +41,7 @@ impl DatasetEngine {
     }
 
     /// Gives each reference a runtime of this kind, if that is among the served ones. [`forebay_core::cache::References`] does the rest.
+    #[doc(hidden)]
     #[must_use]
     pub fn with_references(self, runtime: ApiResource) -> Self {
         Self { for_references: self.runtimes.contains(&runtime).then_some(runtime), ..self }

@@ -60,7 +60,7 @@ impl CacheEngine for Mirror {
         if !origin.starts_with("http://") && !origin.starts_with("https://") {
             return Err(binding.invalid("spec.mounts[0].mountPoint", "write an http:// or https:// address"));
         }
-        let object = format!("MirrorRuntime {}/{}", binding.namespace, binding.name);
+        let object = binding.runtime::<MirrorRuntime>();
         let cache_bytes = forebay_api::quantity::bytes(runtime.spec.cache_size.as_deref().unwrap_or("1Gi"))
             .map_err(|problem| Error::invalid(object, "spec.cacheSize", problem))?;
         Ok(Model { origin, workers: runtime.spec.replicas.unwrap_or(1).into(), cache_bytes })

@@ -1,6 +1,6 @@
 //! Names the fields that a JindoRuntime accepts and does not act on.
 
-use forebay_core::cache::Binding;
+use forebay_core::cache::{Binding, unmounted_volumes};
 
 use crate::model::Model;
 
@@ -25,12 +25,8 @@ pub(crate) fn fields(model: &Model, binding: &Binding) -> Vec<String> {
         ("spec.fuse.metrics.scrapeTarget", fuse.metrics.as_ref().is_some_and(|it| !it.scrape_target.is_empty())),
     ];
     let own = fields.into_iter().filter(|(_, set)| *set).map(|(field, _)| format!("JindoRuntime {field}"));
-    let is_mounted = |name: &str| master.volume_mounts.iter().chain(&worker.volume_mounts).any(|it| it.name == name);
-    let volumes = spec
-        .volumes
-        .iter()
-        .filter(|it| !is_mounted(&it.name))
-        .map(|it| format!("JindoRuntime volume {:?} (nothing mounts it)", it.name));
+    let mounts = [&master.volume_mounts[..], &worker.volume_mounts].concat();
+    let volumes = unmounted_volumes("JindoRuntime", &spec.volumes, &mounts);
     let owner = binding.dataset.spec.owner.as_ref().map(|_| "Dataset spec.owner".into());
     own.chain(volumes).chain(owner).chain(model.stores.ignored.clone()).collect()
 }

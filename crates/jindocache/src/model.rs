@@ -2,7 +2,8 @@
 
 use forebay_api::spec::{Medium, NetworkMode};
 use forebay_core::cache::{
-    Binding, CleanPolicy, Tier, require_secret, require_volumes, reserve_memory, tiers, wants_host_pid,
+    Binding, CleanPolicy, Tier, require_replicas, require_secret, require_volumes, reserve_memory, tiers,
+    wants_host_pid,
 };
 use forebay_core::{Error, Reader, Result};
 use kube::ResourceExt;
@@ -42,7 +43,7 @@ pub struct Model {
 
 impl Model {
     pub(crate) async fn resolve(runtime: &JindoRuntime, binding: &Binding, reader: &dyn Reader) -> Result<Self> {
-        let (object, spec) = (format!("JindoRuntime {}/{}", binding.namespace, binding.name), runtime.spec.clone());
+        let (object, spec) = (binding.runtime::<JindoRuntime>(), runtime.spec.clone());
         let (master, mut worker) = (spec.master.clone().unwrap_or_default(), spec.worker.clone().unwrap_or_default());
         let fuse = spec.fuse.clone().unwrap_or_default();
         if master.disabled && !worker.disabled {
@@ -54,9 +55,7 @@ impl Model {
                 binding.invalid("spec.mounts", "FUSE alone serves exactly one mount; keep one, or enable the master")
             );
         }
-        if spec.replicas.is_some_and(|it| it < 0) {
-            return Err(Error::invalid(object, "spec.replicas", "it is negative; use 0 or more"));
-        }
+        require_replicas(&object, spec.replicas)?;
         for (part, component) in [("master", &master), ("worker", &worker)] {
             require_volumes(&object, part, &component.volume_mounts, &spec.volumes)?;
             if let Some((name, port)) = component.ports.iter().find(|(_, port)| !(1..=65535).contains(*port)) {
@@ -95,8 +94,7 @@ impl Model {
                 "" => Vec::new(),
                 name => binding.hadoop_files(&object, name, reader).await?,
             },
-            clean_policy: CleanPolicy::parse(&fuse.clean_policy)
-                .map_err(|it| Error::invalid(&object, "spec.fuse.cleanPolicy", it))?,
+            clean_policy: CleanPolicy::parse(&object, &fuse.clean_policy)?,
             host_pid: wants_host_pid(&runtime.metadata),
             rdma: protocol.is_some_and(|it| it.eq_ignore_ascii_case("rdma")),
             ports: ports(&spec).into_iter().map(port).collect(),
@@ -148,7 +146,7 @@ impl Model {
 }
 
 pub(crate) fn on_host_network(spec: &JindoRuntimeSpec) -> bool {
-    spec.networkmode != Some(NetworkMode::ContainerNetwork)
+    NetworkMode::is_host(spec.networkmode)
 }
 
 /// The ports that a runtime needs, each with the user's number for it.

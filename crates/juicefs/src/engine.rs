@@ -48,13 +48,13 @@ impl CacheEngine for JuiceFsEngine {
     }
 
     fn layout(&self, model: &Model, binding: &Binding) -> Layout {
-        let sync = model.spec.management.clone().unwrap_or_default().metadata_sync_policy;
         let mut layout = Layout::new(pods::mount_path(binding), "JuiceFS");
         layout.clean_policy = model.clean_policy;
         layout.fuse_node_selector = Role::Fuse.settings(&model.spec).node_selector;
-        layout.worker_tiers = vec![model.tier.clone()];
+        layout.is_cache_per_node = !model.has_cache(Role::Worker);
+        layout.worker_tiers.extend(model.has_cache(Role::Worker).then(|| model.tier.clone()));
         layout.service_account = Some(model.spec.service_account_name.clone()).filter(|it| !it.is_empty());
-        layout.skips_count = sync.is_some_and(|it| it.auto_sync == Some(false));
+        layout.skips_count = model.spec.management.as_ref().is_some_and(|it| it.skips_count());
         layout.refuses_writes = model.read_only;
         layout.ignored = ignored::fields(model, binding);
         layout

@@ -14,6 +14,8 @@ pub fn entry() -> Entry {
     let mut entry = Entry::cache(ENGINE, "JuiceFSRuntime", |it| JuiceFsEngine::new(it));
     entry.program = Some(|args, shutdown| Box::pin(Launcher::parse_from(args).run(shutdown)));
     (entry.starter.mounts_at_root, entry.starter.finish_mount) = (true, finish_mount);
+    entry.starter.caveat =
+        "JuiceFS keeps files in the bucket in its own format, so those that are there now do not show.";
     entry
 }
 

@@ -1,6 +1,6 @@
 //! Names the fields that a JuiceFSRuntime accepts and does not act on.
 
-use forebay_core::cache::Binding;
+use forebay_core::cache::{Binding, unmounted_volumes};
 
 use crate::model::{Model, Role};
 use crate::options::WRITEBACK;
@@ -24,10 +24,6 @@ pub(crate) fn fields(model: &Model, binding: &Binding) -> Vec<String> {
         ),
         ("spec.tieredstore.levels (all but the first)", levels.len() > 1),
         ("spec.tieredstore.levels[0].high", levels.first().is_some_and(|it| !it.high.is_empty())),
-        (
-            "spec.volumes (those that nothing mounts)",
-            spec.volumes.iter().any(|it| mounts.iter().all(|m| m.name != it.name)),
-        ),
         (
             "option writeback (it would leave a node with the only copy of a file)",
             Role::ALL.iter().any(|it| model.options(*it).contains_key(WRITEBACK)),
@@ -53,5 +49,6 @@ pub(crate) fn fields(model: &Model, binding: &Binding) -> Vec<String> {
         .into_iter()
         .filter_map(named("JuiceFSRuntime"))
         .chain(dataset.into_iter().filter_map(named("Dataset")))
+        .chain(unmounted_volumes("JuiceFSRuntime", &spec.volumes, &mounts))
         .collect()
 }

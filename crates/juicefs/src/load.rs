@@ -12,7 +12,9 @@ const THREADS: &str = "threads";
 const FIGURES: &str = r"^(?<bytes>\d+) (?<files>\d+) (?<cached>\d+)$";
 
 pub(crate) fn loader(model: &Model, binding: &Binding, request: &Request) -> Result<Loader> {
-    request.require_lasting_cache(Some(&model.tier), model.clean_policy)?;
+    let mut tier = model.tier.clone();
+    tier.empty_dir = tier.empty_dir.or(model.has_fleeting_cache().then(Default::default));
+    request.require_lasting_cache(Some(&tier), model.clean_policy)?;
     let (program, root) = (model.volume.program(), mount_path(binding));
     let threads = request.threads(THREADS)?.map(|it| format!("--threads={it}"));
     let steps = |path: String| {

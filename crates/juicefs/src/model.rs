@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use forebay_api::spec::NetworkMode;
-use forebay_core::cache::{Binding, CleanPolicy, Tier, TierDir, require_volumes, tiers, wants_host_pid};
+use forebay_core::cache::{
+    Binding, CleanPolicy, Tier, TierDir, require_replicas, require_volumes, tiers, wants_host_pid,
+};
 use forebay_core::{Error, Result};
 use k8s_openapi::api::core::v1::Volume as PodVolume;
 
@@ -52,7 +54,7 @@ impl Role {
 
 impl ComponentSpec {
     pub(crate) fn is_on_host_network(&self) -> bool {
-        self.network_mode != Some(NetworkMode::ContainerNetwork)
+        NetworkMode::is_host(self.network_mode)
     }
 
     /// The port in the user's option `metrics`.
@@ -77,7 +79,7 @@ pub struct Model {
 
 impl Model {
     pub(crate) fn resolve(runtime: &JuiceFSRuntime, binding: &Binding) -> Result<Self> {
-        let (object, spec) = (format!("JuiceFSRuntime {}/{}", binding.namespace, binding.name), &runtime.spec);
+        let (object, spec) = (binding.runtime::<JuiceFSRuntime>(), &runtime.spec);
         let (mut volume, shared_options) = volume::resolve(binding)?;
         for (name, value) in &shared_options {
             options::flag(name, value)
@@ -89,14 +91,11 @@ impl Model {
                 options::flag(name, value).map_err(|it| Error::invalid(&object, format!("spec.configs[{index}]"), it));
             volume.setup_flags.push(flag?);
         }
-        if spec.replicas.is_some_and(|it| it < 0) {
-            return Err(Error::invalid(object, "spec.replicas", "it is negative; use 0 or more"));
-        }
+        require_replicas(&object, spec.replicas)?;
         let policy = spec.fuse.as_ref().map_or("", |it| &it.clean_policy);
         let mut model = Self {
             tier: first_tier(&object, spec)?,
-            clean_policy: CleanPolicy::parse(policy)
-                .map_err(|it| Error::invalid(&object, "spec.fuse.cleanPolicy", it))?,
+            clean_policy: CleanPolicy::parse(&object, policy)?,
             read_only: binding.is_read_only() || binding.sources.iter().any(|it| it.mount.read_only),
             host_pid: wants_host_pid(&runtime.metadata),
             spec: spec.clone(),
@@ -105,7 +104,8 @@ impl Model {
             shared_options,
         };
         Role::ALL.into_iter().try_for_each(|role| model.check(role))?;
-        model.read_only |= ["ro", "read-only"].iter().any(|it| model.options(Role::Fuse).contains_key(*it));
+        let fuse_options = model.options(Role::Fuse);
+        model.read_only |= options::READ_ONLY.iter().any(|it| fuse_options.get(*it).is_some_and(|it| it != "false"));
         Ok(model)
     }
 
@@ -118,6 +118,15 @@ impl Model {
     /// Nobody could read from a community edition's worker, so it caches nothing.
     pub(crate) fn has_cache(&self, role: Role) -> bool {
         role == Role::Fuse || self.volume.is_enterprise()
+    }
+
+    /// Whether the option `cache-dir` names a place that goes with the FUSE pod.
+    pub(crate) fn has_fleeting_cache(&self) -> bool {
+        let is_fleeting = |name: &str| self.spec.volumes.iter().any(|it| it.name == name && it.empty_dir.is_some());
+        let mounts = Role::Fuse.settings(&self.spec).volume_mounts;
+        let goes =
+            |dir: &str| mounts.iter().any(|it| Path::new(dir).starts_with(&it.mount_path) && is_fleeting(&it.name));
+        self.options(Role::Fuse).get(CACHE_DIR).is_some_and(|it| it == "memory" || it.split(':').any(goes))
     }
 
     pub(crate) fn cache_bytes(&self, role: Role) -> u64 {

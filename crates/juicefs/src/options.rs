@@ -13,6 +13,8 @@ pub(crate) const FORMAT_FLAGS: [&str; 10] = [
 /// With it, a node has the only copy of a file that was closed. Neither eviction nor a sweep could then be safe.
 pub(crate) const WRITEBACK: &str = "writeback";
 
+pub(crate) const READ_ONLY: [&str; 2] = ["read-only", "ro"];
+
 /// The FUSE options that have no underscore to tell them by.
 const FUSE_WORDS: [&str; 7] = ["dirsync", "noatime", "nodev", "noexec", "nonempty", "nosuid", "sync"];
 /// They would take the client out of the launcher's hands, or overwrite a volume.
@@ -21,7 +23,7 @@ const RESERVED: [&str; 9] = ["background", "d", "force", "help", "h", "log", "o"
 const ALIASES: [(&str, &str); 3] =
     [("attrcacheto", "attr-cache"), ("entrycacheto", "entry-cache"), ("direntrycacheto", "dir-entry-cache")];
 
-pub(crate) fn is_name(name: &str) -> bool {
+fn is_name(name: &str) -> bool {
     name.starts_with(|it: char| it.is_ascii_lowercase())
         && name.chars().all(|it| it.is_ascii_lowercase() || it.is_ascii_digit() || "-_".contains(it))
 }
@@ -31,6 +33,10 @@ pub(crate) fn flag(name: &str, value: &str) -> Result<String, String> {
         Err("write the flag's name without its dashes, such as buffer-size".into())
     } else if key::CREDENTIALS.contains(&name) || ["accesskey", "secretkey", key::META_URL].contains(&name) {
         Err("it would be in the client's arguments; move it to the Dataset's encryptOptions".into())
+    } else if key::PLACES.contains(&name) {
+        Err("it says where the volume is; move it to the options of the Dataset's mount".into())
+    } else if READ_ONLY.contains(&name) && !["", "true", "false"].contains(&value) {
+        Err("write true or false".into())
     } else if RESERVED.contains(&name) {
         Err("Forebay decides this; remove it".into())
     } else if value.contains('\0') || is_fuse_option(name) && value.contains(',') {
@@ -47,7 +53,7 @@ fn is_fuse_option(name: &str) -> bool {
 /// The options have passed [`flag`].
 pub(crate) fn mount_flags(options: &BTreeMap<String, String>, is_enterprise: bool) -> Vec<String> {
     let (mut flags, mut fuse) = (Vec::new(), Vec::new());
-    for (name, value) in options.iter().filter(|(name, _)| ![WRITEBACK, "ro", "rw"].contains(&name.as_str())) {
+    for (name, value) in options.iter().filter(|(name, _)| ![WRITEBACK, "rw"].contains(&name.as_str())) {
         let alias = ALIASES.iter().find(|(other, _)| other == name && !is_enterprise);
         let Ok(flag) = flag(alias.map_or(name, |it| it.1), value) else { continue };
         match flag.strip_prefix("--").filter(|_| is_fuse_option(name)) {

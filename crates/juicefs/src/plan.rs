@@ -1,9 +1,14 @@
-//! What the operator tells a pod's launcher, as JSON in a ConfigMap. It holds no secret, only the files of some.
+//! What the operator tells a pod's launcher, as JSON. It holds no secret, only the files of some.
+//!
+//! A pod keeps the plan that it was made with, since it has only that plan's Secrets and folders.
 
 use std::collections::BTreeMap;
 
+/// The variable with the pod's own plan, which has no quota.
+pub(crate) const VARIABLE: &str = "FOREBAY_JUICEFS_PLAN";
+/// The files of a ConfigMap with the present [`Volume`].
 pub(crate) const DIR: &str = "/etc/forebay-juicefs";
-pub(crate) const FILE: &str = "plan.json";
+pub(crate) const FILE: &str = "volume.json";
 
 forebay_api::api_structs! {
     pub(crate) struct Plan {
@@ -12,6 +17,10 @@ forebay_api::api_structs! {
         pub read_only: bool,
         /// The flags of `juicefs mount`.
         pub flags: Vec<String>,
+        /// Whether it has no cache, so that a read tries the bucket.
+        pub tries_bucket: bool,
+        /// Where the user's own volumes are mounted.
+        pub lasting_paths: Vec<String>,
     }
 
     /// The part that comes from the Dataset.
@@ -67,6 +76,12 @@ impl Volume {
 
     pub fn program(&self) -> &'static str {
         if self.is_enterprise() { "/usr/bin/juicefs" } else { "/usr/local/bin/juicefs" }
+    }
+
+    /// Whether the two are one folder of one volume.
+    pub fn is_same_folder(&self, other: &Self) -> bool {
+        let database = |it: &Self| it.settings.get(key::META_URL).cloned();
+        (&self.name, &self.subdir, database(self)) == (&other.name, &other.subdir, database(other))
     }
 
     /// Whether a running client takes a new value of this file, or has no use for one.

@@ -2,8 +2,9 @@
 
 use std::collections::BTreeMap;
 
+use forebay_api::dataset::phase;
 use forebay_core::cache::{
-    Binding, Component, Program, Sweep, config_map_volume, host_path, image, literal, mounted, reserve_memory,
+    Binding, Component, Program, Sweep, config_map_volume, host_path, literal, mounted, pick_image, reserve_memory,
 };
 use forebay_core::{Desired, Result};
 use k8s_openapi::api::core::v1::{Container, ContainerPort, PodSpec, PodTemplateSpec, Volume, VolumeMount};
@@ -16,6 +17,8 @@ use crate::plan::{self, Plan};
 
 const COMMUNITY_IMAGE: &str = "juicedata/mount:ce-v1.3.0";
 const ENTERPRISE_IMAGE: &str = "juicedata/juicefs-fuse:ee-4.9.14";
+const FORMAT_FIELDS: &str =
+    "spec.configs and the mount's options for formatting (only `juicefs config` changes a volume)";
 const METRICS_PORT: u16 = 9567;
 const CACHE_VOLUME: &str = "cache-dir-";
 /// A client that is told to stop serves its readers for 30 seconds more, and then flushes what they wrote.
@@ -39,31 +42,27 @@ pub(crate) fn launcher(args: &[&str]) -> Vec<String> {
 pub(crate) fn bare_container(model: &Model, role: Role) -> Container {
     let version = model.spec.juicefs_version.clone().unwrap_or_default();
     let fuse = model.spec.fuse.clone().filter(|_| role == Role::Fuse).unwrap_or_default();
-    let or = |own: String, other: String| if own.is_empty() { other } else { own };
     let default = if model.volume.is_enterprise() { ENTERPRISE_IMAGE } else { COMMUNITY_IMAGE };
-    let common = image(&or(version.image, default.into()), &version.image_tag);
-    Container {
-        name: container_name(role),
-        image: Some(image(&or(fuse.image, common), &fuse.image_tag)),
-        image_pull_policy: Some(or(fuse.image_pull_policy, version.image_pull_policy)).filter(|it| !it.is_empty()),
-        ..Container::default()
-    }
+    let (image, policy) = pick_image(default, [&version.image, &version.image_tag, &version.image_pull_policy], [&fuse.image, &fuse.image_tag, &fuse.image_pull_policy]);
+    Container { name: container_name(role), image: Some(image), image_pull_policy: policy, ..Container::default() }
 }
 
-/// The plan's ConfigMap, and the pods that follow it. `own_image` has the launcher.
+/// The volume's ConfigMap, and the pods. `own_image` has the launcher.
 pub(crate) fn render(model: &Model, binding: &Binding, role: Role, own_image: &str) -> Result<(Desired, Component)> {
     let (own, suffix) = (role.settings(&model.spec), format!("{}-plan", role.name()));
     let is_exposed = !model.volume.is_enterprise() && !model.spec.disable_prometheus;
     let port =
         own.metrics_port().or(binding.ports.get(role.name()).copied().or(Some(METRICS_PORT)).filter(|_| is_exposed));
     let caches = caches(model, binding, role);
-    let mut plan = Plan {
-        volume: model.volume.clone(),
+    let plan = Plan {
+        volume: plan::Volume { quota_gib: None, ..model.volume.clone() },
         mount_point: mount_path(binding),
         read_only: model.read_only,
         flags: flags(model, binding, role, &caches, port),
+        tries_bucket: !model.has_cache(role) && !model.options(role).contains_key(CACHE_SIZE),
+        lasting_paths: own.volume_mounts.iter().map(|it| it.mount_path.clone()).collect(),
     };
-    let config_map = binding.config_map(&suffix, [(plan::FILE.into(), serde_json::to_string(&plan)?)].into())?;
+    let variables = vec![literal("JFS_FOREGROUND", "1"), literal(plan::VARIABLE, &serde_json::to_string(&plan)?)];
 
     let resources = reserve_memory(&model.object, role.name(), own.resources.clone(), memory(model, &caches))?;
     let program = Program::new(own_image, resources.clone())?;
@@ -84,7 +83,7 @@ pub(crate) fn render(model: &Model, binding: &Binding, role: Role, own_image: &s
     let probe = json!({"exec": {"command": launcher(&["ready"])}, "periodSeconds": 3, "timeoutSeconds": 5, "failureThreshold": 2});
     let container = Container {
         command: Some(launcher(&["mount"])),
-        env: Some([binding.identity_env(ENGINE), vec![literal("JFS_FOREGROUND", "1")], own.env.clone()].concat()),
+        env: Some([binding.identity_env(ENGINE), variables, own.env.clone()].concat()),
         ports: Some(metrics.into_iter().chain(own.ports.clone()).collect()),
         readiness_probe: from_value(probe)?,
         security_context: from_value(json!({"privileged": true, "runAsUser": 0, "runAsGroup": 0}))?,
@@ -105,19 +104,22 @@ pub(crate) fn render(model: &Model, binding: &Binding, role: Role, own_image: &s
         ..PodSpec::default()
     };
     let role_label = container_name(role);
-    let selector = [
-        ("app", ENGINE),
-        ("chart", "juicefs-0.2.16"),
-        ("heritage", "Helm"),
-        ("release", &binding.name),
-        ("role", &role_label),
-    ];
-    let mut component =
-        Component::new(role.name(), selector.map(|(key, value)| (key.into(), value.into())).into(), pod);
+    let mut component = Component::new(role.name(), binding.chart_selector(ENGINE, "0.2.16", &role_label), pod);
     component.add_metadata([model.spec.pod_metadata.clone(), own.pod_metadata]);
-    plan.volume.quota_gib = None;
-    component.restart_on(&(serde_json::to_string(&plan)? + &binding.secrets_revision(|it| !plan.volume.follows(it))));
-    Ok((config_map, component))
+    component.restart_on(&binding.secrets_revision(|it| !plan.volume.follows(it)));
+    Ok((config_map(model, binding, &suffix)?, component))
+}
+
+fn config_map(model: &Model, binding: &Binding, suffix: &str) -> Result<Desired> {
+    let files = [(plan::FILE, json!(model.volume)), ("format.json", json!(model.volume.setup_flags))];
+    let config_map = binding.config_map(suffix, files.map(|(name, it)| (name.into(), it.to_string())).into())?;
+    // Until the Dataset has been bound, a mistake in them may be why there is no volume yet.
+    let was_bound =
+        binding.dataset.status.as_ref().is_some_and(|it| [phase::BOUND, phase::FAILED].contains(&&*it.phase));
+    Ok(match was_bound && !model.volume.is_enterprise() {
+        true => config_map.fixed("/data/format.json", FORMAT_FIELDS),
+        false => config_map,
+    })
 }
 
 /// Each role has folders of its own: two clients would each fill a shared one to their limit.
@@ -162,9 +164,8 @@ fn flags(
         default("no-usage-report", String::new());
         default(METRICS, port.map_or("127.0.0.1:0".into(), |it| format!("0.0.0.0:{it}")));
     }
-    if model.read_only {
-        default("read-only", String::new());
-    }
+    options.retain(|name, _| !options::READ_ONLY.contains(&name.as_str()));
+    options.extend(model.read_only.then(|| ("read-only".into(), String::new())));
     let subdir = (model.volume.subdir != "/").then(|| format!("--subdir={}", model.volume.subdir));
     subdir.into_iter().chain(options::mount_flags(&options, is_enterprise)).collect()
 }

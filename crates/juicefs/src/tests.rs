@@ -41,8 +41,10 @@ fn render(mount: Value, spec: Value) -> Value {
     json!([engine().setup_workers(&model, &binding).unwrap(), engine().setup_fuse(&model, &binding).unwrap()].concat())
 }
 
-fn plan(config_map: &Value) -> Value {
-    serde_json::from_str(config_map["data"]["plan.json"].as_str().unwrap()).unwrap()
+fn plan(workload: &Value) -> Value {
+    let mut variables = workload["spec"]["template"]["spec"]["containers"][0]["env"].as_array().unwrap().iter();
+    let plan = variables.find(|it| it["name"] == crate::plan::VARIABLE).unwrap();
+    serde_json::from_str(plan["value"].as_str().unwrap()).unwrap()
 }
 
 #[test]
@@ -60,7 +62,7 @@ fn the_community_edition() {
 fn the_enterprise_edition_shares_the_workers_cache() {
     let objects =
         render(mount(json!({"options": {"attrcacheto": "9"}, "encryptOptions": [secret("token")]})), json!({}));
-    let flags = |index: usize| plan(&objects[index])["flags"].to_string();
+    let flags = |index: usize| plan(&objects[index + 1])["flags"].to_string();
     assert!(
         flags(0).contains("--cache-group=lab-pics") && flags(0).contains("/lab/pics/juicefs-worker"),
         "{}",
@@ -76,13 +78,35 @@ fn each_option_is_one_argument() {
     let options = json!({"custom-labels": "a b&c'd$e,f", "writeback_cache": "", "writeback": "", "attrcacheto": "9"});
     let objects =
         render(mount(json!({"options": {"compress": "lz4", "quota": "2Gi"}})), json!({"fuse": {"options": options}}));
-    let plan = plan(&objects[2]);
+    let plan = plan(&objects[3]);
     let flags: Vec<String> = from_value(plan["flags"].clone()).unwrap();
     for flag in ["--subdir=/a b/c", "--custom-labels=a b&c'd$e,f", "--attr-cache=9", "writeback_cache"] {
         assert!(flags.iter().any(|it| it == flag), "{flag} is not in {flags:?}");
     }
     assert!(!flags.iter().any(|it| it == "--writeback" || it.contains("compress")));
-    assert_eq!((&plan["volume"]["setupFlags"], &plan["volume"]["quotaGib"]), (&json!(["--compress=lz4"]), &json!(2)));
+    assert_eq!(plan["volume"]["setupFlags"], json!(["--compress=lz4"]));
+    assert!(objects[2]["data"]["volume.json"].as_str().unwrap().contains(r#""quotaGib":2"#));
+}
+
+#[test]
+fn no_option_makes_a_read_only_mount_writable() {
+    for (is_read_only, option, value, expected) in
+        [(true, "read-only", "false", true), (false, "ro", "false", false), (false, "ro", "", true)]
+    {
+        let objects = render(mount(json!({"readOnly": is_read_only})), json!({"fuse": {"options": {option: value}}}));
+        let flags: Vec<String> = from_value(plan(&objects[3])["flags"].take()).unwrap();
+        let found: Vec<&String> = flags.iter().filter(|it| it.starts_with("--r")).collect();
+        assert_eq!(found, Vec::from_iter(expected.then_some("--read-only")), "{option}={value}");
+    }
+}
+
+#[test]
+fn a_load_needs_a_cache_that_outlives_it() {
+    let spec = json!({"fuse": {"cleanPolicy": "OnDemand", "options": {"cache-dir": "memory"}}});
+    let (model, binding) = resolve(mount(json!({})), spec).unwrap();
+    let load = from_value(json!({"metadata": {}, "spec": {"dataset": {"name": "pics"}}})).unwrap();
+    let refusal = engine().loader(&model, &binding, &Request::new(&load).unwrap()).err().unwrap();
+    assert!(refusal.to_string().contains("the cache would go with the FUSE pod"));
 }
 
 #[test]
@@ -112,6 +136,9 @@ fn mistakes_name_their_field() {
             "option \"quota\" of spec.mounts[0]: JuiceFS counts whole GiB",
         ),
         (json!({"mountPoint": "juicefs:///", "options": {"quota": "1Gi"}}), json!({}), "a quota is for a folder"),
+        (json!({"encryptOptions": [secret("metaurl"), secret("LD_PRELOAD")]}), json!({}), "cannot come from a Secret"),
+        (json!({"options": {"bucket": "redis://:CANARY@db/2"}}), json!({}), "has a login"),
+        (json!({}), json!({"fuse": {"options": {"bucket": "b"}}}), "spec.fuse.options[bucket]: it says where"),
         (json!({}), json!({"configs": ["force"]}), "spec.configs[0]: Forebay decides"),
         (
             json!({}),

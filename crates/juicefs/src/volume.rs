@@ -6,6 +6,7 @@ use forebay_api::quantity;
 use forebay_core::Result;
 use forebay_core::cache::{Binding, Source, clean_path};
 
+use crate::launch::MetaUrl;
 use crate::options::{self, FORMAT_FLAGS};
 use crate::plan::{Setting, Volume, key};
 
@@ -13,6 +14,12 @@ const SCHEME: &str = "juicefs://";
 const QUOTA: &str = "quota";
 /// Its flag takes a file, so it can come from a Secret.
 const RSA_KEY: &str = "encrypt-rsa-key";
+/// The secrets that JuiceFS takes from variables. Others, such as `LD_PRELOAD`, could run code as root.
+#[rustfmt::skip]
+const VARIABLES: [&str; 6] = [
+    "AZURE_STORAGE_CONNECTION_STRING", "JFS_RSA_PASSPHRASE", "META_PASSWORD", "REDIS_PASSWORD", "SENTINEL_PASSWORD",
+    "SENTINEL_PASSWORD_FOR_OBJ",
+];
 
 /// Also returns the options that are left for `juicefs mount`.
 pub(crate) fn resolve(binding: &Binding) -> Result<(Volume, BTreeMap<String, String>)> {
@@ -39,7 +46,10 @@ pub(crate) fn resolve(binding: &Binding) -> Result<(Volume, BTreeMap<String, Str
 fn take(volume: &mut Volume, source: &Source, name: &str, value: &str) -> Result<bool, String> {
     let is_secret = source.secret(name).is_some();
     let setting = if is_secret { Setting::File(value.into()) } else { Setting::Text(value.into()) };
-    let has_password = name == key::META_URL && (value.contains('@') || value.contains("password="));
+    let has_password = !is_secret && name == key::META_URL && MetaUrl::parse(value)?.password.is_some();
+    if !is_secret && [key::BUCKET, key::BUCKET_2].contains(&name) {
+        require_no_login(value)?;
+    }
     if !is_secret && (has_password || key::CREDENTIALS.contains(&name) || name == RSA_KEY && value.contains('\n')) {
         return Err("it would be stored in a ConfigMap; move it to encryptOptions".into());
     }
@@ -48,10 +58,9 @@ fn take(volume: &mut Volume, source: &Source, name: &str, value: &str) -> Result
     } else if is_secret && name != RSA_KEY {
         // As a flag, its value would be in the client's arguments.
         let variable = name.replace('-', "_");
-        if !variable.starts_with(|it: char| it.is_ascii_uppercase()) || !options::is_name(&variable.to_lowercase()) {
-            return Err(
-                "it cannot come from a Secret; move it to options, or name it in capitals to set a variable".into()
-            );
+        if !VARIABLES.contains(&variable.as_str()) {
+            let known = VARIABLES.join(", ");
+            return Err(format!("it cannot come from a Secret; move it to options or fuse.env, or use one of {known}"));
         }
         volume.env.insert(variable, setting);
     } else if name == QUOTA {
@@ -63,6 +72,12 @@ fn take(volume: &mut Volume, source: &Source, name: &str, value: &str) -> Result
         return Ok(false);
     }
     Ok(true)
+}
+
+/// A bucket's address is among the client's arguments.
+pub(crate) fn require_no_login(bucket: &str) -> Result<(), String> {
+    let fix = "the bucket's address has a login, which others could read; use access-key and secret-key";
+    if bucket.contains('@') { Err(fix.into()) } else { Ok(()) }
 }
 
 fn check(volume: &Volume) -> Result<(), (&'static str, &'static str)> {

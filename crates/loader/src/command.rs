@@ -82,7 +82,8 @@ fn parse(line: &Captures) -> Option<Tally> {
     };
     let (bytes, bytes_done, files) = (figure("bytes", 0)?, figure("cached", 0)?, figure("files", 1)?);
     let is_done = line.name("cached").is_some() && bytes_done >= bytes;
-    Some(Tally { bytes, files, bytes_done, files_done: if is_done { files } else { 0 }, hides_files_done: false })
+    let hides_files_done = files > 1 && bytes_done > 0 && !is_done;
+    Some(Tally { bytes, files, bytes_done, files_done: if is_done { files } else { 0 }, hides_files_done })
 }
 
 async fn each_line(stream: Option<impl AsyncRead + Unpin>, mut take: impl FnMut(&str)) {

@@ -22,6 +22,7 @@ mod record;
 mod unit;
 mod wanted;
 
+#[doc(hidden)]
 pub use agent::{AgentError, Command, FileOptions};
 pub use api::{
     DevicePattern, Filesystem, LocalDiskSetup, LoopDevice, Mount, NodeConfig, NodeConfigSpec, NodeConfigStatus,

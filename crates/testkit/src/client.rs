@@ -23,17 +23,18 @@ where
     runtime()?.block_on(future).map_err(Into::into)
 }
 
-pub(crate) fn connect(kubeconfig: &Path) -> Result<Client> {
+pub(crate) fn connect(kubeconfig: &Path, retries: bool) -> Result<Client> {
     let kubeconfig = Kubeconfig::read_from(kubeconfig)?;
     // Not `block_on`, which panics when the caller is a `#[tokio::test]`.
     let (sender, receiver) = mpsc::channel();
-    runtime()?.spawn(async move { sender.send(build(kubeconfig).await).is_ok() });
+    runtime()?.spawn(async move { sender.send(build(kubeconfig, retries).await).is_ok() });
     receiver.recv()?
 }
 
-async fn build(kubeconfig: Kubeconfig) -> Result<Client> {
+async fn build(kubeconfig: Kubeconfig, retries: bool) -> Result<Client> {
     let mut config = Config::from_custom_kubeconfig(kubeconfig, &KubeConfigOptions::default()).await?;
     // The server is on this machine, whatever HTTPS_PROXY says.
     config.proxy_url = None;
+    config.default_retry = retries;
     Ok(Client::try_from(config)?)
 }

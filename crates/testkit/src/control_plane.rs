@@ -12,14 +12,18 @@ use crate::api_server::{self, ApiServer, User};
 use crate::{Kubectl, Process, Request, Sandbox, audit, eventually};
 
 const OPERATOR: &str = "operator";
+const API_SERVER: &str = "kube-apiserver";
 const AUDIT_LOG: &str = "audit.log";
 const CONTROLLERS: &str = "garbagecollector,namespace,persistentvolume-binder,pv-protection,pvc-protection";
+const WORKLOADS: &str = ",statefulset,daemonset";
 
 #[derive(Clone, Copy, Default)]
 pub struct Options {
     /// Also run kube-controller-manager, to collect garbage, empty deleted namespaces, and bind
     /// and protect volumes. Nothing makes pods or writes the status of workloads.
     pub controllers: bool,
+    /// With `controllers`, also make the pods of StatefulSets and DaemonSets. Nothing runs them.
+    pub workloads: bool,
     /// The ClusterRole that the `operator` user is bound to, in place of `cluster-admin`.
     /// The test creates it.
     pub operator_role: Option<&'static str>,
@@ -30,6 +34,7 @@ pub struct ControlPlane {
     kubectl: Kubectl,
     // Fields drop in order: the processes must be gone before their folder.
     processes: Vec<Process>,
+    api_server: Command,
     sandbox: Sandbox,
 }
 
@@ -53,10 +58,11 @@ impl ControlPlane {
         let mut plane = Self {
             kubectl: Kubectl::new(&api_server::kubeconfig(sandbox.dir(), "admin"))?,
             processes: Vec::new(),
+            api_server: audited_api_server(&server)?,
             sandbox,
         };
         plane.run("etcd", &server.etcd()?)?;
-        plane.run("kube-apiserver", &audited_api_server(&server)?)?;
+        plane.processes.push(plane.sandbox.spawn(API_SERVER, &plane.api_server)?);
         plane.wait_until_ready()?;
         plane.bind_operator(options.operator_role.unwrap_or("cluster-admin"))?;
         if options.controllers {
@@ -64,7 +70,7 @@ impl ControlPlane {
             manager
                 .arg("--kubeconfig")
                 .arg(plane.admin_kubeconfig())
-                .args(["--controllers", CONTROLLERS])
+                .args(["--controllers", &[CONTROLLERS, if options.workloads { WORKLOADS } else { "" }].concat()])
                 .args(["--leader-elect=false", "--secure-port=0"])
                 .args(["--kube-api-qps=1000", "--kube-api-burst=2000"]);
             plane.run("kube-controller-manager", &manager)?;
@@ -99,6 +105,14 @@ impl ControlPlane {
         Ok(())
     }
 
+    /// Kills the API server, and starts it again when `meanwhile` has returned.
+    pub fn without_api_server<T>(&mut self, meanwhile: impl FnOnce() -> T) -> Result<T> {
+        drop(self.processes.remove(1));
+        let result = meanwhile();
+        self.processes.insert(1, self.sandbox.spawn(API_SERVER, &self.api_server)?);
+        self.wait_until_ready().map(|()| result)
+    }
+
     /// kubectl as `admin`.
     pub fn kubectl(&self) -> &Kubectl {
         &self.kubectl
@@ -107,13 +121,13 @@ impl ControlPlane {
     /// A client as `admin`. It works under [`block_on`](crate::block_on) and in any other runtime.
     #[cfg(feature = "client")]
     pub fn client(&self) -> Result<kube::Client> {
-        crate::client::connect(&self.admin_kubeconfig())
+        crate::client::connect(&self.admin_kubeconfig(), true)
     }
 
     /// A client as `operator`, whose requests show in [`requests`](Self::requests).
     #[cfg(feature = "client")]
     pub fn operator_client(&self) -> Result<kube::Client> {
-        crate::client::connect(&self.operator_kubeconfig())
+        crate::client::connect(&self.operator_kubeconfig(), true)
     }
 
     pub fn admin_kubeconfig(&self) -> PathBuf {

@@ -12,8 +12,12 @@ pub mod command;
 #[cfg(feature = "client")]
 pub mod conformance;
 mod control_plane;
+#[cfg(feature = "client")]
+pub mod faults;
 mod keyed_s3;
 mod kubectl;
+#[cfg(feature = "client")]
+mod mirror;
 pub mod mounts;
 pub mod pki;
 mod pod;
@@ -22,6 +26,8 @@ mod relay;
 mod s3;
 mod sandbox;
 mod skip;
+#[cfg(feature = "client")]
+mod stand_in_nodes;
 #[cfg(feature = "client")]
 mod tls;
 pub mod valkey;
@@ -34,11 +40,15 @@ pub use cluster::{Cluster, Node};
 pub use control_plane::{ControlPlane, Options};
 pub use keyed_s3::KeyedS3;
 pub use kubectl::Kubectl;
+#[cfg(feature = "client")]
+pub use mirror::{Mirror, resource};
 pub use pod::Pod;
 pub use relay::{Relay, Traffic};
 pub use s3::{Bucket, S3};
 pub use sandbox::{Process, Sandbox};
 pub use skip::{Missing, Shared, or_skip, skip};
+#[cfg(feature = "client")]
+pub use stand_in_nodes::StandInNodes;
 #[cfg(feature = "client")]
 pub use tls::TlsRelay;
 pub use wait::{Wait, eventually, eventually_eq};

@@ -37,6 +37,7 @@ struct State {
     traffic: Traffic,
     bytes_per_second: Option<usize>,
     busy_until: Option<Instant>,
+    latency: Duration,
     cut: bool,
     dropped: bool,
     /// Both sockets of each open connection, by the client's address.
@@ -81,6 +82,11 @@ impl Relay {
         state.busy_until = None;
     }
 
+    /// Holds back each piece that a client sends, so that a small request takes this much longer.
+    pub fn delay(&self, latency: Duration) {
+        self.link.state().latency = latency;
+    }
+
     /// Closes every connection, and each new one until [`restore`](Self::restore).
     pub fn cut(&self) {
         let mut state = self.link.state();
@@ -123,15 +129,15 @@ impl Link {
             state.connections.insert(peer, sockets);
         }
         thread::scope(|scope| {
-            scope.spawn(|| self.forward(client, &server, |traffic| &mut traffic.uploaded));
-            self.forward(&server, client, |traffic| &mut traffic.downloaded);
+            scope.spawn(|| self.forward(client, &server, Direction::Up));
+            self.forward(&server, client, Direction::Down);
         });
         self.state().connections.remove(&peer);
         Ok(())
     }
 
-    fn forward(&self, from: &TcpStream, to: &TcpStream, counter: Counter) {
-        if self.copy(from, to, counter).is_ok() {
+    fn forward(&self, from: &TcpStream, to: &TcpStream, direction: Direction) {
+        if self.copy(from, to, direction).is_ok() {
             let _ = to.shutdown(Shutdown::Write);
         } else {
             let _ = from.shutdown(Shutdown::Both);
@@ -139,19 +145,21 @@ impl Link {
         }
     }
 
-    fn copy(&self, mut from: &TcpStream, mut to: &TcpStream, counter: Counter) -> io::Result<()> {
+    fn copy(&self, mut from: &TcpStream, mut to: &TcpStream, direction: Direction) -> io::Result<()> {
         let mut buffer = vec![0; BUFFER];
         loop {
             let received = from.read(&mut buffer)?;
             if received == 0 {
                 return Ok(());
             }
+            let latency = self.state().latency;
+            thread::sleep(if direction == Direction::Up { latency } else { Duration::ZERO });
             let mut rest = &buffer[..received];
             while !rest.is_empty() {
                 let (len, delay) = self.state().reserve(rest.len());
                 thread::sleep(delay);
                 // Counted first, so that whoever has the bytes also finds them in the count.
-                *counter(&mut self.state().traffic) += len as u64;
+                self.state().count(direction, len as u64);
                 to.write_all(&rest[..len])?;
                 rest = &rest[len..];
             }
@@ -159,9 +167,20 @@ impl Link {
     }
 }
 
-type Counter = fn(&mut Traffic) -> &mut u64;
+#[derive(Clone, Copy, PartialEq)]
+enum Direction {
+    Up,
+    Down,
+}
 
 impl State {
+    fn count(&mut self, direction: Direction, bytes: u64) {
+        match direction {
+            Direction::Up => self.traffic.uploaded += bytes,
+            Direction::Down => self.traffic.downloaded += bytes,
+        }
+    }
+
     /// How many of `wanted` bytes may go next, and after what delay.
     fn reserve(&mut self, wanted: usize) -> (usize, Duration) {
         let Some(rate) = self.bytes_per_second else {

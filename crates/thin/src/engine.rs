@@ -2,7 +2,9 @@
 
 use async_trait::async_trait;
 use forebay_core::cache::load::{Loader, Request};
-use forebay_core::cache::{Binding, CacheEngine, CleanPolicy, Component, Layout, Sweep, Tier, tiers, wants_host_pid};
+use forebay_core::cache::{
+    Binding, CacheEngine, CleanPolicy, Component, Layout, Sweep, Tier, require_replicas, tiers, wants_host_pid,
+};
 use forebay_core::{Desired, Error, Reader, Result, Watch};
 use k8s_openapi::api::core::v1::PodTemplateSpec;
 
@@ -79,7 +81,7 @@ impl CacheEngine for ThinEngine {
     }
 
     async fn resolve(&self, runtime: &ThinRuntime, binding: &Binding, reader: &dyn Reader) -> Result<Model> {
-        let (object, spec) = (format!("ThinRuntime {}/{}", binding.namespace, binding.name), &runtime.spec);
+        let (object, spec) = (binding.runtime::<ThinRuntime>(), &runtime.spec);
         let (profile, is_built_in) = self.profile(&object, &spec.profile_name, reader).await?;
         check_pods(&object, spec.fuse.as_ref(), spec.worker.as_ref(), &[&spec.volumes[..], &profile.volumes].concat())?;
         let tiers = tiers(&object, spec.tieredstore.as_ref())?;
@@ -110,7 +112,7 @@ impl CacheEngine for ThinEngine {
 
     fn layout(&self, model: &Model, binding: &Binding) -> Layout {
         let mut layout = Layout::new(fuse::mount_path(binding), &model.profile.file_system_type);
-        layout.clean_policy = CleanPolicy::parse(&model.fuse.clean_policy).unwrap_or_default();
+        layout.clean_policy = CleanPolicy::parse("", &model.fuse.clean_policy).unwrap_or_default();
         layout.fuse_node_selector = model.fuse.node_selector.clone();
         layout.service_account = Some(model.runtime.service_account_name.clone()).filter(|it| !it.is_empty());
         layout.worker_tiers = model.tiers.clone();
@@ -122,7 +124,7 @@ impl CacheEngine for ThinEngine {
         let Some((spec, replicas)) = model.worker.clone() else { return Ok(Vec::new()) };
         let cache = fuse::cache_volume(&model.tiers).into_iter().collect();
         let pod = pod::build(WORKER_ROLE, spec, (&model.runtime, &model.profile), Vec::new(), cache);
-        let component = Component::new("worker", pod::selector(&binding.name, WORKER_ROLE), pod);
+        let component = Component::new("worker", pod::selector(binding, WORKER_ROLE), pod);
         Ok(vec![component.worker_stateful_set(binding, replicas)?])
     }
 
@@ -149,9 +151,7 @@ fn worker(
         return Ok(None);
     }
     let replicas = runtime.replicas.or(own.replicas).or(base.replicas).unwrap_or(1);
-    if replicas < 0 {
-        return Err(Error::invalid(object, "spec.replicas", "it is negative; use 0 or more"));
-    }
+    require_replicas(object, Some(replicas))?;
     Ok(Some((with_image(object, "worker", pod::merge(pod::of_worker(base), pod::of_worker(own)))?, replicas)))
 }
 

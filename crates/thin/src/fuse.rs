@@ -52,7 +52,7 @@ pub(crate) fn render(model: &Model, binding: &Binding) -> Result<Vec<Desired>> {
     let pod_metadata = spec.pod_metadata.take().unwrap_or_default();
     let mut pod = pod::build(ROLE, spec, (&model.runtime, &model.profile), env, mounts);
     pod.host_pid = model.host_pid.then_some(true);
-    let mut component = Component::new("fuse", pod::selector(&binding.name, ROLE), pod);
+    let mut component = Component::new("fuse", pod::selector(binding, ROLE), pod);
     component.pod_metadata = pod_metadata;
     match &model.rclone {
         Some(rclone) => rclone.finish(&mut component, binding),

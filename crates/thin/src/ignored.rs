@@ -1,6 +1,6 @@
 //! Names the fields that a thin runtime accepts and does not act on.
 
-use forebay_core::cache::Binding;
+use forebay_core::cache::{Binding, unmounted_volumes};
 
 use crate::engine::Model;
 use crate::{NodePublishSecretPolicy, fuse};
@@ -58,19 +58,9 @@ pub(crate) fn fields(model: &Model, binding: &Binding) -> Vec<String> {
     let mut fields: Vec<(String, bool)> =
         first_level.into_iter().chain(others.map(|(field, set)| (field.into(), set))).collect();
 
-    let mounts: Vec<&str> = model
-        .fuse
-        .volume_mounts
-        .iter()
-        .chain(model.worker.iter().flat_map(|(it, _)| &it.volume_mounts))
-        .map(|it| &*it.name)
-        .collect();
-    fields.extend(
-        runtime
-            .volumes
-            .iter()
-            .map(|it| (format!("ThinRuntime volume {:?} (nothing mounts it)", it.name), !mounts.contains(&&*it.name))),
-    );
+    let of_workers = model.worker.iter().flat_map(|(it, _)| &it.volume_mounts);
+    let mounts: Vec<_> = model.fuse.volume_mounts.iter().chain(of_workers).cloned().collect();
+    fields.extend(unmounted_volumes("ThinRuntime", &runtime.volumes, &mounts).into_iter().map(|it| (it, true)));
     match &model.rclone {
         Some(rclone) => {
             fields.extend(

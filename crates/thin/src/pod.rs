@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use forebay_api::spec::NetworkMode;
-use forebay_core::cache::image;
+use forebay_core::cache::{Binding, image};
 use k8s_openapi::api::core::v1::{
     Container, EnvVar, PodSpec, ResourceRequirements, SecurityContext, Volume, VolumeMount,
 };
@@ -11,9 +11,8 @@ use k8s_openapi::api::core::v1::{
 use crate::{FuseSpec, ThinRuntimeProfileSpec, ThinRuntimeSpec, WorkerSpec};
 
 /// The selector that Fluid gives a thin runtime's pods.
-pub(crate) fn selector(release: &str, role: &str) -> BTreeMap<String, String> {
-    let labels = [("app", "thin"), ("chart", "thin-0.1.5"), ("heritage", "Helm"), ("release", release), ("role", role)];
-    labels.into_iter().map(|(key, value)| (key.into(), value.into())).collect()
+pub(crate) fn selector(binding: &Binding, role: &str) -> BTreeMap<String, String> {
+    binding.chart_selector("thin", "0.1.5", role)
 }
 
 /// Single values replace, lists add, and maps merge.
@@ -107,7 +106,7 @@ pub(crate) fn build(
         volumes: filled(merge_by(volumes, own_volumes, |it| it.name.clone())),
         image_pull_secrets: filled(first_filled(pull_secrets)),
         node_selector: Some(spec.node_selector),
-        host_network: Some(spec.network_mode != Some(NetworkMode::ContainerNetwork)),
+        host_network: Some(NetworkMode::is_host(spec.network_mode)),
         ..PodSpec::default()
     }
 }

@@ -56,8 +56,7 @@ pub(crate) fn check_pods(
             let problem = format!("there are {}, and the limit is {OPTIONS}; remove some", fuse.options.len());
             return Err(Error::invalid(object, "spec.fuse.options", problem));
         }
-        CleanPolicy::parse(&fuse.clean_policy)
-            .map_err(|problem| Error::invalid(object, "spec.fuse.cleanPolicy", problem))?;
+        CleanPolicy::parse(object, &fuse.clean_policy)?;
     }
     let fuse = fuse.map(|it| ("fuse", &it.image_pull_policy, &it.volume_mounts));
     let worker = worker.map(|it| ("worker", &it.image_pull_policy, &it.volume_mounts));

@@ -91,7 +91,7 @@ async fn cache(client: &Client, source: Option<DynamicObject>) -> Result<Option<
 
     let identity = Identity::new(&namespace, &name, &source.uid().unwrap_or_default(), naming);
     let status = &runtime.data["status"];
-    let has_workers = status["workerPhase"].as_str().is_some_and(|it| !it.is_empty());
+    let has_workers = status["workerPhase"].as_str().is_some_and(|it| !it.is_empty()) && status["cachePerNode"] != true;
     Ok(Some(Cache {
         // Without workers, each node that has had a FUSE pod holds what was read or loaded there.
         label: if has_workers { identity.storage_label() } else { visited_label(&identity.fuse_label()) },

@@ -77,6 +77,7 @@ impl<E: CacheEngine> Cached<E> {
 
 /// The volume comes last, so that no pod can start on a cache that has nothing mounted.
 #[derive(Clone, Copy)]
+#[non_exhaustive]
 pub enum Stage {
     Master,
     Workers,

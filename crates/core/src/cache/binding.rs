@@ -133,6 +133,11 @@ impl Binding {
         Desired::new(&ConfigMap { metadata: self.metadata(suffix), data: Some(data), ..ConfigMap::default() })
     }
 
+    /// The runtime, as errors name it.
+    pub fn runtime<R: kube::Resource<DynamicType = ()>>(&self) -> String {
+        format!("{} {}/{}", R::kind(&()), self.namespace, self.name)
+    }
+
     /// A field of the Dataset is wrong.
     pub fn invalid(&self, field: impl std::fmt::Display, problem: impl std::fmt::Display) -> Error {
         Error::invalid(format!("Dataset {}/{}", self.namespace, self.name), field, problem)

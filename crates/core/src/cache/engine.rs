@@ -12,7 +12,7 @@ use super::load::{Loader, Request};
 use super::{Binding, Tier};
 use crate::admin::{Admin, EngineMount, Master, Survey};
 use crate::status::{self, RuntimeStore, Workloads};
-use crate::{Desired, Drift, Reader, Result, RuntimeInterface, Watch};
+use crate::{Desired, Drift, Error, Reader, Result, RuntimeInterface, Watch};
 
 /// An engine that serves a Dataset through FUSE pods, with or without masters and workers.
 ///
@@ -129,11 +129,12 @@ impl CleanPolicy {
         }
     }
 
-    /// Empty text is the default. The error lists the values.
-    pub fn parse(text: &str) -> Result<Self, String> {
+    /// Reads `spec.fuse.cleanPolicy` of `object`. Empty text is the default.
+    pub fn parse(object: &str, text: &str) -> Result<Self> {
         let known = [Self::OnDemand, Self::OnRuntimeDeleted, Self::OnFuseChanged];
         let found = known.into_iter().find(|it| it.as_str() == text).or(text.is_empty().then(Self::default));
-        found.ok_or_else(|| format!("{text:?} is unknown; use {}", known.map(Self::as_str).join(", ")))
+        let problem = || format!("{text:?} is unknown; use {}", known.map(Self::as_str).join(", "));
+        found.ok_or_else(|| Error::invalid(object, "spec.fuse.cleanPolicy", problem()))
     }
 }
 
@@ -153,6 +154,8 @@ pub struct Layout {
     pub fuse_node_selector: BTreeMap<String, String>,
     /// The cache of each worker, for node labels.
     pub worker_tiers: Vec<Tier>,
+    /// Whether the data is on the FUSE pods' nodes even though there are workers.
+    pub is_cache_per_node: bool,
     /// Fields that are set and have no effect, each like `ThinRuntime spec.runAs`.
     pub ignored: Vec<String>,
     /// What the masters should have mounted.

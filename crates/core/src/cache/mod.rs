@@ -5,6 +5,7 @@ mod adapter;
 mod binding;
 mod budget;
 pub(crate) mod complaints;
+#[doc(hidden)]
 pub mod disks;
 mod engine;
 mod fault;
@@ -42,12 +43,18 @@ mod workloads;
 pub use adapter::Cached;
 pub use binding::{Binding, Settings};
 pub use engine::{CacheEngine, CleanPolicy, Layout, Sweep};
+#[doc(hidden)]
 pub use fault::pod_fault;
 pub use local::LOCAL_ROOT;
 pub use mounts::{Source, clean_path};
+#[doc(hidden)]
 pub use pairing::{no_runtime, release};
-pub use pod::{config_map_volume, field_env, host_path, image, literal, mounted, require_volumes, wants_host_pid};
+pub use pod::{
+    config_map_volume, field_env, host_path, image, literal, mounted, pick_image, require_replicas, require_volumes,
+    unmounted_volumes, wants_host_pid,
+};
 pub use program::Program;
+#[doc(hidden)]
 pub use reference::{References, provide_runtime};
 pub use secrets::{require_secret, secret_volume};
 pub use sharing::Sharing;

@@ -1,5 +1,7 @@
 //! Small parts of a pod that every engine needs.
 
+use std::collections::BTreeMap;
+
 use k8s_openapi::api::core::v1::{
     ConfigMapVolumeSource, EnvVar, EnvVarSource, HostPathVolumeSource, ObjectFieldSelector, Volume, VolumeMount,
 };
@@ -47,6 +49,20 @@ pub fn require_volumes(object: &str, part: &str, mounts: &[VolumeMount], volumes
     Err(Error::invalid(object, format!("spec.{part}.volumeMounts[{index}].name"), problem))
 }
 
+/// Checks `spec.replicas` of `object`.
+pub fn require_replicas(object: &str, replicas: Option<i32>) -> Result<()> {
+    match replicas {
+        Some(..0) => Err(Error::invalid(object, "spec.replicas", "it is negative; use 0 or more")),
+        _ => Ok(()),
+    }
+}
+
+/// For [`super::Layout::ignored`]: those of a runtime's `volumes` that none of `mounts` names.
+pub fn unmounted_volumes(kind: &str, volumes: &[Volume], mounts: &[VolumeMount]) -> Vec<String> {
+    let unmounted = volumes.iter().filter(|volume| mounts.iter().all(|it| it.name != volume.name));
+    unmounted.map(|it| format!("{kind} volume {:?} (nothing mounts it)", it.name)).collect()
+}
+
 /// `volume`, and its mount at `path`.
 pub fn mounted(volume: Volume, path: &str, read_only: bool) -> (Volume, VolumeMount) {
     let (name, read_only) = (volume.name.clone(), read_only.then_some(true));
@@ -62,6 +78,14 @@ pub fn image(image: &str, tag: &str) -> String {
     format!("{folder}{}:{tag}", last.split([':', '@']).next().unwrap_or(last))
 }
 
+/// A pod's image and pull policy. Each array is an image, a tag and a policy; the pod's `own` go over the runtime's.
+pub fn pick_image(default: &str, runtime: [&str; 3], own: [&str; 3]) -> (String, Option<String>) {
+    let [name, tag, policy] = own;
+    let first = |texts: [&str; 2]| texts.into_iter().find(|it| !it.is_empty()).map(String::from);
+    let common = image(&first([runtime[0], default]).unwrap_or_default(), runtime[1]);
+    (image(&first([name, &common]).unwrap_or_default(), tag), first([policy, runtime[2]]))
+}
+
 /// Whether the runtime asks that its FUSE pods share the node's PID namespace.
 pub fn wants_host_pid(runtime: &ObjectMeta) -> bool {
     let value = runtime.annotations.as_ref().and_then(|it| it.get("runtime.fluid.io/fuse.hostpid"));
@@ -74,6 +98,13 @@ impl Binding {
         let dir = self.mount_dir(engine);
         let (volume, mount) = mounted(host_path(name, &dir), &dir, false);
         (volume, VolumeMount { mount_propagation: Some("Bidirectional".into()), ..mount })
+    }
+
+    /// The selector that Fluid's chart `app`, at this version, gives the pods of a role.
+    pub fn chart_selector(&self, app: &str, version: &str, role: &str) -> BTreeMap<String, String> {
+        let chart = format!("{app}-{version}");
+        let labels = [("app", app), ("chart", &chart), ("heritage", "Helm"), ("release", &self.name), ("role", role)];
+        labels.map(|(key, value)| (key.into(), value.into())).into()
     }
 
     /// The variables by which Fluid tells a FUSE pod its runtime.

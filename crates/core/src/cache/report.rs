@@ -33,6 +33,7 @@ pub(super) fn notice(status: &mut RuntimeStatus, type_: &str, message: Option<St
 /// Records what follows from the spec alone. `layout` is missing if the spec is invalid.
 pub(super) fn note_layout(status: &mut RuntimeStatus, layout: Option<&Layout>) {
     if let Some(layout) = layout {
+        status.cache_per_node = layout.is_cache_per_node;
         status.api_gateway = layout.api_gateway.clone().map(|endpoint| {
             let mut gateway = ApiGateway::default();
             gateway.endpoint = endpoint;

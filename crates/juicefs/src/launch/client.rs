@@ -1,5 +1,6 @@
 //! Runs JuiceFS's own program, and passes on what it says without the secrets in it.
 
+use std::cell::RefCell;
 use std::process::Stdio;
 
 use forebay_core::admin::hide;
@@ -16,36 +17,37 @@ pub(super) struct Client {
     pub address: String,
     env: Vec<(String, String)>,
     /// All values that the Secrets have had.
-    secrets: Vec<String>,
+    secrets: RefCell<Vec<String>>,
 }
 
 impl Client {
     pub fn new(volume: Volume) -> Outcome<Self> {
         let env = volume.env.iter().map(|(name, it)| Ok((name.clone(), it.value()?))).collect::<Outcome<_>>()?;
-        let mut client = Self { address: volume.name.clone(), env, secrets: Vec::new(), volume };
+        let mut client = Self { address: volume.name.clone(), env, secrets: RefCell::default(), volume };
         if let Some(text) = client.volume.get(key::META_URL)? {
             let url = MetaUrl::parse(&text)?;
             client.env.extend(url.password.iter().map(|[_, decoded]| ("META_PASSWORD".into(), decoded.clone())));
             client.env.extend(keys::offer(&client.volume)?);
-            client.secrets.extend(url.password.into_iter().flatten());
+            client.secrets.get_mut().extend(url.password.into_iter().flatten());
             client.address = url.address;
         }
         client.learn_secrets();
         Ok(client)
     }
 
-    pub fn learn_secrets(&mut self) {
+    pub fn learn_secrets(&self) {
+        let mut secrets = self.secrets.borrow_mut();
         let credentials = key::CREDENTIALS.iter().filter_map(|it| self.volume.settings.get(*it));
         for value in credentials.chain(self.volume.env.values()).flat_map(Setting::value) {
-            if !self.secrets.contains(&value) {
-                self.secrets.push(value);
+            if !secrets.contains(&value) {
+                secrets.push(value);
             }
         }
     }
 
     /// A line of the program's log, cleaned and repeated in ours.
     pub fn relay(&self, line: &[u8]) -> String {
-        let line = hide(String::from_utf8_lossy(line).trim_end(), &self.secrets);
+        let line = hide(String::from_utf8_lossy(line).trim_end(), &self.secrets.borrow());
         eprintln!("{line}");
         line
     }

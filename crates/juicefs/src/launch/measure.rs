@@ -20,7 +20,11 @@ pub(super) fn run(program: &Path, path: &Path, cached_in: Option<&Path>) -> Outc
         println!("{bytes} {files}");
         return Ok(());
     };
-    let cached = match parse_check(&say(["warmup", "--check"])?) {
+    let checked = say(["warmup", "--check"])?;
+    let cached = match parse_check(&checked) {
+        None if !checked.contains("flag provided but not defined") => {
+            return Err(format!("`juicefs warmup --check` printed no figures: {}", checked.trim()));
+        }
         Some(thousandths) => u64::try_from(u128::from(bytes) * u128::from(thousandths) / 1000).unwrap_or(bytes),
         // Before 1.2, a client tells only the size of its whole cache.
         None => parse_stats(&read(&mount.join(".stats"))?).ok_or("the mount shows no cache metrics")?[0].min(bytes),
@@ -41,7 +45,7 @@ fn parse_check(text: &str) -> Option<u16> {
     let (before, _) = text.rsplit_once("%) cached")?;
     let (sizes, percent) = before.rsplit_once('(')?;
     // Files that are empty, or all holes, have nothing to cache.
-    let percent = if sizes.ends_with(" of 0 B ") { "100.0" } else { percent };
+    let percent = if sizes.ends_with(" of 0 B ") && !text.contains("<ERROR>") { "100.0" } else { percent };
     percent.replace('.', "").parse().ok().filter(|it| *it <= 1000)
 }
 

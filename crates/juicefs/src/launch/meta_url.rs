@@ -8,7 +8,7 @@ use super::Outcome;
 const TAKE_A_VARIABLE: [&str; 5] = ["redis", "rediss", "unix", "mysql", "postgres"];
 
 #[derive(Debug, PartialEq, Eq)]
-pub(super) struct MetaUrl {
+pub(crate) struct MetaUrl {
     /// Has no password.
     pub address: String,
     /// As it was written, and as the database wants it.

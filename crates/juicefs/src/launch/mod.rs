@@ -1,17 +1,21 @@
 //! The program in a JuiceFS pod. It keeps passwords and keys out of every argument and log.
 
+mod bucket;
 mod client;
 mod health;
 mod keys;
 mod measure;
 mod meta_url;
+mod place;
 mod serve;
 mod setup;
 mod sweep;
+mod watch;
 
 use std::fs;
 use std::path::{Path, PathBuf};
 
+pub(crate) use self::meta_url::MetaUrl;
 use crate::plan::{self, Plan, Setting};
 
 /// What went wrong, for the user.
@@ -63,6 +67,12 @@ impl Launcher {
 }
 
 fn read_plan() -> Outcome<Plan> {
+    let text = std::env::var(plan::VARIABLE).map_err(|error| format!("{}: {error}", plan::VARIABLE))?;
+    serde_json::from_str(&text).map_err(|error| format!("{}: {error}", plan::VARIABLE))
+}
+
+/// What the Dataset says now, which may be for this pod's successors.
+fn read_present_volume() -> Outcome<plan::Volume> {
     let path = Path::new(plan::DIR).join(plan::FILE);
     serde_json::from_str(&read(&path)?).map_err(|error| format!("{}: {error}", path.display()))
 }

@@ -5,8 +5,9 @@ use std::time::Duration;
 use serde_json::Value;
 
 use super::client::Client;
-use super::{Outcome, keys};
-use crate::plan::key;
+use super::{Outcome, keys, place};
+use crate::plan::{Plan, key};
+use crate::volume::require_no_login;
 
 const UNFORMATTED: &str = "database is not formatted";
 /// Another pod that formats at the same moment has finished by then.
@@ -21,11 +22,17 @@ pub(super) struct Stored {
     pub key: Option<String>,
 }
 
-pub(super) async fn prepare(client: &Client) -> Outcome<Stored> {
+pub(super) async fn prepare(client: &Client, plan: &Plan) -> Outcome<Stored> {
+    for name in [key::BUCKET, key::BUCKET_2] {
+        require_no_login(&client.volume.get(name)?.unwrap_or_default())?;
+    }
     if client.volume.is_enterprise() {
         return authorize(client).await.map(|()| Stored::default());
     }
     let (storage, bucket) = (client.volume.get(key::STORAGE)?, client.volume.get(key::BUCKET)?);
+    let (database, path) = client.address.split_once("://").unwrap_or_default();
+    place::require_lasting(key::META_URL, database, path, plan)?;
+    place::require_lasting(key::STORAGE, storage.as_deref().unwrap_or(""), bucket.as_deref().unwrap_or(""), plan)?;
     let setting = match status(client).await {
         Err(said) if said.contains(UNFORMATTED) => {
             // JuiceFS would keep the data in a folder of this container.
@@ -45,10 +52,8 @@ pub(super) async fn prepare(client: &Client) -> Outcome<Stored> {
             "the database holds the volume {name:?}; give the mount that name, or use another database"
         ));
     }
-    let places = [(key::STORAGE, storage, "Storage"), (key::BUCKET, bucket, "Bucket")].into_iter();
-    let moved = places
-        .filter_map(|(flag, given, field)| given.filter(|it| setting[field] != *it).map(|it| format!("--{flag}={it}")));
-    Ok(Stored { flags: moved.collect(), key: setting["AccessKey"].as_str().map(String::from) })
+    let flags = place::overrides(&setting, [storage, bucket], plan.read_only)?;
+    Ok(Stored { flags, key: setting["AccessKey"].as_str().map(String::from) })
 }
 
 pub(super) async fn status(client: &Client) -> Outcome<Value> {
@@ -63,6 +68,9 @@ async fn format(client: &Client, storage: &str, bucket: &str) -> Outcome {
     let mut command =
         client.command(&["format", "--no-update", &format!("--storage={storage}"), &format!("--bucket={bucket}")]);
     command.args(&client.volume.setup_flags).args([&client.address, &client.volume.name]);
+    if !keys::can_be_offered(storage) && client.volume.settings.contains_key(key::SESSION_TOKEN) {
+        return Err(format!("a volume on {storage} would store the session-token, which expires; use lasting keys"));
+    }
     for (name, variable) in key::STORE_KEYS.into_iter().filter(|_| !keys::can_be_offered(storage)) {
         command.envs(client.volume.get(name)?.map(|it| (variable, it)));
     }

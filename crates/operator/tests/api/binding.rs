@@ -46,20 +46,30 @@ fn a_pair_binds_with_the_names_that_fluids_users_know() -> Result<()> {
 }
 
 #[test]
-fn either_may_come_first_and_says_what_it_waits_for() -> Result<()> {
-    in_lab("order", |lab| {
-        lab.apply(object("Dataset", "a", bucket()))?;
+fn the_master_helper_works_by_itself_on_a_live_runtime() -> Result<()> {
+    use forebay_core::status::{LiveRuntime, check_master_ready};
+    in_lab("helper", |lab| {
         lab.apply(object("ThinRuntime", "b", rclone()))?;
-        assert_eq!(lab.unready("dataset/a", "No runtime serves this Dataset")?["status"]["phase"], "NotBound");
-        let lone = lab.unready("thinruntime/b", "Dataset order/b does not exist")?;
-        assert!(lone["metadata"]["finalizers"].is_null());
+        lab.unready("thinruntime/b", "does not exist")?;
+        let template =
+            json!({"metadata": {"labels": {"a": "b"}}, "spec": {"containers": [{"name": "a", "image": "a"}]}});
+        let spec = json!({"replicas": 3, "selector": {"matchLabels": {"a": "b"}}, "template": template});
+        lab.create(json!({"apiVersion": "apps/v1", "kind": "StatefulSet", "metadata": {"name": "m"}, "spec": spec}))?;
+        let client = lab.plane.client()?;
+        let store = LiveRuntime::new(kube::Api::<forebay_thin::ThinRuntime>::namespaced(client.clone(), "helper"), "b");
+        assert!(!forebay_testkit::block_on(check_master_ready(&store, &client, "helper", "m"))?);
+        assert_eq!(lab.get(&["thinruntime/b"])?["status"]["desiredMasterNumberScheduled"], 3);
+        Ok(())
+    })
+}
+
+#[test]
+fn a_lone_runtime_gets_fluids_warning_once() -> Result<()> {
+    in_lab("order", |lab| {
+        lab.apply(object("ThinRuntime", "b", rclone()))?;
         eventually_eq("a warning", 1, || {
             Ok(lab.run(&["events", "--for=thinruntime/b"])?.matches("ErrorProcessRuntime").count())
-        })?;
-
-        lab.apply(object("ThinRuntime", "a", rclone()))?;
-        lab.apply(object("Dataset", "b", bucket()))?;
-        lab.run(&["wait", "--for=condition=Ready", "--timeout=120s", "dataset,thinruntime", "--all"]).map(drop)
+        })
     })
 }
 

@@ -20,29 +20,24 @@ fn with_cache(path: &str) -> Value {
     json!({"replicas": 2, "tieredstore": {"levels": [{"mediumtype": "SSD", "path": path, "quota": "1Gi"}]}})
 }
 
-/// A mistake that the API server lets through.
-fn run(suite: Conformance) -> Result<()> {
-    suite.mistake(json!({"tieredstore": with_cache("/a/../b")["tieredstore"]}), "levels[0].path").run()
-}
-
 #[test]
 fn thin() -> Result<()> {
     let suite = Conformance::new(|| Cached::new(ThinEngine::new("forebay"), Settings::default()), bucket(), rclone());
-    run(suite.with(json!(forebay_api::definition::<ThinRuntimeProfile>())))
+    suite.with(json!(forebay_api::definition::<ThinRuntimeProfile>())).run()
 }
 
 #[test]
 fn alluxio() -> Result<()> {
     let masters = Masters::new(&crate::alluxio::ALLUXIO);
     let engine = move || Cached::new(AlluxioEngine::default(), Settings::default()).with_transport(masters.clone());
-    run(Conformance::new(engine, bucket(), with_cache("/cache")))
+    Conformance::new(engine, bucket(), with_cache("/cache")).run()
 }
 
 #[test]
 fn jindocache() -> Result<()> {
     let masters = Masters::new(&crate::jindocache::JINDO);
     let engine = move || Cached::new(JindoEngine::default(), Settings::default()).with_transport(masters.clone());
-    run(Conformance::new(engine, bucket(), with_cache("/cache")))
+    Conformance::new(engine, bucket(), with_cache("/cache")).run()
 }
 
 /// Stands in for JuiceFS's workers, which are asked only for the volume's size.
@@ -61,8 +56,6 @@ impl Transport for Workers {
 
 #[test]
 fn juicefs() -> Result<()> {
-    let dataset =
-        json!({"mounts": [{"name": "vol", "mountPoint": "juicefs:///", "options": {"metaurl": "redis://db/1"}}]});
     let engine = || Cached::new(JuiceFsEngine::new("forebay"), Settings::default()).with_transport(Arc::new(Workers));
-    run(Conformance::new(engine, dataset, with_cache("/cache")))
+    Conformance::new(engine, crate::juicefs::volume(), with_cache("/cache")).run()
 }

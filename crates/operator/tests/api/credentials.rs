@@ -120,7 +120,7 @@ fn a_new_key_outdates_only_the_fuse_pods_that_cannot_take_it() -> Result<()> {
 
 #[test]
 fn a_service_account_must_exist_and_can_be_taken_away() -> Result<()> {
-    in_lab("account", |lab| {
+    in_lab("service-account", |lab| {
         lab.pair("pics", bucket(), with(rclone(), json!({"serviceAccountName": "reader"})))?;
         lab.unready("dataset/pics", "spec.serviceAccountName: ServiceAccount \"reader\" does not exist")?;
         lab.run(&["create", "serviceaccount", "reader"])?;

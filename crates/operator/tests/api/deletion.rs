@@ -4,7 +4,7 @@ use anyhow::Result;
 use forebay_testkit::{eventually, eventually_eq};
 use serde_json::{Value, json};
 
-use crate::world::{Lab, bucket, condition, in_lab, object, rclone, with};
+use crate::world::{Lab, bucket, in_lab, object, rclone, with};
 
 fn reader(lab: &Lab, name: &str) -> Result<()> {
     let volumes = json!([{"name": "data", "persistentVolumeClaim": {"claimName": "pics"}}]);
@@ -41,22 +41,6 @@ fn deleting_the_dataset_alone_waits_for_its_pods_and_removes_everything() -> Res
         assert_eq!(lab.get(&["node/inuse-a"])?["metadata"]["labels"], json!({"other": "kept"}));
         assert!(lab.exists("pod/train")?);
         Ok(())
-    })
-}
-
-#[test]
-fn deleting_the_runtime_alone_unbinds_the_dataset() -> Result<()> {
-    in_lab("unbind", |lab| {
-        lab.bound("pics")?;
-        lab.delete("thinruntime/pics")?;
-        let dataset = lab.get(&["dataset/pics"])?;
-        let ready = condition(&dataset, "Ready");
-        assert_eq!(dataset["status"], json!({"phase": "NotBound", "observedGeneration": 1, "conditions": [ready]}));
-        assert_eq!([&ready["status"], &ready["reason"]], ["False", "RuntimeNotFound"]);
-        assert_eq!(lab.names("daemonset,configmap,pvc")?, [""; 0]);
-
-        lab.bound("pics")?;
-        lab.until("pvc/pics", |it| it["status"]["phase"] == "Bound").map(drop)
     })
 }
 

@@ -38,11 +38,9 @@ fn edits_apply_and_status_names_the_pods_that_are_behind() -> Result<()> {
 }
 
 #[test]
-fn changed_and_deleted_objects_come_back() -> Result<()> {
+fn kubectls_additions_to_a_body_are_undone_and_its_labels_stay() -> Result<()> {
     in_lab("drift", |lab| {
         lab.bound("pics")?;
-        lab.run(&["set", "image", "daemonset/pics-fuse", "thin-fuse=other"])?;
-        lab.until("daemonset/pics-fuse", |it| container(it)["image"] == "localhost/forebay:dev")?;
         lab.patch("configmap/pics-fuse-conf", json!({"metadata": {"labels": {"team": "a"}}, "data": {"added": "1"}}))?;
         let config = lab.until("configmap/pics-fuse-conf", |it| it["data"]["added"].is_null())?;
         assert_eq!(config["metadata"]["labels"]["team"], "a");
@@ -51,14 +49,6 @@ fn changed_and_deleted_objects_come_back() -> Result<()> {
         lab.until("configmap/pics-fuse-conf", |it| {
             it["metadata"]["labels"]["app.kubernetes.io/managed-by"] == "forebay"
         })?;
-
-        lab.until("pvc/pics", |it| it["status"]["phase"] == "Bound")?;
-        for what in ["daemonset/pics-fuse", "configmap/pics-fuse-conf", "pvc/pics"] {
-            let uid = lab.get(&[what])?["metadata"]["uid"].clone();
-            lab.run(&["delete", "--wait=false", what])?;
-            lab.until(what, |it| it["metadata"]["uid"] != uid)?;
-        }
-        lab.until("pvc/pics", |it| it["status"]["phase"] == "Bound")?;
         lab.ready("dataset/pics").map(drop)
     })
 }

@@ -29,7 +29,7 @@ fn answer(call: &[&str], state: &mut State) -> Output {
         ["jindocache", "-report"] => state
             .garbage
             .clone()
-            .unwrap_or(format!("Total MEM Capacity: 2.00GB\nUsed MEM Capacity: {}MB\n", state.cached_mib)),
+            .unwrap_or(["MEM", "Disk"].map(|it| format!("Total {it} Capacity: 2.00GB\nUsed {it} Capacity: {}MB\n", state.cached_mib)).concat()),
         ["jindocache", "-formatCache"] => std::mem::replace(&mut state.freed, true).to_string(),
         ["jindo", "fs", "-ls", _] => {
             return Output::new(false, "", state.store_error.as_deref().unwrap_or("No such file or directory"));

@@ -337,7 +337,7 @@ pub fn a_cron_job_carries_every_field(lab: &Lab, app: &str) -> Result<Value> {
     );
     assert_eq!([&container["name"], &container["resources"]["limits"]["memory"]], ["dataloader", "1Gi"]);
     assert_eq!(cron["spec"]["schedule"], "0 3 * * *");
-    assert!(!template.to_string().contains("hostPath"));
+    assert_eq!(template.to_string().contains("hostPath"), app == "juicefs");
 
     lab.patch("dataload/nightly", json!({"spec": {"schedule": "0 4 * * *"}}))?;
     lab.until("cronjob/nightly-loader-job", |it| it["spec"]["schedule"] == "0 4 * * *")?;

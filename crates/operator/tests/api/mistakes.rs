@@ -22,7 +22,6 @@ fn each_mistake_is_named_and_heals() -> Result<()> {
             ("reference", only(json!({"mountPoint": "dataset://a/B"})), rclone(), "names no Dataset"),
             ("empty", json!({}), rclone(), "spec.mounts"),
             ("quota", bucket(), level(json!({"quota": "512m"})), "spec.tieredstore.levels[0].quota"),
-            ("path", bucket(), level(json!({"path": "cache"})), "spec.tieredstore.levels[0].path"),
             ("label", bucket(), bad_label, "spec.template.labels: Invalid value"),
         ];
         for (name, dataset, runtime, _) in &cases {

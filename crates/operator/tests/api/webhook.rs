@@ -178,6 +178,11 @@ fn pods_go_to_their_data(lab: &Lab, far: &Lab) -> Result<()> {
     );
     lab.remove_pod("reader")?;
 
+    // Its workers hold no data.
+    crate::juicefs::bound(lab, "jfs")?;
+    let affinity = admitted(lab, asking("jfs", json!({})))?["spec"]["affinity"]["nodeAffinity"].take();
+    assert_eq!(affinity, json!({PREFERRED: [preference(100, "forebay.io/f-lab-jfs", "true")]}));
+
     assert!(refusal(lab, asking("typo", json!({}))).contains("claim typo does not exist"));
     let sidecar = asking("pics", json!({SCHEDULE: "false", "serverless.fluid.io/inject": "true"}));
     assert!(refusal(lab, sidecar).contains("Forebay has no sidecar injection"));

@@ -22,7 +22,11 @@ pub fn forebay() -> Command {
 
 /// A control plane whose `operator` user has the operator's real role.
 pub fn plane() -> Result<ControlPlane> {
-    let plane = ControlPlane::start(Options { controllers: true, operator_role: Some("forebay-operator") })?;
+    plane_with(Options::default())
+}
+
+pub fn plane_with(options: Options) -> Result<ControlPlane> {
+    let plane = ControlPlane::start(Options { controllers: true, operator_role: Some("forebay-operator"), ..options })?;
     plane.kubectl().run(&["apply", "-f", &format!("{DEPLOY}/manifests")])?;
     plane.kubectl().run(&[
         "create",

@@ -20,7 +20,7 @@ fn apply_pair(kubectl: &Kubectl, mode: &str, options: &Value, workers: i32) -> R
     let level = json!({"mediumtype": "SSD", "path": "/cache", "quota": "1Gi", "low": "0.01"});
     let runtime = json!({
         "replicas": workers, "juicefsVersion": {"image": JUICEFS_IMAGE}, "tieredstore": {"levels": [level]},
-        "fuse": {"options": {"io-retries": "1"}},
+        "fuse": {"options": {"io-retries": "1"}}, "worker": {"options": {"io-retries": "1"}},
     });
     kubectl.apply(object("JuiceFSRuntime", "fs", runtime)).map(drop)
 }
@@ -125,5 +125,13 @@ fn two_nodes_share_a_volume_that_outlives_keys_crashes_and_its_dataset() -> Resu
     let reader = on(NODES[1], &["sh", "-c", "md5sum /mnt/first; ! touch /mnt/x 2>/dev/null"]);
     assert_eq!(reader.run(&kubectl)?, first);
     assert!(!kubectl.run(&["events"])?.contains("ReadOnlyNotGuaranteed"));
-    kubectl.run(&["delete", "dataset/fs", "--timeout=180s"]).map(drop)
+
+    // A worker finds the bucket down with no reader's help.
+    kubectl.run(&["scale", "juicefs/fs", "--replicas=1"])?;
+    await_status(&kubectl, "dataset/fs", "fail to read")?;
+    kubectl.run(&["scale", "juicefs/fs", "--replicas=0"])?;
+    kubectl.run(&["patch", "juicefs/fs", "--type=merge", r#"-p={"spec":{"fuse":{"options":{"cache-size":"6"}}}}"#])?;
+    kubectl.apply(object("DataLoad", "all", json!({"dataset": {"name": "fs"}})))?;
+    await_status(&kubectl, "dataload/all", "CacheFull")?;
+    kubectl.run(&["delete", "dataload/all", "dataset/fs", "--timeout=180s"]).map(drop)
 }

@@ -45,7 +45,7 @@ impl Cluster {
 
     #[cfg(feature = "client")]
     pub fn client(&self) -> Result<kube::Client> {
-        crate::client::connect(&self.kubeconfig())
+        crate::client::connect(&self.kubeconfig(), true)
     }
 
     pub fn kubeconfig(&self) -> PathBuf {

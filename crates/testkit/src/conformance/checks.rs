@@ -70,6 +70,10 @@ fn stands_still(scene: &mut Scene) -> Result<()> {
     let writes = scene.settled_writes()?;
     ensure!(writes.len() == before, "a pass over an unchanged pair wrote {:?}", &writes[before..]);
     scene.restart()?;
+    // Binding a new pair takes more passes, and more calls to the engine, than taking up an old one.
+    create_dataset(scene, "marker")?;
+    create_runtime(scene, "marker")?;
+    await_bound(scene, "marker")?;
     let writes = scene.settled_writes()?;
     ensure!(writes.len() == before, "a restart wrote {:?}", &writes[before..]);
     Ok(())
@@ -106,10 +110,8 @@ fn undoes_drift(scene: &mut Scene) -> Result<()> {
 fn survives_a_bad_spec(scene: &mut Scene) -> Result<()> {
     let (resource, (patch, field)) = (&scene.subject.resource, &scene.subject.mistake);
     let (good, before) = (scene.get(resource, PAIR)?["spec"].take(), workload_specs(scene)?);
-    if let Err(refusal) = scene.patch(resource, PAIR, json!({"spec": patch})) {
-        ensure!(format!("{refusal:#}").contains(field), "the refusal does not name {field}: {refusal:#}");
-        return Ok(());
-    }
+    let stored = scene.patch(resource, PAIR, json!({"spec": patch}));
+    stored.context("give `Conformance::mistake` one that the API server lets through")?;
     scene.await_ready(&kind::<Dataset>(), PAIR, false, field)?;
     ensure!(workload_specs(scene)? == before, "a bad spec changed the workloads");
     scene.patch(resource, PAIR, json!({"spec": undo(patch, &good)}))?;
@@ -144,8 +146,12 @@ fn cleans_up(scene: &mut Scene) -> Result<()> {
     scene.delete(&scene.subject.resource, OTHER_PAIR)?;
     scene.delete(&kind::<Dataset>(), PAIR)?;
     let left = scene.await_ready(&kind::<Dataset>(), OTHER_PAIR, false, "RuntimeNotFound")?;
-    ensure!(left["status"]["phase"] == "NotBound", "a Dataset whose runtime went is {left}");
+    let fields: Vec<&String> = left["status"].as_object().into_iter().flat_map(|it| it.keys()).collect();
+    let is_emptied = fields == ["conditions", "observedGeneration", "phase"];
+    ensure!(is_emptied && left["status"]["phase"] == "NotBound", "a Dataset whose runtime went is {left}");
     await_gone(scene, OTHER_PAIR)?;
+    create_runtime(scene, OTHER_PAIR)?;
+    await_bound(scene, OTHER_PAIR)?;
     await_gone(scene, PAIR)?;
     scene.until(&kind::<Dataset>(), PAIR, Value::is_null).map(drop)
 }

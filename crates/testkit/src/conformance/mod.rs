@@ -44,6 +44,7 @@ impl Conformance {
     where
         E: CacheEngine<Runtime: CustomResourceExt>,
     {
+        let escaping = json!({"mediumtype": "SSD", "path": "/a/../b", "quota": "1Gi"});
         Self {
             add_engine: Box::new(move |operator| operator.add(engine())),
             crds: vec![json!(definition::<E::Runtime>())],
@@ -52,7 +53,7 @@ impl Conformance {
             dataset,
             runtime,
             edit: (json!({"fuse": {"image": "edited/image"}}), "edited/image".into()),
-            mistake: (json!({"fuse": {"cleanPolicy": "Never"}}), "cleanPolicy".into()),
+            mistake: (json!({"tieredstore": {"levels": [escaping]}}), "levels[0].path".into()),
         }
     }
 
@@ -62,7 +63,7 @@ impl Conformance {
         Self { edit: (patch, text.into()), ..self }
     }
 
-    /// A patch that makes the spec invalid, and the field that the error names. By default, a bad `fuse.cleanPolicy`.
+    /// A patch that makes the spec invalid, and the field that the error names. By default, a bad `tieredstore`.
     #[must_use]
     pub fn mistake(self, patch: Value, field: &str) -> Self {
         Self { mistake: (patch, field.into()), ..self }

@@ -158,7 +158,7 @@ impl<'a> Scene<'a> {
         let marker = format!("marker{}", self.markers);
         self.create(&kind::<Dataset>(), json!({"name": marker}), &self.subject.dataset)?;
         self.await_ready(&kind::<Dataset>(), &marker, false, "RuntimeNotFound")?;
-        let is_wanted = |it: &Request| it.is_write() && !it.name.starts_with("marker") && it.resource != "events";
+        let is_wanted = |it: &Request| it.is_write() && !it.name.contains("marker") && it.resource != "events";
         Ok(self.plane.requests()?.into_iter().filter(is_wanted).collect())
     }
 

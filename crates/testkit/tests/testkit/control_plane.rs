@@ -10,7 +10,7 @@ use serde_json::json;
 
 #[test]
 fn the_operator_is_limited_to_its_role_and_audited() -> Result<()> {
-    let options = Options { controllers: true, operator_role: Some("config-reader") };
+    let options = Options { controllers: true, operator_role: Some("config-reader"), ..Options::default() };
     let Some(plane) = or_skip(ControlPlane::start(options))? else {
         return Ok(());
     };

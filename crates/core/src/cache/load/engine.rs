@@ -31,6 +31,7 @@ pub struct LoadEngine {
 }
 
 #[derive(Clone, Copy, PartialEq)]
+#[non_exhaustive]
 pub enum Stage {
     /// Applied whenever they differ.
     Applied,

@@ -1,4 +1,4 @@
-//! The loader pod. It has no privilege, no token, and nothing of its node but the Dataset's volume.
+//! The loader pod. It has no privilege, no token, and nothing of its node but the Dataset's mount.
 
 use forebay_api::load::DataLoadSpec;
 use forebay_loader::{DATA_DIR, PLAN_FILE};
@@ -68,6 +68,10 @@ pub(super) fn render(
             (main, Some(vec![program.copier]))
         }
     };
+    if let Some(context) = main.security_context.as_mut().filter(|_| loader.mount_dir.is_some()) {
+        // Such a mount keeps each file's owner and mode.
+        context.capabilities.get_or_insert_default().add = Some(vec!["DAC_OVERRIDE".into()]);
+    }
     let (mut volumes, mounts): (Vec<Volume>, Vec<VolumeMount>) = mounts.into_iter().unzip();
     volumes.sort_by(|a, b| a.name.cmp(&b.name));
     volumes.dedup();

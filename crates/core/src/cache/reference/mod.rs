@@ -38,6 +38,7 @@ impl<R> References<R> {
 }
 
 #[derive(Clone, Copy)]
+#[non_exhaustive]
 pub enum Stage {
     Source,
     Volume,

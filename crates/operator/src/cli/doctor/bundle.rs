@@ -20,7 +20,7 @@ use serde_json::{Value, json};
 
 use super::Examination;
 use super::redact::{self, Redactor};
-use crate::cli::survey::{AT_ONCE, Component, count, is_ready, items, name, namespace};
+use crate::cli::survey::{AT_ONCE, Component, count, is_ready, items, name, namespace, text};
 use crate::cli::{Cluster, Format, note};
 
 const LOG_LINES: i64 = 2000;
@@ -58,7 +58,9 @@ impl Bundle {
 
         let mut documents: BTreeMap<String, Value> = BTreeMap::new();
         let outlines = survey.readers.iter().map(reader).chain(installation.nodes.iter().flatten().map(node));
-        for object in ours.iter().copied().chain(events).cloned().chain(outlines).map(without_copies) {
+        for object in
+            ours.iter().copied().cloned().chain(events.map(without_last_words)).chain(outlines).map(without_copies)
+        {
             let file = format!("objects/{}s.yaml", object["kind"].as_str().unwrap_or_default().to_lowercase());
             let list = documents.entry(file).or_insert(json!([]));
             list.as_array_mut().into_iter().for_each(|it| it.push(object.clone()));
@@ -159,6 +161,15 @@ async fn logs(cluster: &Cluster, component: &Component, seen: &Examination) -> V
         .buffered(AT_ONCE)
         .collect()
         .await
+}
+
+/// An event outlives its pod, so it may quote a key that nothing else has any more.
+fn without_last_words(event: &Value) -> Value {
+    let mut event = event.clone();
+    if let Some((start, _)) = text(&event["message"]).split_once(" crashed") {
+        event["message"] = format!("{start} crashed: [hidden]").into();
+    }
+    event
 }
 
 /// Without the fields that repeat the spec.

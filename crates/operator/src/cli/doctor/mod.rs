@@ -67,7 +67,7 @@ async fn examine(options: Options) -> anyhow::Result<ExitCode> {
     // With no CRD there are no Datasets, and the check of the CRDs says so.
     let survey = survey.or_else(|it| if it.is_not_found() { Ok(Survey::default()) } else { Err(it) })?;
     let definitions = crds::wanted(&installation);
-    let (control_plane, crds, rights, others) = tokio::join!(
+    let (control_plane, crds, rights, (others, unseen)) = tokio::join!(
         control_plane::check(&cluster, &version, &installation),
         crds::check(&cluster, &definitions),
         rights::check(&cluster, &installation, &definitions),
@@ -76,7 +76,7 @@ async fn examine(options: Options) -> anyhow::Result<ExitCode> {
     let mut checks =
         vec![control_plane, crds, installation.judge_operator(&survey), rights, installation.judge_plugin()];
     checks.push(resources::datasets(&survey, &installation, namespace));
-    checks.extend(resources::judge_others(&others, &survey));
+    checks.extend(resources::judge_others(&others, unseen, &survey));
 
     let is_healthy = checks.iter().all(|it| it.state != State::Failed);
     match options.output.format {
@@ -91,7 +91,8 @@ async fn examine(options: Options) -> anyhow::Result<ExitCode> {
 
 fn verdict(checks: &[Part]) -> String {
     let in_state = |state| checks.iter().filter(|it| it.state == state).count();
-    let unknown = match in_state(State::Unknown) {
+    let unseen = checks.iter().flat_map(|it| &it.parts).filter(|it| it.state == State::Unknown).count();
+    let unknown = match in_state(State::Unknown) + unseen {
         0 => String::new(),
         number => format!(" {} could not be made.", count(number, "check")),
     };

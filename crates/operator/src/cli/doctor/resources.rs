@@ -31,17 +31,19 @@ pub fn datasets(survey: &Survey, installation: &Installation, namespace: Option<
     Part::new("Datasets", State::Ok, summary).with(findings.chain(gaps))
 }
 
-/// Runtimes are among them, since one may have no Dataset.
-pub async fn others(cluster: &Cluster, namespace: Option<&str>, definitions: &[Definition]) -> Vec<Value> {
+/// Runtimes are among them, since one may have no Dataset. Also returns the lists that could not be read.
+pub async fn others(cluster: &Cluster, namespace: Option<&str>, definitions: &[Definition]) -> (Vec<Value>, Vec<Part>) {
     let all = ListParams::default();
     let wanted =
         definitions.iter().filter(|it| it.resource != kind::<Dataset>() && (it.is_namespaced || namespace.is_none()));
     let lists = join_all(wanted.map(|it| list(cluster, &it.resource, namespace, &all))).await;
-    lists.into_iter().flatten().flatten().collect()
+    let failures = lists.iter().filter_map(|it| it.as_ref().err()).filter(|it| !it.is_not_found());
+    let unseen = failures.map(|it| Part::new("Unseen", State::Unknown, it.to_string())).collect();
+    (lists.into_iter().flatten().flatten().collect(), unseen)
 }
 
 /// Nothing if all are well.
-pub fn judge_others(others: &[Value], survey: &Survey) -> Option<Part> {
+pub fn judge_others(others: &[Value], unseen: Vec<Part>, survey: &Survey) -> Option<Part> {
     let is_runtime = |it: &Value| engines::caches().any(|(_, runtime)| it["kind"] == runtime.kind);
     let judge = |object: &Value| {
         let unready = condition(object, Condition::READY).filter(|it| !it.holds())?;
@@ -64,5 +66,6 @@ pub fn judge_others(others: &[Value], survey: &Survey) -> Option<Part> {
         Some(part.fix(format!("See kubectl describe {} {name}{flag}", kind.to_lowercase())))
     };
     let parts: Vec<Part> = others.iter().filter_map(judge).collect();
-    (!parts.is_empty()).then(|| Part::new("Others", State::Ok, format!("{} not ready", parts.len())).with(parts))
+    let part = Part::new("Others", State::Ok, format!("{} not ready", parts.len())).with(parts).with(unseen);
+    (!part.parts.is_empty()).then_some(part)
 }

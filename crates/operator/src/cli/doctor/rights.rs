@@ -26,8 +26,9 @@ struct Right<'a> {
 }
 
 pub async fn check(cluster: &Cluster, installation: &Installation, definitions: &[Definition]) -> Part {
+    let is_installed = |it: &Value| installation.has_webhook() || !name(it).starts_with("forebay-webhook");
     let objects: Vec<Value> = match manifests::defaults() {
-        Ok(objects) => objects.into_iter().map(|it| it.body).collect(),
+        Ok(objects) => objects.into_iter().map(|it| it.body).filter(is_installed).collect(),
         Err(error) => return Part::new(NAME, State::Unknown, format!("{error:#}")),
     };
     // The chart grants less to an operator with fewer engines.

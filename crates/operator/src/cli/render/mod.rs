@@ -10,8 +10,8 @@ use std::process::ExitCode;
 use anyhow::ensure;
 use forebay_api::Condition;
 use forebay_api::names::DEFAULT_MOUNT_ROOT;
-use forebay_core::catalog::Target;
 use forebay_core::cache::{Settings, TenantPolicy, clean_path};
+use forebay_core::catalog::Target;
 use forebay_core::{Preview, Previewed};
 use serde_json::{Value, json};
 

@@ -10,7 +10,11 @@ use crate::cli::program;
 
 pub const NO_IMAGE: &str = "cannot pull image";
 pub const NO_DRIVER: &str = "not found in the list of registered CSI drivers";
+pub const KUBELET_ROOT: &str =
+    "Install with the kubelet's own --root-dir as --kubelet-root, or as the chart's kubeletRoot";
 
+/// The kubelet's own calls fail with the same words as a store's.
+const OF_KUBELET: [&str; 3] = ["probe failed: dial", "probe failed: get", "waiting for the condition"];
 #[rustfmt::skip]
 const REFUSED: [&str; 10] = [
     "invalidaccesskeyid", "signaturedoesnotmatch", "accessdenied", "access denied", "expiredtoken", "invalidtoken",
@@ -43,9 +47,10 @@ pub fn for_engine(cause: &str, pod: Option<&Value>, subject: &Subject) -> Option
             "" => format!("The store wants a key. Name a Secret in encryptOptions: kubectl edit {dataset}"),
             secrets => format!("The store refuses the key. Put one that may read the source in Secret {secrets}"),
         }
-    } else if has(&UNREACHABLE) {
+    } else if has(&UNREACHABLE) && !has(&OF_KUBELET) {
         format!(
-            "The store cannot be reached from the node. Bring it up, or correct the endpoint: kubectl edit {dataset}"
+            "The store cannot be reached from the node. Bring it up, or correct its address, \
+            in its Secret or by kubectl edit {dataset}"
         )
     } else {
         return pod.map(look_at).or_else(|| for_wait(subject));
@@ -59,6 +64,8 @@ pub fn for_own_pod(cause: &str, pod: &Value) -> String {
         format!("Push the image where the nodes can pull it, then {install} --image IMAGE, or set the chart's image")
     } else if cause.contains("forbidden") || cause.contains("lacks these CRDs") {
         format!("Restore the installation: {install}, or helm upgrade")
+    } else if cause.contains("hostPath type check failed") {
+        KUBELET_ROOT.into()
     } else if cause.contains("out of memory") {
         "Raise its memory limit in the chart's resources".into()
     } else {

@@ -14,7 +14,7 @@ use crate::cli::program;
 /// A running operator has written a status by now.
 const SECONDS_TO_ANSWER: i64 = 15;
 /// A wait that shows no fault is one by now.
-const SECONDS_TO_START: i64 = 300;
+pub(super) const SECONDS_TO_START: i64 = 300;
 /// The conditions that are no notices: others repeat them, or the parts show the same.
 const SHOWN_ELSEWHERE: [&str; 2] = [Condition::READY, "NotReady"];
 

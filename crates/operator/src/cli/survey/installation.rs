@@ -4,13 +4,13 @@ use std::time::Duration;
 
 use futures::future::join_all;
 use k8s_openapi::api::apps::v1::{DaemonSet, Deployment};
-use k8s_openapi::api::core::v1::{Node, Pod};
+use k8s_openapi::api::core::v1::{Event, Node, Pod};
 use k8s_openapi::api::storage::v1::CSINode;
 use kube::api::{ApiResource, ListParams};
 use kube::client::Body;
 use serde_json::Value;
 
-use super::{items, kind, list, name, namespace, text};
+use super::{is_ready, items, kind, last_seen, list, name, namespace, text};
 use crate::cli::{Cluster, Failure};
 
 const NAMESPACE: &str = "forebay-system";
@@ -22,6 +22,8 @@ const LONGEST_PROBE: Duration = Duration::from_secs(3);
 pub struct Component {
     pub workload: Option<Value>,
     pub pods: Vec<Value>,
+    /// The warnings of its namespace, oldest first, unless all is well.
+    pub events: Vec<Value>,
 }
 
 pub struct Installation {
@@ -59,6 +61,11 @@ impl Installation {
         Self { operator, health, plugin, nodes, registrations }
     }
 
+    pub fn has_webhook(&self) -> bool {
+        let mut args = self.operator.iter().flat_map(|it| items(&it.pod_spec()["containers"][0]["args"]));
+        args.any(|it| text(it).starts_with("--webhook-addr"))
+    }
+
     /// The operator's `--engines`, if it has the flag.
     pub fn engines(&self) -> Option<Vec<&str>> {
         let pod = self.operator.as_ref().ok()?.pod_spec();
@@ -79,12 +86,24 @@ impl Component {
         }
         let pods =
             list(cluster, &kind::<Pod>(), Some(workload.as_ref().map_or(NAMESPACE, namespace)), &labelled).await?;
-        Ok(Self { workload, pods })
+        let is_well = pods.iter().all(is_ready) && workload.as_ref().is_none_or(has_all_pods);
+        let mut events = Vec::new();
+        if let Some(workload) = workload.as_ref().filter(|_| !is_well) {
+            let warnings = ListParams::default().fields("type=Warning");
+            events = list(cluster, &kind::<Event>(), Some(namespace(workload)), &warnings).await.unwrap_or_default();
+            events.sort_by_cached_key(last_seen);
+        }
+        Ok(Self { workload, pods, events })
     }
 
     pub fn pod_spec(&self) -> &Value {
         self.workload.as_ref().map_or(&Value::Null, |it| &it["spec"]["template"]["spec"])
     }
+}
+
+/// A Deployment says so in a condition.
+fn has_all_pods(set: &Value) -> bool {
+    set["status"]["desiredNumberScheduled"] == set["status"]["currentNumberScheduled"]
 }
 
 /// The body counts whatever the code: a failing operator answers 503.

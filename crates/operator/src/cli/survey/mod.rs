@@ -120,14 +120,18 @@ impl Survey {
             let listed = self.seen("Event", listed);
             self.events.extend(listed);
         }
-        let last_seen = |it: &Value| it["lastTimestamp"].as_str().or(it["eventTime"].as_str()).map(String::from);
         self.events.sort_by_cached_key(last_seen);
     }
+}
 
-    /// Newest first.
-    fn warnings<'a>(&'a self, object: &'a Value) -> impl Iterator<Item = &'a Value> {
-        self.events.iter().rev().filter(|it| it["involvedObject"]["uid"] == object["metadata"]["uid"])
-    }
+fn last_seen(event: &Value) -> Option<String> {
+    event["lastTimestamp"].as_str().or(event["eventTime"].as_str()).map(String::from)
+}
+
+/// The messages of those of `events` that are about `object`, newest first.
+fn warnings<'a>(events: &'a [Value], object: &'a Value) -> impl Iterator<Item = &'a str> {
+    let about_it = events.iter().rev().filter(|it| it["involvedObject"]["uid"] == object["metadata"]["uid"]);
+    about_it.map(|it| text(&it["message"]))
 }
 
 pub fn kind<K: kube::Resource<DynamicType = ()>>() -> ApiResource {

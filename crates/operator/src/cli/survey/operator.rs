@@ -15,10 +15,15 @@ impl Installation {
         let neglected = survey.datasets.iter().filter(|it| is_neglected(it)).count();
         let silence = format!("it has not answered for {}", count(neglected, "Dataset"));
         match &self.operator {
-            Ok(Component { workload: Some(workload), pods }) => self.judge_pods(workload, pods),
+            Ok(Component { workload: Some(workload), pods, events }) => self.judge_pods(workload, pods, events),
             Ok(_) if neglected > 0 => Part::new(NAME, State::Failed, "not running")
                 .cause(format!("the cluster has no operator, and {silence}"))
                 .fix(format!("{0} install, or {0} run to run it outside the cluster", program())),
+            Ok(_) if self.plugin.iter().flatten().any(|it| it.workload.is_some()) => {
+                Part::new(NAME, State::Warning, "not in this cluster")
+                    .cause("the cluster has Forebay's CSI plugin, and no operator")
+                    .fix(format!("Unless it runs outside the cluster: {} install", program()))
+            }
             Ok(_) => Part::new(NAME, State::Unknown, "not in this cluster; it may run outside it"),
             Err(_) if neglected > 0 => Part::new(NAME, State::Failed, "silent")
                 .cause(silence)
@@ -27,7 +32,7 @@ impl Installation {
         }
     }
 
-    fn judge_pods(&self, workload: &Value, pods: &[Value]) -> Part {
+    fn judge_pods(&self, workload: &Value, pods: &[Value], events: &[Value]) -> Part {
         let said = |word: &str| {
             pods.iter()
                 .zip(&self.health)
@@ -35,7 +40,7 @@ impl Installation {
         };
         let log = |pod: &Value| format!("kubectl logs -n {} {}", namespace(pod), name(pod));
         let ready = pods.iter().filter(|it| is_ready(it)).count();
-        let fault = pods.iter().find_map(|pod| Some((pod, workloads::fault(pod, &Survey::default())?)));
+        let fault = pods.iter().find_map(|pod| Some((pod, workloads::fault(pod, events)?)));
         let faulty = |state, summary: &str| {
             let (pod, fault) = fault.as_ref()?;
             Some(Part::new(NAME, state, summary).cause(fault).fix(advice::for_own_pod(fault, pod)))

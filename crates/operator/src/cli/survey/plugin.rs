@@ -4,8 +4,8 @@ use forebay_api::names::CSI_DRIVER;
 use serde_json::Value;
 
 use super::{
-    Component, Installation, Part, State, Survey, advice, count, is_ready, items, name, namespace, seconds_since,
-    some_of, text, workloads,
+    Component, Installation, Part, State, advice, count, is_ready, items, name, namespace, seconds_since, some_of,
+    text, warnings, workloads,
 };
 use crate::cli::program;
 
@@ -56,7 +56,7 @@ impl Installation {
                 part.cause(format!("node {node} is not ready")).fix(format!("See kubectl describe node {node}")),
             );
         }
-        if let Some(fault) = workloads::fault(pod, &Survey::default()) {
+        if let Some(fault) = workloads::fault(pod, &plugin.events) {
             return Some(
                 Part::new(NAME, State::Failed, "its pod fails").fix(advice::for_own_pod(&fault, pod)).cause(fault),
             );
@@ -74,9 +74,7 @@ impl Installation {
         }
         let part = Part::new(NAME, State::Failed, "not registered")
             .cause(format!("the CSI pod on node {node} runs, and the kubelet has not found it"));
-        Some(part.fix(
-            "Install with the kubelet's own --root-dir as --kubelet-root, or as the chart's kubeletRoot".to_owned(),
-        ))
+        Some(part.fix(advice::KUBELET_ROOT.to_owned()))
     }
 }
 
@@ -106,6 +104,9 @@ fn absent(plugin: &Component, node: &Value) -> Part {
             format!("does not tolerate the taint {}", text(&taint["key"])),
             "Add the taint to the chart's csi.tolerations".into(),
         )
+    } else if let Some(said) = plugin.workload.iter().flat_map(|it| warnings(&plugin.events, it)).next() {
+        let fix = advice::for_refusal(said, home);
+        (format!("cannot make one: {said}"), fix.unwrap_or(format!("See kubectl describe daemonset {set} -n {home}")))
     } else if pod["affinity"]["nodeAffinity"].is_object() {
         ("has a node affinity".into(), "Let it select the node: it is the chart's csi.affinity".into())
     } else {

@@ -2,8 +2,9 @@
 
 use serde_json::Value;
 
-use super::dataset::Subject;
-use super::{Installation, Part, State, advice, condition, count, items, name, namespace, text};
+use super::dataset::{SECONDS_TO_START, Subject};
+use super::{Installation, Part, State, advice, condition, count, items, name, namespace, seconds_since, warnings};
+use crate::cli::program;
 
 const NAME: &str = "Pods";
 
@@ -50,7 +51,26 @@ fn obstacle(
     installation: &Installation,
     is_explained: bool,
 ) -> Option<(String, Option<String>)> {
-    let node = pod["spec"]["nodeName"].as_str()?;
+    let known = pod["spec"]["nodeName"].as_str().and_then(|it| on_node(pod, it, subject, installation, is_explained));
+    known.or_else(|| {
+        let age = seconds_since(&pod["metadata"]["creationTimestamp"])?;
+        // Another volume or a lack of room may hold it up, which is no fault of the Dataset's.
+        let unplaced = condition(pod, "PodScheduled").filter(|it| !it.holds() && it.message.contains("affinity"))?;
+        let fix = format!("Put the data on a node that it fits: {} load {}", program(), name(subject.dataset));
+        let is_required =
+            pod["metadata"]["labels"][format!("fluid.io/dataset.{}.sched", name(subject.dataset))] == "required";
+        (is_required && !is_explained && age > SECONDS_TO_START)
+            .then(|| (format!("pod {} fits no node that has the data: {}", name(pod), unplaced.message), Some(fix)))
+    })
+}
+
+fn on_node(
+    pod: &Value,
+    node: &str,
+    subject: &Subject,
+    installation: &Installation,
+    is_explained: bool,
+) -> Option<(String, Option<String>)> {
     if let Some(Part { cause: Some(cause), fix, .. }) =
         installation.trouble_on(node).filter(|it| it.state >= State::Warning)
     {
@@ -59,7 +79,7 @@ fn obstacle(
     let volume = format!("for volume {}", subject.claim.map_or(&Value::Null, |it| &it["spec"]["volumeName"]));
     let (namespace, name_there) = subject.source.unwrap_or((namespace(subject.dataset), name(subject.dataset)));
     let preamble = format!("Waiting for Dataset {namespace}/{name_there} on node {node}: ");
-    let mut messages = subject.survey.warnings(pod).map(|it| text(&it["message"]));
+    let mut messages = warnings(&subject.survey.events, pod);
     let message = messages.find(|it| it.contains(&preamble) || it.contains(&volume)).filter(|_| !is_explained)?;
     let cause = match message.split_once(&preamble).or(message.split_once(&format!("{volume} : "))) {
         _ if message.contains(advice::NO_DRIVER) => "the node has no CSI plugin of Forebay's",

@@ -30,7 +30,7 @@ fn pair(address: &str, conditions: &Value, mut status: Value) -> Survey {
 fn installation(health: &[Option<&str>]) -> Installation {
     let pod = json!({"metadata": metadata("operator"), "status": {"conditions": ready(true, "", "")}});
     Installation {
-        operator: Ok(Component { workload: Some(json!({})), pods: vec![pod; health.len()] }),
+        operator: Ok(Component { workload: Some(json!({})), pods: vec![pod; health.len()], events: Vec::new() }),
         health: health.iter().map(|it| it.map(String::from)).collect(),
         plugin: None,
         nodes: Ok(Vec::new()),
@@ -91,6 +91,29 @@ fn a_user_who_cannot_see_the_nodes_still_learns_of_a_missing_plugin() {
     survey.events = warn("lab-pics");
     assert!(tree(&survey).starts_with("✗ Dataset lab/pics  ready, but pods cannot mount it"), "{}", tree(&survey));
     assert!(tree(&survey).contains("Cause: pod reader waits on node n1: the node has no CSI plugin"));
+}
+
+#[test]
+fn a_pod_that_fits_no_node_with_the_data_is_found() {
+    let mut survey = pair("s3://b", &ready(true, "", ""), json!({}));
+    let mut metadata = metadata("reader");
+    metadata["labels"] = json!({"fluid.io/dataset.pics.sched": "required"});
+    let unplaced = json!([{"type": "PodScheduled", "status": "False", "message": "2 didn't match node affinity"}]);
+    survey.readers = vec![json!({"metadata": metadata, "status": {"phase": "Pending", "conditions": unplaced},
+        "spec": {"volumes": [{"persistentVolumeClaim": {"claimName": "pics"}}]}})];
+    assert!(tree(&survey).contains("Cause: pod reader fits no node that has the data"), "{}", tree(&survey));
+}
+
+#[test]
+fn the_plugins_events_give_its_cause() {
+    let mut installation = installation(&[]);
+    let said = json!({"involvedObject": {"uid": "csi"}, "message": "it violates PodSecurity"});
+    let workload = Some(json!({"metadata": metadata("csi")}));
+    installation.plugin = Some(Ok(Component { workload, pods: Vec::new(), events: vec![said] }));
+    installation.nodes = Ok(vec![json!({"metadata": metadata("n1")})]);
+    assert!(Part::show(&[installation.judge_plugin()]).contains("Fix:   Allow privileged pods there"));
+    installation.operator = Ok(Component::default());
+    assert!(Part::show(&[installation.judge_operator(&Survey::default())]).starts_with("! Operator"));
 }
 
 #[test]

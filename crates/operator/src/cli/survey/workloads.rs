@@ -7,7 +7,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::dataset::Subject;
-use super::{Part, State, Survey, advice, condition, count, items, name, namespace, text};
+use super::{Part, State, advice, condition, count, items, name, namespace, text, warnings};
 
 /// The name shown, the name in labels and status fields, and the reason of a Dataset that waits for it.
 const COMPONENTS: [(&str, &str, &str, &str); 3] = [
@@ -43,7 +43,7 @@ pub fn parts(subject: &Subject, runtime: &Value) -> Vec<Part> {
         };
         let pods = subject.survey.pods.iter().filter(is_its_pod);
         let faults: Vec<(&Value, String)> =
-            pods.filter_map(|it| Some((it, heard(it, said).or_else(|| fault(it, subject.survey))?))).collect();
+            pods.filter_map(|it| Some((it, heard(it, said).or_else(|| fault(it, &subject.survey.events))?))).collect();
         let part = |state| Part::new(title, state, &summary);
         Some(match (faults.split_first(), blamed) {
             (Some(((pod, fault), others)), _) => {
@@ -52,7 +52,7 @@ pub fn parts(subject: &Subject, runtime: &Value) -> Vec<Part> {
                 } else {
                     format!(" (and {})", count(others.len(), "more pod"))
                 };
-                let state = if blamed.is_some() || ready == 0 { State::Failed } else { State::Warning };
+                let state = if blamed.is_some() || ready == 0 && wanted > 0 { State::Failed } else { State::Warning };
                 part(state).cause(format!("{fault}{more}")).fix(advice::for_engine(fault, Some(pod), subject))
             }
             (None, Some(message)) => match (refusal(message, subject), message.split_once(": ")) {
@@ -89,10 +89,10 @@ fn heard(pod: &Value, message: &str) -> Option<String> {
 }
 
 /// The operator's words for it, and what it leaves out because that changes too often for a status.
-pub fn fault(pod: &Value, survey: &Survey) -> Option<String> {
+pub fn fault(pod: &Value, events: &[Value]) -> Option<String> {
     let fault = pod_fault(&Pod::deserialize(pod).ok()?)?;
-    if let Some((start, event)) = fault.strip_suffix("; its events say why").zip(survey.warnings(pod).next()) {
-        return Some(format!("{start}: {}", text(&event["message"])));
+    if let Some((start, event)) = fault.strip_suffix("; its events say why").zip(warnings(events, pod).next()) {
+        return Some(format!("{start}: {event}"));
     }
     let containers = items(&pod["status"]["initContainerStatuses"]).chain(items(&pod["status"]["containerStatuses"]));
     let mut waits = containers.map(|it| text(&it["state"]["waiting"]["message"]));

@@ -39,6 +39,10 @@ pub struct Options {
     #[arg(default_value = "true", default_missing_value = "true", hide_possible_values = true)]
     wait: bool,
 
+    /// Go ahead even if that takes settings off a Dataset that an earlier `up` made, or changes its source
+    #[arg(long)]
+    overwrite: bool,
+
     /// How long to wait
     #[arg(long, value_name = "DURATION", default_value = "5m", value_parser = duration)]
     timeout: Duration,
@@ -67,7 +71,7 @@ pub async fn run(options: Options) -> anyhow::Result<ExitCode> {
     validate(pair, namespace).await?;
     require_keys(&cluster, namespace, pair).await?;
     let wanted = pair.objects(Some(namespace))?;
-    let mut live = apply(&cluster, namespace, &pair.name, &wanted).await?;
+    let mut live = apply(&cluster, namespace, &pair.name, &wanted, options.overwrite).await?;
     if options.wait {
         live = wait::until_ready(&cluster, namespace, &pair.name, &wanted, options.timeout).await?;
     }
@@ -129,6 +133,7 @@ async fn apply(
     namespace: &str,
     name: &str,
     wanted: &[Wanted],
+    overwrite: bool,
 ) -> anyhow::Result<Vec<DynamicObject>> {
     let send = async |(resource, object): &Wanted, params: PatchParams| {
         let api = Api::<DynamicObject>::namespaced_with(cluster.client.clone(), namespace, resource);
@@ -168,7 +173,10 @@ async fn apply(
                 bail!("{id} is served by a {kind}; pass that --engine, or delete the {kind} first");
             }
         }
-        send(object, PatchParams::apply(MANAGER).dry_run()).await?;
+        let after = send(object, PatchParams::apply(MANAGER).dry_run()).await?;
+        if let Some(live) = live.as_ref().filter(|_| resource.kind == "Dataset") {
+            require_harmless(&id, &live.data["spec"], &after.data["spec"], overwrite)?;
+        }
         before.push(live.map(|it| it.metadata.generation));
     }
     let mut applied = Vec::new();
@@ -181,8 +189,33 @@ async fn apply(
     Ok(applied)
 }
 
+/// A flag that is left out of a second `up` would take its setting away.
+fn require_harmless(id: &str, before: &Value, after: &Value, overwrite: bool) -> anyhow::Result<()> {
+    ensure!(
+        before["accessModes"] == after["accessModes"],
+        "{id}: accessModes cannot change; pass --writable as before, or delete the Dataset first"
+    );
+    let (before, after) = (&before["mounts"][0], &after["mounts"][0]);
+    let is_reference = |mount: &Value| mount["mountPoint"].as_str().is_some_and(|it| it.starts_with("dataset://"));
+    ensure!(
+        is_reference(before) == is_reference(after),
+        "{id} cannot become a reference, or stop being one; delete it first"
+    );
+    let options = before["options"].as_object().into_iter().flat_map(|it| it.keys());
+    let mut lost: Vec<String> =
+        options.filter(|it| after["options"][it].is_null()).map(|it| format!("option {it}")).collect();
+    lost.extend((after["encryptOptions"].is_null() && !before["encryptOptions"].is_null()).then(|| "Secret".into()));
+    lost.extend((before["mountPoint"] != after["mountPoint"]).then(|| "source".into()));
+    ensure!(
+        overwrite || lost.is_empty(),
+        "{id} would lose its {}; give them again, or pass --overwrite",
+        lost.join(", ")
+    );
+    Ok(())
+}
+
 fn how_to_mount(pair: &Pair, namespace: &str, is_ready: bool) -> String {
-    let (name, folder) = (&pair.name, pair.folder());
+    let (name, place) = (&pair.name, pair.place());
     let headline = match is_ready {
         true => format!("Dataset {namespace}/{name} is {}. To mount it", Tone::Good.paint("ready")),
         false => format!("To mount Dataset {namespace}/{name} once it is ready"),
@@ -210,6 +243,6 @@ fn how_to_mount(pair: &Pair, namespace: &str, is_ready: bool) -> String {
           mountPath: /data
           mountPropagation: HostToContainer{read_only}
 
-The files are then in /data{folder}.{caveat}"
+{place}{caveat}"
     )
 }

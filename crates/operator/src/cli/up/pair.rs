@@ -22,18 +22,18 @@ pub struct Pair {
     #[arg(value_parser = address)]
     pub source: String,
 
-    /// The cache engine
-    #[arg(long, default_value = engines::caches().next().map(|(it, _)| it.name))]
+    /// The cache engine [default: the first]
+    #[arg(long)]
     #[arg(value_parser = PossibleValuesParser::new(engines::caches().map(|(it, _)| it.name)))]
-    engine: String,
+    engine: Option<String>,
 
-    /// The cache on each node
-    #[arg(long, value_name = "SIZE", default_value = "10Gi", value_parser = size)]
-    cache: String,
+    /// The cache on each node [default: 10Gi]
+    #[arg(long, value_name = "SIZE", value_parser = size)]
+    cache: Option<String>,
 
-    /// The folder on each node that holds the cache
-    #[arg(long, value_name = "DIR", default_value = "/var/cache/forebay", value_parser = clean_path)]
-    cache_path: String,
+    /// The folder on each node that holds the cache [default: /var/lib/forebay/cache]
+    #[arg(long, value_name = "DIR", value_parser = clean_path)]
+    cache_path: Option<String>,
 
     /// How many nodes hold the cache, for an engine that has workers [default: 1]
     #[arg(long, value_name = "COUNT", value_parser = value_parser!(u16).range(1..))]
@@ -80,9 +80,9 @@ impl Pair {
     /// The Dataset comes first.
     pub fn objects(&self, namespace: Option<&str>) -> anyhow::Result<Vec<Wanted>> {
         let (cache, kind) = self.cache()?;
-        ensure!(cache.has_workers || self.workers.is_none(), "--workers: the engine {} has none", self.engine);
-        let has_store =
-            self.secret.is_some() || self.endpoint.is_some() || self.region.is_some() || self.workers.is_some();
+        ensure!(cache.has_workers || self.workers.is_none(), "--workers: a {} has none", kind.kind);
+        let of_store = [&self.secret, &self.endpoint, &self.region, &self.engine, &self.cache, &self.cache_path];
+        let has_store = of_store.iter().any(|it| it.is_some()) || self.workers.is_some();
         ensure!(
             !self.is_reference() || !has_store,
             "a dataset:// reference has its source's store and cache; leave out the flags for them"
@@ -92,8 +92,9 @@ impl Pair {
             dataset["accessModes"] = json!(["ReadWriteMany"]);
         }
         let mut runtime = cache.spec.clone();
-        runtime["tieredstore"] =
-            json!({"levels": [{"mediumtype": "SSD", "path": self.cache_path, "quota": self.cache}]});
+        let path = self.cache_path.as_deref().unwrap_or("/var/lib/forebay/cache");
+        let level = json!({"mediumtype": "SSD", "path": path, "quota": self.cache.as_deref().unwrap_or("10Gi")});
+        runtime["tieredstore"] = json!({"levels": [level]});
         if cache.has_workers {
             runtime["replicas"] = self.workers.unwrap_or(1).into();
         }
@@ -109,9 +110,13 @@ impl Pair {
         Ok(wanted.collect())
     }
 
-    /// The folder of the volume that has the source's files: empty, or like `/pics`.
-    pub fn folder(&self) -> String {
-        if self.is_at_root() { String::new() } else { format!("/{}", self.name) }
+    /// Tells where the files are, for a volume that is mounted at `/data`.
+    pub fn place(&self) -> String {
+        match self.cache().map(|(it, _)| it) {
+            _ if self.is_reference() => "/data then shows what the source's claim has at that path.".into(),
+            Ok(it) if it.mounts_at_root => format!("The files are then in /data. {}", it.caveat).trim_end().into(),
+            _ => format!("The files are then in /data/{}.", self.name),
+        }
     }
 
     /// The keys that the Secret must have.
@@ -126,12 +131,9 @@ impl Pair {
         !self.is_reference() && self.cache().is_ok_and(|(it, _)| !it.has_workers)
     }
 
-    fn is_at_root(&self) -> bool {
-        self.is_reference() || self.cache().is_ok_and(|(it, _)| it.mounts_at_root)
-    }
-
     fn cache(&self) -> anyhow::Result<(&'static Starter, &'static ApiResource)> {
-        let (entry, kind) = engines::caches().find(|(it, _)| it.name == self.engine).context("--engine: it is unknown")?;
+        let mut chosen = engines::caches().filter(|(it, _)| self.engine.as_ref().is_none_or(|name| name == it.name));
+        let (entry, kind) = chosen.next().context("this build has no cache engine")?;
         Ok((&entry.starter, kind))
     }
 

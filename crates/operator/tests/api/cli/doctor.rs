@@ -60,6 +60,11 @@ fn it_finds_each_fault_of_an_installation_and_bundles_no_secret() -> Result<()> 
     let container =
         json!({"name": "thin-fuse", "image": "nfs:1", "imageID": "", "ready": false, "restartCount": 0, "state": end});
     lab.pod_of("daemonset/leaky-fuse", "leaky-fuse-1", "bare", json!({"containerStatuses": [container]}))?;
+    let about = json!({"kind": "Dataset", "namespace": "lab", "name": "leaky", "uid": lab.get(&["dataset/leaky"])?["metadata"]["uid"]});
+    lab.create(json!({
+        "apiVersion": "v1", "kind": "Event", "metadata": {"name": "old"}, "type": "Warning", "involvedObject": about,
+        "message": "pod gone crashed (exit code 1): CANARY-revoked",
+    }))?;
     lab.pair("wrong", world::bucket(), world::with(rclone(), json!({"profileName": "lost"})))?;
     lab.unready("dataset/wrong", "does not exist")?;
 

@@ -23,7 +23,11 @@ fn up_makes_a_pair_that_status_shows_and_touches_nothing_else() -> Result<()> {
             .expect(0, &["Dataset typed/pics unchanged", "ThinRuntime typed/pics changed"]);
         run(&format!("{up} --engine alluxio"))?.expect(1, &["is served by a ThinRuntime"]);
         run(&format!("{up} --writable"))?.expect(1, &["accessModes cannot change"]);
-        run(&format!("{up} --cache 50Gi"))?.expect(0, &[]);
+        run("up pics s3://bucket/pics")?.expect(1, &["would lose its option endpoint, Secret; give them again"]);
+        run("up pics dataset://typed/other")?.expect(1, &["cannot become a reference"]);
+        assert_eq!(lab.ready("dataset/pics")?["metadata"]["generation"], 1);
+        run("up pics s3://bucket/pics --cache 50Gi --overwrite")?.expect(0, &["Dataset typed/pics changed"]);
+        run("up view dataset://typed/pics --cache 1Gi")?.expect(1, &["has its source's store and cache"]);
 
         run("up view dataset://typed/pics/sub")?.expect(0, &["is ready", "claimName: view"]);
         let view = run("status view")?.expect(0, &["✓ Dataset typed/view  ready", "dataset://typed/pics/sub"]);
@@ -48,10 +52,9 @@ fn up_makes_a_pair_that_status_shows_and_touches_nothing_else() -> Result<()> {
 
 #[test]
 fn each_engine_uses_every_flag_of_a_dry_run() -> Result<()> {
-    for engine in ["thin", "alluxio", "jindocache"] {
+    for engine in ["thin", "alluxio", "jindocache", "juicefs"] {
         let flags = "--cache 50Gi --secret keys --endpoint http://store:9000 --region north --writable --dry-run";
-        let pair =
-            offline(&format!("up pics s3://bucket/pics --engine {engine} {flags}"), "")?.expect(0, &["quota: 50Gi"]);
+        let pair = offline(&format!("up pics s3://bucket --engine {engine} {flags}"), "")?.expect(0, &["quota: 50Gi"]);
         let rendered = offline("render -f -", &pair.out)?.expect(0, &["kind: DaemonSet", "ReadWriteMany"]);
         assert_eq!(pair.err + &rendered.err, "note: Secret default/keys is not in the files, and is taken to exist\n");
     }

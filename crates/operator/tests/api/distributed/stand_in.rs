@@ -158,7 +158,11 @@ pub fn in_scene(kind: &'static Kind, name: &str, test: impl FnOnce(&Scene) -> Re
     let Some((plane, stand_in)) = WORLD.get()? else { return Ok(()) };
     let lab = Lab::new(plane, &format!("{}-{name}", kind.short))?;
     stand_in.0.lock().unwrap().insert(lab.name.clone(), (kind, State::default()));
-    test(&Scene { lab, kind, stand_in })
+    let scene = Scene { lab, kind, stand_in };
+    let outcome = test(&scene);
+    // Calls now hang, so the polls of a finished test take no time from the others.
+    stand_in.0.lock().unwrap().remove(&scene.name);
+    outcome
 }
 
 impl Scene<'_> {

@@ -36,7 +36,11 @@ fn slow_a_lease_outlasts_its_deletion_but_not_its_holder() -> Result<()> {
 }
 
 fn plane() -> Result<ControlPlane> {
-    let plane = ControlPlane::start(Options { controllers: false, operator_role: Some("forebay-operator") })?;
+    let plane = ControlPlane::start(Options {
+        controllers: false,
+        operator_role: Some("forebay-operator"),
+        ..Options::default()
+    })?;
     world::install_crds(&plane)?;
     plane.kubectl().run(&["apply", "--server-side", "-f", &format!("{}/manifests", world::DEPLOY)])?;
     let binding = ["create", "rolebinding", "test", "--role=forebay-election", "--user=operator"];

@@ -1,0 +1,260 @@
+//! A namespace with three nodes, and an operator of its own behind the proxy.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, ensure};
+use forebay_core::admin::Output;
+use forebay_testkit::faults::{Names, Rig, State};
+use forebay_testkit::{ControlPlane, Mirror, Options, StandInNodes, block_on, eventually, resource};
+use kube::api::{DynamicObject, Patch};
+use kube::{Api, Client};
+use serde_json::{Value, from_value, json};
+
+use super::subjects::Subject;
+use crate::distributed::stand_in;
+use crate::world::{self, condition, forebay};
+
+const FLUID: &str = "data.fluid.io/v1alpha1";
+#[rustfmt::skip]
+const KINDS: [(&str, &str); 18] = [
+    (FLUID, "Dataset"), (FLUID, "ThinRuntime"), (FLUID, "AlluxioRuntime"), (FLUID, "JindoRuntime"),
+    (FLUID, "JuiceFSRuntime"), ("scylla.scylladb.com/v1alpha1", "NodeConfig"), ("apps/v1", "DaemonSet"),
+    ("apps/v1", "StatefulSet"), ("policy/v1", "PodDisruptionBudget"), ("rbac.authorization.k8s.io/v1", "Role"),
+    ("rbac.authorization.k8s.io/v1", "RoleBinding"), ("v1", "ServiceAccount"), ("v1", "ConfigMap"), ("v1", "Service"),
+    ("v1", "PersistentVolume"), ("v1", "PersistentVolumeClaim"), ("v1", "Pod"), ("v1", "Node"),
+];
+pub const NAME: &str = "pics";
+/// Longer than the operator waits before it reports a wait.
+const QUIET: Duration = Duration::from_millis(1500);
+
+pub struct Cluster {
+    pub mirror: Arc<Mirror>,
+    client: Client,
+    _nodes: StandInNodes,
+}
+
+impl Cluster {
+    pub fn start() -> Result<(ControlPlane, Self)> {
+        let plane = world::plane_with(Options { workloads: true, ..Options::default() })?;
+        world::install_crds(&plane)?;
+        let client = plane.client()?;
+        let mirror = Arc::new(Mirror::start(&client, &KINDS.map(|(version, kind)| resource(version, kind)))?);
+        Ok((plane, Self { mirror, _nodes: StandInNodes::start(&client)?, client }))
+    }
+}
+
+/// The stand-in engine's memory, by the UID of the pod that holds it; replicated masters share their StatefulSet's.
+type Engines = Arc<Mutex<BTreeMap<String, stand_in::State>>>;
+
+pub struct Lane<'a> {
+    pub subject: Subject,
+    pub rig: Rig,
+    cluster: &'a Cluster,
+    namespace: String,
+    engines: Engines,
+}
+
+impl<'a> Lane<'a> {
+    pub fn new(plane: &ControlPlane, cluster: &'a Cluster, subject: Subject) -> Result<Self> {
+        let namespace = if subject.specs[0].is_null() { "forebay-node-setup" } else { subject.engine }.to_owned();
+        plane.kubectl().apply(json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": namespace}}))?;
+        for number in ["0", "1", "2"] {
+            let labels = json!({"lane": subject.engine, "number": number});
+            block_on(StandInNodes::add_node(&cluster.client, &format!("{namespace}-{number}"), labels, 1))?;
+        }
+        let engines = Engines::default();
+        let (mirror, home, states, answer) =
+            (cluster.mirror.clone(), namespace.clone(), engines.clone(), subject.answer);
+        let answer = move |pod: &str, words: &[&str]| {
+            // The mirror may be a moment behind the operator.
+            let holder = forebay_testkit::Wait::seconds(1).until("the pod", || holder(&mirror, &home, pod));
+            let mut states = states.lock().unwrap();
+            holder.map_or(Output::new(false, "", "no such pod"), |it| answer(words, states.entry(it).or_default()))
+        };
+        let mut operator = forebay();
+        operator.args([
+            "run",
+            "--metrics-addr=0",
+            "--engines",
+            subject.engine,
+            "--runtime-node-port-range",
+            State::PORTS,
+        ]);
+        let rig = Rig::start(plane, &namespace, operator, Box::new(answer))?;
+        Ok(Self { subject, rig, cluster, namespace, engines })
+    }
+
+    fn api(&self, kind: &str) -> Api<DynamicObject> {
+        let resource = resource(KINDS.iter().find(|it| it.1 == kind).unwrap().0, kind);
+        match kind {
+            "Node" | "NodeConfig" => Api::all_with(self.cluster.client.clone(), &resource),
+            _ => Api::namespaced_with(self.cluster.client.clone(), &self.namespace, &resource),
+        }
+    }
+
+    /// The user's objects: each one's place in a pair of specs, and its kind.
+    fn kinds(&self) -> Vec<(usize, &'static str)> {
+        [(0, "Dataset"), (1, self.subject.kind)].into_iter().filter(|it| !self.subject.specs[it.0].is_null()).collect()
+    }
+
+    pub fn create(&self, specs: &[Value; 2]) -> Result<()> {
+        self.kinds().into_iter().try_for_each(|(index, kind)| {
+            let version = KINDS.iter().find(|it| it.1 == kind).unwrap().0;
+            let object = json!({"apiVersion": version, "kind": kind, "metadata": {"name": NAME}, "spec": specs[index]});
+            block_on(self.api(kind).create(&Default::default(), &from_value(object)?)).map(drop)
+        })
+    }
+
+    pub fn patch(&self, specs: &[Value; 2]) -> Result<()> {
+        self.kinds().into_iter().try_for_each(|(index, kind)| self.merge(kind, NAME, json!({"spec": specs[index]})))
+    }
+
+    fn merge(&self, kind: &str, name: &str, patch: Value) -> Result<()> {
+        block_on(self.api(kind).patch(name, &Default::default(), &Patch::Merge(patch))).map(drop)
+    }
+
+    pub fn specs(&self) -> Result<[Value; 2]> {
+        let mut specs = [Value::Null, Value::Null];
+        for (index, kind) in self.kinds() {
+            specs[index] = block_on(self.api(kind).get(NAME))?.data["spec"].take();
+        }
+        Ok(specs)
+    }
+
+    /// Labels a node as the CSI plugin does for a reader.
+    pub fn start_reader(&self) -> Result<()> {
+        let labels = ["fluid.io", "forebay.io"].map(|it| (format!("{it}/f-{}-{NAME}", self.namespace), json!("true")));
+        let labels: Value = labels.into_iter().filter(|_| self.kinds().len() > 1).collect();
+        self.merge("Node", &format!("{}-2", self.namespace), json!({"metadata": {"labels": labels}}))
+    }
+
+    /// Deletes the first object, which takes the other along, and waits until the names are free.
+    pub fn delete(&self) -> Result<()> {
+        block_on(self.api(self.kinds()[0].1).delete(NAME, &Default::default()))?;
+        self.until("the deletion", || {
+            self.kinds().iter().try_for_each(|(_, kind)| match block_on(self.api(kind).get_opt(NAME))? {
+                Some(left) => anyhow::bail!("the {kind} has {}", left.data["status"]["conditions"]),
+                None => Ok(()),
+            })
+        })
+    }
+
+    /// What the agents of all NodeConfigs share stays, so only this lets the next life make it too.
+    pub fn remove_account(&self) {
+        for kind in ["ServiceAccount", "Role", "RoleBinding"] {
+            let _ = block_on(self.api(kind).delete("forebay-node-agent", &Default::default()));
+        }
+    }
+
+    /// Each object's kind and name, and the object.
+    pub fn objects(&self) -> Vec<(String, Arc<Value>)> {
+        let is_mine = |kind: &str, it: &Value| match it["metadata"]["namespace"].as_str() {
+            Some(namespace) => namespace == self.namespace,
+            None => kind == self.subject.kind || it["metadata"]["name"].as_str().unwrap().starts_with(&self.namespace),
+        };
+        let of_kind = |kind: &'a str| {
+            let all = self.cluster.mirror.all(kind).into_iter().filter(move |it| is_mine(kind, it));
+            all.map(move |it| (format!("{kind} {}", name(&it)), it))
+        };
+        let mut all: Vec<_> = self.cluster.mirror.kinds().flat_map(of_kind).collect();
+        all.sort_by(|a, b| a.0.cmp(&b.0));
+        all
+    }
+
+    pub fn state(&self, names: &mut Names) -> Result<State> {
+        let objects = self.objects().into_iter().map(|(id, object)| {
+            let mut object = (*object).clone();
+            match id.split(' ').next() {
+                Some("Pod") => object = json!({"uid": object["metadata"]["uid"], "node": object["spec"]["nodeName"]}),
+                Some("DaemonSet" | "StatefulSet" | "PodDisruptionBudget") => object["status"] = Value::Null,
+                _ => {}
+            }
+            (id, object)
+        });
+        let masters = ["master-0", "jindofs-master-0"].map(|it| format!("{NAME}-{it}"));
+        let holder = masters.iter().find_map(|it| holder(&self.cluster.mirror, &self.namespace, it).ok());
+        let mounts = holder.and_then(|it| Some(self.engines.lock().unwrap().get(&it)?.mounts.clone()));
+        State::of(objects.chain([("The engine".into(), json!({"mounts": mounts}))]), names)
+    }
+
+    /// For a run with no fault: the state once all is ready, or gone, and nothing moves.
+    pub fn settled_state(&self, names: &mut Names) -> Result<State> {
+        let versions = || self.objects().iter().map(|(_, it)| it["metadata"]["resourceVersion"].to_string()).collect();
+        let mut last: (String, Instant) = (String::new(), Instant::now());
+        self.until("all to settle", || {
+            let now: String = versions();
+            if now != last.0 {
+                last = (now, Instant::now());
+            }
+            self.objects().iter().try_for_each(|(id, it)| {
+                ensure!(is_settled(id, it), "{id} has {}", it["status"]);
+                Ok(())
+            })?;
+            ensure!(last.1.elapsed() > QUIET, "it still changes");
+            Ok(())
+        })?;
+        self.state(names)
+    }
+
+    pub fn reach(&self, expected: &State, names: &mut Names) -> Result<()> {
+        self.until("the state of a run with no fault", || self.state(&mut names.clone())?.require_same(expected))?;
+        self.state(names).map(drop)
+    }
+
+    fn until(&self, what: &str, mut check: impl FnMut() -> Result<()>) -> Result<()> {
+        let outcome =
+            eventually(what, || self.rig.ensure_running().map_or_else(|it| Ok(Err(it)), |()| check().map(Ok)));
+        outcome.flatten().with_context(|| {
+            let calls: Vec<String> =
+                self.rig.take_calls().iter().filter(|it| is_telling(it)).map(ToString::to_string).collect();
+            format!(
+                "the last calls were\n  {}\nand the log\n{}\n",
+                calls[calls.len().saturating_sub(60)..].join("\n  "),
+                self.rig.log()
+            )
+        })
+    }
+}
+
+fn is_telling(call: &forebay_testkit::faults::Call) -> bool {
+    call.fault.is_some() || call.verb == forebay_testkit::faults::Verb::Write
+}
+
+/// A DaemonSet's pod is known by its node, since its name is random.
+fn name(object: &Value) -> String {
+    match object["metadata"]["ownerReferences"][0]["kind"] == "DaemonSet" {
+        true => format!("{} on {}", object["metadata"]["generateName"], object["spec"]["nodeName"]),
+        false => object["metadata"]["name"].as_str().unwrap().into(),
+    }
+}
+
+fn holder(mirror: &Mirror, namespace: &str, pod: &str) -> Result<String> {
+    let pod = mirror.get("Pod", namespace, pod).context("there is none")?;
+    let set =
+        mirror.get("StatefulSet", namespace, pod["metadata"]["ownerReferences"][0]["name"].as_str().unwrap_or(""));
+    Ok(set.filter(|it| it["spec"]["replicas"].as_u64() > Some(1)).unwrap_or(pod)["metadata"]["uid"].to_string())
+}
+
+fn is_settled(id: &str, object: &Value) -> bool {
+    let (status, metadata) = (&object["status"], &object["metadata"]);
+    let is_current = status["observedGeneration"] == metadata["generation"];
+    metadata["deletionTimestamp"].is_null()
+        && match id.split(' ').next().unwrap_or_default() {
+            "Pod" => status["phase"] == "Running",
+            "PersistentVolume" | "PersistentVolumeClaim" => status["phase"] == "Bound",
+            "DaemonSet" => is_current && status["numberReady"] == status["desiredNumberScheduled"],
+            "StatefulSet" => {
+                let counts = ["replicas", "readyReplicas", "updatedReplicas"];
+                is_current && counts.iter().all(|it| status[it] == object["spec"]["replicas"])
+            }
+            "NodeConfig" => is_current && condition(object, "Reconciled")["status"] == "True",
+            kind if kind == "Dataset" || kind.ends_with("Runtime") => {
+                is_current
+                    && condition(object, "Ready")["status"] == "True"
+                    && !status.to_string().contains("Calculating")
+            }
+            _ => true,
+        }
+}

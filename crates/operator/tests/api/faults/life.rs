@@ -1,0 +1,92 @@
+//! An engine's life with no fault, and the same with faults. Each step must end in the same state.
+
+use anyhow::{Context, Result, ensure};
+use forebay_testkit::faults::{Call, Names, Plan, State, Verb};
+use serde_json::{Value, json};
+
+use super::lane::Lane;
+
+type Step = (&'static str, fn(&Lane) -> Result<()>);
+
+pub const STEPS: [Step; 6] = [
+    ("create", |lane| lane.create(&lane.subject.specs)),
+    ("read", |lane| lane.start_reader()),
+    ("edit", |lane| lane.patch(&lane.subject.edit)),
+    ("scale", |lane| lane.patch(&[json!({}), lane.subject.scale.clone()])),
+    ("create again", |lane| lane.delete().and_then(|()| lane.create(&lane.subject.specs))),
+    ("delete", |lane| lane.delete().map(|()| lane.remove_account())),
+];
+
+/// A step under faults may take this many times the writes that it takes with none, and ten more for each fault.
+const MOST_WRITES: usize = 3;
+
+pub struct Life<'a> {
+    pub lane: Lane<'a>,
+    /// The state after each step, and the writes on the way.
+    expected: Vec<(State, usize)>,
+}
+
+pub fn is_write(call: &Call) -> bool {
+    [Verb::Write, Verb::Engine].contains(&call.verb)
+}
+
+impl<'a> Life<'a> {
+    /// Lives once with no fault.
+    pub fn record(lane: Lane<'a>) -> Result<Self> {
+        lane.remove_account();
+        let (mut names, mut expected) = (Names::default(), Vec::new());
+        let empty = lane.settled_state(&mut names)?;
+        for (name, step) in STEPS {
+            step(&lane)?;
+            let state = lane.settled_state(&mut names).with_context(|| format!("at {name:?}, with no fault"))?;
+            expected.push((state, lane.rig.take_calls().iter().filter(|it| is_write(it)).count()));
+        }
+        expected[STEPS.len() - 1].0.require_same(&empty).context("something is leaked")?;
+        Ok(Self { lane, expected })
+    }
+
+    /// The writes of the longest step.
+    pub fn most_writes(&self) -> usize {
+        self.expected.iter().map(|(_, writes)| *writes).max().unwrap_or_default()
+    }
+
+    /// Lives with a new plan for each step, and returns the number of faults.
+    pub fn run(&self, plan: impl FnMut() -> Plan) -> Result<usize> {
+        self.run_and_then(plan, || Ok(()))
+    }
+
+    /// `before_the_end` comes once the objects have been made again, and must change nothing.
+    pub fn run_and_then(
+        &self,
+        mut plan: impl FnMut() -> Plan,
+        mut before_the_end: impl FnMut() -> Result<()>,
+    ) -> Result<usize> {
+        let (lane, mut names, mut total) = (&self.lane, Names::default(), 0);
+        lane.state(&mut names)?;
+        for ((name, step), (state, writes)) in STEPS.iter().zip(&self.expected) {
+            lane.rig.set_plan(plan());
+            step(lane).and_then(|()| lane.reach(state, &mut names)).with_context(|| format!("at {name:?}"))?;
+            let calls = lane.rig.take_calls();
+            let (faults, made) =
+                (calls.iter().filter(|it| it.fault.is_some()).count(), calls.iter().filter(|it| is_write(it)).count());
+            ensure!(
+                made <= MOST_WRITES * writes + 10 * (faults + 1),
+                "{name:?} took {made} writes for {faults} faults"
+            );
+            total += faults;
+            if *name == "create again" {
+                before_the_end()?;
+                lane.reach(state, &mut names)?;
+            }
+        }
+        lane.rig.set_plan(Box::new(|_| None));
+        Ok(total)
+    }
+
+    /// Waits for the state after the objects have been made again. Returns who each object is, and how often it changed.
+    pub fn identities(&self) -> Result<Vec<(String, [Value; 2])>> {
+        self.lane.settled_state(&mut Names::default())?;
+        let identity = |it: &Value| ["uid", "generation"].map(|field| it["metadata"][field].clone());
+        Ok(self.lane.objects().into_iter().map(|(id, it)| (id, identity(&it))).collect())
+    }
+}

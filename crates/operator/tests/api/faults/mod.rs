@@ -1,0 +1,118 @@
+//! Each engine's life, with a proxy that brings faults between the real operator and a real API server.
+//!
+//! The controllers of StatefulSets and DaemonSets are real; the kubelets and the engines are stand-ins.
+
+mod lane;
+mod life;
+mod subjects;
+mod trials;
+
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use fastrand::Rng;
+use forebay_testkit::faults::{Fault, Names, Verb};
+use forebay_testkit::{ControlPlane, Shared, or_skip};
+
+use self::lane::{Cluster, Lane};
+use self::life::Life;
+use self::subjects::Subject;
+
+static CLUSTER: Shared<(ControlPlane, Cluster)> = Shared::new(Cluster::start);
+
+fn with_life(subject: Subject, trials: fn(&Life, &mut Rng) -> Result<[usize; 4]>) -> Result<()> {
+    let Some((plane, cluster)) = CLUSTER.get()? else { return Ok(()) };
+    let (engine, seed) = (subject.engine, std::env::var("FOREBAY_SEED").map_or(Ok(1), |it| it.parse())?);
+    let life = Life::record(Lane::new(plane, cluster, subject)?)?;
+    let counts = trials(&life, &mut Rng::with_seed(seed)).with_context(|| format!("with seed {seed}"))?;
+    let [kills, failures, lists, edits] = counts;
+    println!("{engine}: {kills} kills, {failures} failed calls and watches, {lists} stale lists, {edits} edits");
+    ensure!(counts.iter().all(|it| *it > 0), "a trial brought no fault about");
+    Ok(())
+}
+
+fn quick(life: &Life, random: &mut Rng) -> Result<[usize; 4]> {
+    let kill = if random.bool() { Fault::KillBefore } else { Fault::KillAfter };
+    Ok([
+        trials::at_write(life, random.usize(..life.most_writes() / 3), &kill)?,
+        trials::storm(life, random)?,
+        trials::stale_lists(life, random, 3)?,
+        trials::random_edits(life, random, 6)?,
+    ])
+}
+
+fn whole(life: &Life, random: &mut Rng) -> Result<[usize; 4]> {
+    let mut counts = [0, 0, trials::stale_lists(life, random, 24)?, 0];
+    for _ in 0..4 {
+        counts[1] += trials::storm(life, random)?;
+        counts[3] += trials::random_edits(life, random, 15)?;
+    }
+    for kill in [Fault::KillBefore, Fault::KillAfter] {
+        // Until a life has no step with that many writes.
+        for number in 0.. {
+            match trials::at_write(life, number, &kill)? {
+                0 => break,
+                kills => counts[0] += kills,
+            }
+        }
+    }
+    Ok(counts)
+}
+
+macro_rules! for_engines {
+    ($($engine:ident),*) => {
+        mod quick {
+            $(#[test]
+            fn $engine() -> anyhow::Result<()> {
+                super::with_life(super::subjects::$engine(), super::quick)
+            })*
+        }
+
+        mod whole {
+            $(#[test]
+            #[ignore = "run by `cargo xtask faults`"]
+            fn $engine() -> anyhow::Result<()> {
+                super::with_life(super::subjects::$engine(), super::whole)
+            })*
+        }
+    };
+}
+
+for_engines!(thin, alluxio, jindocache, juicefs, nodeconfig);
+
+/// A request of each kind in every second of it would be about 1,000 for each operator.
+const MOST_REQUESTS_IN_OUTAGE: usize = 400;
+
+#[test]
+#[ignore = "run by `cargo xtask faults`"]
+fn whole_minute_without_the_api_server() -> Result<()> {
+    let Some((mut plane, cluster)) = or_skip(Cluster::start())? else { return Ok(()) };
+    let subjects = [subjects::thin, subjects::alluxio, subjects::jindocache, subjects::juicefs, subjects::nodeconfig];
+    let lanes = subjects.iter().map(|it| Lane::new(&plane, &cluster, it())).collect::<Result<Vec<_>>>()?;
+    let (mut expected, mut empty) = (Vec::new(), Vec::new());
+    for lane in &lanes {
+        lane.remove_account();
+        empty.push(lane.settled_state(&mut Names::default())?);
+        lane.create(&lane.subject.specs)?;
+        expected.push(lane.settled_state(&mut Names::default())?);
+        lane.delete()?;
+    }
+    // The outage catches each in the middle of its work.
+    lanes.iter().try_for_each(|it| it.create(&it.subject.specs))?;
+    let calls = plane.without_api_server(|| {
+        lanes.iter().for_each(|it| drop(it.rig.take_calls()));
+        std::thread::sleep(Duration::from_secs(60));
+        lanes
+            .iter()
+            .map(|it| it.rig.take_calls().iter().filter(|it| it.verb != Verb::Engine).count())
+            .collect::<Vec<_>>()
+    })?;
+    println!("requests of each operator in a minute without the API server: {calls:?}");
+    ensure!(calls.iter().all(|it| (1..=MOST_REQUESTS_IN_OUTAGE).contains(it)));
+    for ((lane, expected), empty) in lanes.iter().zip(expected).zip(empty) {
+        lane.reach(&expected, &mut Names::default())?;
+        lane.delete().map(|()| lane.remove_account())?;
+        lane.reach(&empty, &mut Names::default())?;
+    }
+    Ok(())
+}

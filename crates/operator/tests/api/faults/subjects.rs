@@ -1,0 +1,146 @@
+//! Each engine's objects, and the edits of its life.
+
+use forebay_core::admin::Output;
+use serde_json::{Value, json};
+
+use crate::distributed::stand_in::State;
+use crate::world::{bucket, with};
+
+pub struct Subject {
+    pub engine: &'static str,
+    pub kind: &'static str,
+    /// The specs of the Dataset, which is null if there is none, and of the runtime.
+    pub specs: [Value; 2],
+    /// Merge patches of the two.
+    pub edit: [Value; 2],
+    pub scale: Value,
+    /// Each knob's settings, as patches of the two. Any mix of them is valid.
+    pub knobs: Vec<Vec<[Value; 2]>>,
+    pub answer: fn(&[&str], &mut State) -> Output,
+}
+
+fn cache(quota: &str) -> Value {
+    json!({"tieredstore": {"levels": [{"mediumtype": "SSD", "path": "/cache", "quota": quota}]}})
+}
+
+fn two_buckets() -> Value {
+    json!({"mounts": [{"name": "train", "mountPoint": "s3://other/train"}, {"name": "b", "mountPoint": "s3://other/b"}]})
+}
+
+/// A knob of the Dataset (0) or of the runtime (1): the field at `path` takes each value, or is left out.
+fn knob(object: usize, path: &str, values: &[Value]) -> Vec<[Value; 2]> {
+    let patches = |value: &Value| {
+        let mut both = [json!({}), json!({})];
+        both[object] = path.rsplit('.').fold(value.clone(), |inner, key| json!({key: inner}));
+        both
+    };
+    values.iter().chain((!["mounts", "replicas"].contains(&path)).then_some(&Value::Null)).map(patches).collect()
+}
+
+fn common_knobs(more: Vec<Vec<[Value; 2]>>) -> Vec<Vec<[Value; 2]>> {
+    let common = [
+        knob(0, "placement", &[json!("Shared")]),
+        knob(0, "tolerations", &[json!([{"key": "a", "operator": "Exists"}])]),
+        knob(1, "replicas", &[json!(1), json!(2), json!(3)]),
+        knob(1, "tieredstore", &["2Gi", "3072Mi"].map(|it| cache(it)["tieredstore"].take())),
+        knob(1, "fuse.cleanPolicy", &[json!("OnDemand")]),
+        knob(1, "fuse.podMetadata", &[json!({"labels": {"team": "a"}}), json!({"annotations": {"note": "b"}})]),
+        knob(1, "worker.resources", &[json!({"limits": {"cpu": "0.5"}}), json!({"requests": {"memory": "1024Mi"}})]),
+        knob(1, "imagePullSecrets", &[json!([{"name": "a"}]), json!([{"name": "b"}, {"name": "a"}])]),
+    ];
+    common.into_iter().chain(more).collect()
+}
+
+fn network() -> [Value; 1] {
+    [json!("ContainerNetwork")]
+}
+
+fn no_engine(call: &[&str], _: &mut State) -> Output {
+    Output::new(false, "", format!("the stand-in does not know {call:?}"))
+}
+
+fn cache_engine(engine: &'static str, kind: &'static str, runtime: Value) -> Subject {
+    Subject {
+        engine,
+        kind,
+        specs: [bucket(), with(with(cache("1Gi"), json!({"replicas": 1})), runtime)],
+        edit: [two_buckets(), cache("2Gi")],
+        scale: json!({"replicas": 2}),
+        knobs: vec![knob(0, "mounts", &[bucket()["mounts"].take(), two_buckets()["mounts"].take()])],
+        answer: no_engine,
+    }
+}
+
+pub fn thin() -> Subject {
+    let runtime = json!({"profileName": "rclone", "worker": {"enabled": true, "image": "worker:1"}});
+    let mut subject = cache_engine("thin", "ThinRuntime", runtime);
+    subject.knobs.extend(common_knobs(vec![
+        knob(1, "worker.enabled", &[json!(true)]),
+        knob(1, "fuse.networkMode", &network()),
+        knob(1, "fuse.options", &[json!({"transfers": "2"}), json!({"dir-cache-time": "5s"})]),
+        knob(1, "fuse.env", &[json!([{"name": "A", "value": "1"}]), json!([{"name": "B", "value": ""}])]),
+    ]));
+    subject
+}
+
+pub fn alluxio() -> Subject {
+    let mut subject = cache_engine("alluxio", "AlluxioRuntime", json!({}));
+    subject.knobs.extend(common_knobs(vec![
+        knob(1, "master.replicas", &[json!(3)]),
+        knob(1, "master.networkMode", &network()),
+        knob(1, "worker.networkMode", &network()),
+        knob(1, "apiGateway.enabled", &[json!(true)]),
+        knob(1, "properties", &[json!({"alluxio.a": "1"}), json!({"alluxio.b": "2"})]),
+    ]));
+    Subject { answer: crate::alluxio::ALLUXIO.answer, ..subject }
+}
+
+pub fn jindocache() -> Subject {
+    let mut subject = cache_engine("jindocache", "JindoRuntime", json!({}));
+    subject.knobs.extend(common_knobs(vec![
+        knob(1, "master.replicas", &[json!(3)]),
+        knob(1, "networkmode", &network()),
+        knob(1, "worker.disabled", &[json!(true)]),
+        knob(1, "master.properties", &[json!({"a": "1"}), json!({"b": "2"})]),
+    ]));
+    Subject { answer: crate::jindocache::JINDO.answer, ..subject }
+}
+
+pub fn juicefs() -> Subject {
+    let folder = |path: &str| {
+        let mut dataset = crate::juicefs::volume();
+        dataset["mounts"][0]["mountPoint"] = format!("juicefs://{path}").into();
+        dataset
+    };
+    let answer = |call: &[&str], _: &mut State| {
+        let stats =
+            ["bytes", "hits", "miss", "hit_bytes", "miss_bytes"].map(|it| format!("juicefs_blockcache_{it} 1\n"));
+        Output::new(true, if call[0] == "cat" { stats.concat() } else { "1024 3".into() }, "")
+    };
+    let mut subject = cache_engine("juicefs", "JuiceFSRuntime", json!({}));
+    (subject.specs[0], subject.edit[0], subject.answer) = (folder("/"), folder("/a"), answer);
+    subject.knobs = common_knobs(vec![
+        knob(0, "mounts", &["/", "/a", "/b"].map(|it| folder(it)["mounts"].take())),
+        knob(1, "worker.networkMode", &network()),
+        knob(1, "disablePrometheus", &[json!(true)]),
+        knob(1, "fuse.options", &[json!({"prefetch": "2"}), json!({"buffer-size": "100"})]),
+    ]);
+    subject
+}
+
+pub fn nodeconfig() -> Subject {
+    let sysctls = |value: &str| json!([{"name": "vm.max_map_count", "value": value}]);
+    Subject {
+        engine: "nodeconfig",
+        kind: "NodeConfig",
+        specs: [Value::Null, json!({"placement": {"nodeSelector": {"lane": "nodeconfig", "number": "0"}}})],
+        edit: [Value::Null, json!({"sysctls": sysctls("1")})],
+        scale: json!({"placement": {"nodeSelector": {"number": null}}}),
+        knobs: vec![
+            knob(1, "sysctls", &[sysctls("1"), sysctls("2")]),
+            knob(1, "placement.nodeSelector.number", &[json!("1"), json!("2")]),
+            knob(1, "placement.tolerations", &[json!([{"key": "a", "operator": "Exists"}])]),
+        ],
+        answer: no_engine,
+    }
+}

@@ -1,0 +1,93 @@
+//! Plays the scheduler and the kubelets for Forebay's pods. No container runs.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use futures::StreamExt;
+use k8s_openapi::api::core::v1::{Node, Pod};
+use kube::api::{DeleteParams, Patch, PatchParams, PostParams, Preconditions};
+use kube::runtime::{WatchStreamExt, watcher};
+use kube::{Api, Client, ResourceExt};
+use serde_json::{Value, from_value, json};
+use tokio::task::JoinHandle;
+
+use crate::client::runtime;
+
+const RETRY: Duration = Duration::from_millis(300);
+
+/// While it lives, each pod is ready as soon as it exists, and gone as soon as it is deleted.
+///
+/// A StatefulSet's pod goes to the node `NAMESPACE-ORDINAL`. One that is not to restart succeeds.
+pub struct StandInNodes(JoinHandle<()>);
+
+impl StandInNodes {
+    pub fn start(client: &Client) -> Result<Self> {
+        Ok(Self(runtime()?.spawn(run(client.clone()))))
+    }
+
+    /// Makes a ready node, whose kubelet is said to listen on loopback at `port`.
+    pub async fn add_node(client: &Client, name: &str, labels: Value, port: u16) -> Result<()> {
+        let status = json!({
+            "conditions": [{"type": "Ready", "status": "True"}],
+            "addresses": [{"type": "InternalIP", "address": "127.0.0.1"}],
+            "daemonEndpoints": {"kubeletEndpoint": {"Port": port}},
+        });
+        let (nodes, node) = (Api::<Node>::all(client.clone()), json!({"metadata": {"name": name}, "status": status}));
+        nodes.create(&PostParams::default(), &from_value(node)?).await?;
+        // The API server taints a new node as not ready.
+        let mut patch = json!({"metadata": {"labels": labels}, "spec": {"taints": null}});
+        patch["metadata"]["labels"]["kubernetes.io/os"] = "linux".into();
+        nodes.patch(name, &PatchParams::default(), &Patch::Merge(patch)).await?;
+        Ok(())
+    }
+}
+
+impl Drop for StandInNodes {
+    fn drop(&mut self) {
+        self.0.abort();
+    }
+}
+
+async fn run(client: Client) {
+    let ours = watcher::Config::default().labels("app.kubernetes.io/managed-by=forebay");
+    let mut pods = std::pin::pin!(watcher(Api::<Pod>::all(client.clone()), ours).applied_objects());
+    while let Some(pod) = pods.next().await {
+        let Ok(pod) = pod else {
+            tokio::time::sleep(RETRY).await;
+            continue;
+        };
+        // A refusal means that the pod has changed, and another event is on its way.
+        while is_unanswered(advance(&client, &pod).await) {
+            tokio::time::sleep(RETRY).await;
+        }
+    }
+}
+
+fn is_unanswered(outcome: kube::Result<()>) -> bool {
+    outcome.is_err_and(|it| !matches!(it, kube::Error::Api(status) if status.code < 429))
+}
+
+async fn advance(client: &Client, pod: &Pod) -> kube::Result<()> {
+    let (name, namespace, json) = (pod.name_any(), pod.namespace().unwrap_or_default(), json!(pod));
+    let (api, spec) = (Api::<Pod>::namespaced(client.clone(), &namespace), &json["spec"]);
+    if pod.metadata.deletion_timestamp.is_some() {
+        let only_this = Preconditions { uid: pod.uid(), resource_version: None };
+        api.delete(&name, &DeleteParams::default().grace_period(0).preconditions(only_this)).await?;
+    } else if spec["nodeName"].is_null() {
+        let terms = &spec["affinity"]["nodeAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"];
+        let node = match terms["nodeSelectorTerms"][0]["matchFields"][0]["values"][0].as_str() {
+            Some(of_daemon_set) => of_daemon_set.into(),
+            None => format!("{namespace}-{}", name.rsplit('-').next().unwrap_or_default()),
+        };
+        let binding = json!({
+            "apiVersion": "v1", "kind": "Binding", "metadata": {"name": name, "uid": pod.uid()}, "target": {"name": node},
+        });
+        api.create_subresource::<_, Value>("binding", &name, &PostParams::default(), &binding).await?;
+    } else if json["status"]["phase"] == "Pending" {
+        let phase = if spec["restartPolicy"] == "Always" { "Running" } else { "Succeeded" };
+        let status = json!({"phase": phase, "conditions": [{"type": "Ready", "status": "True"}]});
+        let patch = json!({"metadata": {"resourceVersion": pod.resource_version()}, "status": status});
+        api.patch_status(&name, &PatchParams::default(), &Patch::Merge(patch)).await?;
+    }
+    Ok(())
+}
