@@ -2701,6 +2701,9 @@ spec:
                     - nodeSelectorTerms
                     type: object
                 type: object
+              cachePerNode:
+                description: True if the workers hold no data, and each node that reads caches for itself.
+                type: boolean
               cacheStates:
                 additionalProperties:
                   type: string

@@ -1,11 +1,13 @@
 //! Forebay's development tasks. docs/development.md describes them.
 
+mod bench;
 mod cargo;
 #[cfg(target_os = "linux")]
 mod cluster;
 mod codegen;
 mod demo;
 mod dist;
+mod faults;
 mod image;
 mod install;
 mod libraries;
@@ -27,6 +29,10 @@ enum Task {
     Demo(demo::Options),
     /// Run every test: unit tests, tests on a real API server, and (as root) tests on real nodes
     Test(test::Options),
+    /// Run the whole fault suite: a crash at every write, failed calls, stale lists, random edits and inputs
+    Faults(faults::Options),
+    /// Run a benchmark on the release build
+    Bench(bench::Options),
     /// Test the node agent's RAID on a real kernel, in QEMU
     Raid,
     /// Write deploy/crds from the Rust types, and deploy/manifests from the chart
@@ -53,6 +59,8 @@ fn run(task: Task) -> Result<()> {
     match task {
         Task::Demo(options) => demo::run(&options),
         Task::Test(options) => test::run(&options),
+        Task::Faults(options) => faults::run(&options),
+        Task::Bench(options) => bench::run(&options),
         Task::Raid => raid::run(),
         Task::Codegen { check } => codegen::run(check),
         #[cfg(target_os = "linux")]

@@ -28,8 +28,11 @@ pub(crate) fn empty_dir(name: &str) -> Volume {
 pub(crate) fn image(model: &Model, process: Process) -> (String, String) {
     let version = model.spec.alluxio_version.clone().unwrap_or_default();
     let fuse = model.spec.fuse.clone().filter(|_| process == Process::Fuse).unwrap_or_default();
-    let (image, policy) =
-        cache::pick_image(DEFAULT_IMAGE, [&version.image, &version.image_tag, &version.image_pull_policy], [&fuse.image, &fuse.image_tag, &fuse.image_pull_policy]);
+    let (image, policy) = cache::pick_image(
+        DEFAULT_IMAGE,
+        [&version.image, &version.image_tag, &version.image_pull_policy],
+        [&fuse.image, &fuse.image_tag, &fuse.image_pull_policy],
+    );
     (image, policy.unwrap_or("IfNotPresent".into()))
 }
 

@@ -175,23 +175,23 @@ async fn listed(cluster: &Cluster) {
     }
 }
 
-/// A CRD that was applied a moment ago gets two seconds to be established.
+/// A CRD that was applied a moment ago gets two seconds to be established, and so does a server that stumbles.
 async fn is_served(client: &kube::Client, resource: &ApiResource) -> Result<bool, StartError> {
     let api = Api::<DynamicObject>::all_with(client.clone(), resource);
+    let mut outcome = Ok(false);
     for _ in 0..10 {
-        match api.list_metadata(&ListParams::default().limit(1)).await {
+        outcome = match api.list_metadata(&ListParams::default().limit(1)).await {
             Ok(_) => return Ok(true),
             // The watch will report it, and go on once the role is mended.
             Err(kube::Error::Api(status)) if status.code == 403 => return Ok(true),
-            Err(kube::Error::Api(status)) if status.code == 404 => tokio::time::sleep(Duration::from_millis(200)).await,
+            Err(kube::Error::Api(status)) if status.code == 404 => Ok(false),
             Err(error) => {
-                return Err(StartError::Api(
-                    Error::from_api(format!("listing {}", resource.plural), &error).to_string(),
-                ));
+                Err(StartError::Api(Error::from_api(format!("listing {}", resource.plural), &error).to_string()))
             }
-        }
+        };
+        tokio::time::sleep(Duration::from_millis(200)).await;
     }
-    Ok(false)
+    outcome
 }
 
 /// Returns how long to wait for the next pass, if no watch brings one sooner.

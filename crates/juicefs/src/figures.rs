@@ -42,8 +42,10 @@ impl Survey for Figures {
         let (pods, caches) = if self.role == Role::Fuse { (fuses, 1) } else { (workers, self.workers) };
         let mut sums = [0_u64; 5];
         for pod in pods {
-            let text = pod.run(&container_name(self.role), &["cat", &format!("{}/.stats", self.mount_path)]).await?;
-            let read = parse_stats(&text).ok_or_else(|| unparsable("cat .stats", "block cache metrics", &text))?;
+            // Its size reads as 0, which some kinds of `cat` believe.
+            let command = ["grep", "blockcache", &format!("{}/.stats", self.mount_path)];
+            let text = pod.run(&container_name(self.role), &command).await?;
+            let read = parse_stats(&text).ok_or_else(|| unparsable("grep .stats", "block cache metrics", &text))?;
             sums.iter_mut().zip(read).for_each(|(sum, it)| *sum = sum.saturating_add(it));
         }
         let [cached, hits, misses, bytes_hit, bytes_missed] = sums;
@@ -74,4 +76,23 @@ pub(crate) fn parse_stats(text: &str) -> Option<[u64; 5]> {
         number.trim().parse::<f64>().ok().filter(|it| it.is_finite() && *it >= 0.0).map(|it| it as u64)
     };
     METRICS.map(value).into_iter().collect::<Option<Vec<u64>>>()?.try_into().ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
+
+        #[test]
+        fn figures_are_read_among_any_other_lines(values: [u32; 5], noise in "\\PC{0,40}", cut in 0..5_usize) {
+            let lines = METRICS.iter().zip(values).map(|([name, _], value)| format!("{noise}\n{name} {:e}\n", f64::from(value)));
+            prop_assert_eq!(parse_stats(&lines.clone().collect::<String>()), Some(values.map(u64::from)));
+            prop_assert_eq!(parse_stats(&lines.take(cut).collect::<String>()), None);
+        }
+    }
 }

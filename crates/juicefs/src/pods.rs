@@ -43,7 +43,11 @@ pub(crate) fn bare_container(model: &Model, role: Role) -> Container {
     let version = model.spec.juicefs_version.clone().unwrap_or_default();
     let fuse = model.spec.fuse.clone().filter(|_| role == Role::Fuse).unwrap_or_default();
     let default = if model.volume.is_enterprise() { ENTERPRISE_IMAGE } else { COMMUNITY_IMAGE };
-    let (image, policy) = pick_image(default, [&version.image, &version.image_tag, &version.image_pull_policy], [&fuse.image, &fuse.image_tag, &fuse.image_pull_policy]);
+    let (image, policy) = pick_image(
+        default,
+        [&version.image, &version.image_tag, &version.image_pull_policy],
+        [&fuse.image, &fuse.image_tag, &fuse.image_pull_policy],
+    );
     Container { name: container_name(role), image: Some(image), image_pull_policy: policy, ..Container::default() }
 }
 

@@ -75,6 +75,12 @@ pub async fn sweep(shutdown: impl Future<Output = ()> + Send) -> Result<(), Erro
     sweep::sweep(shutdown).await.inspect_err(pod::report)
 }
 
+/// The flags of `rclone mount` that stand for the default options, for the benchmarks to compare with.
+#[doc(hidden)]
+pub fn default_flags() -> Vec<String> {
+    tuning::default_flags()
+}
+
 /// The FUSE pod's readiness probe: the mount answers, and no upload keeps failing.
 pub fn ready() -> Result<(), Error> {
     health::get()

@@ -75,6 +75,13 @@ pub(crate) fn field(spelling: &str) -> String {
     format!("option {spelling:?} of the runtime's spec.fuse.options")
 }
 
+pub(crate) fn default_flags() -> Vec<String> {
+    OPTIONS
+        .iter()
+        .filter_map(|(name, _, _, default)| Some(format!("--{}={}", name.replace('_', "-"), (*default)?)))
+        .collect()
+}
+
 impl Tuning {
     pub(crate) fn new(options: &BTreeMap<String, String>) -> Result<Self> {
         let mut tuning = Self::default();

@@ -4,6 +4,7 @@ use std::fs;
 use std::net::{Ipv4Addr, SocketAddrV4, TcpListener};
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::{Mutex, PoisonError};
 
 use anyhow::Result;
 use serde_json::json;
@@ -13,6 +14,7 @@ use crate::{Kubectl, Process, Request, Sandbox, audit, eventually};
 
 const OPERATOR: &str = "operator";
 const API_SERVER: &str = "kube-apiserver";
+const MANAGER: &str = "kube-controller-manager";
 const AUDIT_LOG: &str = "audit.log";
 const CONTROLLERS: &str = "garbagecollector,namespace,persistentvolume-binder,pv-protection,pvc-protection";
 const WORKLOADS: &str = ",statefulset,daemonset";
@@ -35,6 +37,7 @@ pub struct ControlPlane {
     // Fields drop in order: the processes must be gone before their folder.
     processes: Vec<Process>,
     api_server: Command,
+    controllers: Mutex<Option<(Command, Process)>>,
     sandbox: Sandbox,
 }
 
@@ -59,6 +62,7 @@ impl ControlPlane {
             kubectl: Kubectl::new(&api_server::kubeconfig(sandbox.dir(), "admin"))?,
             processes: Vec::new(),
             api_server: audited_api_server(&server)?,
+            controllers: Mutex::default(),
             sandbox,
         };
         plane.run("etcd", &server.etcd()?)?;
@@ -66,14 +70,15 @@ impl ControlPlane {
         plane.wait_until_ready()?;
         plane.bind_operator(options.operator_role.unwrap_or("cluster-admin"))?;
         if options.controllers {
-            let mut manager = server.command("kube-controller-manager")?;
+            let mut manager = server.command(MANAGER)?;
             manager
                 .arg("--kubeconfig")
                 .arg(plane.admin_kubeconfig())
                 .args(["--controllers", &[CONTROLLERS, if options.workloads { WORKLOADS } else { "" }].concat()])
                 .args(["--leader-elect=false", "--secure-port=0"])
                 .args(["--kube-api-qps=1000", "--kube-api-burst=2000"]);
-            plane.run("kube-controller-manager", &manager)?;
+            let process = plane.sandbox.spawn(MANAGER, &manager)?;
+            plane.controllers = Mutex::new(Some((manager, process)));
         }
         Ok(plane)
     }
@@ -102,6 +107,16 @@ impl ControlPlane {
             "roleRef": {"kind": "ClusterRole", "name": role},
             "subjects": [{"kind": "User", "name": OPERATOR}],
         }))?;
+        Ok(())
+    }
+
+    /// Waits until all CRDs are served, and lets the garbage collector know of them, which takes it 30 seconds by itself.
+    pub fn await_crds(&self) -> Result<()> {
+        eventually("the CRDs", || self.kubectl.run(&["wait", "--for=condition=Established", "crd", "--all"]))?;
+        if let Some((command, process)) = &mut *self.controllers.lock().unwrap_or_else(PoisonError::into_inner) {
+            process.kill()?;
+            *process = self.sandbox.spawn(MANAGER, command)?;
+        }
         Ok(())
     }
 

@@ -1,5 +1,6 @@
 //! Buckets and objects of an S3 server on this machine, through the rclone program.
 
+use std::path::Path;
 use std::process::Command;
 
 use anyhow::{Result, ensure};
@@ -42,9 +43,15 @@ impl S3 {
     }
 
     fn rclone(&self, verb: &str, path: &str) -> Result<Command> {
+        self.rclone_from(verb, None, path)
+    }
+
+    fn rclone_from(&self, verb: &str, source: Option<&Path>, path: &str) -> Result<Command> {
         let mut rclone = Command::new(programs::find("rclone")?);
         rclone
-            .args([verb, &format!(":s3:{path}")])
+            .arg(verb)
+            .args(source)
+            .arg(format!(":s3:{path}"))
             .args(["--config=", "--retries=1", "--low-level-retries=2"])
             // None of the user's own keys, profiles or proxies may apply.
             .env_clear()
@@ -67,6 +74,12 @@ impl Bucket {
         let mut rcat = self.rclone("rcat", key)?;
         rcat.args(["--size", &content.len().to_string()]);
         command::pipe(&mut rcat, content).map(drop)
+    }
+
+    /// Puts each file under `folder` at its path there.
+    pub fn put_folder(&self, folder: &Path) -> Result<()> {
+        let mut copy = self.server.rclone_from("copy", Some(folder), &self.name)?;
+        command::run(copy.args(["--transfers=16", "--no-check-dest", "--s3-no-head"])).map(drop)
     }
 
     /// Fails if there is no such object.

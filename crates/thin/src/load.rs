@@ -16,8 +16,10 @@ pub(crate) fn loader(model: &Model, request: &Request) -> Result<Loader> {
             model.runtime.profile_name
         )));
     };
-    request
-        .require_lasting_cache(model.tiers.first(), CleanPolicy::parse("", &model.fuse.clean_policy).unwrap_or_default())?;
+    request.require_lasting_cache(
+        model.tiers.first(),
+        CleanPolicy::parse("", &model.fuse.clean_policy).unwrap_or_default(),
+    )?;
     let mut loader = Loader::default();
     (loader.on_each_node, loader.capacity, loader.options) = (true, rclone.cache_bytes, &[THREADS]);
     loader.method = request.threads(THREADS)?.map_or_else(Method::default, |readers| Method::Read { readers });

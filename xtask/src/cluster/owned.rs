@@ -1,5 +1,6 @@
 //! Starting a cluster, and ending it or leaving it up.
 
+use std::path::Path;
 use std::process::{self, Child};
 
 use anyhow::Result;
@@ -27,12 +28,21 @@ impl Owned {
     /// named after the `purpose` and stays up unless the user interrupts.
     pub fn with_forebay<T>(purpose: &str, keep: bool, work: impl FnOnce(&Session) -> Result<T>) -> Result<T> {
         progress::catch_interrupts()?;
+        Self::with_program(&cargo::build_forebay()?, purpose, keep, work)
+    }
+
+    /// The same with a build of the caller's choice.
+    pub fn with_program<T>(
+        binary: &Path,
+        purpose: &str,
+        keep: bool,
+        work: impl FnOnce(&Session) -> Result<T>,
+    ) -> Result<T> {
         let tools = tools::install()?;
-        let binary = cargo::build_forebay()?;
         let name = if keep { purpose.into() } else { format!("{purpose}-{}", process::id()) };
         let owned = Self::start(&tools, &name)?;
         let session = &owned.session;
-        let result = session.deploy(&tools, &binary).and_then(|()| work(session));
+        let result = session.deploy(&tools, binary).and_then(|()| work(session));
         if result.is_err() {
             session.print_diagnosis();
         }

@@ -27,6 +27,7 @@ const PACKAGES: &[(&str, &[&str])] = &[
     ("mount", &["losetup", "mount"]),
     ("nftables", &["nft"]),
     ("runc", &["runc"]),
+    ("strace", &["strace"]),
     ("util-linux", &["blkid", "findmnt"]),
     ("xfsprogs", &["mkfs.xfs"]),
 ];

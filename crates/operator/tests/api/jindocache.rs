@@ -26,10 +26,11 @@ fn answer(call: &[&str], state: &mut State) -> Output {
         ["jindocache", "-mount", path, address] => return state.mount(path, address),
         ["jindocache", "-unmount", path] => state.mounts.remove(*path).unwrap_or_default(),
         ["jindocache", "-listCacheSet" | "-refreshCacheSet", ..] => "cacheStrategy: DISTRIBUTED".into(),
-        ["jindocache", "-report"] => state
-            .garbage
-            .clone()
-            .unwrap_or(["MEM", "Disk"].map(|it| format!("Total {it} Capacity: 2.00GB\nUsed {it} Capacity: {}MB\n", state.cached_mib)).concat()),
+        ["jindocache", "-report"] => state.garbage.clone().unwrap_or(
+            ["MEM", "Disk"]
+                .map(|it| format!("Total {it} Capacity: 2.00GB\nUsed {it} Capacity: {}MB\n", state.cached_mib))
+                .concat(),
+        ),
         ["jindocache", "-formatCache"] => std::mem::replace(&mut state.freed, true).to_string(),
         ["jindo", "fs", "-ls", _] => {
             return Output::new(false, "", state.store_error.as_deref().unwrap_or("No such file or directory"));

@@ -39,9 +39,8 @@ pub fn plane_with(options: Options) -> Result<ControlPlane> {
 }
 
 pub fn install_crds(plane: &ControlPlane) -> Result<()> {
-    plane.kubectl().run(&["apply", "-f", &format!("{DEPLOY}/crds")])?;
-    eventually("the CRDs", || plane.kubectl().run(&["wait", "--for=condition=Established", "crd", "--all"]))?;
-    Ok(())
+    plane.kubectl().run(&["apply", "--server-side", "--force-conflicts", "-f", &format!("{DEPLOY}/crds")])?;
+    plane.await_crds()
 }
 
 pub fn object(kind: &str, name: &str, spec: Value) -> Value {

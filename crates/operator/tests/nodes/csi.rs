@@ -1,6 +1,7 @@
 //! The CSI plugin under a real kubelet.
 
 mod engines;
+mod faults;
 mod recovery;
 mod replacement;
 mod scene;

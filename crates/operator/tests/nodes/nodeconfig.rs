@@ -1,6 +1,7 @@
 //! NodeConfig on real nodes. The kernel and /dev are the host's, so every device here is a loop
 //! device on a file of the test's own, and the one sysctl belongs to the node's network namespace.
 
+mod faults;
 mod scene;
 
 use std::fs;

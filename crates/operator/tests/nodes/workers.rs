@@ -34,15 +34,11 @@ fn workers_roll_one_at_a_time_and_their_budget_gives_way_to_a_drain() -> Result<
         "readinessProbe": {"exec": {"command": ["ls", "/ready"]}, "periodSeconds": 1},
     });
     let volumes = json!([{"name": "entry", "configMap": {"name": "entry", "defaultMode": 0o755}}]);
-    let profile = json!({"fileSystemType": "none", "fuse": {"image": "localhost/busybox:1"}, "worker": worker});
+    let profile = json!({"fileSystemType": "none", "fuse": {"image": "localhost/busybox:1"}, "worker": worker, "volumes": volumes});
     kubectl.apply(object("ThinRuntimeProfile", &namespace, profile))?;
     let mounts = json!([{"name": "a", "mountPoint": "s3://none"}]);
     kubectl.apply(object("Dataset", "pics", json!({"placement": "Shared", "mounts": mounts})))?;
-    kubectl.apply(object(
-        "ThinRuntime",
-        "pics",
-        json!({"profileName": namespace, "replicas": 2, "volumes": volumes}),
-    ))?;
+    kubectl.apply(object("ThinRuntime", "pics", json!({"profileName": namespace, "replicas": 2})))?;
     let budget = || anyhow::Ok(kubectl.get(&["pdb/pics-worker-drain"])?["status"].take());
     eventually_eq("both workers", json!(2), || Ok(budget()?["currentHealthy"].take()))?;
 

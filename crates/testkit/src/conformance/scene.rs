@@ -40,7 +40,7 @@ impl<'a> Scene<'a> {
         let space = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": namespace}});
         let items = [subject.crds.clone(), vec![space], subject.objects.clone()].concat();
         kubectl.in_namespace(&namespace).create(json!({"apiVersion": "v1", "kind": "List", "items": items}))?;
-        eventually("the CRDs", || kubectl.run(&["wait", "--for=condition=Established", "crd", "--all"]))?;
+        plane.await_crds()?;
         let mut scene = Self { subject, namespace, plane, client: plane.client()?, operator: None, markers: 0 };
         scene.restart().map(|()| scene)
     }

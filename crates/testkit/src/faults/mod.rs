@@ -115,7 +115,7 @@ impl Rig {
     }
 
     pub fn log(&self) -> String {
-        crate::command::tail(&lock(&self.shared.operator).sandbox.dir().join("operator.log"), 25)
+        crate::command::tail(&lock(&self.shared.operator).sandbox.dir().join("operator.log"), 10)
     }
 }
 

@@ -40,7 +40,7 @@ fn an_engines_pod_loses_all_but_its_image_settings_and_files() {
 
     let pod = &job["spec"]["template"]["spec"];
     let volumes: Vec<&Value> = pod["volumes"].as_array().unwrap().iter().map(|it| &it["name"]).collect();
-    assert_eq!(volumes, ["conf", "forebay-loader", "forebay-plan", "keys"]);
+    assert_eq!(volumes, ["conf", "forebay", "forebay-plan", "keys"]);
     assert_eq!([&pod["initContainers"][0]["image"], &pod["containers"][0]["image"]], ["forebay:1", "engine:1"]);
     assert_eq!(
         (&pod["containers"][0]["env"][0]["name"], &pod["automountServiceAccountToken"]),

@@ -38,10 +38,12 @@ impl<'a> Life<'a> {
         let empty = lane.settled_state(&mut names)?;
         for (name, step) in STEPS {
             step(&lane)?;
+            if name == "delete" {
+                lane.reach(&empty, &mut names).context("something is leaked")?;
+            }
             let state = lane.settled_state(&mut names).with_context(|| format!("at {name:?}, with no fault"))?;
             expected.push((state, lane.rig.take_calls().iter().filter(|it| is_write(it)).count()));
         }
-        expected[STEPS.len() - 1].0.require_same(&empty).context("something is leaked")?;
         Ok(Self { lane, expected })
     }
 

@@ -115,7 +115,7 @@ pub fn juicefs() -> Subject {
     let answer = |call: &[&str], _: &mut State| {
         let stats =
             ["bytes", "hits", "miss", "hit_bytes", "miss_bytes"].map(|it| format!("juicefs_blockcache_{it} 1\n"));
-        Output::new(true, if call[0] == "cat" { stats.concat() } else { "1024 3".into() }, "")
+        Output::new(true, if call[0] == "grep" { stats.concat() } else { "1024 3".into() }, "")
     };
     let mut subject = cache_engine("juicefs", "JuiceFSRuntime", json!({}));
     (subject.specs[0], subject.edit[0], subject.answer) = (folder("/"), folder("/a"), answer);

@@ -42,7 +42,7 @@ fn reader(scene: &Scene, spares: usize) -> Pod {
 }
 
 impl Scene {
-    fn process_of(&self, pod_uid: &str, last_argument: &str) -> Result<u32> {
+    pub fn process_of(&self, pod_uid: &str, last_argument: &str) -> Result<u32> {
         let processes = self.node.pod_processes(pod_uid)?;
         let process = processes.iter().find(|it| it.args.last().is_some_and(|it| it == last_argument));
         Ok(process.with_context(|| format!("no process has {last_argument}"))?.id)

@@ -57,13 +57,20 @@ impl Scene {
 
     /// What `forebay node-agent plan` prints on the node, and whether it succeeds.
     pub fn plan(&self, spec: Value) -> Result<(String, bool)> {
+        self.agent(&[], "plan", spec)
+    }
+
+    /// The same for any verb, under a program such as strace.
+    pub fn agent(&self, wrapper: &[&str], verb: &str, spec: Value) -> Result<(String, bool)> {
         let program = self.path("forebay");
         if !self.node.path(&program).exists() {
             fs::copy(env!("CARGO_BIN_EXE_forebay"), self.node.path(&program))?;
         }
-        let mut plan = self.node.command(&program)?;
-        let output =
-            command::output(plan.args(["node-agent", "plan", "-f", "-"]), self.manifest(spec).to_string().as_bytes())?;
+        let words = [wrapper, &[&program, "node-agent", verb, "-f", "-"]].concat();
+        let output = command::output(
+            self.node.command(words[0])?.args(&words[1..]),
+            self.manifest(spec).to_string().as_bytes(),
+        )?;
         Ok((String::from_utf8([output.stdout, output.stderr].concat())?, output.status.success()))
     }
 

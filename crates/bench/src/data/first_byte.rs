@@ -1,0 +1,57 @@
+//! From a pod's creation to its first byte, on a node that has no FUSE pod for the Dataset yet.
+
+use anyhow::{Context, Result};
+use forebay_testkit::{Pod, block_on, eventually};
+use jiff::Timestamp;
+use kube::Api;
+
+use super::Engine;
+use super::scene::{NODE, Scene};
+use crate::table::{head, median, row};
+
+const RUNS: usize = 5;
+
+pub fn run() -> Result<()> {
+    head(&["From a pod's creation to", "Median", "Slowest"]);
+    let show = |name: &str, seconds: Vec<f64>| {
+        let slowest = seconds.iter().copied().fold(0.0, f64::max);
+        row(&[&name, &format!("{:.2} s", median(seconds)), &format!("{slowest:.2} s")]);
+    };
+    for engine in [Engine::Rclone, Engine::Juicefs] {
+        let scene = Scene::new(engine)?;
+        if engine == Engine::Rclone {
+            let bare = (0..RUNS).map(|_| first_line(&scene, Pod::new("reader", &["echo", "x"])));
+            show("Its first output, with no volume", bare.collect::<Result<_>>()?);
+        }
+        scene.dataset("writer", "ReadWriteMany")?;
+        Pod::new("writer", &["sh", "-c", "echo x >/data/file"]).with_claim("writer", "/data").run(&scene.kubectl)?;
+        scene.delete_dataset("writer")?;
+        scene.throttle();
+        let (mut first, mut later) = (Vec::new(), Vec::new());
+        for name in (0..RUNS).map(|run| format!("data{run}")) {
+            scene.dataset(&name, "ReadOnlyMany")?;
+            for seconds in [&mut first, &mut later] {
+                seconds
+                    .push(first_line(&scene, Pod::new("reader", &["cat", "/data/file"]).with_claim(&name, "/data"))?);
+            }
+            scene.delete_dataset(&name)?;
+        }
+        show(&format!("Its first byte from {engine:?}, with no FUSE pod yet"), first);
+        show("The same, with one", later);
+    }
+    Ok(())
+}
+
+/// The time is the one that the container runtime gave the line, so no polling is in it.
+fn first_line(scene: &Scene, pod: Pod) -> Result<f64> {
+    let pods = Api::<k8s_openapi::api::core::v1::Pod>::namespaced(scene.cluster.client()?, &scene.name);
+    let pod = serde_json::from_value(pod.on_node(NODE).manifest().clone())?;
+    let created = Timestamp::now();
+    block_on(pods.create(&Default::default(), &pod))?;
+    let printed: Timestamp = eventually("the line", || {
+        let log = block_on(pods.logs("reader", &kube::api::LogParams { timestamps: true, ..Default::default() }))?;
+        Ok(log.strip_suffix(" x\n").context(log.clone())?.parse()?)
+    })?;
+    scene.kubectl.run(&["delete", "pod", "reader", "--timeout=120s"])?;
+    Ok(printed.duration_since(created).as_secs_f64())
+}

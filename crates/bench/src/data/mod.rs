@@ -1,0 +1,14 @@
+//! The data path, on real nodes, with a bucket behind a throttle.
+
+mod bucket;
+pub mod first_byte;
+mod mounts;
+pub mod reader;
+mod scene;
+pub mod throughput;
+
+#[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
+pub enum Engine {
+    Rclone,
+    Juicefs,
+}

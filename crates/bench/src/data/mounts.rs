@@ -1,0 +1,79 @@
+//! The engine mounted by hand: in a pod of the same image and priority, with no part of Forebay.
+
+use anyhow::{Context, Result, ensure};
+use forebay_testkit::cluster::layout::{FOREBAY_IMAGE, JUICEFS_IMAGE};
+use forebay_testkit::{Pod, eventually};
+use serde_json::{Value, json};
+
+use super::Engine;
+use super::scene::{NODE, Scene};
+
+impl Scene {
+    /// A pod that sees the scene's folder on the node, at the same path.
+    pub fn pod(&self, name: &str, image: &str, command: &[&str]) -> Pod {
+        Pod::new(name, command).on_node(NODE).with_spec(|spec| {
+            spec["volumes"] =
+                json!([{"name": "node", "hostPath": {"path": self.folder(""), "type": "DirectoryOrCreate"}}]);
+            let container = &mut spec["containers"][0];
+            container["volumeMounts"] =
+                json!([{"name": "node", "mountPath": self.folder(""), "mountPropagation": "Bidirectional"}]);
+            (container["image"], container["securityContext"]) =
+                (image.into(), json!({"privileged": true, "runAsUser": 0}));
+        })
+    }
+
+    /// Mounts at the folder `name`, with Forebay's options if `is_tuned`, and else with only what a cache needs.
+    pub fn mount_by_hand(&self, name: &str, is_tuned: bool) -> Result<()> {
+        let (node, point, s3) = (self.cluster.node(NODE)?, self.folder(name), self.cluster.s3());
+        std::fs::create_dir_all(node.path(&point))?;
+        let cache = format!("--cache-dir={}", self.folder(&format!("caches/{name}")));
+        let (image, words, tuning) = match self.engine {
+            Engine::Rclone => {
+                let (bucket, endpoint) = (format!(":s3:{}", self.name), format!("--s3-endpoint={}", self.endpoint()));
+                let flags =
+                    ["--config=", "--s3-provider=Other", "--s3-env-auth", "--vfs-cache-mode=full", "--allow-other"];
+                let words = [&["rclone", "mount", &bucket, &point, &endpoint][..], &flags].concat().join(" ");
+                (FOREBAY_IMAGE, words, forebay_rclone::default_flags())
+            }
+            Engine::Juicefs => {
+                let (address, tuning) = self.juicefs_arguments()?;
+                (
+                    JUICEFS_IMAGE,
+                    format!("/usr/local/bin/juicefs mount {address} {point} --no-usage-report --free-space-ratio=0.01"),
+                    tuning,
+                )
+            }
+        };
+        let tuning = tuning.iter().map(String::as_str).filter(|_| is_tuned);
+        let command: Vec<&str> = words.split(' ').chain(["--read-only", &cache]).chain(tuning).collect();
+        let variables = [
+            ("AWS_ACCESS_KEY_ID", &*s3.access_key),
+            ("AWS_SECRET_ACCESS_KEY", &s3.secret_key),
+            ("AWS_EC2_METADATA_DISABLED", "true"),
+            ("META_PASSWORD", "bench"),
+        ];
+        let pod = self.pod(name, image, &command).with_spec(|spec| {
+            spec["containers"][0]["env"] =
+                variables.iter().map(|(name, value)| json!({"name": name, "value": value})).collect::<Value>();
+            (spec["hostNetwork"], spec["terminationGracePeriodSeconds"]) = (true.into(), 30.into());
+        });
+        pod.start(&self.kubectl)?;
+        eventually("the mount", || {
+            ensure!(node.path(&point).join("small").exists(), "{}", self.kubectl.run(&["logs", name])?);
+            Ok(())
+        })
+    }
+
+    /// The database's address, and the options of the client that Forebay runs.
+    fn juicefs_arguments(&self) -> Result<(String, Vec<String>)> {
+        let uid = self.kubectl.run(&["get", "pods", "-l=role=juicefs-fuse", "-o=jsonpath={.items[0].metadata.uid}"])?;
+        let processes = self.cluster.node(NODE)?.pod_processes(&uid)?;
+        let mut lines = processes.iter().map(|it| it.args.join(" "));
+        let line = lines.find(|it| it.contains("redis://")).context("JuiceFS does not run")?;
+        let is_place = |it: &str| {
+            ["--cache-dir", "--metrics", "--read-only", "--no-usage", "--free"].iter().any(|flag| it.starts_with(flag))
+        };
+        let options = line.split(' ').filter(|it| it.starts_with("--") && !is_place(it)).map(String::from).collect();
+        Ok((line.split(' ').find(|it| it.starts_with("redis://")).unwrap_or_default().into(), options))
+    }
+}

@@ -1,0 +1,87 @@
+//! A namespace with a bucket behind a relay, and for JuiceFS a database.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use forebay_testkit::cluster::layout::JUICEFS_IMAGE;
+use forebay_testkit::{Cluster, Kubectl, Relay, valkey};
+use serde_json::json;
+
+use super::Engine;
+
+pub const NODE: &str = "node1";
+pub const BYTES_PER_SECOND: usize = 50 << 20;
+pub const LATENCY: Duration = Duration::from_millis(30);
+
+pub struct Scene {
+    pub cluster: Cluster,
+    pub kubectl: Kubectl,
+    pub engine: Engine,
+    /// Also the bucket's, and that of the node's folder with all caches.
+    pub name: String,
+    pub relay: Relay,
+}
+
+impl Scene {
+    pub fn new(engine: Engine) -> Result<Self> {
+        let cluster = Cluster::attach()?;
+        let (name, kubectl) = cluster.namespace("bench")?;
+        cluster.s3().bucket(&name)?;
+        let mut secret = cluster.s3().secret("keys");
+        if engine == Engine::Juicefs {
+            secret["stringData"]["metaurl"] = valkey::start(&kubectl, "bench")?.into();
+        }
+        kubectl.create(secret)?;
+        Ok(Self { relay: cluster.s3_relay()?, cluster, kubectl, engine, name })
+    }
+
+    pub fn throttle(&self) {
+        self.relay.throttle(Some(BYTES_PER_SECOND));
+        self.relay.delay(LATENCY);
+    }
+
+    pub fn endpoint(&self) -> String {
+        format!("http://{}", self.relay.address())
+    }
+
+    pub fn folder(&self, rest: &str) -> String {
+        format!("/mnt/{}/{rest}", self.name)
+    }
+
+    /// A Dataset on the bucket with the engine's default options, once it is ready.
+    pub fn dataset(&self, name: &str, access_mode: &str) -> Result<()> {
+        let secret = |key: &str| json!({"name": key, "valueFrom": {"secretKeyRef": {"name": "keys", "key": key}}});
+        let level = json!({"mediumtype": "SSD", "path": self.folder(&format!("caches/{name}")), "quota": "10Gi"});
+        let mut mount =
+            json!({"name": "bench", "path": "/", "encryptOptions": (["access-key", "secret-key"].map(secret))});
+        let mut runtime = json!({"tieredstore": {"levels": [level]}});
+        let kind = match self.engine {
+            Engine::Rclone => {
+                (mount["mountPoint"], mount["options"]) =
+                    (format!("s3://{}", self.name).into(), json!({"endpoint": self.endpoint()}));
+                runtime["profileName"] = "rclone".into();
+                "ThinRuntime"
+            }
+            Engine::Juicefs => {
+                mount["options"] = json!({"storage": "minio", "bucket": format!("{}/{}", self.endpoint(), self.name)});
+                (mount["mountPoint"], mount["encryptOptions"]) =
+                    ("juicefs:///".into(), json!(["access-key", "secret-key", "metaurl"].map(secret)));
+                // The host's disk may be nearly full.
+                runtime["tieredstore"]["levels"][0]["low"] = "0.01".into();
+                runtime["juicefsVersion"] = json!({"image": JUICEFS_IMAGE});
+                "JuiceFSRuntime"
+            }
+        };
+        for (kind, spec) in [("Dataset", json!({"accessModes": [access_mode], "mounts": [mount]})), (kind, runtime)] {
+            self.kubectl.create(
+                json!({"apiVersion": "data.fluid.io/v1alpha1", "kind": kind, "metadata": {"name": name}, "spec": spec}),
+            )?;
+        }
+        self.kubectl.run(&["wait", "--for=condition=Ready", "dataset", name, "--timeout=120s"])?;
+        self.kubectl.run(&["wait", "--for=jsonpath={.status.phase}=Bound", "pvc", name, "--timeout=120s"]).map(drop)
+    }
+
+    pub fn delete_dataset(&self, name: &str) -> Result<()> {
+        self.kubectl.run(&["delete", "dataset", name, "--timeout=180s"]).map(drop)
+    }
+}

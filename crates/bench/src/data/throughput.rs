@@ -1,0 +1,101 @@
+//! Each pattern, cold and warm, through each way to the same files.
+
+use std::collections::BTreeMap;
+use std::fs;
+
+use anyhow::{Result, ensure};
+use clap::ValueEnum;
+use forebay_testkit::cluster::layout::FOREBAY_IMAGE;
+
+use super::Engine;
+use super::reader::Pattern;
+use super::scene::{BYTES_PER_SECOND, LATENCY, NODE, Scene};
+use crate::table::{head, median, row, target};
+
+const WARM_RUNS: usize = 7;
+const CLAIM: &str = "/claim";
+
+pub fn run(engine: Engine) -> Result<()> {
+    let scene = Scene::new(engine)?;
+    let (node, program, local) = (scene.cluster.node(NODE)?, scene.folder("bench"), scene.folder("local"));
+    fs::create_dir_all(node.path(scene.folder("caches")))?;
+    fs::copy(std::env::current_exe()?, node.path(&program))?;
+    let pod = |name: &str, args: &[&str]| scene.pod(name, FOREBAY_IMAGE, &[&[&program, "reader"], args].concat());
+    eprintln!("Writing the files");
+    pod("local", &["write", &local]).run(&scene.kubectl)?;
+    scene.dataset("data", "ReadOnlyMany")?;
+    // The bucket gets plain files for JuiceFS too, as the way to read with no engine.
+    scene.cluster.s3().bucket(&scene.name)?.put_folder(&node.path(&local))?;
+    if engine == Engine::Juicefs {
+        scene.dataset("writer", "ReadWriteMany")?;
+        pod("writer", &["write", CLAIM]).with_claim("writer", CLAIM).run(&scene.kubectl)?;
+        scene.delete_dataset("writer")?;
+    }
+    pod("reader", &["wait"]).with_claim("data", CLAIM).start(&scene.kubectl)?;
+    scene.mount_by_hand("same", true)?;
+    scene.mount_by_hand("plain", false)?;
+    scene.throttle();
+
+    let exec = |args: &[&str]| scene.kubectl.run(&[&["exec", "reader", "--", &program, "reader"], args].concat());
+    let ways = [
+        (CLAIM.into(), scene.folder("caches/data")),
+        (scene.folder("same"), scene.folder("caches/same")),
+        (scene.folder("plain"), scene.folder("caches/plain")),
+        (local.clone(), local.clone()),
+    ];
+    let title = format!("{engine:?}, {} MiB/s, {} ms", BYTES_PER_SECOND >> 20, LATENCY.as_millis());
+    head(&[
+        &title,
+        "Claim",
+        "By hand, same options",
+        "By hand, its own defaults",
+        "Bucket; local disk",
+        "Claim to by hand",
+        "Claim to bucket",
+    ]);
+    for pattern in Pattern::value_variants() {
+        let read = |root: &str| anyhow::Ok(exec(&["read", &pattern.name(), root])?.trim().parse::<f64>()?);
+        let bucket = read(&format!("{}/{}", scene.endpoint(), scene.name))?;
+        let mut cold = Vec::new();
+        for (root, cache) in &ways[..3] {
+            exec(&["evict", cache])?;
+            cold.push(read(root)?);
+            await_quiet(&scene);
+        }
+        let (before, mut warm) = (scene.relay.traffic().downloaded, BTreeMap::<_, Vec<f64>>::new());
+        // In turns, and each first as often, so that the machine's moods hit all alike.
+        for (way, (root, cache)) in
+            (0..WARM_RUNS).flat_map(|run| ways.iter().enumerate().cycle().skip(run).take(ways.len()))
+        {
+            exec(&["evict", cache])?;
+            warm.entry(way).or_default().push(read(root)?);
+        }
+        let fetched = scene.relay.traffic().downloaded - before;
+        ensure!(fetched < WARM_RUNS as u64 * pattern.bytes(), "the warm reads took {fetched} bytes from the bucket");
+        let warm: Vec<f64> = warm.into_values().map(median).collect();
+        for (state, seconds, limit) in [("cold", &cold, bucket), ("warm", &warm, warm[3])] {
+            let [claim, same, plain, limit] = [seconds[0], seconds[1], seconds[2], limit].map(|it| rate(*pattern, it));
+            let (share, gain) = (seconds[1] / seconds[0], bucket / seconds[0]);
+            let share = target(&format!("{:.0}%", 100.0 * share), share >= 0.95);
+            let gain = target(&format!("{gain:.1} ×"), state == "cold" || gain >= 5.0);
+            row(&[&format!("{pattern:?}, {state}"), &claim, &same, &plain, &limit, &share, &gain]);
+        }
+    }
+    scene.kubectl.run(&["delete", "pods", "reader", "same", "plain", "--timeout=120s"])?;
+    scene.delete_dataset("data")
+}
+
+/// An engine may go on reading ahead after its reader has ended.
+fn await_quiet(scene: &Scene) {
+    let mut before = None;
+    while before.replace(scene.relay.traffic()) != Some(scene.relay.traffic()) {
+        std::thread::sleep(std::time::Duration::from_millis(500));
+    }
+}
+
+fn rate(pattern: Pattern, seconds: f64) -> String {
+    match pattern {
+        Pattern::Small => format!("{:.0} files/s", pattern.count() as f64 / seconds),
+        _ => format!("{:.0} MiB/s", (pattern.bytes() >> 20) as f64 / seconds),
+    }
+}

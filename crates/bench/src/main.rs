@@ -1,0 +1,61 @@
+//! The benchmarks, which `cargo xtask bench` builds and runs. docs/performance.md has their methods and results.
+
+mod data;
+mod operator;
+mod table;
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use clap::Parser;
+
+#[derive(Parser)]
+#[command(bin_name = "cargo xtask bench")]
+enum Bench {
+    /// Bind and delete a fleet of Datasets, beside the floor: a program that only sends the writes
+    Fleet {
+        #[arg(long, default_value_t = 100, value_parser = clap::value_parser!(u16).range(1..))]
+        datasets: u16,
+        #[arg(long, default_value_t = 5, value_parser = clap::value_parser!(u8).range(1..))]
+        rounds: u8,
+    },
+    /// Compare 1,000 Datasets with 100
+    Scale,
+    /// Measure memory before and after adding Pods, ConfigMaps and Secrets that are not Forebay's
+    Unrelated {
+        /// Of each kind
+        #[arg(long, default_value_t = 10_000)]
+        objects: usize,
+    },
+    /// Count the passes that a change of one of 500 nodes brings
+    Nodes,
+    /// Time a new Dataset beside twenty engines that never answer
+    Hung,
+    /// Read a throttled bucket through a claim, and through the same engine mounted by hand (needs root)
+    Data { engine: data::Engine },
+    /// Time from a pod's creation to its first byte, on a node with no FUSE pod (needs root)
+    FirstByte,
+    #[command(hide = true)]
+    Floor,
+    #[command(hide = true, subcommand)]
+    Reader(data::reader::Command),
+}
+
+/// The release build of Forebay, which is beside this program.
+fn forebay() -> Result<PathBuf> {
+    Ok(std::env::current_exe()?.with_file_name("forebay"))
+}
+
+fn main() -> Result<()> {
+    match Bench::parse() {
+        Bench::Fleet { datasets, rounds } => operator::fleet::beside_the_floor(datasets.into(), rounds),
+        Bench::Scale => operator::fleet::scale(),
+        Bench::Unrelated { objects } => operator::neighbours::unrelated(objects),
+        Bench::Nodes => operator::neighbours::nodes(),
+        Bench::Hung => operator::neighbours::hung(),
+        Bench::Data { engine } => data::throughput::run(engine),
+        Bench::FirstByte => data::first_byte::run(),
+        Bench::Floor => forebay_testkit::block_on(operator::floor::run()),
+        Bench::Reader(command) => command.run(),
+    }
+}

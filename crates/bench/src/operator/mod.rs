@@ -1,0 +1,7 @@
+//! The operator alone, on a real control plane with stand-in nodes. No image is pulled, and no data is read.
+
+pub mod fleet;
+pub mod floor;
+pub mod neighbours;
+mod stage;
+mod usage;
