@@ -6,7 +6,6 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use futures::FutureExt;
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube::api::{Api, ApiResource, DynamicObject, ListParams};
 use parking_lot::Mutex;
 use prometheus_client::registry::Registry;
@@ -202,28 +201,13 @@ async fn run_pass(
     memory: &mut Memory,
     metrics: &Metrics,
 ) -> Option<Duration> {
-    let (Some(stored), Some(kind)) = (cluster.get(id), cluster.kinds.get(&id.kind)) else {
+    let Some((mut pass, stored)) = Pass::begin(&cluster, id) else {
         cluster.follows.retain(id, Default::default());
         *memory = Memory::default();
         return None;
     };
-    let reference = OwnerReference {
-        api_version: kind.watch.resource.api_version.clone(),
-        kind: id.kind.clone(),
-        name: id.name.clone(),
-        uid: stored.metadata.uid.clone().unwrap_or_default(),
-        controller: Some(true),
-        block_owner_deletion: Some(false),
-    };
-    let pass = Pass {
-        cluster: cluster.clone(),
-        id: id.clone(),
-        reference,
-        overdue: memory.waiting.filter(|(_, since)| since.elapsed() >= PATIENCE).map(|(reason, _)| reason),
-        scratch: Mutex::new(std::mem::take(&mut memory.scratch)),
-        followed: Mutex::default(),
-        again_after: Mutex::default(),
-    };
+    pass.overdue = memory.waiting.filter(|(_, since)| since.elapsed() >= PATIENCE).map(|(reason, _)| reason);
+    pass.scratch = Mutex::new(std::mem::take(&mut memory.scratch));
 
     let began = Instant::now();
     let work = AssertUnwindSafe(engine.reconcile(stored, &pass)).catch_unwind();

@@ -65,10 +65,30 @@ pub struct Pass {
     pub(crate) overdue: Option<&'static str>,
     pub(crate) scratch: Mutex<Scratch>,
     pub(crate) followed: Mutex<HashSet<ObjectId>>,
+    /// The objects that it has read and that may be stale, with their versions.
+    pub(crate) doubts: Mutex<HashMap<ObjectId, u64>>,
     pub(crate) again_after: Mutex<Option<Duration>>,
 }
 
 impl Pass {
+    /// A pass over the object `id`, and that object. Nothing if it is gone.
+    pub(crate) fn begin(cluster: &Arc<Cluster>, id: &ObjectId) -> Option<(Self, Arc<Stored>)> {
+        let reference = OwnerReference {
+            api_version: cluster.kinds.get(&id.kind)?.watch.resource.api_version.clone(),
+            kind: id.kind.clone(),
+            name: id.name.clone(),
+            uid: String::new(),
+            controller: Some(true),
+            block_owner_deletion: Some(false),
+        };
+        let (scratch, followed, doubts, again_after) = Default::default();
+        let (cluster, overdue) = (cluster.clone(), None);
+        let mut pass = Self { cluster, id: id.clone(), reference, overdue, scratch, followed, doubts, again_after };
+        let stored = pass.recall(id)?;
+        pass.reference.uid = stored.metadata.uid.clone().unwrap_or_default();
+        Some((pass, stored))
+    }
+
     /// For calls that the reconciler does not make.
     pub fn client(&self) -> &kube::Client {
         &self.cluster.client
@@ -114,7 +134,7 @@ impl Pass {
     pub(crate) fn follow(&self, id: &ObjectId) -> Option<Arc<Stored>> {
         self.followed.lock().insert(id.clone());
         self.cluster.follows.add(&self.id, id);
-        self.cluster.get(id)
+        self.recall(id)
     }
 
     /// Follows an object that was read before it was followed. A change in between is caught by one more pass.

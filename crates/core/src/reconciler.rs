@@ -85,6 +85,7 @@ async fn finalize<E: Engine>(engine: &E, stored: &Arc<Stored>, pass: &Pass) -> R
     let Some(finalizer) = E::Runtime::FINALIZER.filter(|it| has_finalizer(stored, it)) else {
         return Ok(());
     };
+    pass.confirm().await?;
     engine.cleanup(&stored.metadata, pass).await?;
     // The cleanup may have removed it already.
     if let Some(live) = pass.cluster.get(&stored.id).filter(|it| it.metadata.uid == stored.metadata.uid) {

@@ -85,7 +85,11 @@ async fn advance(client: &Client, pod: &Pod) -> kube::Result<()> {
         api.create_subresource::<_, Value>("binding", &name, &PostParams::default(), &binding).await?;
     } else if json["status"]["phase"] == "Pending" {
         let phase = if spec["restartPolicy"] == "Always" { "Running" } else { "Succeeded" };
-        let status = json!({"phase": phase, "conditions": [{"type": "Ready", "status": "True"}]});
+        let state = json!({"running": {"startedAt": pod.creation_timestamp()}});
+        let run = |it: &Value| json!({"name": it["name"], "image": it["image"], "ready": true, "state": state});
+        let containers: Value = spec["containers"].as_array().into_iter().flatten().map(run).collect();
+        let ready = json!([{"type": "Ready", "status": "True"}]);
+        let status = json!({"phase": phase, "conditions": ready, "containerStatuses": containers});
         let patch = json!({"metadata": {"resourceVersion": pod.resource_version()}, "status": status});
         api.patch_status(&name, &PatchParams::default(), &Patch::Merge(patch)).await?;
     }

@@ -67,7 +67,10 @@ impl<E: CacheEngine> Cached<E> {
         let serving = Serving { transport, redactor, binding, layout, settings: &self.settings };
         let mut readiness = Readiness::Ready;
         match (self.engine.admin(model, binding), self.engine.survey(model, binding)) {
-            (Some(admin), _) => readiness = serving.check(&admin, runtime.status_mut(), pass)?,
+            (Some(admin), _) => {
+                pass.confirm().await?;
+                readiness = serving.check(&admin, runtime.status_mut(), pass)?;
+            }
             (None, Some(survey)) => serving.survey(survey, runtime.status_mut(), pass)?,
             (None, None) => report::note_no_engine(runtime.status_mut()),
         }

@@ -125,6 +125,7 @@ fn recount(labels: &mut Labels) {
 
 async fn send(node: &ObjectMeta, patch: &serde_json::Value, pass: &Pass) -> Result<()> {
     let name = node.name.as_deref().unwrap_or_default();
+    pass.confirm().await?;
     match Api::<Node>::all(pass.client().clone())
         .patch_metadata(name, &PatchParams::default(), &Patch::Merge(patch))
         .await

@@ -137,6 +137,7 @@ async fn withdraw(reference: &ObjectId, volume: &Stored, pass: &Pass) -> Result<
     if volume.is_deleting() {
         return Ok(());
     }
+    pass.confirm().await?;
     // The claim is found by its binding, since its namespace can take our marks off it.
     if let Some(uid) = volume.json()?["spec"]["claimRef"]["uid"].as_str() {
         let claim = ObjectId::new(CLAIM, &reference.namespace, &reference.name);

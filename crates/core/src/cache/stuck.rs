@@ -31,7 +31,8 @@ pub(super) async fn replace(workload: &Desired, pass: &Pass) -> Result<()> {
         let is_old_fuse = differs(fuse_revision, pod.annotation(annotation::FUSE_REVISION));
         let is_outdated = is_old_fuse || differs(&json["status"]["updateRevision"], pod.label(REVISION_LABEL));
         if is_outdated && !is_running(&pod.parse()?) {
-            pass.delete(pod).await?;
+            // It may have come up since.
+            pass.delete_at(pod, pod.metadata.resource_version.clone()).await?;
         } else if is_old_fuse != pod.label(label::OUTDATED).is_some() && !pod.is_deleting() {
             let mark = is_old_fuse.then_some("true");
             marks.push(pass.merge(pod, json!({"metadata": {"labels": {label::OUTDATED: mark}}})));

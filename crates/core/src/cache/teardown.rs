@@ -13,7 +13,7 @@ use super::volume::{CLAIM, VOLUME};
 use super::{Binding, CacheEngine, Settings, freeing, no_runtime, nodes, pairing, readers, sharing, sweep};
 use crate::admin::Transport;
 use crate::error::DELETING;
-use crate::watch::Stored;
+use crate::watch::{ObjectId, Stored};
 use crate::{Error, Pass, Result, RuntimeInterface};
 
 /// On the FUSE DaemonSet, with the naming: its node labels can then be found without the Dataset.
@@ -110,6 +110,11 @@ pub(super) async fn give_up_claim(pass: &Pass) -> Result<()> {
 }
 
 pub(super) async fn remove_volume(pass: &Pass) -> Result<()> {
+    // The garbage collector would not find these two.
+    pass.look_for(&ObjectId::new(CLAIM, &pass.id.namespace, &pass.id.name)).await?;
+    if let Some(identity) = pairing::dataset(pass).and_then(|it| Some(pairing::identity(&it, pairing::naming(&it)?))) {
+        pass.look_for(&ObjectId::new(VOLUME, "", identity.volume_name())).await?;
+    }
     for claim in pass.applied(CLAIM) {
         match &claim.metadata.deletion_timestamp {
             None => {

@@ -81,10 +81,14 @@ impl Pass {
     }
 
     async fn send(&self, desired: &Desired, precondition: &str, value: &str) -> Result<()> {
+        self.confirm().await?;
         let mut body = desired.body.clone();
         body["metadata"][precondition] = value.into();
         let api = self.cluster.api(&desired.resource, &desired.id.namespace);
         let reply = api.patch(&desired.id.name, &PatchParams::apply(MANAGER).force(), &Patch::Apply(body)).await;
+        if let Some(kind) = self.cluster.kinds.get(&desired.id.kind).filter(|_| reply.is_err()) {
+            kind.store.lock().write_failed();
+        }
         let reply = reply.map_err(|error| Error::from_api(format!("applying {}", desired.id), &error))?;
         tracing::debug!(object = %desired.id, "applied");
         let live = self.cluster.replied(&desired.id.kind, reply, &self.id).json()?;

@@ -32,6 +32,7 @@ impl Pass {
     }
 
     pub(crate) async fn merge(&self, seen: &Stored, mut patch: Value) -> Result<Arc<Stored>> {
+        self.confirm().await?;
         patch["metadata"]["resourceVersion"] = json!(seen.metadata.resource_version);
         let api = self.cluster.api(self.resource(&seen.id)?, &seen.id.namespace);
         let params = PatchParams { field_manager: Some(MANAGER.into()), ..PatchParams::default() };
@@ -56,6 +57,7 @@ impl Pass {
         if seen.is_deleting() {
             return Ok(());
         }
+        self.confirm().await?;
         let preconditions = Preconditions { uid: seen.metadata.uid.clone(), resource_version };
         let params = DeleteParams::background().preconditions(preconditions);
         let api = self.cluster.api(self.resource(&seen.id)?, &seen.id.namespace);
@@ -71,7 +73,10 @@ impl Pass {
 
     fn written(&self, seen: &Stored, action: &str, reply: kube::Result<DynamicObject>) -> Result<Arc<Stored>> {
         match reply {
-            Ok(object) => Ok(self.cluster.replied(&seen.id.kind, object, &self.id)),
+            Ok(object) => {
+                self.doubts.lock().remove(&seen.id);
+                Ok(self.cluster.replied(&seen.id.kind, object, &self.id))
+            }
             Err(kube::Error::Api(status)) if status.code == 404 => Err(Error::Conflict),
             Err(error) => Err(Error::from_api(format!("{action} {}", seen.id), &error)),
         }

@@ -1,6 +1,7 @@
 //! The objects that Forebay makes: describing, comparing, applying and deleting them.
 
 mod apply;
+mod confirm;
 mod desired;
 mod drift;
 mod edit;

@@ -11,9 +11,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use forebay_api::Condition;
 use forebay_api::names::label;
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube::Resource;
-use parking_lot::Mutex;
 use serde_json::Value;
 
 use self::server::Server;
@@ -95,24 +93,7 @@ fn fill_stores(cluster: &Cluster, server: &Server) -> Vec<ObjectId> {
 }
 
 async fn rehearse(engines: &[&dyn Rehearse], cluster: &Arc<Cluster>, id: &ObjectId) -> Result<Vec<Condition>> {
-    let (stored, kind) = cluster.get(id).zip(cluster.kinds.get(&id.kind)).ok_or(Error::Conflict)?;
-    let reference = OwnerReference {
-        api_version: kind.watch.resource.api_version.clone(),
-        kind: id.kind.clone(),
-        name: id.name.clone(),
-        uid: stored.metadata.uid.clone().unwrap_or_default(),
-        controller: Some(true),
-        block_owner_deletion: Some(false),
-    };
-    let pass = Pass {
-        cluster: cluster.clone(),
-        id: id.clone(),
-        reference,
-        overdue: None,
-        scratch: Mutex::default(),
-        followed: Mutex::default(),
-        again_after: Mutex::default(),
-    };
+    let (pass, stored) = Pass::begin(cluster, id).ok_or(Error::Conflict)?;
     for engine in engines {
         if let Some(conditions) = engine.rehearse(&stored, &pass).await? {
             return Ok(conditions);

@@ -74,6 +74,11 @@ impl Cluster {
         object
     }
 
+    /// Feeds in what `reader`'s pass has read from the server.
+    pub fn was_read(&self, object: Arc<Stored>, reader: &ObjectId) {
+        self.update(&object.id.kind, Some(reader), |store| store.server_read(object.clone()));
+    }
+
     /// Records that `writer`'s pass found `object` gone.
     pub fn deleted(&self, object: &Stored, writer: &ObjectId) {
         self.update(&object.id.kind, Some(writer), |store| store.server_deleted(object));

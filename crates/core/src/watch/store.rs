@@ -17,17 +17,30 @@ pub(crate) struct Store {
     by_owner: BTreeMap<ObjectId, BTreeSet<ObjectId>>,
     /// The watch has delivered every change up to this version.
     watched: u64,
+    /// The version of our last write since the list.
+    written: Option<u64>,
+    /// The watch has delivered one of those writes, so it is past any replay of old events.
+    has_caught_up: bool,
+    /// The UIDs of objects that are gone, until the watch says so too. Its older events must not bring them back.
+    gone: BTreeMap<ObjectId, Option<String>>,
 }
 
 struct Entry {
     object: Arc<Stored>,
     /// Orders objects that were created in the same second.
     first_version: u64,
+    /// It, or an earlier version, came in the reply to a request.
+    is_confirmed: bool,
 }
 
 impl Store {
     pub fn get(&self, id: &ObjectId) -> Option<Arc<Stored>> {
         self.objects.get(id).map(|entry| entry.object.clone())
+    }
+
+    /// Whether what it has under this name, or that it has nothing, is at most a watch's delay old.
+    pub fn is_sure_of(&self, id: &ObjectId) -> bool {
+        self.has_caught_up || self.objects.get(id).map_or(self.gone.contains_key(id), |it| it.is_confirmed)
     }
 
     pub fn owned_by(&self, owner: &ObjectId) -> Vec<Arc<Stored>> {
@@ -43,12 +56,15 @@ impl Store {
     }
 
     pub fn watch_saw(&mut self, object: Arc<Stored>) -> Change {
-        self.watched = object.version;
+        self.advance(object.version);
         self.put(object)
     }
 
     pub fn watch_saw_deleted(&mut self, object: &Stored) -> Change {
-        self.watched = object.version;
+        self.advance(object.version);
+        if self.is_gone(object) {
+            self.gone.remove(&object.id);
+        }
         match self.get(&object.id) {
             Some(known) if known.version <= object.version => self.remove(&object.id),
             _ => Change::new(),
@@ -57,12 +73,30 @@ impl Store {
 
     /// A reply that the watch has overtaken is dropped: it could bring a deleted object back.
     pub fn server_replied(&mut self, object: Arc<Stored>) -> Change {
-        if object.version > self.watched { self.put(object) } else { Change::new() }
+        self.written = self.written.max(Some(object.version));
+        self.advance(self.watched);
+        self.server_read(object)
+    }
+
+    pub fn server_read(&mut self, object: Arc<Stored>) -> Change {
+        let change = if object.version > self.watched { self.put(object.clone()) } else { Change::new() };
+        if let Some(entry) = self.objects.get_mut(&object.id).filter(|it| it.object.version >= object.version) {
+            entry.is_confirmed = true;
+        }
+        change
+    }
+
+    /// A write failed or got no reply, so the store may lack what it made or met.
+    pub fn write_failed(&mut self) {
+        (self.written, self.has_caught_up) = (None, false);
     }
 
     pub fn server_deleted(&mut self, object: &Stored) -> Change {
         match self.get(&object.id) {
-            Some(known) if known.metadata.uid == object.metadata.uid => self.remove(&object.id),
+            Some(known) if known.metadata.uid == object.metadata.uid => {
+                self.gone.insert(object.id.clone(), object.metadata.uid.clone());
+                self.remove(&object.id)
+            }
             _ => Change::new(),
         }
     }
@@ -78,18 +112,30 @@ impl Store {
         change
     }
 
+    fn advance(&mut self, version: u64) {
+        self.watched = version;
+        self.has_caught_up |= self.written.is_some_and(|it| it <= version);
+    }
+
+    fn is_gone(&self, object: &Stored) -> bool {
+        self.gone.get(&object.id) == Some(&object.metadata.uid)
+    }
+
     fn put(&mut self, object: Arc<Stored>) -> Change {
-        let first_version = match self.objects.get(&object.id) {
+        let (first_version, is_confirmed) = match self.objects.get(&object.id) {
+            _ if self.is_gone(&object) => return Change::new(),
             Some(known) if object.version != 0 && known.object.version >= object.version => return Change::new(),
-            Some(known) if known.object.metadata.uid == object.metadata.uid => known.first_version,
-            _ => object.version,
+            Some(known) if known.object.metadata.uid == object.metadata.uid => {
+                (known.first_version, known.is_confirmed)
+            }
+            _ => (object.version, false),
         };
         let mut change = self.remove(&object.id);
         if let Some(owner) = object.owner() {
             self.by_owner.entry(owner).or_default().insert(object.id.clone());
         }
         change.push(object.clone());
-        self.objects.insert(object.id.clone(), Entry { object, first_version });
+        self.objects.insert(object.id.clone(), Entry { object, first_version, is_confirmed });
         change
     }
 
@@ -156,6 +202,30 @@ mod tests {
         store.watch_saw_deleted(&map("a", "1", 6));
         store.server_deleted(&map("a", "1", 6));
         assert_eq!(versions(&store), [7]);
+    }
+
+    #[test]
+    fn a_lagging_watch_does_not_revive_what_we_deleted() {
+        let mut store = Store::default();
+        store.server_replied(map("a", "1", 5));
+        store.server_deleted(&map("a", "1", 5));
+        assert!(store.watch_saw(map("a", "1", 5)).is_empty());
+        store.watch_saw_deleted(&map("a", "1", 6));
+        assert!(store.gone.is_empty());
+    }
+
+    #[test]
+    fn a_list_is_doubted_until_the_watch_brings_a_write_of_ours() {
+        let mut store = Store::default();
+        let are_sure = |store: &Store| ["a", "b", "c"].map(|it| store.is_sure_of(&map(it, "", 0).id));
+        store.relisted(vec![map("a", "1", 1), map("b", "2", 2)]);
+        assert_eq!(are_sure(&store), [false; 3]);
+        store.server_read(map("a", "1", 1));
+        store.server_replied(map("b", "2", 9));
+        store.watch_saw(map("c", "3", 3));
+        assert_eq!(are_sure(&store), [true, true, false]);
+        store.watch_saw(map("b", "2", 9));
+        assert_eq!(are_sure(&store), [true; 3]);
     }
 
     #[test]

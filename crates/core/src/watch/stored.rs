@@ -104,6 +104,11 @@ impl Stored {
         self.metadata.labels.as_ref()?.get(key).map(String::as_str)
     }
 
+    /// Whether it has the label by which the watches select Forebay's objects.
+    pub fn is_watched(&self) -> bool {
+        self.label(forebay_api::names::label::MANAGED_BY) == Some(MANAGER)
+    }
+
     pub fn is_deleting(&self) -> bool {
         self.metadata.deletion_timestamp.is_some()
     }

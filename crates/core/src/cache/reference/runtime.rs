@@ -32,6 +32,7 @@ pub async fn provide_runtime(runtime: Option<&ApiResource>, pass: &Pass) -> Resu
     object.metadata.labels = Some([(label::MANAGED_BY.into(), MANAGER.into())].into());
     object.metadata.owner_references = Some(vec![pass.reference.clone()]);
     let params = PostParams { field_manager: Some(MANAGER.into()), ..PostParams::default() };
+    pass.confirm().await?;
     let made = pass.cluster.api(resource, &pass.id.namespace).create(&params, &object).await;
     let made =
         made.map_err(|error| Error::from_api(format!("creating the {} of {}", resource.kind, pass.id), &error))?;
