@@ -98,7 +98,7 @@ metadata:
 rules:
   - apiGroups: [scylla.scylladb.com]
     resources: [nodeconfigs]
-    verbs: [list, watch]
+    verbs: [get, list, watch]
   - apiGroups: [scylla.scylladb.com]
     resources: [nodeconfigs/status]
     verbs: [get, update]
@@ -144,7 +144,7 @@ metadata:
 rules:
   - apiGroups: [data.fluid.io]
     resources: [datasets]
-    verbs: [list, watch, patch]
+    verbs: [get, list, watch, patch]
   - apiGroups: [data.fluid.io]
     resources: [datasets/status]
     verbs: [update]
@@ -170,14 +170,14 @@ rules:
   # A Dataset's runtime is deleted before the Dataset goes.
   - apiGroups: [data.fluid.io]
     resources: [alluxioruntimes, jindoruntimes, juicefsruntimes, thinruntimes]
-    verbs: [list, watch, patch, delete]
+    verbs: [get, list, watch, patch, delete]
   - apiGroups: [data.fluid.io]
     resources: [alluxioruntimes/status, jindoruntimes/status, juicefsruntimes/status, thinruntimes/status]
     verbs: [update]
   # A DataLoad is deleted when its TTL runs out. Its progress is in its pods' logs.
   - apiGroups: [data.fluid.io]
     resources: [dataloads]
-    verbs: [list, watch, patch, delete]
+    verbs: [get, list, watch, patch, delete]
   - apiGroups: [data.fluid.io]
     resources: [dataloads/status]
     verbs: [update]
@@ -219,7 +219,7 @@ rules:
     verbs: [create]
   - apiGroups: [data.fluid.io]
     resources: [thinruntimeprofiles]
-    verbs: [list, watch]
+    verbs: [get, list, watch]
   - apiGroups: [data.fluid.io]
     resources: [thinruntimeprofiles/status]
     verbs: [update]
@@ -238,15 +238,12 @@ metadata:
   labels:
     app.kubernetes.io/name: forebay
     app.kubernetes.io/component: webhook
-# Claims, volumes and nodes are in the operator's role.
+# Datasets, runtimes, claims, volumes and nodes are in the operator's role.
 rules:
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingwebhookconfigurations]
     resourceNames: [forebay-webhook]
     verbs: [get, list, watch, patch]
-  - apiGroups: [data.fluid.io]
-    resources: [datasets, alluxioruntimes, jindoruntimes, juicefsruntimes, thinruntimes]
-    verbs: [get]
 ---
 # Source: forebay/templates/csi-rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1

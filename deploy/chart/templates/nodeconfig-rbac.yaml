@@ -9,7 +9,7 @@ metadata:
 rules:
   - apiGroups: [scylla.scylladb.com]
     resources: [nodeconfigs]
-    verbs: [list, watch]
+    verbs: [get, list, watch]
   - apiGroups: [scylla.scylladb.com]
     resources: [nodeconfigs/status]
     verbs: [get, update]

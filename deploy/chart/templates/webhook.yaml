@@ -56,15 +56,12 @@ metadata:
   name: forebay-webhook
   labels:
     {{- include "forebay.labels" "webhook" | nindent 4 }}
-# Claims, volumes and nodes are in the operator's role.
+# Datasets, runtimes, claims, volumes and nodes are in the operator's role.
 rules:
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingwebhookconfigurations]
     resourceNames: [forebay-webhook]
     verbs: [get, list, watch, patch]
-  - apiGroups: [data.fluid.io]
-    resources: [datasets{{ with include "forebay.runtimes" . }}, {{ . }}{{ end }}]
-    verbs: [get]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role

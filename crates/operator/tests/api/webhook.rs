@@ -187,7 +187,7 @@ fn pods_go_to_their_data(lab: &Lab, far: &Lab) -> Result<()> {
     let sidecar = asking("pics", json!({SCHEDULE: "false", "serverless.fluid.io/inject": "true"}));
     assert!(refusal(lab, sidecar).contains("Forebay has no sidecar injection"));
 
-    lab.run(&["delete", "clusterrolebinding/webhook"])?;
+    lab.run(&["delete", "clusterrolebinding/testkit-operator"])?;
     eventually("a failed look-up to refuse the pod", || {
         let error = admitted(lab, asking("pics", json!({}))).err().context("it is admitted")?.to_string();
         ensure!(error.contains("cannot find where the pod's data is: reading"), "{error}");

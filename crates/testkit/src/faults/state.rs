@@ -8,7 +8,7 @@ use regex::{Captures, Regex};
 use serde_json::{Value, json};
 
 /// Kubernetes' own bookkeeping, and what counts the way that was taken.
-const DROPPED: [&str; 12] = [
+const DROPPED: [&str; 13] = [
     "/apiVersion",
     "/kind",
     "/metadata/generation",
@@ -19,6 +19,7 @@ const DROPPED: [&str; 12] = [
     "/spec/claimRef/resourceVersion",
     "/spec/clusterIP",
     "/spec/clusterIPs",
+    "/spec/template/metadata/annotations/forebay.io~1spec-generation",
     "/status/observedGeneration",
     "/status/setupDuration",
 ];
