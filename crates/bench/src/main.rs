@@ -16,7 +16,7 @@ enum Bench {
     Fleet {
         #[arg(long, default_value_t = 100, value_parser = clap::value_parser!(u16).range(1..))]
         datasets: u16,
-        #[arg(long, default_value_t = 5, value_parser = clap::value_parser!(u8).range(1..))]
+        #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u8).range(1..))]
         rounds: u8,
     },
     /// Compare 1,000 Datasets with 100

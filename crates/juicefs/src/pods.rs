@@ -166,6 +166,11 @@ fn flags(
         bare.iter().take(if role == Role::Fuse { 3 } else { 2 }).for_each(|it| default(it, String::new()));
     } else {
         default("no-usage-report", String::new());
+        if model.read_only && role == Role::Fuse {
+            // By its own default the client asks the database at each open, and for each name once a second.
+            let caches = ["attr-cache", "dir-entry-cache", "entry-cache", "open-cache"];
+            caches.iter().for_each(|it| default(it, "60".into()));
+        }
         default(METRICS, port.map_or("127.0.0.1:0".into(), |it| format!("0.0.0.0:{it}")));
     }
     options.retain(|name, _| !options::READ_ONLY.contains(&name.as_str()));

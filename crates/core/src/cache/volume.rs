@@ -1,6 +1,7 @@
 //! The PV and the PVC through which pods use a Dataset.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use forebay_api::names::{CSI_DRIVER, annotation, attribute, label};
 use forebay_api::quantity;
@@ -11,7 +12,7 @@ use serde::Deserialize;
 use serde_json::{Value, from_value, json};
 
 use super::{Binding, Layout};
-use crate::watch::ObjectId;
+use crate::watch::{ObjectId, Stored};
 use crate::{Cause, Desired, Error, Pass, Readiness, Result};
 
 pub(super) const VOLUME: &str = "PersistentVolume";
@@ -130,17 +131,21 @@ pub(super) fn metadata(kind: &str, name: &str, binding: &Binding, extras: &[Extr
 /// Clears the way for a claim that does not exist yet.
 pub(super) async fn prepare_claim(binding: &Binding, pass: &Pass) -> Result<()> {
     let claim = ObjectId::new(CLAIM, &binding.namespace, &binding.name);
-    // Kubernetes would bind our PV to someone else's claim of this name, so ask before making either.
-    if pass.cluster.get(&claim).is_some()
+    if pass.cluster.get(&claim).is_some() {
+        return Ok(());
+    }
+    let volumes = pass.applied(VOLUME);
+    let remembers = |it: &&Arc<Stored>| it.json().is_ok_and(|it| !it["spec"]["claimRef"]["uid"].is_null());
+    let used: Vec<&Arc<Stored>> = volumes.iter().filter(remembers).collect();
+    // Kubernetes would bind our PV to someone else's claim of this name, so ask before making or freeing it.
+    if used.is_empty() && !volumes.is_empty()
         || pass.require_free(&ApiResource::erase::<PersistentVolumeClaim>(&()), &claim).await?.is_some()
     {
         return Ok(());
     }
     // A PV that remembers a deleted claim would refuse its successor.
-    for volume in pass.applied(VOLUME) {
-        if !volume.json()?["spec"]["claimRef"]["uid"].is_null() {
-            pass.merge(&volume, json!({"spec": {"claimRef": {"uid": null, "resourceVersion": null}}})).await?;
-        }
+    for volume in used {
+        pass.merge(volume, json!({"spec": {"claimRef": {"uid": null, "resourceVersion": null}}})).await?;
     }
     Ok(())
 }

@@ -84,14 +84,14 @@ impl Pass {
         self.confirm().await?;
         let mut body = desired.body.clone();
         body["metadata"][precondition] = value.into();
-        let api = self.cluster.api(&desired.resource, &desired.id.namespace);
+        let api = self.cluster.wire(&desired.resource, &desired.id.namespace);
         let reply = api.patch(&desired.id.name, &PatchParams::apply(MANAGER).force(), &Patch::Apply(body)).await;
         if let Some(kind) = self.cluster.kinds.get(&desired.id.kind).filter(|_| reply.is_err()) {
             kind.store.lock().write_failed();
         }
         let reply = reply.map_err(|error| Error::from_api(format!("applying {}", desired.id), &error))?;
         tracing::debug!(object = %desired.id, "applied");
-        let live = self.cluster.replied(&desired.id.kind, reply, &self.id).json()?;
+        let live = self.cluster.replied(&desired.id.kind, reply.0, &self.id).json()?;
         if !is_as_wanted(&live, desired) {
             self.scratch.lock().settled.insert(desired.id.clone(), both_states(live, desired));
         }

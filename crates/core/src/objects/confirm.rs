@@ -1,7 +1,7 @@
 //! Keeps a pass from acting on the past.
 //!
 //! A list may be stale, and its watch then replays what happened since. Until a store is known to
-//! have caught up, the users' objects that a write rests on are therefore read again first.
+//! have caught up, the objects that a write rests on are therefore read again first.
 
 use std::sync::Arc;
 
@@ -10,13 +10,16 @@ use kube::api::DynamicObject;
 use crate::watch::{ObjectId, Stored};
 use crate::{Error, Pass, Result};
 
+/// Of Forebay's own objects, a status rests most on these.
+const WORKLOADS: [&str; 2] = ["DaemonSet", "StatefulSet"];
+
 impl Pass {
     /// The object from its store. If that may be behind, the next write checks it first.
     pub(crate) fn recall(&self, id: &ObjectId) -> Option<Arc<Stored>> {
         let kind = self.cluster.kinds.get(&id.kind)?;
         let store = kind.store.lock();
         let object = store.get(id)?;
-        if !kind.watch.only_ours && !store.is_sure_of(id) {
+        if (!kind.watch.only_ours || WORKLOADS.contains(&id.kind.as_str())) && !store.is_sure_of(id) {
             self.doubts.lock().entry(id.clone()).or_insert(object.version);
         }
         Some(object)
@@ -49,7 +52,8 @@ impl Pass {
 
     async fn read_again(&self, id: &ObjectId) -> Result<Option<Arc<Stored>>> {
         let known = self.cluster.get(id);
-        let live = self.fetch(id).await?.map(|it| Arc::new(Stored::new(&id.kind, it)));
+        let is_kept = |it: &Stored| it.is_watched() || !WORKLOADS.contains(&id.kind.as_str());
+        let live = self.fetch(id).await?.map(|it| Stored::new(&id.kind, it)).filter(is_kept).map(Arc::new);
         match (&live, known) {
             (Some(live), _) => self.cluster.was_read(live.clone(), &self.id),
             (None, Some(known)) => self.cluster.deleted(&known, &self.id),

@@ -9,7 +9,7 @@ use kube::api::{
 use serde::Serialize;
 use serde_json::{Map, Value, json};
 
-use crate::watch::{MANAGER, ObjectId, Stored};
+use crate::watch::{MANAGER, ObjectId, Stored, Wire};
 use crate::{Error, Pass, Result};
 
 impl Pass {
@@ -34,19 +34,20 @@ impl Pass {
     pub(crate) async fn merge(&self, seen: &Stored, mut patch: Value) -> Result<Arc<Stored>> {
         self.confirm().await?;
         patch["metadata"]["resourceVersion"] = json!(seen.metadata.resource_version);
-        let api = self.cluster.api(self.resource(&seen.id)?, &seen.id.namespace);
+        let api = self.cluster.wire(self.resource(&seen.id)?, &seen.id.namespace);
         let params = PatchParams { field_manager: Some(MANAGER.into()), ..PatchParams::default() };
         self.written(seen, "updating", api.patch(&seen.id.name, &params, &Patch::Merge(patch)).await)
     }
 
     pub(crate) async fn write_status(&self, seen: &Stored, status: &(impl Serialize + Sync)) -> Result<Arc<Stored>> {
         let resource = self.resource(&seen.id)?;
-        let mut object: DynamicObject = seen.parse()?;
-        object.types = Some(TypeMeta { api_version: resource.api_version.clone(), kind: resource.kind.clone() });
+        self.confirm().await?;
+        let types = Some(TypeMeta { api_version: resource.api_version.clone(), kind: resource.kind.clone() });
+        let mut object = DynamicObject { types, metadata: seen.metadata.clone(), data: seen.body()?.into() };
         object.data["status"] = serde_json::to_value(status)?;
         let params = PostParams { field_manager: Some(MANAGER.into()), ..PostParams::default() };
-        let api = self.cluster.api(resource, &seen.id.namespace);
-        self.written(seen, "writing the status of", api.replace_status(&seen.id.name, &params, &object).await)
+        let api = self.cluster.wire(resource, &seen.id.namespace);
+        self.written(seen, "writing the status of", api.replace_status(&seen.id.name, &params, &Wire(object)).await)
     }
 
     pub(crate) async fn delete(&self, seen: &Stored) -> Result<()> {
@@ -71,9 +72,9 @@ impl Pass {
         Ok(())
     }
 
-    fn written(&self, seen: &Stored, action: &str, reply: kube::Result<DynamicObject>) -> Result<Arc<Stored>> {
+    fn written(&self, seen: &Stored, action: &str, reply: kube::Result<Wire>) -> Result<Arc<Stored>> {
         match reply {
-            Ok(object) => {
+            Ok(Wire(object)) => {
                 self.doubts.lock().remove(&seen.id);
                 Ok(self.cluster.replied(&seen.id.kind, object, &self.id))
             }

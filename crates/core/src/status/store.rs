@@ -5,9 +5,11 @@ use std::fmt::Debug;
 use async_trait::async_trait;
 use k8s_openapi::api::apps::v1::{DaemonSet, StatefulSet};
 use kube::api::PostParams;
-use kube::{Api, Client, ResourceExt};
+use kube::{Api, Client, Resource};
 use parking_lot::Mutex;
+use serde::de::DeserializeOwned;
 
+use crate::watch::ObjectId;
 use crate::{Error, Pass, Result, RuntimeInterface};
 
 const ATTEMPTS: usize = 5;
@@ -124,14 +126,21 @@ impl Workloads for Client {
 #[async_trait]
 impl Workloads for Pass {
     async fn stateful_set(&self, namespace: &str, name: &str) -> Result<Option<StatefulSet>> {
-        Ok(named(self.owned()?, namespace, name))
+        self.workload(namespace, name)
     }
 
     async fn daemon_set(&self, namespace: &str, name: &str) -> Result<Option<DaemonSet>> {
-        Ok(named(self.owned()?, namespace, name))
+        self.workload(namespace, name)
     }
 }
 
-fn named<K: ResourceExt>(objects: Vec<K>, namespace: &str, name: &str) -> Option<K> {
-    objects.into_iter().find(|it| it.name_any() == name && it.namespace().as_deref() == Some(namespace))
+impl Pass {
+    fn workload<K: Resource<DynamicType = ()> + DeserializeOwned>(
+        &self,
+        namespace: &str,
+        name: &str,
+    ) -> Result<Option<K>> {
+        let found = self.recall(&ObjectId::new(&K::kind(&()), namespace, name));
+        found.filter(|it| it.owner().as_ref() == Some(&self.id)).map(|it| it.parse()).transpose()
+    }
 }

@@ -13,7 +13,7 @@ use tokio::sync::watch::Sender;
 use super::feed::feed;
 use super::follows::Follows;
 use super::store::{Change, Store};
-use super::{MANAGER, ObjectId, Stored, Watch};
+use super::{MANAGER, ObjectId, Stored, Watch, Wire};
 use crate::health::{Duty, Health};
 use crate::queue::Queue;
 
@@ -63,6 +63,14 @@ impl Cluster {
         }
     }
 
+    /// For writes, whose replies only go into a store.
+    pub fn wire(&self, resource: &ApiResource, namespace: &str) -> Api<Wire> {
+        match namespace {
+            "" => Api::all_with(self.client.clone(), resource),
+            _ => Api::namespaced_with(self.client.clone(), namespace, resource),
+        }
+    }
+
     pub fn get(&self, id: &ObjectId) -> Option<Arc<Stored>> {
         self.kinds.get(&id.kind)?.store.lock().get(id)
     }
@@ -92,7 +100,7 @@ impl Cluster {
             config = config.labels(&format!("{}={MANAGER}", label::MANAGED_BY));
         }
         let mut listed = Vec::new();
-        let stored = |object: DynamicObject| Arc::new(Stored::new(&name, object));
+        let stored = |Wire(object)| Arc::new(Stored::new(&name, object));
         feed(&self.client, &kind.watch.resource, config, duty, |event| match event {
             watcher::Event::Init => listed.clear(),
             watcher::Event::InitApply(object) => listed.push(stored(object)),
@@ -111,6 +119,11 @@ impl Cluster {
     fn update(&self, kind: &str, writer: Option<&ObjectId>, edit: impl FnOnce(&mut Store) -> Change) {
         let Some(kind) = self.kinds.get(kind) else { return };
         let change = edit(&mut kind.store.lock());
+        if let [before, after] = change.as_slice()
+            && after.is_only_bound_since(before)
+        {
+            return;
+        }
         for object in change {
             self.follows.changed(&object.id, writer);
             self.follows.changed(&ObjectId::any(&object.id.kind), writer);

@@ -4,13 +4,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::{FutureExt, StreamExt};
-use kube::api::{ApiResource, DynamicObject};
+use kube::api::ApiResource;
 use kube::client::Body;
 use kube::runtime::watcher::{self, Event, watcher};
 use kube::{Api, Client};
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep, sleep_until};
 
+use super::Wire;
 use crate::Error;
 use crate::health::Duty;
 
@@ -24,7 +25,7 @@ pub(super) async fn feed(
     resource: &ApiResource,
     config: watcher::Config,
     mut duty: Duty,
-    mut handle: impl FnMut(Event<DynamicObject>),
+    mut handle: impl FnMut(Event<Wire>),
 ) {
     let opened = Arc::new(Notify::new());
     let api = Api::all_with(announcing(client.clone(), opened.clone()), resource);

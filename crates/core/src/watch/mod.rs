@@ -5,12 +5,14 @@ mod feed;
 mod follows;
 mod store;
 mod stored;
+mod wire;
 
 use kube::api::ApiResource;
 
 pub(crate) use cluster::Cluster;
 pub(crate) use feed::explain;
 pub(crate) use stored::{MANAGER, OWNER, ObjectId, Stored};
+pub(crate) use wire::Wire;
 
 /// A kind to keep in memory. Engines that name the same kind share one watch.
 #[derive(Clone, Debug)]

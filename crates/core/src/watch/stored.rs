@@ -121,8 +121,33 @@ impl Stored {
         near.then(|| ObjectId::new(kind, namespace, name))
     }
 
+    /// Whether all that has happened to a PV or PVC is a step of its binding. There are four, and no pass cares.
+    pub fn is_only_bound_since(&self, before: &Self) -> bool {
+        let essence = |object: &Self| {
+            let mut json = object.json().ok()?;
+            let phase = json["status"]["phase"].as_str()?;
+            let is_sound =
+                ["Available", "Bound"].contains(&phase) || phase == "Pending" && self.id.kind.ends_with("Claim");
+            let of_binder =
+                json!({"pv.kubernetes.io/bind-completed": null, "pv.kubernetes.io/bound-by-controller": null});
+            let binding = json!({
+                "status": null, "spec": {"claimRef": {"uid": null, "resourceVersion": null}},
+                "metadata": {"resourceVersion": null, "annotations": of_binder},
+            });
+            json_patch::merge(&mut json, &binding);
+            is_sound.then_some(json)
+        };
+        let is_step = self.id.kind.starts_with("PersistentVolume") && self.version > before.version;
+        is_step && essence(self).is_some_and(|it| Some(it) == essence(before))
+    }
+
+    /// All but the metadata.
+    pub fn body(&self) -> Result<Map<String, Value>> {
+        Ok(serde_json::from_str(&self.body)?)
+    }
+
     pub fn json(&self) -> Result<Value> {
-        let mut object: Map<String, Value> = serde_json::from_str(&self.body)?;
+        let mut object = self.body()?;
         object.insert("metadata".into(), serde_json::to_value(&self.metadata)?);
         Ok(object.into())
     }
@@ -193,6 +218,21 @@ pub(crate) mod tests {
         assert_eq!(marked("lab"), Some(ObjectId::new("ThinRuntime", "lab", "pics")));
         assert_eq!(marked(""), marked("lab"));
         assert_eq!(marked("other"), None);
+    }
+
+    #[test]
+    fn only_the_steps_of_a_binding_are_no_news() {
+        let volume = |version: u8, phase: &str, size: &str| {
+            let metadata = json!({"name": "a", "resourceVersion": version.to_string()});
+            stored(
+                "PersistentVolume",
+                json!({"metadata": metadata, "spec": {"size": size}, "status": {"phase": phase}}),
+            )
+        };
+        assert!(volume(2, "Bound", "1").is_only_bound_since(&volume(1, "Available", "1")));
+        assert!(!volume(2, "Available", "1").is_only_bound_since(&volume(1, "Pending", "1")));
+        assert!(!volume(2, "Released", "1").is_only_bound_since(&volume(1, "Bound", "1")));
+        assert!(!volume(2, "Bound", "2").is_only_bound_since(&volume(1, "Bound", "1")));
     }
 
     #[test]

@@ -1,6 +1,6 @@
 //! A real JuiceFS on both nodes, with a Valkey and an S3 server of the test's own.
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use forebay_testkit::cluster::layout::{JUICEFS_IMAGE, NODES};
 use forebay_testkit::{Cluster, KeyedS3, Kubectl, Pod, Shared, eventually, eventually_eq, valkey};
 use serde_json::{Value, json};
@@ -73,7 +73,8 @@ fn two_nodes_share_a_volume_that_outlives_keys_crashes_and_its_dataset() -> Resu
         server.accept_only("CANARY-second", key)?;
         if round == 0 {
             assert!(write("refused").is_err());
-            await_status(&kubectl, "dataset/fs", "InvalidAccessKeyId")?;
+            let log = || kubectl.run(&["logs", "--selector=role=juicefs-fuse"]).unwrap_or_default();
+            await_status(&kubectl, "dataset/fs", "InvalidAccessKeyId").with_context(log)?;
         }
         set_keys("CANARY-second", key)?;
         let written = eventually("a write with the new keys", || write(&format!("new{round}")))?;

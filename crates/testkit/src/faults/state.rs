@@ -86,9 +86,11 @@ fn tidy(object: &mut Value) {
     for (parent, key) in DROPPED.iter().filter_map(|it| it.rsplit_once('/')) {
         object.pointer_mut(parent).and_then(Value::as_object_mut).map(|it| it.remove(&key.replace("~1", "/")));
     }
-    if let Some(conditions) = object["status"]["conditions"].as_array_mut() {
-        conditions.sort_by_key(|it| it["type"].to_string());
-        conditions.iter_mut().for_each(|it| it["observedGeneration"] = json!(null));
+    if let Some(conditions) = object["status"]["conditions"].as_array() {
+        let said = |it: &Value| {
+            (it["type"].to_string(), json!(format!("{} {} {}", it["status"], it["reason"], it["message"])))
+        };
+        object["status"]["conditions"] = conditions.iter().map(said).collect();
     }
 }
 
