@@ -1,6 +1,6 @@
 //! A real JuiceFS on both nodes, with a Valkey and an S3 server of the test's own.
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use forebay_testkit::cluster::layout::{JUICEFS_IMAGE, NODES};
 use forebay_testkit::{Cluster, KeyedS3, Kubectl, Pod, Shared, eventually, eventually_eq, valkey};
 use serde_json::{Value, json};
@@ -72,9 +72,13 @@ fn two_nodes_share_a_volume_that_outlives_keys_crashes_and_its_dataset() -> Resu
     for (round, key) in ["CANARY-second-91c4", "CANARY-third-91c4"].iter().enumerate() {
         server.accept_only("CANARY-second", key)?;
         if round == 0 {
-            assert!(write("refused").is_err());
-            let log = || kubectl.run(&["logs", "--selector=role=juicefs-fuse"]).unwrap_or_default();
-            await_status(&kubectl, "dataset/fs", "InvalidAccessKeyId").with_context(log)?;
+            // Status shows the last failure, and the first may be that of a connection to the old server.
+            eventually("the store's error", || {
+                assert!(write("refused").is_err());
+                let status = kubectl.get(&["dataset/fs"])?["status"].to_string();
+                ensure!(status.contains("InvalidAccessKeyId"), "it has {status}");
+                Ok(())
+            })?;
         }
         set_keys("CANARY-second", key)?;
         let written = eventually("a write with the new keys", || write(&format!("new{round}")))?;
