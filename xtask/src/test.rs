@@ -9,7 +9,7 @@ use anyhow::Result;
 use crate::{cargo, progress, tools};
 
 /// Tests on a cluster mostly wait, so more of them fit than there are cores.
-const LEAST_THREADS: usize = 4;
+const LEAST_THREADS: usize = 6;
 
 const ALLUXIO_TESTS: [&str; 7] = ["--test", "nodes", "alluxio", "--", "--ignored", "--test-threads=1", "--nocapture"];
 
@@ -41,12 +41,15 @@ pub fn run(options: &Options) -> Result<()> {
         _ => args,
     };
     progress::catch_interrupts()?;
-    if cfg!(target_os = "linux") {
-        tools::install()?;
-    }
+    // The downloads need the network and the build the processors, so they go side by side.
+    let installing = cfg!(target_os = "linux").then(|| std::thread::spawn(tools::install));
     // Before the cluster, which would compete for the processors and has no way to a registry.
     progress::step("Building the tests")?;
-    cargo::show(cargo::command().args(["test", "--workspace", "--no-run"]))?;
+    let built = cargo::show(cargo::command().args(["test", "--workspace", "--no-run"]));
+    if let Some(installing) = installing {
+        installing.join().map_err(|_| anyhow::anyhow!("the tools' installer stopped"))??;
+    }
+    built?;
 
     #[cfg(target_os = "linux")]
     if crate::cluster::is_possible() {
