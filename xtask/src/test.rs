@@ -70,6 +70,8 @@ pub fn run(options: &Options) -> Result<()> {
 fn cargo_test(args: &[OsString]) -> Command {
     let mut cargo = cargo::command();
     cargo.args(["test", "--workspace", "--no-fail-fast"]).args(args);
+    // Kubernetes' programs collect garbage less often, which leaves the processors to the tests.
+    cargo.env("GOGC", "400");
     if env::var_os("RUST_TEST_THREADS").is_none() {
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
         cargo.env("RUST_TEST_THREADS", cores.max(LEAST_THREADS).to_string());

@@ -128,19 +128,20 @@ pub(super) fn metadata(kind: &str, name: &str, binding: &Binding, extras: &[Extr
     json!({"name": name, "labels": labels, "annotations": annotations})
 }
 
-/// Clears the way for a claim that does not exist yet.
+/// Clears the way for a claim that does not exist yet, or that was made again before its PV was freed.
 pub(super) async fn prepare_claim(binding: &Binding, pass: &Pass) -> Result<()> {
     let claim = ObjectId::new(CLAIM, &binding.namespace, &binding.name);
-    if pass.cluster.get(&claim).is_some() {
+    let (has_claim, volumes) = (pass.cluster.get(&claim).is_some(), pass.applied(VOLUME));
+    let remembers = |it: Value| match has_claim {
+        true => it["status"]["phase"] == "Released",
+        false => !it["spec"]["claimRef"]["uid"].is_null(),
+    };
+    let used: Vec<&Arc<Stored>> = volumes.iter().filter(|it| it.body().is_ok_and(|it| remembers(it.into()))).collect();
+    if used.is_empty() && (has_claim || !volumes.is_empty()) {
         return Ok(());
     }
-    let volumes = pass.applied(VOLUME);
-    let remembers = |it: &&Arc<Stored>| it.json().is_ok_and(|it| !it["spec"]["claimRef"]["uid"].is_null());
-    let used: Vec<&Arc<Stored>> = volumes.iter().filter(remembers).collect();
     // Kubernetes would bind our PV to someone else's claim of this name, so ask before making or freeing it.
-    if used.is_empty() && !volumes.is_empty()
-        || pass.require_free(&ApiResource::erase::<PersistentVolumeClaim>(&()), &claim).await?.is_some()
-    {
+    if pass.require_free(&ApiResource::erase::<PersistentVolumeClaim>(&()), &claim).await?.is_some() && !has_claim {
         return Ok(());
     }
     // A PV that remembers a deleted claim would refuse its successor.

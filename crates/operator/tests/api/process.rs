@@ -58,7 +58,20 @@ fn it_names_missing_crds_stops_cleanly_and_restarts_without_a_write() -> Result<
     lab.settle(1)?;
     assert_eq!(lab.writes()?.len(), writes);
     second.terminate()?;
+    a_restored_claim_gets_its_volume_back(&lab)?;
     node_ports_run_out_and_outlast_a_restart(&plane)
+}
+
+fn a_restored_claim_gets_its_volume_back(lab: &Lab) -> Result<()> {
+    let mut claim = lab.get(&["pvc/pics"])?;
+    lab.delete("pvc/pics")?;
+    lab.until("pv/lab-pics", |it| it["status"]["phase"] == "Released")?;
+    claim["metadata"]["annotations"].as_object_mut().unwrap().retain(|key, _| !key.starts_with("pv.kubernetes.io"));
+    claim["metadata"]["resourceVersion"].take();
+    lab.create(claim)?;
+    let operator = start(lab.plane, "third")?;
+    lab.until("pvc/pics", |it| it["status"]["phase"] == "Bound")?;
+    operator.terminate().map(drop)
 }
 
 fn node_ports_run_out_and_outlast_a_restart(plane: &ControlPlane) -> Result<()> {

@@ -59,7 +59,7 @@ pub fn preference(weight: u8, key: &str, value: &str) -> Value {
 
 fn replica(plane: &ControlPlane, name: &str, port: u16, more: &[&str]) -> Result<Process> {
     let mut command = forebay();
-    command.args(["run", "--metrics-addr=0", "--engines=thin", "--sharing=opt-in"]).args(more);
+    command.args(["run", "--metrics-addr=0", "--engines=thin,juicefs", "--sharing=opt-in"]).args(more);
     command.args([format!("--webhook-addr=127.0.0.1:{port}"), format!("--webhook-namespace={NAMESPACE}")]);
     plane.spawn(name, command.args(["--enable-leader-election", &format!("--leader-election-namespace={NAMESPACE}")]))
 }

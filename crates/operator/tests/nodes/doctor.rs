@@ -91,7 +91,7 @@ fn it_names_a_wrong_key_an_unreachable_store_and_a_missing_image() -> Result<()>
     }
     let key =
         ["InvalidAccessKeyId", "Fix:   The store refuses the key. Put one that may read the source in Secret wrong"];
-    let endpoint = ["connection refused", "correct the endpoint: kubectl edit dataset endpoint"];
+    let endpoint = ["connection refused", "its Secret or by kubectl edit dataset endpoint"];
     let image = ["cannot pull image localhost/absent:1", "or name another: kubectl edit thinruntime image"];
     scene.until("doctor", 1, &[&key[..], &endpoint, &image, &["0 of 3 ready"]].concat())?;
     scene.until("status key", 0, &[key[0], "✗ FUSE", "1 waiting"])?;

@@ -30,6 +30,7 @@ fn up_makes_a_pair_that_status_shows_and_touches_nothing_else() -> Result<()> {
         run("up view dataset://typed/pics --cache 1Gi")?.expect(1, &["has its source's store and cache"]);
 
         run("up view dataset://typed/pics/sub")?.expect(0, &["is ready", "claimName: view"]);
+        lab.until("pvc/view", |it| it["status"]["phase"] == "Bound")?;
         let view = run("status view")?.expect(0, &["✓ Dataset typed/view  ready", "dataset://typed/pics/sub"]);
         assert!(!view.out.contains("FUSE"), "{}", view.out);
 

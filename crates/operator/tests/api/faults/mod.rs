@@ -20,43 +20,48 @@ use self::subjects::Subject;
 
 static CLUSTER: Shared<(ControlPlane, Cluster)> = Shared::new(Cluster::start);
 
-fn with_life(subject: Subject, trials: fn(&Life, &mut Rng) -> Result<[usize; 4]>) -> Result<()> {
+/// The number of faults that each kind of trial brought about.
+type Counts = Vec<(&'static str, usize)>;
+
+fn with_life(subject: Subject, trials: fn(&Life, &mut Rng) -> Result<Counts>) -> Result<()> {
     let Some((plane, cluster)) = CLUSTER.get()? else { return Ok(()) };
     let (engine, seed) = (subject.engine, std::env::var("FOREBAY_SEED").map_or(Ok(1), |it| it.parse())?);
     let life = Life::record(Lane::new(plane, cluster, subject)?)?;
     let counts = trials(&life, &mut Rng::with_seed(seed)).with_context(|| format!("with seed {seed}"))?;
-    let [kills, failures, lists, edits] = counts;
-    println!("{engine}: {kills} kills, {failures} failed calls and watches, {lists} stale lists, {edits} edits");
-    ensure!(counts.iter().all(|it| *it > 0), "a trial brought no fault about");
+    println!("{engine}: {counts:?}");
+    ensure!(counts.iter().all(|(_, count)| *count > 0), "a trial brought no fault about");
     Ok(())
 }
 
-fn quick(life: &Life, random: &mut Rng) -> Result<[usize; 4]> {
-    let kill = if random.bool() { Fault::KillBefore } else { Fault::KillAfter };
-    Ok([
-        trials::at_write(life, random.usize(..life.most_writes() / 3), &kill)?,
-        trials::storm(life, random)?,
-        trials::stale_lists(life, random, 3)?,
-        trials::random_edits(life, random, 6)?,
-    ])
+/// The engines share a reconciler, so the sample spreads the kinds of fault over them.
+fn quick(life: &Life, random: &mut Rng) -> Result<Counts> {
+    let faults = match life.lane.subject.engine {
+        "thin" | "nodeconfig" => ("stale lists", trials::stale_lists(life, random, 3)?),
+        "juicefs" => ("failed calls and watches", trials::storm(life, random)?),
+        engine => {
+            let kill = if engine == "alluxio" { Fault::KillAfter } else { Fault::KillBefore };
+            ("kills", trials::at_write(life, random.usize(..life.most_writes() / 3), &kill)?)
+        }
+    };
+    Ok(vec![faults, ("edits", trials::random_edits(life, random, 6)?)])
 }
 
-fn whole(life: &Life, random: &mut Rng) -> Result<[usize; 4]> {
-    let mut counts = [0, 0, trials::stale_lists(life, random, 24)?, 0];
+fn whole(life: &Life, random: &mut Rng) -> Result<Counts> {
+    let (lists, mut failures, mut edits, mut kills) = (trials::stale_lists(life, random, 24)?, 0, 0, 0);
     for _ in 0..4 {
-        counts[1] += trials::storm(life, random)?;
-        counts[3] += trials::random_edits(life, random, 15)?;
+        failures += trials::storm(life, random)?;
+        edits += trials::random_edits(life, random, 15)?;
     }
     for kill in [Fault::KillBefore, Fault::KillAfter] {
         // Until a life has no step with that many writes.
         for number in 0.. {
             match trials::at_write(life, number, &kill)? {
                 0 => break,
-                kills => counts[0] += kills,
+                more => kills += more,
             }
         }
     }
-    Ok(counts)
+    Ok(vec![("kills", kills), ("failed calls and watches", failures), ("stale lists", lists), ("edits", edits)])
 }
 
 macro_rules! for_engines {
