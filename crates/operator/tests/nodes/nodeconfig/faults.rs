@@ -44,6 +44,8 @@ fn the_agent_is_killed_at_each_step() -> Result<()> {
             let mut was_killed = false;
             for spec in [&both, &alone] {
                 let (said, succeeded) = scene.agent(&killer, "apply", spec.clone())?;
+                // strace says this of a program that outlives the agent by a moment.
+                let said = said.replace("strace: Exit of unknown pid", "");
                 ensure!(succeeded || !said.contains("problem") && !said.contains("strace"), "{said}");
                 (was_killed, kills) = (was_killed || !succeeded, kills + usize::from(!succeeded));
                 apply(spec).map_err(|it| it.context(format!("after a kill at {call} {number}")))?;
