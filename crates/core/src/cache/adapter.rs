@@ -138,7 +138,8 @@ impl<E: CacheEngine> Engine for Cached<E> {
         let (dataset, spec) = stored.parse_leniently::<Dataset>()?;
         spec?;
         let mut binding = Binding::new(dataset, pairing::naming(&stored).unwrap_or(Naming::Name), &self.settings)?;
-        binding.ports = ports::allocate(&self.engine.host_ports(runtime), &self.settings.port_range, pass)?;
+        let wanted = self.engine.host_ports(runtime);
+        binding.ports = ports::allocate(&wanted, &self.settings.port_range, &binding.identity, pass).await?;
         self.settings.allow_specs(runtime, &binding)?;
         let model = self.engine.resolve(runtime, &binding, pass).await?;
         binding.require_secrets(pass).await?;

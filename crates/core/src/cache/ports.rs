@@ -6,7 +6,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::RangeInclusive;
 
-use crate::objects::digest;
+use forebay_api::Identity;
+use forebay_api::names::label;
+use kube::api::ListParams;
+
+use crate::objects::{digest, is_applied};
 use crate::watch::Stored;
 use crate::{Error, Pass, Result};
 
@@ -14,17 +18,23 @@ pub(super) const ANNOTATION: &str = "forebay.io/host-ports";
 
 pub(crate) type Ports = BTreeMap<String, u16>;
 
+const WORKLOADS: [&str; 2] = ["DaemonSet", "StatefulSet"];
+
 /// Each name gets its fixed port, the one it has already, or a free one of `range`.
-pub(super) fn allocate(wanted: &[(&str, Option<u16>)], range: &RangeInclusive<u16>, pass: &Pass) -> Result<Ports> {
+pub(super) async fn allocate(
+    wanted: &[(&str, Option<u16>)],
+    range: &RangeInclusive<u16>,
+    identity: &Identity,
+    pass: &Pass,
+) -> Result<Ports> {
+    let is_known = wanted.is_empty() || pass.cluster.promised_ports.lock().contains_key(&pass.id);
+    let in_use = if is_known { Ports::new() } else { in_use(identity, pass).await? };
     // Ports that are handed out and not yet on a workload are known only here.
     let mut promised = pass.cluster.promised_ports.lock();
-    let workloads = ["DaemonSet", "StatefulSet"];
-    let held = promised
-        .remove(&pass.id)
-        .unwrap_or_else(|| workloads.iter().flat_map(|it| pass.applied(it)).flat_map(|it| recorded(&it)).collect());
+    let held = promised.remove(&pass.id).unwrap_or(in_use);
     let taken = || {
         promised.retain(|runtime, _| pass.cluster.get(runtime).is_some());
-        let stores = workloads.iter().filter_map(|it| pass.cluster.kinds.get(*it));
+        let stores = WORKLOADS.iter().filter_map(|it| pass.cluster.kinds.get(*it));
         let live = stores.flat_map(|it| it.store.lock().by_age(|it| it.annotation(ANNOTATION).is_some()));
         live.flat_map(|it| recorded(&it).into_values())
             .chain(promised.values().flat_map(|it| it.values().copied()))
@@ -42,6 +52,23 @@ pub(super) fn allocate(wanted: &[(&str, Option<u16>)], range: &RangeInclusive<u1
     })?;
     if !ports.is_empty() {
         promised.insert(pass.id.clone(), ports.clone());
+    }
+    Ok(ports)
+}
+
+/// Asks the server, since other ports from a stale store would restart the engine.
+async fn in_use(identity: &Identity, pass: &Pass) -> Result<Ports> {
+    pass.confirm().await?;
+    let (ours, mut ports) =
+        (ListParams::default().labels(&format!("{}={}", label::DATASET_ID, identity.id())), Ports::new());
+    for kind in WORKLOADS.iter().filter_map(|it| pass.cluster.kinds.get(*it)) {
+        let resource = &kind.watch.resource;
+        let listed = pass.cluster.api(resource, &pass.id.namespace).list(&ours).await;
+        let listed = listed.map_err(|error| Error::from_api(format!("listing {}", resource.plural), &error))?;
+        let workloads = listed.into_iter().map(|it| Stored::new(&resource.kind, it));
+        ports.extend(
+            workloads.filter(|it| is_applied(it) && it.owner().as_ref() == Some(&pass.id)).flat_map(|it| recorded(&it)),
+        );
     }
     Ok(ports)
 }

@@ -101,9 +101,7 @@ impl Pass {
     /// The objects of a kind that we applied for this runtime: neither its workloads' pods nor users' copies.
     pub(crate) fn applied(&self, kind: &str) -> Vec<Arc<Stored>> {
         let mut owned = self.owned_of(kind);
-        owned.retain(|it| {
-            it.annotation(APPLIED).and_then(|it| it.split_once('/')).is_some_and(|(_, name)| name == it.id.name)
-        });
+        owned.retain(|it| is_applied(it));
         owned
     }
 
@@ -116,6 +114,11 @@ impl Pass {
         let deletions = futures::future::join_all(unwanted.iter().map(|it| self.delete(it)));
         deletions.await.into_iter().collect()
     }
+}
+
+/// A user's copy of our object has our annotations, under another name.
+pub(crate) fn is_applied(object: &Stored) -> bool {
+    object.annotation(APPLIED).and_then(|it| it.split_once('/')).is_some_and(|(_, name)| name == object.id.name)
 }
 
 fn is_as_wanted(live: &Value, desired: &Desired) -> bool {

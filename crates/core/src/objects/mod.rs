@@ -7,7 +7,7 @@ mod drift;
 mod edit;
 mod hand_edits;
 
-pub(crate) use apply::Settled;
+pub(crate) use apply::{Settled, is_applied};
 pub(crate) use desired::APPLIED;
 pub use desired::{Desired, digest};
 pub use drift::Drift;

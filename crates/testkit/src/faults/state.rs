@@ -59,6 +59,13 @@ impl State {
         Ok(Self(fields.into_iter().map(|(path, it)| (path, varying.replace_all(&it, &mut rename).into())).collect()))
     }
 
+    /// Drops the fields that have this text in their path.
+    #[must_use]
+    pub fn without(mut self, text: &str) -> Self {
+        self.0.retain(|path, _| !path.contains(text));
+        self
+    }
+
     /// Fails with the first fields that differ.
     pub fn require_same(&self, expected: &Self) -> Result<()> {
         let extra = self.0.keys().filter(|it| !expected.0.contains_key(*it));

@@ -115,7 +115,8 @@ pub fn random_edits(life: &Life, random: &mut Rng, count: usize) -> Result<usize
         let (edited, specs) = (lane.settled_state(&mut Names::default())?, lane.specs()?);
         lane.delete()?;
         lane.create(&specs)?;
-        edited.require_same(&lane.settled_state(&mut Names::default())?)?;
+        // These conditions tell of the last scaling, which a new runtime has not had.
+        edited.without("WorkersScaled").require_same(&lane.settled_state(&mut Names::default())?)?;
         lane.delete().map(|()| lane.remove_account())?;
         lane.reach(&empty, &mut Names::default())
     };
