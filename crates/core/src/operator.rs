@@ -206,6 +206,7 @@ async fn run_pass(
         *memory = Memory::default();
         return None;
     };
+    pass.awaited = memory.waiting.map(|(reason, _)| reason);
     pass.overdue = memory.waiting.filter(|(_, since)| since.elapsed() >= PATIENCE).map(|(reason, _)| reason);
     pass.scratch = Mutex::new(std::mem::take(&mut memory.scratch));
 

@@ -61,7 +61,9 @@ pub struct Pass {
     pub(crate) id: ObjectId,
     /// The owner reference of the runtime's objects.
     pub(crate) reference: OwnerReference,
-    /// The reason for which earlier passes have been waiting for long enough to say so.
+    /// The reason for which the last pass waited.
+    pub(crate) awaited: Option<&'static str>,
+    /// The same, once the wait has lasted long enough to say so.
     pub(crate) overdue: Option<&'static str>,
     pub(crate) scratch: Mutex<Scratch>,
     pub(crate) followed: Mutex<HashSet<ObjectId>>,
@@ -82,8 +84,9 @@ impl Pass {
             block_owner_deletion: Some(false),
         };
         let (scratch, followed, doubts, again_after) = Default::default();
-        let (cluster, overdue) = (cluster.clone(), None);
-        let mut pass = Self { cluster, id: id.clone(), reference, overdue, scratch, followed, doubts, again_after };
+        let (cluster, awaited, overdue) = (cluster.clone(), None, None);
+        let mut pass =
+            Self { cluster, id: id.clone(), reference, awaited, overdue, scratch, followed, doubts, again_after };
         let stored = pass.recall(id)?;
         pass.reference.uid = stored.metadata.uid.clone().unwrap_or_default();
         Some((pass, stored))

@@ -48,7 +48,8 @@ const OPTIONS: &[(&str, Kind, Place, Option<&str>)] = &[
     ("default_permissions", Flag, Fuse("DefaultPermissions"), None),
     // Otherwise `ls -l` costs a request for each file.
     ("use_server_modtime", Flag, Process, Some("true")),
-    ("buffer_size", Size, Process, None),
+    // It is fetched past each range that is read, and held for each open file.
+    ("buffer_size", Size, Process, Some("1M")),
     ("max_buffer_memory", Size, Process, None),
     ("bwlimit", Size, Process, None),
     ("tpslimit", Count, Process, None),

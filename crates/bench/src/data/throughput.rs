@@ -12,7 +12,6 @@ use super::reader::Pattern;
 use super::scene::{BYTES_PER_SECOND, LATENCY, NODE, Scene};
 use crate::table::{head, median, row, target};
 
-const WARM_RUNS: usize = 7;
 const CLAIM: &str = "/claim";
 
 pub fn run(engine: Engine) -> Result<()> {
@@ -62,16 +61,16 @@ pub fn run(engine: Engine) -> Result<()> {
             cold.push(read(root)?);
             await_quiet(&scene);
         }
+        let runs = if *pattern == Pattern::Small { 3 } else { 9 };
         let (before, mut warm) = (scene.relay.traffic().downloaded, BTreeMap::<_, Vec<f64>>::new());
         // In turns, and each first as often, so that the machine's moods hit all alike.
-        for (way, (root, cache)) in
-            (0..WARM_RUNS).flat_map(|run| ways.iter().enumerate().cycle().skip(run).take(ways.len()))
+        for (way, (root, cache)) in (0..runs).flat_map(|run| ways.iter().enumerate().cycle().skip(run).take(ways.len()))
         {
             exec(&["evict", cache])?;
             warm.entry(way).or_default().push(read(root)?);
         }
         let fetched = scene.relay.traffic().downloaded - before;
-        ensure!(fetched < WARM_RUNS as u64 * pattern.bytes(), "the warm reads took {fetched} bytes from the bucket");
+        ensure!(fetched < runs as u64 * pattern.bytes(), "the warm reads took {fetched} bytes from the bucket");
         let warm: Vec<f64> = warm.into_values().map(median).collect();
         for (state, seconds, limit) in [("cold", &cold, bucket), ("warm", &warm, warm[3])] {
             let [claim, same, plain, limit] = [seconds[0], seconds[1], seconds[2], limit].map(|it| rate(*pattern, it));

@@ -135,6 +135,7 @@ impl<E: CacheEngine> Engine for Cached<E> {
 
     async fn resolve(&self, runtime: &E::Runtime, pass: &Pass) -> Result<Self::Model> {
         let stored = pairing::claimed(pass).ok_or(Error::Conflict)?;
+        volume::skip_while_pending(pass)?;
         let (dataset, spec) = stored.parse_leniently::<Dataset>()?;
         spec?;
         let mut binding = Binding::new(dataset, pairing::naming(&stored).unwrap_or(Naming::Name), &self.settings)?;

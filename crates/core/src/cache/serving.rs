@@ -26,7 +26,7 @@ const FIRST_RETRY: Duration = Duration::from_secs(2);
 pub(super) const LONGEST_COUNT: Duration = Duration::from_secs(25 * 60);
 /// Each check is a request for each source, which a cloud bills.
 const POLLS_PER_CHECK: u32 = 3;
-const COUNT_RETRY: Duration = Duration::from_secs(60);
+const LAST_COUNT_RETRY: Duration = Duration::from_secs(60);
 
 /// All that is needed to call one runtime's engine.
 pub(super) struct Serving<'a> {
@@ -170,15 +170,16 @@ impl Serving<'_> {
         if engine.counted == key {
             return None;
         }
-        let repeat = |last: &Result<Totals, String>| last.is_err().then_some(COUNT_RETRY);
+        let repeat = |last: &Result<Totals, (String, Duration)>| last.as_ref().err().map(|(_, retry)| *retry);
         let counted = pass.in_background(COUNT, &key, repeat, |last| {
-            let said = last.and_then(|it| it.clone().err());
+            let (said, retry) = last.and_then(|it| it.clone().err()).unzip();
+            let retry = retry.map_or(FIRST_RETRY, |it| LAST_COUNT_RETRY.min(it * 2));
             let (admin, redactor) = (admin.clone(), self.redactor.clone());
             let master = master.clone().with_deadline(LONGEST_COUNT);
             async move {
                 match admin.count(&master).await {
                     Ok(totals) => Ok(totals),
-                    Err(error) => Err(steady(redactor.clean(&error.to_string()).await, said)),
+                    Err(error) => Err((steady(redactor.clean(&error.to_string()).await, said), retry)),
                 }
             }
         });
@@ -187,7 +188,7 @@ impl Serving<'_> {
         engine.ufs_total = totals.map_or(CALCULATING.into(), |it| display_rounded(it.bytes));
         engine.file_num = totals.map_or(CALCULATING.into(), |it| it.files.to_string());
         engine.ufs_bytes = totals.and_then(|it| i64::try_from(it.bytes).ok());
-        counted.as_deref().and_then(|it| it.clone().err())
+        counted.as_deref().and_then(|it| it.clone().err()).map(|(failure, _)| failure)
     }
 }
 

@@ -132,11 +132,11 @@ pub(super) fn metadata(kind: &str, name: &str, binding: &Binding, extras: &[Extr
 pub(super) async fn prepare_claim(binding: &Binding, pass: &Pass) -> Result<()> {
     let claim = ObjectId::new(CLAIM, &binding.namespace, &binding.name);
     let (has_claim, volumes) = (pass.cluster.get(&claim).is_some(), pass.applied(VOLUME));
-    let remembers = |it: Value| match has_claim {
-        true => it["status"]["phase"] == "Released",
-        false => !it["spec"]["claimRef"]["uid"].is_null(),
+    let remembers = |it: &&Arc<Stored>| match has_claim {
+        true => is_in(it, "Released"),
+        false => it.json().is_ok_and(|it| !it["spec"]["claimRef"]["uid"].is_null()),
     };
-    let used: Vec<&Arc<Stored>> = volumes.iter().filter(|it| it.body().is_ok_and(|it| remembers(it.into()))).collect();
+    let used: Vec<&Arc<Stored>> = volumes.iter().filter(remembers).collect();
     if used.is_empty() && (has_claim || !volumes.is_empty()) {
         return Ok(());
     }
@@ -149,6 +149,23 @@ pub(super) async fn prepare_claim(binding: &Binding, pass: &Pass) -> Result<()> 
         pass.merge(volume, json!({"spec": {"claimRef": {"uid": null, "resourceVersion": null}}})).await?;
     }
     Ok(())
+}
+
+/// Ends a pass that would only render all again, and find that the PV is still pending.
+pub(super) fn skip_while_pending(pass: &Pass) -> Result<()> {
+    let is_waiting = pass.awaited == Some(VOLUME_PENDING) && pass.overdue.is_none();
+    match is_waiting.then(|| pass.applied(VOLUME)).into_iter().flatten().find(|it| is_in(it, "Pending")) {
+        Some(volume) => Err(Error::Waiting(pending(&volume.id))),
+        None => Ok(()),
+    }
+}
+
+fn is_in(volume: &Stored, phase: &str) -> bool {
+    volume.body().is_ok_and(|it| it.get("status").is_some_and(|it| it["phase"] == phase))
+}
+
+fn pending(volume: &ObjectId) -> Cause {
+    Cause::new(VOLUME_PENDING, format!("{volume} is not available yet"))
 }
 
 /// Binding the two is left to Kubernetes: each names the other, so nothing else can take either.
@@ -166,7 +183,7 @@ pub(super) fn check(objects: &[Desired], pass: &Pass) -> Result<Readiness> {
             Some("Pending")
                 if id.kind == VOLUME && pass.applied(CLAIM).is_empty() && pass.overdue != Some(VOLUME_PENDING) =>
             {
-                return Ok(Readiness::NotReady(Cause::new(VOLUME_PENDING, format!("{id} is not available yet"))));
+                return Ok(Readiness::NotReady(pending(id)));
             }
             _ => return Ok(Readiness::Ready),
         },
