@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use forebay_api::names::label;
 use forebay_api::{Dataset, Naming};
 use k8s_openapi::api::apps::v1::{DaemonSet, StatefulSet};
 use k8s_openapi::api::core::v1::{ConfigMap, PersistentVolume, PersistentVolumeClaim, Pod};
@@ -220,7 +221,9 @@ impl<E: CacheEngine> Engine for Cached<E> {
                     self.gather_complaints(WORKER, set, plan, pass)?;
                 }
                 rollout::note(store, pass).await?;
-                let had_workers = store.get().await?.status().is_some_and(|it| !it.worker_phase.is_empty());
+                // Workers may be turned off before any status has told of them.
+                let had_workers = store.get().await?.status().is_some_and(|it| !it.worker_phase.is_empty())
+                    || pass.applied("StatefulSet").iter().any(|it| it.label(label::COMPONENT) == Some(WORKER));
                 if set.is_some() {
                     nodes::follow_workers(self.engine.label_name(), &plan.binding, &plan.layout.worker_tiers, pass)
                         .await?;
