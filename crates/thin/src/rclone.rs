@@ -2,7 +2,9 @@
 
 use forebay_core::cache::{Binding, Component, Sweep, Tier, host_path, literal, mounted};
 use forebay_core::{Error, Result};
-use k8s_openapi::api::core::v1::{EnvVar, ExecAction, PodTemplateSpec, Probe, Volume, VolumeMount};
+use k8s_openapi::api::core::v1::{
+    EnvVar, ExecAction, LifecycleHandler, PodTemplateSpec, Probe, SleepAction, Volume, VolumeMount,
+};
 
 use crate::{FuseSpec, ThinRuntimeProfileSpec, fuse};
 
@@ -14,6 +16,8 @@ const CACHE_DIR_IN_POD: &str = "/var/cache/forebay";
 
 /// A stopping FUSE pod uploads what was written. The kubelet must not cut that short.
 const UPLOAD_GRACE_SECONDS: i64 = 7 * 24 * 3600;
+/// A container that has only just started drops its one SIGTERM, and would then run for all of that time.
+const STOP_PAUSE_SECONDS: i64 = 2;
 
 /// On the pod template, so that a deletion knows the built-in profile without a spec.
 const ACCESS: &str = "forebay.io/rclone-access";
@@ -104,6 +108,11 @@ impl Rclone {
             .annotations
             .insert(ACCESS.into(), if self.writable { READ_WRITE } else { "read-only" }.into());
         component.pod.termination_grace_period_seconds = self.writable.then_some(UPLOAD_GRACE_SECONDS);
+        if let Some(container) = component.pod.containers.first_mut().filter(|_| self.writable) {
+            let pause =
+                LifecycleHandler { sleep: Some(SleepAction { seconds: STOP_PAUSE_SECONDS }), ..Default::default() };
+            container.lifecycle.get_or_insert_default().pre_stop.get_or_insert(pause);
+        }
         if let Some(folder) = self.cache.host_path.as_ref() {
             component.pod_metadata.annotations.insert(CACHE_PATH.into(), folder.path.clone());
         }

@@ -132,6 +132,7 @@ async fn a_writable_dataset_gets_time_to_upload_and_a_sweep_that_is_awaited() {
         let rendered =
             render(with(bucket(), json!({"accessModes": modes})), rclone(json!({})), json!({})).await.unwrap();
         assert_eq!(rendered.pod()["terminationGracePeriodSeconds"], grace);
+        assert_eq!(rendered.pod()["containers"][0]["lifecycle"]["preStop"]["sleep"].is_object(), holds_writes);
         assert_eq!(rendered.env("FOREBAY_CACHE_BYTES"), "10737418240");
         let sweep = ThinEngine::new("").sweep(&from_value(rendered.fuse["spec"]["template"].clone()).unwrap()).unwrap();
         assert_eq!(sweep.holds_writes, holds_writes);
