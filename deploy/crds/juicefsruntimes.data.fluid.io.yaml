@@ -1932,8 +1932,6 @@ spec:
                           description: phase represents the current phase of PersistentVolumeClaim.
                           type: string
                       type: object
-                  required:
-                  - metadata
                   type: object
                 type: array
               volumes:

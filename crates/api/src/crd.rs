@@ -55,9 +55,9 @@ fn finish(schema: &mut JSONSchemaProps, place: [&str; 2], borrowed: &HashSet<Str
         schema.default = Some(JSON(default));
     }
     for (name, child) in schema.properties.iter_mut().flatten() {
-        // k8s-openapi requires the name in a reference to another object; Kubernetes does not.
+        // k8s-openapi requires an object's metadata, and the name in a reference to one; Kubernetes does not.
         let is_referent = child.description.as_ref().is_some_and(|it| it.starts_with("Name of the referent"));
-        if let Some(required) = schema.required.as_mut().filter(|_| is_referent) {
+        if let Some(required) = schema.required.as_mut().filter(|_| is_referent || name == "metadata") {
             required.retain(|it| it != name);
         }
         finish(child, [place[1], name], borrowed);
