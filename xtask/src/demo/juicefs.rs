@@ -21,8 +21,6 @@ pub fn tell(stage: &Stage) -> Result<Report> {
     stage.s3.bucket(NAME)?;
     let mut example = install::read_objects(kubectl, &[EXAMPLE])?;
     example["items"][1]["spec"]["juicefsVersion"] = json!({"image": JUICEFS_IMAGE});
-    // This bucket can outrun the disk, and JuiceFS caches no more than its queue holds, which grows with this.
-    example["items"][1]["spec"]["fuse"] = json!({"options": {"buffer-size": "1024"}});
     progress::step(&format!("Applying {EXAMPLE}, with the test image. Its worker formats the volume"))?;
     bind(kubectl, &example)?;
 

@@ -66,7 +66,8 @@ pub fn run(options: &Options) -> Result<()> {
             fs::write(file, serde_json::to_string_pretty(&report)? + "\n")
                 .with_context(|| format!("cannot write {}", file.display()))?;
         }
-        report.check()
+        // JuiceFS caches a block only if it fetched all of it, and its disk kept up.
+        report.check(if options.engine == Engine::Juicefs { 50 } else { 1 })
     };
     if let Some(context) = &options.context {
         return guest::run(context, options, present);

@@ -26,12 +26,13 @@ pub struct Read {
 }
 
 impl Report {
-    pub fn check(&self) -> Result<()> {
+    /// The warm read must take less than `most_percent` of the file from the bucket.
+    pub fn check(&self, most_percent: u64) -> Result<()> {
         for (name, read) in self.reads() {
             ensure!(read.sha256 == self.sha256, "the {name} read gave other data than the bucket has");
         }
         ensure!(self.cold.bucket_bytes >= self.bytes, "the cold read did not come from the bucket");
-        ensure!(self.warm.bucket_bytes * 100 < self.bytes, "the warm read did not come from the cache");
+        ensure!(self.warm.bucket_bytes * 100 < self.bytes * most_percent, "the warm read did not come from the cache");
         Ok(())
     }
 
@@ -71,7 +72,7 @@ mod tests {
                 cold: read("right", cold_bytes),
                 warm: read(warm_sha256, warm_bytes),
             };
-            assert_eq!(report.check().is_ok(), passes, "{report}");
+            assert_eq!(report.check(1).is_ok(), passes, "{report}");
         }
     }
 }
