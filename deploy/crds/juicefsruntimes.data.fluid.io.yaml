@@ -1626,16 +1626,12 @@ spec:
                   A claim for each worker, which worker.volumeMounts can name. Fixed once the
                   workers exist.
                 items:
-                  description: PersistentVolumeClaim is a user's request for and claim to a persistent volume
                   properties:
                     apiVersion:
-                      description: "APIVersion defines the versioned schema of this representation of an object. Servers should convert recognized schemas to the latest internal value, and may reject unrecognized values. More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#resources"
                       type: string
                     kind:
-                      description: "Kind is a string value representing the REST resource this object represents. Servers may infer this from the endpoint the client submits requests to. Cannot be updated. In CamelCase. More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#types-kinds"
                       type: string
                     metadata:
-                      description: "Standard object's metadata. More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#metadata"
                       properties:
                         annotations:
                           additionalProperties:
@@ -1716,7 +1712,6 @@ spec:
                           type: string
                       type: object
                     spec:
-                      description: "spec defines the desired characteristics of a volume requested by a pod author. More info: https://kubernetes.io/docs/concepts/storage/persistent-volumes#persistentvolumeclaims"
                       properties:
                         accessModes:
                           items:
@@ -1794,102 +1789,41 @@ spec:
                           type: string
                       type: object
                     status:
-                      description: "status represents the current information/status of a persistent volume claim. Read-only. More info: https://kubernetes.io/docs/concepts/storage/persistent-volumes#persistentvolumeclaims"
                       properties:
                         accessModes:
-                          description: "accessModes contains the actual access modes the volume backing the PVC has. More info: https://kubernetes.io/docs/concepts/storage/persistent-volumes#access-modes-1"
                           items:
                             type: string
                           type: array
                         allocatedResourceStatuses:
                           additionalProperties:
                             type: string
-                          description: |-
-                            allocatedResourceStatuses stores status of resource being resized for the given PVC. Key names follow standard Kubernetes label syntax. Valid values are either:
-                            	* Un-prefixed keys:
-                            		- storage - the capacity of the volume.
-                            	* Custom resources must use implementation-defined prefixed names such as "example.com/my-custom-resource"
-                            Apart from above values - keys that are unprefixed or have kubernetes.io prefix are considered reserved and hence may not be used.
-
-                            ClaimResourceStatus can be in any of following states:
-                            	- ControllerResizeInProgress:
-                            		State set when resize controller starts resizing the volume in control-plane.
-                            	- ControllerResizeFailed:
-                            		State set when resize has failed in resize controller with a terminal error.
-                            	- NodeResizePending:
-                            		State set when resize controller has finished resizing the volume but further resizing of
-                            		volume is needed on the node.
-                            	- NodeResizeInProgress:
-                            		State set when kubelet starts resizing the volume.
-                            	- NodeResizeFailed:
-                            		State set when resizing has failed in kubelet with a terminal error. Transient errors don't set
-                            		NodeResizeFailed.
-                            For example: if expanding a PVC for more capacity - this field can be one of the following states:
-                            	- pvc.status.allocatedResourceStatus['storage'] = "ControllerResizeInProgress"
-                                 - pvc.status.allocatedResourceStatus['storage'] = "ControllerResizeFailed"
-                                 - pvc.status.allocatedResourceStatus['storage'] = "NodeResizePending"
-                                 - pvc.status.allocatedResourceStatus['storage'] = "NodeResizeInProgress"
-                                 - pvc.status.allocatedResourceStatus['storage'] = "NodeResizeFailed"
-                            When this field is not set, it means that no resize operation is in progress for the given PVC.
-
-                            A controller that receives PVC update with previously unknown resourceName or ClaimResourceStatus should ignore the update for the purpose it was designed. For example - a controller that only is responsible for resizing capacity of the volume, should ignore PVC updates that change other valid resources associated with PVC.
-
-                            This is an alpha field and requires enabling RecoverVolumeExpansionFailure feature.
                           type: object
                         allocatedResources:
                           additionalProperties:
                             pattern: ^[+-]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)?$
                             x-kubernetes-int-or-string: true
-                          description: |-
-                            allocatedResources tracks the resources allocated to a PVC including its capacity. Key names follow standard Kubernetes label syntax. Valid values are either:
-                            	* Un-prefixed keys:
-                            		- storage - the capacity of the volume.
-                            	* Custom resources must use implementation-defined prefixed names such as "example.com/my-custom-resource"
-                            Apart from above values - keys that are unprefixed or have kubernetes.io prefix are considered reserved and hence may not be used.
-
-                            Capacity reported here may be larger than the actual capacity when a volume expansion operation is requested. For storage quota, the larger value from allocatedResources and PVC.spec.resources is used. If allocatedResources is not set, PVC.spec.resources alone is used for quota calculation. If a volume expansion capacity request is lowered, allocatedResources is only lowered if there are no expansion operations in progress and if the actual volume capacity is equal or lower than the requested capacity.
-
-                            A controller that receives PVC update with previously unknown resourceName should ignore the update for the purpose it was designed. For example - a controller that only is responsible for resizing capacity of the volume, should ignore PVC updates that change other valid resources associated with PVC.
-
-                            This is an alpha field and requires enabling RecoverVolumeExpansionFailure feature.
                           type: object
                         capacity:
                           additionalProperties:
                             pattern: ^[+-]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)?$
                             x-kubernetes-int-or-string: true
-                          description: capacity represents the actual resources of the underlying volume.
                           type: object
                         conditions:
-                          description: >-
-                            conditions is the current Condition of persistent volume claim. If underlying
-                            persistent volume is being resized then the Condition will be set to 'Resizing'.
                           items:
-                            description: PersistentVolumeClaimCondition contains details about state of pvc
                             properties:
                               lastProbeTime:
-                                description: lastProbeTime is the time we probed the condition.
                                 format: date-time
                                 type: string
                               lastTransitionTime:
-                                description: >-
-                                  lastTransitionTime is the time the condition transitioned from one status to
-                                  another.
                                 format: date-time
                                 type: string
                               message:
-                                description: message is the human-readable message indicating details about last transition.
                                 type: string
                               reason:
-                                description: >-
-                                  reason is a unique, this should be a short, machine understandable string that
-                                  gives the reason for condition's last transition. If it reports "Resizing" that
-                                  means the underlying persistent volume is being resized.
                                 type: string
                               status:
-                                description: "Status is the status of the condition. Can be True, False, Unknown. More info: https://kubernetes.io/docs/reference/kubernetes-api/config-and-storage-resources/persistent-volume-claim-v1/#:~:text=state%20of%20pvc-,conditions.status,-(string)%2C%20required"
                                 type: string
                               type:
-                                description: "Type is the type of the condition. More info: https://kubernetes.io/docs/reference/kubernetes-api/config-and-storage-resources/persistent-volume-claim-v1/#:~:text=set%20to%20%27ResizeStarted%27.-,PersistentVolumeClaimCondition,-contains%20details%20about"
                                 type: string
                             required:
                             - status
@@ -1897,39 +1831,17 @@ spec:
                             type: object
                           type: array
                         currentVolumeAttributesClassName:
-                          description: >-
-                            currentVolumeAttributesClassName is the current name of the
-                            VolumeAttributesClass the PVC is using. When unset, there is no VolumeAttributeClass applied to this
-                            PersistentVolumeClaim
                           type: string
                         modifyVolumeStatus:
-                          description: >-
-                            ModifyVolumeStatus represents the status object of ControllerModifyVolume
-                            operation. When this is unset, there is no ModifyVolume operation being attempted.
                           properties:
                             status:
-                              description: |-
-                                status is the status of the ControllerModifyVolume operation. It can be in any of following states:
-                                 - Pending
-                                   Pending indicates that the PersistentVolumeClaim cannot be modified due to unmet requirements, such as
-                                   the specified VolumeAttributesClass not existing.
-                                 - InProgress
-                                   InProgress indicates that the volume is being modified.
-                                 - Infeasible
-                                  Infeasible indicates that the request has been rejected as invalid by the CSI driver. To
-                                	  resolve the error, a valid VolumeAttributesClass needs to be specified.
-                                Note: New statuses can be added in the future. Consumers should check for unknown statuses and fail appropriately.
                               type: string
                             targetVolumeAttributesClassName:
-                              description: >-
-                                targetVolumeAttributesClassName is the name of the VolumeAttributesClass the
-                                PVC currently being reconciled
                               type: string
                           required:
                           - status
                           type: object
                         phase:
-                          description: phase represents the current phase of PersistentVolumeClaim.
                           type: string
                       type: object
                   type: object

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use k8s_openapi::api::core::v1::PodSpec;
+use k8s_openapi::api::core::v1::{PersistentVolumeClaim, PodSpec};
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{
     CustomResourceDefinition, JSON, JSONSchemaProps, JSONSchemaPropsOrArray, JSONSchemaPropsOrBool,
 };
@@ -19,7 +19,9 @@ pub(crate) const QUANTITY_PATTERN: &str =
 /// So are the limits and rules of shared fields, and every rule is made to pass a value that is already stored.
 pub fn definition<K: CustomResourceExt>() -> CustomResourceDefinition {
     let mut borrowed = HashSet::new();
-    collect_descriptions(schemars::schema_for!(PodSpec).as_value(), &mut borrowed);
+    for schema in [schemars::schema_for!(PodSpec), schemars::schema_for!(PersistentVolumeClaim)] {
+        collect_descriptions(schema.as_value(), &mut borrowed);
+    }
     let mut crd = K::crd();
     for version in &mut crd.spec.versions {
         if let Some(root) = version.schema.as_mut().and_then(|it| it.open_api_v3_schema.as_mut()) {
