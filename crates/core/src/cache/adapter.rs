@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use forebay_api::names::label;
+use forebay_api::status::RuntimeStatus;
 use forebay_api::{Dataset, Naming};
 use k8s_openapi::api::apps::v1::{DaemonSet, StatefulSet};
 use k8s_openapi::api::core::v1::{ConfigMap, PersistentVolume, PersistentVolumeClaim, Pod};
@@ -72,11 +73,23 @@ impl<E: CacheEngine> Cached<E> {
                 pass.confirm().await?;
                 readiness = serving.check(&admin, runtime.status_mut(), pass)?;
             }
-            (None, Some(survey)) => serving.survey(survey, runtime.status_mut(), pass)?,
+            (None, Some(survey)) => {
+                let generation = runtime.meta().generation.unwrap_or_default();
+                serving.survey(survey, generation, runtime.status_mut(), pass)?;
+            }
             (None, None) => report::note_no_engine(runtime.status_mut()),
         }
         store.write_status(runtime).await.map(|()| readiness)
     }
+}
+
+/// Workers may be turned off before any status has told of them.
+async fn had_workers<R: RuntimeInterface<Status = RuntimeStatus>>(
+    store: &dyn RuntimeStore<R>,
+    pass: &Pass,
+) -> Result<bool> {
+    let has_set = pass.applied("StatefulSet").iter().any(|it| it.label(label::COMPONENT) == Some(WORKER));
+    Ok(has_set || store.get().await?.status().is_some_and(|it| !it.worker_phase.is_empty()))
 }
 
 /// The volume comes last, so that no pod can start on a cache that has nothing mounted.
@@ -221,13 +234,10 @@ impl<E: CacheEngine> Engine for Cached<E> {
                     self.gather_complaints(WORKER, set, plan, pass)?;
                 }
                 rollout::note(store, pass).await?;
-                // Workers may be turned off before any status has told of them.
-                let had_workers = store.get().await?.status().is_some_and(|it| !it.worker_phase.is_empty())
-                    || pass.applied("StatefulSet").iter().any(|it| it.label(label::COMPONENT) == Some(WORKER));
                 if set.is_some() {
                     nodes::follow_workers(self.engine.label_name(), &plan.binding, &plan.layout.worker_tiers, pass)
                         .await?;
-                } else if had_workers {
+                } else if had_workers(store, pass).await? {
                     nodes::forget_workers(self.engine.label_name(), &plan.binding.identity, pass).await?;
                 }
                 parts::check_workers(set.map(|it| &it.id), store, pass).await

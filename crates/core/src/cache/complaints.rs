@@ -9,7 +9,7 @@ use std::time::Duration;
 use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt;
 
-use super::serving::steady;
+use super::failure::steady;
 use super::{Settings, health};
 use crate::admin::{Master, Redactor, Transport};
 use crate::{Desired, Pass, Result};

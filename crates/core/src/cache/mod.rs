@@ -8,6 +8,7 @@ pub(crate) mod complaints;
 #[doc(hidden)]
 pub mod disks;
 mod engine;
+mod failure;
 mod fault;
 mod freeing;
 mod health;

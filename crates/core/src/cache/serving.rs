@@ -11,6 +11,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::ResourceExt;
 use serde_json::json;
 
+use super::failure::Failure;
 use super::report::{COUNT_FAILED, notice};
 use super::workloads::MASTER;
 use super::{Binding, Layout, Settings, health};
@@ -22,7 +23,6 @@ const POLL: &str = "poll";
 const COUNT: &str = "count";
 pub(super) const CALCULATING: &str = "[Calculating]";
 
-const FIRST_RETRY: Duration = Duration::from_secs(2);
 pub(super) const LONGEST_COUNT: Duration = Duration::from_secs(25 * 60);
 /// Each check is a request for each source, which a cloud bills.
 const POLLS_PER_CHECK: u32 = 3;
@@ -39,8 +39,7 @@ pub(super) struct Serving<'a> {
 
 struct Poll {
     mounted: Mounted,
-    outcome: Result<(Master, Report), String>,
-    failures: u32,
+    outcome: Result<(Master, Report), Failure>,
     /// How many polls in a row have succeeded.
     successes: u32,
 }
@@ -96,9 +95,9 @@ impl Serving<'_> {
         engine.mounts = poll.mounted.clone();
         let (master, report) = match &poll.outcome {
             Ok(answer) => answer,
-            Err(message) => {
+            Err(failure) => {
                 engine.revision.clear();
-                return Ok(not_ready("EngineError", message));
+                return Ok(not_ready("EngineError", &failure.message));
             }
         };
         if engine.revision != revision {
@@ -121,20 +120,16 @@ impl Serving<'_> {
         pass: &Pass,
     ) -> Option<Arc<Poll>> {
         let interval = self.settings.poll_interval;
-        let repeat = |last: &Poll| match last.failures {
-            0 => Some(interval),
-            failures => Some(interval.min(FIRST_RETRY * (1 << (failures - 1).min(16)))),
-        };
+        let repeat = |last: &Poll| Some(last.outcome.as_ref().err().map_or(interval, |it| it.retry_within(interval)));
         pass.in_background(POLL, key, repeat, |last| {
             let mut masters: Vec<Master> = pods.iter().map(|it| self.reach(it)).collect();
             if let Some(Poll { outcome: Ok((answered, _)), .. }) = last {
                 masters.sort_by_key(|it| it.pod() != answered.pod());
             }
-            let (mut mounted, failures) =
-                last.map_or((engine.mounts.clone(), 0), |it| (it.mounted.clone(), it.failures));
+            let mut mounted = last.map_or(&engine.mounts, |it| &it.mounted).clone();
             let (admin, redactor) = (admin.clone(), self.redactor.clone());
             let is_new = last.is_none_or(|it| it.outcome.is_err());
-            let said = last.and_then(|it| it.outcome.as_ref().err().cloned());
+            let earlier = last.and_then(|it| it.outcome.as_ref().err().cloned());
             let wanted: Vec<EngineMount> = self.layout.mounts.clone();
             let successes = last.map_or(0, |it| it.successes);
             async move {
@@ -145,12 +140,10 @@ impl Serving<'_> {
                     outcome = admin.check_sources(master).await.and(outcome);
                 }
                 match outcome {
-                    Ok(answer) => {
-                        Poll { mounted, outcome: Ok(answer), failures: 0, successes: successes.wrapping_add(1) }
-                    }
+                    Ok(answer) => Poll { mounted, outcome: Ok(answer), successes: successes.wrapping_add(1) },
                     Err(error) => {
-                        let outcome = Err(steady(redactor.clean(&error.to_string()).await, said));
-                        Poll { mounted, outcome, failures: failures.saturating_add(1), successes: 0 }
+                        let outcome = Err(Failure::new(error.to_string(), earlier, &redactor).await);
+                        Poll { mounted, outcome, successes: 0 }
                     }
                 }
             }
@@ -170,16 +163,15 @@ impl Serving<'_> {
         if engine.counted == key {
             return None;
         }
-        let repeat = |last: &Result<Totals, (String, Duration)>| last.as_ref().err().map(|(_, retry)| *retry);
+        let repeat = |last: &Result<Totals, Failure>| last.as_ref().err().map(|it| it.retry_within(LAST_COUNT_RETRY));
         let counted = pass.in_background(COUNT, &key, repeat, |last| {
-            let (said, retry) = last.and_then(|it| it.clone().err()).unzip();
-            let retry = retry.map_or(FIRST_RETRY, |it| LAST_COUNT_RETRY.min(it * 2));
+            let earlier = last.and_then(|it| it.clone().err());
             let (admin, redactor) = (admin.clone(), self.redactor.clone());
             let master = master.clone().with_deadline(LONGEST_COUNT);
             async move {
                 match admin.count(&master).await {
                     Ok(totals) => Ok(totals),
-                    Err(error) => Err((steady(redactor.clean(&error.to_string()).await, said), retry)),
+                    Err(error) => Err(Failure::new(error.to_string(), earlier, &redactor).await),
                 }
             }
         });
@@ -188,14 +180,8 @@ impl Serving<'_> {
         engine.ufs_total = totals.map_or(CALCULATING.into(), |it| display_rounded(it.bytes));
         engine.file_num = totals.map_or(CALCULATING.into(), |it| it.files.to_string());
         engine.ufs_bytes = totals.and_then(|it| i64::try_from(it.bytes).ok());
-        counted.as_deref().and_then(|it| it.clone().err()).map(|(failure, _)| failure)
+        counted.as_deref().and_then(|it| it.clone().err()).map(|it| it.message)
     }
-}
-
-/// The earlier message, if the new one differs only in times and ids. A lasting failure then costs no more writes.
-pub(super) fn steady(new: String, earlier: Option<String>) -> String {
-    let is_stable = |word: &&str| word.len() <= 5 || !word.contains(|c: char| c.is_ascii_digit());
-    earlier.filter(|it| it.split(' ').filter(is_stable).eq(new.split(' ').filter(is_stable))).unwrap_or(new)
 }
 
 fn restarts(pod: &Pod) -> i32 {
@@ -225,13 +211,6 @@ pub(super) fn cache_states(report: &Report, total: Option<i64>) -> BTreeMap<Stri
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn a_failure_that_repeats_keeps_its_first_words() {
-        let first = "12:00:01 status 403, request 7F3A91";
-        assert_eq!(steady("12:00:21 status 403, request 0B11C2".into(), Some(first.into())), first);
-        assert!(steady("12:00:21 status 404, request 0B11C2".into(), Some(first.into())).contains("404"));
-    }
 
     #[test]
     fn the_cached_share_needs_a_total_and_stays_in_range() {

@@ -8,8 +8,9 @@ use forebay_api::status::RuntimeStatus;
 use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt;
 
+use super::failure::Failure;
 use super::report::{COUNT_FAILED, note_no_figures, notice};
-use super::serving::{CALCULATING, LONGEST_COUNT, Serving, cache_states, ready_pods, steady};
+use super::serving::{CALCULATING, LONGEST_COUNT, Serving, cache_states, ready_pods};
 use super::workloads::{FUSE, WORKER};
 use crate::admin::{Master, Report, Survey, Totals};
 use crate::objects::digest;
@@ -25,10 +26,19 @@ const COUNTING_SHARE: u32 = 20;
 
 impl Serving<'_> {
     /// A failure leaves the last figures, and the Dataset ready: the pods' probes decide that.
-    pub fn survey(&self, survey: Arc<dyn Survey>, status: &mut RuntimeStatus, pass: &Pass) -> Result<()> {
+    ///
+    /// An edit, which `generation` tells of, can change the figures while the pods stay.
+    pub fn survey(
+        &self,
+        survey: Arc<dyn Survey>,
+        generation: i64,
+        status: &mut RuntimeStatus,
+        pass: &Pass,
+    ) -> Result<()> {
         let [workers, fuses] = [WORKER, FUSE].map(|it| ready_pods(it, pass));
         let [workers, fuses] = [workers?, fuses?].map(|it| it.into_iter().take(MOST_ASKED).collect::<Vec<Pod>>());
-        let key = digest(&workers.iter().chain(&fuses).filter_map(Pod::uid).collect::<String>());
+        let pods: String = workers.iter().chain(&fuses).filter_map(Pod::uid).collect();
+        let key = digest(&format!("{generation}/{pods}"));
         let [workers, fuses] = [workers, fuses].map(|it| it.iter().map(|pod| self.reach(pod)).collect::<Vec<Master>>());
         let counter = workers.first().map(|it| (it.clone(), true)).or(fuses.first().map(|it| (it.clone(), false)));
         let Some(counter) = counter else {
@@ -38,13 +48,16 @@ impl Serving<'_> {
         };
         let count_failure = self.recount(survey.clone(), counter, status, pass);
 
-        let repeat = |_: &Result<Option<Report>, String>| Some(self.settings.poll_interval);
+        let interval = self.settings.poll_interval;
+        let repeat = |last: &Result<Option<Report>, Failure>| {
+            Some(last.as_ref().err().map_or(interval, |it| it.retry_within(interval)))
+        };
         let report = pass.in_background(SURVEY, &key, repeat, |last| {
-            let (redactor, said) = (self.redactor.clone(), last.and_then(|it| it.clone().err()));
+            let (redactor, earlier) = (self.redactor.clone(), last.and_then(|it| it.clone().err()));
             async move {
                 match survey.report(&workers, &fuses).await {
                     Ok(report) => Ok(report),
-                    Err(error) => Err(steady(redactor.clean(&error.to_string()).await, said)),
+                    Err(error) => Err(Failure::new(error.to_string(), earlier, &redactor).await),
                 }
             }
         });
@@ -57,7 +70,7 @@ impl Serving<'_> {
             None => return Ok(()),
             Some(Err(_)) => {}
         }
-        notice(status, COUNT_FAILED, count_failure.or(report.and_then(|it| (*it).clone().err())));
+        notice(status, COUNT_FAILED, count_failure.or(report.and_then(|it| (*it).clone().err())).map(|it| it.message));
         Ok(())
     }
 
@@ -68,26 +81,29 @@ impl Serving<'_> {
         (pod, is_worker): (Master, bool),
         status: &mut RuntimeStatus,
         pass: &Pass,
-    ) -> Option<String> {
+    ) -> Option<Failure> {
         if self.layout.skips_count {
             status.engine = None;
             return None;
         }
         let pause = self.settings.poll_interval * POLLS_PER_COUNT;
-        let repeat = |(_, took): &(Result<Totals, String>, Duration)| Some(pause.max(*took * COUNTING_SHARE));
+        let repeat = |last: &Result<(Totals, Duration), Failure>| match last {
+            Ok((_, took)) => Some(pause.max(*took * COUNTING_SHARE)),
+            Err(failure) => Some(failure.retry_within(pause)),
+        };
         let counted = pass.in_background(COUNT, pod.pod(), repeat, |last| {
-            let (redactor, said) = (self.redactor.clone(), last.and_then(|(it, _)| it.clone().err()));
+            let (redactor, earlier) = (self.redactor.clone(), last.and_then(|it| it.clone().err()));
             let (pod, began) = (pod.clone().with_deadline(LONGEST_COUNT), Instant::now());
             async move {
                 match survey.count(&pod, is_worker).await {
-                    Ok(totals) => (Ok(totals), began.elapsed()),
-                    Err(error) => (Err(steady(redactor.clean(&error.to_string()).await, said)), Duration::ZERO),
+                    Ok(totals) => Ok((totals, began.elapsed())),
+                    Err(error) => Err(Failure::new(error.to_string(), earlier, &redactor).await),
                 }
             }
         });
         let engine = status.engine.get_or_insert_default();
         match counted.as_deref() {
-            Some((Ok(totals), _)) => {
+            Some(Ok((totals, _))) => {
                 (engine.ufs_total, engine.file_num) = (display_rounded(totals.bytes), totals.files.to_string());
                 engine.ufs_bytes = i64::try_from(totals.bytes).ok();
             }
@@ -96,6 +112,6 @@ impl Serving<'_> {
             }
             _ => {}
         }
-        counted.and_then(|it| it.0.clone().err())
+        counted.and_then(|it| (*it).clone().err())
     }
 }
