@@ -10,6 +10,7 @@ use kube::{Api, Client};
 use parking_lot::Mutex;
 use tokio::sync::watch::Sender;
 
+use super::claimants::Claimants;
 use super::feed::feed;
 use super::follows::Follows;
 use super::store::{Change, Store};
@@ -25,6 +26,7 @@ pub(crate) struct Cluster {
     pub queue: Arc<Queue>,
     pub follows: Arc<Follows>,
     pub kinds: BTreeMap<String, Kind>,
+    pub claimants: Claimants,
     pub promised_ports: Mutex<BTreeMap<ObjectId, BTreeMap<String, u16>>>,
     served: Vec<String>,
 }
@@ -51,6 +53,7 @@ impl Cluster {
             follows: Follows::new(queue.clone(), health),
             queue,
             kinds,
+            claimants: Claimants::default(),
             promised_ports: Mutex::default(),
             served,
         })

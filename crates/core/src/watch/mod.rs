@@ -1,5 +1,6 @@
 //! The operator's view of the cluster, and who to wake when it changes.
 
+mod claimants;
 mod cluster;
 mod feed;
 mod follows;
