@@ -112,7 +112,9 @@ async fn converge<E: Engine>(engine: &E, model: &E::Model, runtime: &mut E::Runt
             let drift = objects.iter().map(|(_, drift)| *drift).max().unwrap_or(Drift::None);
             let is_held = unready.is_some() && !engine.was_set_up(*stage, runtime);
             if engine.should_setup(*stage, runtime, drift) {
-                let due = objects.iter().filter(|(_, drift)| !is_held || *drift != Drift::Missing);
+                let due = objects
+                    .iter()
+                    .filter(|(_, drift)| *drift == Drift::Changed || *drift == Drift::Missing && !is_held);
                 join_all(due.map(|(it, _)| pass.apply(it))).await.into_iter().collect::<Result<()>>()?;
             }
             if is_held && drift == Drift::Missing {

@@ -128,7 +128,11 @@ fn choose_naming(dataset: &Stored, pass: &Pass) -> Naming {
         return naming;
     }
     let mine = identity(dataset, Naming::Name);
-    let is_rival = |it: &Stored| naming(it) != Some(Naming::Uid) && identity(it, Naming::Name).collides_with(&mine);
+    // All that can collide ends in the Dataset's name, so this cheap test rules out nearly all of a large fleet.
+    let ends_alike = |other: &str| other.ends_with(&dataset.id.name) || dataset.id.name.ends_with(other);
+    let is_rival = |it: &Stored| {
+        ends_alike(&it.id.name) && naming(it) != Some(Naming::Uid) && identity(it, Naming::Name).collides_with(&mine)
+    };
     let rivals = pass.cluster.kinds.get(DATASET).map(|it| it.store.lock().by_age(is_rival)).unwrap_or_default();
     let holder = rivals.iter().find(|it| naming(it).is_some()).or(rivals.first());
     if holder.is_none_or(|it| it.id == dataset.id) { Naming::Name } else { Naming::Uid }

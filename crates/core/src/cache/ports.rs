@@ -10,15 +10,13 @@ use forebay_api::Identity;
 use forebay_api::names::label;
 use kube::api::ListParams;
 
-use crate::objects::{digest, is_applied};
+use crate::objects::{WORKLOADS, digest, is_applied};
 use crate::watch::Stored;
 use crate::{Error, Pass, Result};
 
 pub(super) const ANNOTATION: &str = "forebay.io/host-ports";
 
 pub(crate) type Ports = BTreeMap<String, u16>;
-
-const WORKLOADS: [&str; 2] = ["DaemonSet", "StatefulSet"];
 
 /// Each name gets its fixed port, the one it has already, or a free one of `range`.
 pub(super) async fn allocate(

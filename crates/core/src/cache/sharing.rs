@@ -86,14 +86,16 @@ pub(super) fn source_of(volume: &Stored) -> Option<ObjectId> {
 pub(super) async fn govern(sharing: Sharing, pass: &Pass) -> Result<()> {
     let Some(source) = pairing::claimed(pass) else { return Ok(()) };
     let is_leaving = pass.cluster.get(&pass.id).is_none_or(|it| it.is_deleting());
-    for (reference, volume) in references(pass) {
-        let is_abandoned = is_leaving && pass.follow(&reference).is_none();
+    let before = references(pass);
+    for (reference, volume) in &before {
+        let is_abandoned = is_leaving && pass.follow(reference).is_none();
         if is_abandoned || !sharing.allows(&source.metadata, &reference.namespace) {
-            withdraw(&reference, &volume, pass).await?;
+            withdraw(reference, volume, pass).await?;
         }
     }
     let (dataset, _) = source.parse_leniently::<Dataset>()?;
-    let (mut status, names) = (dataset.status.unwrap_or_default(), names(pass));
+    let names = if before.is_empty() { Vec::new() } else { names(pass) };
+    let mut status = dataset.status.unwrap_or_default();
     if status.dataset_ref != names {
         status.dataset_ref = names;
         pass.write_status(&source, &status).await?;

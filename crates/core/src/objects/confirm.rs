@@ -11,7 +11,7 @@ use crate::watch::{ObjectId, Stored};
 use crate::{Error, Pass, Result};
 
 /// Of Forebay's own objects, a status rests most on these.
-const WORKLOADS: [&str; 2] = ["DaemonSet", "StatefulSet"];
+pub(crate) const WORKLOADS: [&str; 2] = ["DaemonSet", "StatefulSet"];
 
 impl Pass {
     /// The object from its store. If that may be behind, the next write checks it first.

@@ -8,6 +8,7 @@ mod edit;
 mod hand_edits;
 
 pub(crate) use apply::{Settled, is_applied};
+pub(crate) use confirm::WORKLOADS;
 pub(crate) use desired::APPLIED;
 pub use desired::{Desired, digest};
 pub use drift::Drift;

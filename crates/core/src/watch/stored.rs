@@ -153,32 +153,46 @@ impl Stored {
     }
 
     pub fn parse<K: DeserializeOwned>(&self) -> Result<K> {
-        serde_path_to_error::deserialize(self.json()?)
-            .map_err(|error| Error::invalid(&self.id, error.path(), error.inner()))
+        self.parse_with(&self.body).map_err(|(field, problem)| Error::invalid(&self.id, field, problem))
     }
 
     /// For users' resources: as much as can be read, and what is wrong with the spec if that cannot be.
     pub fn parse_leniently<K: DeserializeOwned>(&self) -> Result<(K, Result<()>)> {
-        let mut json = self.json()?;
-        if json["spec"].is_null() {
-            json["spec"] = json!({});
+        if let Ok(object) = self.parse_with(&self.body) {
+            return Ok((object, Ok(())));
+        }
+        let mut body = Value::Object(self.body()?);
+        if body["spec"].is_null() {
+            body["spec"] = json!({});
         }
         let mut spec = Ok(());
         loop {
-            let error = match serde_path_to_error::deserialize(&json) {
+            let (field, problem) = match self.parse_with(&body.to_string()) {
                 Ok(object) => return Ok((object, spec)),
                 Err(error) => error,
             };
-            let invalid = Error::invalid(&self.id, error.path(), error.inner());
-            if error.path().to_string().starts_with("status") && !json["status"].is_null() {
-                json["status"] = Value::Null;
+            let invalid = Error::invalid(&self.id, &field, problem);
+            if field.starts_with("status") && !body["status"].is_null() {
+                body["status"] = Value::Null;
             } else if spec.is_ok() {
-                json["spec"] = json!({});
+                body["spec"] = json!({});
                 spec = Err(invalid);
             } else {
                 return Err(invalid);
             }
         }
+    }
+
+    /// Straight from text, which is faster than through a `Value`. The error is a field and its problem.
+    fn parse_with<K: DeserializeOwned>(&self, body: &str) -> Result<K, (String, String)> {
+        let metadata = serde_json::to_string(&self.metadata).map_err(|error| ("metadata".into(), error.to_string()))?;
+        let fields = body.strip_prefix('{').unwrap_or("}");
+        let text = ["{\"metadata\":", &metadata, if fields == "}" { "" } else { "," }, fields].concat();
+        serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(&text)).map_err(|error| {
+            // A place in this text would mean nothing to a user.
+            let place = format!(" at line {} column {}", error.inner().line(), error.inner().column());
+            (error.path().to_string(), error.inner().to_string().trim_end_matches(&place).into())
+        })
     }
 }
 
@@ -245,7 +259,10 @@ pub(crate) mod tests {
         let (dataset, spec) = stored("Dataset", object).parse_leniently::<Dataset>().unwrap();
         assert_eq!(dataset.status.unwrap().phase, "Bound");
         let message = spec.unwrap_err().to_string();
-        assert!(message.starts_with("Dataset lab/pics: spec.mounts[0].mountPoint: "), "{message}");
+        assert_eq!(
+            message,
+            "Dataset lab/pics: spec.mounts[0].mountPoint: invalid type: integer `7`, expected a string"
+        );
     }
 
     #[test]
