@@ -10,6 +10,7 @@ use anyhow::{Result, ensure};
 const DEFAULT: Wait = Wait::seconds(120);
 const FIRST_PAUSE: Duration = Duration::from_millis(25);
 const LONGEST_PAUSE: Duration = Duration::from_millis(500);
+const LONGEST_REST: Duration = Duration::from_millis(1500);
 
 /// Calls `check` until it returns `Ok`. After two minutes, fails with its last error.
 pub fn eventually<T>(what: &str, check: impl FnMut() -> Result<T>) -> Result<T> {
@@ -38,13 +39,15 @@ impl Wait {
         let deadline = Instant::now() + self.0;
         let mut pause = FIRST_PAUSE;
         loop {
+            let began = Instant::now();
             match check() {
                 Ok(value) => return Ok(value),
                 Err(last) if Instant::now() >= deadline => {
                     let seconds = self.0.as_secs();
                     return Err(last.context(format!("waited {seconds} s for {what}")));
                 }
-                Err(_) => thread::sleep(pause),
+                // A check that starts a program would otherwise take the processors from what it waits for.
+                Err(_) => thread::sleep(pause.max(LONGEST_REST.min(began.elapsed() * 4))),
             }
             pause = LONGEST_PAUSE.min(pause * 2);
         }

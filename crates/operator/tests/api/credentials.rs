@@ -11,7 +11,7 @@ use crate::world::{Lab, bucket, condition, in_lab, rclone, with};
 
 fn set_secret(lab: &Lab, value: &str) -> Result<()> {
     let data = json!({"id": "CANARY-id", "secret": value});
-    lab.apply(json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "keys"}, "stringData": data})).map(drop)
+    lab.apply(json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "keys"}, "stringData": data}))
 }
 
 fn from_secret(option: &str, key: &str) -> Value {

@@ -9,7 +9,7 @@ use crate::world::{Lab, bucket, in_lab, object, rclone, with};
 fn reader(lab: &Lab, name: &str) -> Result<()> {
     let volumes = json!([{"name": "data", "persistentVolumeClaim": {"claimName": "pics"}}]);
     let spec = json!({"nodeName": "a", "containers": [{"name": "main", "image": "reader"}], "volumes": volumes});
-    lab.create(json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name}, "spec": spec})).map(drop)
+    lab.create(json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name}, "spec": spec}))
 }
 
 fn all_gone(lab: &Lab) -> Result<()> {

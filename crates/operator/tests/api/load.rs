@@ -33,7 +33,7 @@ fn make_pod(lab: &Lab, job: &str, index: u32, node: Option<&str>) -> Result<()> 
     (pod["metadata"]["name"], pod["metadata"]["ownerReferences"]) = (format!("{job}-{index}").into(), json!([owner]));
     pod["metadata"]["annotations"]["batch.kubernetes.io/job-completion-index"] = index.to_string().into();
     pod["spec"]["nodeName"] = json!(node);
-    lab.create(pod).map(drop)
+    lab.create(pod)
 }
 
 /// Runs a Job's one pod on `node`. It has cached `done` of 4 MiB, and fails unless that is all.

@@ -22,7 +22,7 @@ fn start_reader(lab: &Lab, claim: &str) -> Result<()> {
     lab.until(&format!("pvc/{claim}"), |it| it["status"]["phase"] == "Bound")?;
     let mut pod = reader(claim);
     pod["spec"]["nodeName"] = "somewhere".into();
-    lab.create(pod).map(drop)
+    lab.create(pod)
 }
 
 fn volume(lab: &Lab, name: &str) -> Result<Value> {

@@ -4,7 +4,6 @@ use anyhow::{Result, ensure};
 use forebay_testkit::{eventually, or_skip};
 use serde_json::{Value, json};
 
-use crate::direct;
 use crate::world::{DEPLOY, Lab, bucket, forebay, in_lab, install_crds, object, plane, rclone, with};
 
 const RUNTIMES: [&str; 3] = ["ThinRuntime", "AlluxioRuntime", "JindoRuntime"];
@@ -84,9 +83,8 @@ fn what_can_never_work_is_refused_with_the_fix() -> Result<()> {
                 cases.push((runtime(kind, "a", level(json!({"quota": null}))), "each level needs quota or quotaList"));
             }
         }
-        let client = lab.plane.client()?;
         for (manifest, words) in cases {
-            let said = direct::try_create(&client, &lab.name, &manifest).err().map(|it| it.to_string());
+            let said = lab.direct.try_create(&manifest).err().map(|it| it.to_string());
             ensure!(said.as_ref().is_some_and(|it| it.contains(words)), "{words:?} is not in {said:?}");
         }
 
@@ -100,7 +98,7 @@ fn what_can_never_work_is_refused_with_the_fix() -> Result<()> {
             runtime("AlluxioRuntime", "a", json!({"tieredstore": levels, "fuse": unset})),
             object("ThinRuntime", "a", json!({})),
         ] {
-            direct::try_create(&client, &lab.name, &manifest)?;
+            lab.direct.try_create(&manifest)?;
         }
         Ok(())
     })
@@ -193,10 +191,9 @@ fn what_was_stored_before_the_rules_is_named_and_can_be_mended_or_deleted() -> R
     lab.apply(object("Dataset", "mixed", mount(json!({"mountPoint": "dataset://stored/policy"}))))?;
 
     install_crds(&plane)?;
-    let client = plane.client()?;
     eventually("the rules", || {
         for kind in RUNTIMES.into_iter().chain(["Dataset"]) {
-            let answer = direct::try_create(&client, &lab.name, &object(kind, "8up", json!({})));
+            let answer = lab.direct.try_create(&object(kind, "8up", json!({})));
             ensure!(answer.is_err_and(|it| it.to_string().contains("metadata.name")), "{kind} has none yet");
         }
         Ok(())

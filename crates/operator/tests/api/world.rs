@@ -4,8 +4,11 @@ use std::ops::Deref;
 use std::process::Command;
 
 use anyhow::{Result, ensure};
-use forebay_testkit::{ControlPlane, Kubectl, Options, Process, Request, Shared, eventually, eventually_eq};
+use forebay_testkit::{ControlPlane, Kubectl, Options, Process, Request, Shared, block_on, eventually};
+use kube::api::{DeleteParams, Patch, PatchParams, PostParams};
 use serde_json::{Value, json};
+
+use crate::direct::Direct;
 
 pub const DEPLOY: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../deploy");
 
@@ -69,6 +72,7 @@ pub fn condition<'a>(object: &'a Value, type_: &str) -> &'a Value {
 pub struct Lab<'a> {
     pub name: String,
     pub plane: &'a ControlPlane,
+    pub direct: Direct,
     kubectl: Kubectl,
 }
 
@@ -88,17 +92,43 @@ pub fn in_lab(name: &str, test: impl FnOnce(&Lab) -> Result<()>) -> Result<()> {
 
 impl<'a> Lab<'a> {
     pub fn new(plane: &'a ControlPlane, name: &str) -> Result<Self> {
-        plane.kubectl().run(&["create", "namespace", name])?;
-        Ok(Self::existing(plane, name))
+        let lab = Self::existing(plane, name);
+        lab.create(json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}}))?;
+        Ok(lab)
     }
 
     pub fn existing(plane: &'a ControlPlane, name: &str) -> Self {
-        Self { name: name.into(), plane, kubectl: plane.kubectl().in_namespace(name) }
+        let direct = Direct { client: plane.client().unwrap(), namespace: name.into() };
+        Self { name: name.into(), plane, direct, kubectl: plane.kubectl().in_namespace(name) }
+    }
+
+    pub fn get(&self, args: &[&str]) -> Result<Value> {
+        let direct = if let [what] = args { self.direct.get(what) } else { None };
+        direct.unwrap_or_else(|| self.kubectl.get(args))
+    }
+
+    /// A refusal comes in kubectl's words.
+    pub fn create(&self, manifest: impl ToString) -> Result<()> {
+        let text = manifest.to_string();
+        match serde_json::from_str(&text).ok().and_then(|it| self.direct.create(&it, &PostParams::default())) {
+            Some(Ok(())) => Ok(()),
+            _ => self.kubectl.create(text).map(drop),
+        }
+    }
+
+    /// Edits and refusals are left to kubectl.
+    pub fn apply(&self, manifest: impl ToString) -> Result<()> {
+        let text = manifest.to_string();
+        let is_new = |it: &Value| self.direct.apply_new(it).is_some();
+        match serde_json::from_str::<Value>(&text) {
+            Ok(it) if it["items"].as_array().map_or_else(|| is_new(&it), |all| all.iter().all(is_new)) => Ok(()),
+            _ => self.kubectl.apply(text).map(drop),
+        }
     }
 
     pub fn pair(&self, name: &str, dataset: Value, runtime: Value) -> Result<()> {
         let items = [object("Dataset", name, dataset), object("ThinRuntime", name, runtime)];
-        self.apply(json!({"apiVersion": "v1", "kind": "List", "items": items})).map(drop)
+        self.apply(json!({"apiVersion": "v1", "kind": "List", "items": items}))
     }
 
     /// A bound pair on the built-in profile. Returns the Dataset.
@@ -116,9 +146,8 @@ impl<'a> Lab<'a> {
 
     /// Waits until the object passes `check`, and returns it.
     pub fn until(&self, what: &str, check: impl Fn(&Value) -> bool) -> Result<Value> {
-        let client = self.plane.client()?;
         eventually(what, || {
-            let object = crate::direct::get(&client, &self.name, what).unwrap_or_else(|| self.get(&[what]))?;
+            let object = self.get(&[what])?;
             ensure!(check(&object), "it is {object}");
             Ok(object)
         })
@@ -139,26 +168,44 @@ impl<'a> Lab<'a> {
     }
 
     pub fn names(&self, kinds: &str) -> Result<Vec<String>> {
-        Ok(self.run(&["get", kinds, "-o=name"])?.lines().map(String::from).collect())
+        let by_kubectl = || Ok(self.run(&["get", kinds, "-o=name"])?.lines().map(String::from).collect());
+        self.direct.names(kinds).unwrap_or_else(by_kubectl)
     }
 
     pub fn exists(&self, what: &str) -> Result<bool> {
-        Ok(!self.run(&["get", what, "--ignore-not-found", "-o=name"])?.is_empty())
+        match self.direct.object(what) {
+            Some((api, name)) => Ok(block_on(api.get_metadata_opt(name))?.is_some()),
+            None => Ok(!self.run(&["get", what, "--ignore-not-found", "-o=name"])?.is_empty()),
+        }
     }
 
     pub fn patch(&self, what: &str, patch: Value) -> Result<()> {
-        self.run(&["patch", what, "--type=merge", "-p", &patch.to_string()]).map(drop)
+        match self.direct.object(what) {
+            Some((api, name)) => block_on(api.patch(name, &as_kubectl(), &Patch::Merge(patch))).map(drop),
+            None => self.run(&["patch", what, "--type=merge", "-p", &patch.to_string()]).map(drop),
+        }
     }
 
     pub fn set_status(&self, what: &str, status: Value) -> Result<()> {
-        let patch = json!({"status": status}).to_string();
-        self.run(&["patch", what, "--subresource=status", "--type=merge", "-p", &patch]).map(drop)
+        let patch = json!({"status": status});
+        match self.direct.object(what) {
+            Some((api, name)) => block_on(api.patch_status(name, &as_kubectl(), &Patch::Merge(patch))).map(drop),
+            None => {
+                self.run(&["patch", what, "--subresource=status", "--type=merge", "-p", &patch.to_string()]).map(drop)
+            }
+        }
     }
 
     /// Deletes, and waits until it is gone.
     pub fn delete(&self, what: &str) -> Result<()> {
-        self.run(&["delete", what, "--wait=false"])?;
-        eventually_eq("its deletion", "", || self.run(&["get", what, "--ignore-not-found", "-o=yaml"]))
+        match self.direct.object(what) {
+            Some((api, name)) => block_on(api.delete(name, &DeleteParams::background())).map(drop)?,
+            None => self.run(&["delete", what, "--wait=false"]).map(drop)?,
+        }
+        eventually("its deletion", || {
+            ensure!(!self.exists(what)?, "it is {}", self.get(&[what])?);
+            Ok(())
+        })
     }
 
     /// A pod from a workload's template, as its controller would make it.
@@ -171,11 +218,12 @@ impl<'a> Lab<'a> {
     }
 
     pub fn remove_pod(&self, name: &str) -> Result<()> {
-        self.run(&["delete", "pod", name, "--force"]).map(drop)
+        let (pods, _) = self.direct.object("pod/").unwrap();
+        block_on(pods.delete(name, &DeleteParams::background().grace_period(0))).map(drop)
     }
 
     pub fn node(&self, name: &str, labels: Value) -> Result<()> {
-        self.create(json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": name, "labels": labels}})).map(drop)
+        self.create(json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": name, "labels": labels}}))
     }
 
     /// The operator's writes to this namespace and its PVs.
@@ -188,6 +236,10 @@ impl<'a> Lab<'a> {
     pub fn settle(&self, round: usize) -> Result<()> {
         Lab::new(self.plane, &format!("after{round}{}", self.name))?.bound("marker").map(drop)
     }
+}
+
+fn as_kubectl() -> PatchParams {
+    PatchParams { field_manager: Some("kubectl-patch".into()), ..PatchParams::default() }
 }
 
 fn is_current(object: &Value) -> bool {
