@@ -1,6 +1,9 @@
 //! A busybox pod that runs one command.
 
-use anyhow::{Result, bail, ensure};
+use std::io::{BufRead, BufReader};
+use std::process::Stdio;
+
+use anyhow::{Context, Result, bail, ensure};
 use serde_json::{Value, json};
 
 use crate::cluster::layout::BUSYBOX_IMAGE;
@@ -79,15 +82,31 @@ impl Pod {
     }
 
     fn wait_for(&self, kubectl: &Kubectl, phases: &[&str]) -> Result<String> {
-        let reached = PATIENCE.until(&format!("pod {}", self.name), || {
-            let phase = kubectl.run(&["get", "pod", &self.name, "-o=jsonpath={.status.phase}"])?;
-            ensure!(phases.contains(&phase.as_str()), "it is {phase}");
-            Ok(phase)
-        });
+        let reached = PATIENCE.until(&format!("pod {}", self.name), || self.watch_for(kubectl, phases));
         reached.map_err(|error| {
             let events = kubectl.run(&["events", "--for", &format!("pod/{}", self.name)]);
             anyhow::anyhow!("{error:#}\n{}", events.unwrap_or_default())
         })
+    }
+
+    /// One kubectl for many looks, since starting it is most of what it costs.
+    fn watch_for(&self, kubectl: &Kubectl, phases: &[&str]) -> Result<String> {
+        let mut watch = kubectl.command();
+        watch.args([
+            "get",
+            "pod",
+            &self.name,
+            "--watch",
+            "--request-timeout=30s",
+            r#"-o=jsonpath={.status.phase}{"\n"}"#,
+        ]);
+        let mut watch = watch.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
+        let mut last = String::new();
+        let lines = watch.stdout.take().into_iter().flat_map(|it| BufReader::new(it).lines().map_while(Result::ok));
+        let reached = lines.inspect(|it| last.clone_from(it)).find(|it| phases.contains(&it.as_str()));
+        watch.kill()?;
+        let complaint = watch.wait_with_output()?.stderr;
+        reached.with_context(|| format!("it is {last} {}", String::from_utf8_lossy(&complaint)))
     }
 }
 

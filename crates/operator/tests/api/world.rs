@@ -222,6 +222,11 @@ impl<'a> Lab<'a> {
         block_on(pods.delete(name, &DeleteParams::background().grace_period(0))).map(drop)
     }
 
+    pub fn remove_pods(&self) -> Result<()> {
+        let (pods, _) = self.direct.object("pod/").unwrap();
+        block_on(pods.delete_collection(&DeleteParams::background().grace_period(0), &Default::default())).map(drop)
+    }
+
     pub fn node(&self, name: &str, labels: Value) -> Result<()> {
         self.create(json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": name, "labels": labels}}))
     }

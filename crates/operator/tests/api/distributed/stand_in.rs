@@ -160,9 +160,9 @@ pub fn in_scene(kind: &'static Kind, name: &str, test: impl FnOnce(&Scene) -> Re
     stand_in.0.lock().unwrap().insert(lab.name.clone(), (kind, State::default()));
     let scene = Scene { lab, kind, stand_in };
     let outcome = test(&scene);
-    // Calls now hang, so the polls of a finished test take no time from the others.
+    // With no master there is nothing to poll, so a finished test takes no time from the others.
     stand_in.0.lock().unwrap().remove(&scene.name);
-    outcome
+    outcome.and(scene.remove_pods())
 }
 
 impl Scene<'_> {
@@ -189,7 +189,7 @@ impl Scene<'_> {
         let level = json!({"mediumtype": "MEM", "path": "/dev/shm", "quota": "1Gi"});
         let runtime = with(json!({"replicas": 2, "tieredstore": {"levels": [level]}}), runtime);
         let items = [object("Dataset", "pics", dataset), object(self.kind.kind, "pics", runtime)];
-        self.apply(json!({"apiVersion": "v1", "kind": "List", "items": items})).map(drop)
+        self.apply(json!({"apiVersion": "v1", "kind": "List", "items": items}))
     }
 
     /// Does the work of a StatefulSet's controller and the kubelets: makes one more ready pod.
