@@ -1,6 +1,6 @@
 //! The engine mounted by hand: in a pod of the same image and priority, with no part of Forebay.
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use forebay_testkit::cluster::layout::{FOREBAY_IMAGE, JUICEFS_IMAGE};
 use forebay_testkit::{Pod, eventually};
 use serde_json::{Value, json};
@@ -36,7 +36,7 @@ impl Scene {
                 (FOREBAY_IMAGE, words, forebay_rclone::default_flags())
             }
             Engine::Juicefs => {
-                let (address, tuning) = self.juicefs_arguments()?;
+                let (address, tuning) = (&self.meta_url, self.juicefs_options()?);
                 (
                     JUICEFS_IMAGE,
                     format!("/usr/local/bin/juicefs mount {address} {point} --no-usage-report --free-space-ratio=0.01"),
@@ -50,7 +50,6 @@ impl Scene {
             ("AWS_ACCESS_KEY_ID", &*s3.access_key),
             ("AWS_SECRET_ACCESS_KEY", &s3.secret_key),
             ("AWS_EC2_METADATA_DISABLED", "true"),
-            ("META_PASSWORD", "bench"),
         ];
         let pod = self.pod(name, image, &command).with_spec(|spec| {
             spec["containers"][0]["env"] =
@@ -64,16 +63,13 @@ impl Scene {
         })
     }
 
-    /// The database's address, and the options of the client that Forebay runs.
-    fn juicefs_arguments(&self) -> Result<(String, Vec<String>)> {
-        let uid = self.kubectl.run(&["get", "pods", "-l=role=juicefs-fuse", "-o=jsonpath={.items[0].metadata.uid}"])?;
-        let processes = self.cluster.node(NODE)?.pod_processes(&uid)?;
-        let mut lines = processes.iter().map(|it| it.args.join(" "));
-        let line = lines.find(|it| it.contains("redis://")).context("JuiceFS does not run")?;
-        let is_place = |it: &str| {
-            ["--cache-dir", "--metrics", "--read-only", "--no-usage", "--free"].iter().any(|flag| it.starts_with(flag))
-        };
-        let options = line.split(' ').filter(|it| it.starts_with("--") && !is_place(it)).map(String::from).collect();
-        Ok((line.split(' ').find(|it| it.starts_with("redis://")).unwrap_or_default().into(), options))
+    /// The options of the client that Forebay runs. From its plan, since JuiceFS shortens its own command line.
+    fn juicefs_options(&self) -> Result<Vec<String>> {
+        let path = "-o=jsonpath={.spec.template.spec.containers[0].env[?(@.name=='FOREBAY_JUICEFS_PLAN')].value}";
+        let mut plan: Value = serde_json::from_str(&self.kubectl.run(&["get", "daemonset/data-fuse", path])?)?;
+        let mut options: Vec<String> = serde_json::from_value(plan["flags"].take())?;
+        let given = ["--cache-dir", "--metrics", "--read-only", "--no-usage", "--free"];
+        options.retain(|it| !given.iter().any(|flag| it.starts_with(flag)));
+        Ok(options)
     }
 }

@@ -20,6 +20,8 @@ pub struct Scene {
     /// Also the bucket's, and that of the node's folder with all caches.
     pub name: String,
     pub relay: Relay,
+    /// Of JuiceFS's database.
+    pub meta_url: String,
 }
 
 impl Scene {
@@ -28,11 +30,10 @@ impl Scene {
         let (name, kubectl) = cluster.namespace("bench")?;
         cluster.s3().bucket(&name)?;
         let mut secret = cluster.s3().secret("keys");
-        if engine == Engine::Juicefs {
-            secret["stringData"]["metaurl"] = valkey::start(&kubectl, "bench")?.into();
-        }
+        let meta_url = if engine == Engine::Juicefs { valkey::start(&kubectl, "of-no-worth")? } else { String::new() };
+        secret["stringData"]["metaurl"] = meta_url.as_str().into();
         kubectl.create(secret)?;
-        Ok(Self { relay: cluster.s3_relay()?, cluster, kubectl, engine, name })
+        Ok(Self { relay: cluster.s3_relay()?, cluster, kubectl, engine, name, meta_url })
     }
 
     pub fn throttle(&self) {
