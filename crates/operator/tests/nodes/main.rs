@@ -3,12 +3,14 @@
 // Outside `#[test]` functions too, a failed expectation should stop the test.
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
+// Tests start in the order of their names, and this one takes longest.
+#[path = "juicefs.rs"]
+mod _juicefs;
 mod alluxio;
 mod csi;
 mod doctor;
 mod install;
 mod jindocache;
-mod juicefs;
 mod load;
 mod nodeconfig;
 mod rclone;
