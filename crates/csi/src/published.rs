@@ -22,6 +22,9 @@ pub struct Published {
     pub stragglers: Vec<Straggler>,
     /// What was last told of a repair that has not succeeded since.
     pub failure: Option<String>,
+    /// A repair has begun, and its outcome is not told yet. Mounts that are right again do not show that.
+    #[serde(default)]
+    pub owes_outcome: bool,
 }
 
 /// A container's mount of an earlier FUSE process.
@@ -46,7 +49,7 @@ impl Entry for Published {
 
 impl Published {
     pub fn new(volume: Volume, target: PathBuf, flags: MountFlags, reader: Option<Reader>) -> Self {
-        Self { volume, target, flags: flags.bits(), reader, stragglers: Vec::new(), failure: None }
+        Self { volume, target, flags: flags.bits(), reader, stragglers: Vec::new(), failure: None, owes_outcome: false }
     }
 
     pub fn flags(&self) -> MountFlags {
@@ -89,9 +92,13 @@ impl Published {
         places.filter(|place| !devices.contains(place.device.as_str())).collect()
     }
 
+    pub fn has_mounts_to_move(&self, table: &MountTable) -> bool {
+        self.stragglers.iter().any(|it| it.follows) || !self.stale_places(table).is_empty()
+    }
+
     pub fn needs_repair(&self, table: &MountTable) -> bool {
-        let is_unfinished = || self.stragglers.iter().any(|it| it.follows) && table.at(&self.target).is_some();
-        self.origin(table).is_some() && (is_unfinished() || !self.stale_places(table).is_empty())
+        let is_possible = self.origin(table).is_some() && table.at(&self.target).is_some();
+        is_possible && (self.owes_outcome || self.has_mounts_to_move(table))
     }
 
     /// Forgets the stragglers that are gone, and adds the containers' copies of `places`.

@@ -131,5 +131,8 @@ impl NodePlugin {
             }
             told.unwrap_or_else(|status| warn!("{}", status.message()));
         }
+        if notices.iter().any(|it| matches!(it.reason, Reason::Recovered | Reason::NotRecovered)) {
+            self.close_repair(&published.target).await;
+        }
     }
 }

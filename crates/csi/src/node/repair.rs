@@ -20,6 +20,8 @@ const PATIENCE: Duration = Duration::from_secs(20);
 
 #[derive(Default)]
 struct Progress {
+    /// An earlier attempt, perhaps by an earlier run of the plugin, has told nothing of what it did.
+    follows_untold: bool,
     on_node: usize,
     in_containers: usize,
     uncovered: usize,
@@ -38,13 +40,22 @@ impl NodePlugin {
     pub(super) async fn repair(&self, target: &Path) -> Vec<Notice> {
         let Ok(_call) = self.calls.claim(target) else { return Vec::new() };
         let Some(mut published) = self.published.get(target) else { return Vec::new() };
-        let mut progress = Progress::default();
+        let mut progress = Progress { follows_untold: published.owes_outcome, ..Progress::default() };
+        published.owes_outcome = true;
         let ended = timeout(PATIENCE, self.replace_mounts(&mut published, &mut progress)).await;
         let ended = ended.unwrap_or_else(|_| Err(Fault::Other("the new FUSE mount does not answer".into())));
         progress.faults.extend(ended.err());
         let notices = self.account(&mut published, &progress);
         self.published.record(&published).unwrap_or_else(|status| warn!("{}", status.message()));
         notices
+    }
+
+    /// Called once the outcome is told, so that a plugin that ends before then leaves it to the next.
+    pub(super) async fn close_repair(&self, target: &Path) {
+        let _call = self.calls.wait_for(target).await;
+        let Some(mut published) = self.published.get(target) else { return };
+        published.owes_outcome = false;
+        self.published.record(&published).unwrap_or_else(|status| warn!("{}", status.message()));
     }
 
     async fn replace_mounts(&self, published: &mut Published, progress: &mut Progress) -> Result<(), Fault> {
@@ -83,7 +94,7 @@ impl NodePlugin {
         table = self.table().await.map_err(other)?;
         containers = self.containers(published).await?;
         published.note_stragglers(&[], &table, &containers);
-        if published.origin(&table) != Some(&origin) || published.needs_repair(&table) {
+        if published.origin(&table) != Some(&origin) || published.has_mounts_to_move(&table) {
             return Err(Fault::Replaced);
         }
         let stranded = published.stragglers.iter().filter_map(|it| it.find(&containers));
@@ -132,8 +143,10 @@ impl NodePlugin {
         let lasting = progress.faults.iter().find(|fault| !matches!(fault, Fault::Dead | Fault::Replaced));
         if let Some(fault) = lasting {
             let message = format!("Cannot repair {volume}: {fault}");
-            if has_moved || published.failure.as_ref() != Some(&message) {
+            if has_moved || progress.follows_untold || published.failure.as_ref() != Some(&message) {
                 tell(Reason::NotRecovered, message.clone());
+            } else {
+                published.owes_outcome = false;
             }
             published.failure = Some(message);
         } else if progress.faults.is_empty() {

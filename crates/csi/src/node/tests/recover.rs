@@ -101,6 +101,50 @@ async fn a_failure_is_told_once_and_a_later_run_finishes_the_repair() {
 }
 
 #[tokio::test]
+async fn an_outcome_that_a_run_ended_too_soon_to_tell_is_told_by_the_next_and_only_once() {
+    for (tags, outcome) in [("master:1", Reason::Recovered), ("", Reason::NotRecovered)] {
+        let world = World::left_behind(tags, &[]).await;
+        let ends_early = world.plugin(|mounter, _| {
+            world.rebinds_once(mounter);
+            if outcome == Reason::Recovered {
+                world.hands_over_once(mounter);
+            }
+        });
+        ends_early.repair(&world.target()).await;
+        assert_eq!(world.told_the_dataset(), []);
+
+        for _ in 0..2 {
+            assert!(world.attend(|_| {}).await);
+            assert_eq!(world.told_the_dataset(), [outcome]);
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_repair_whose_last_look_was_spoiled_is_told_after_the_next() {
+    let world = World::left_behind("master:1", &[]).await;
+    let spoiled = world.attend(|mounter| {
+        world.rebinds_once(mounter);
+        let world = world.clone();
+        mounter.expect_hand_over().once().returning(move |_, _, _| {
+            world.change_mounts(|state| state.containers = vec![container(2, "/", "master:2")]);
+            Err(Fault::Dead)
+        });
+    });
+    assert!(!spoiled.await && world.attend(|_| {}).await);
+    assert_eq!(world.told_the_dataset(), [Reason::Recovered]);
+}
+
+#[tokio::test]
+async fn a_record_that_does_not_say_whether_it_owes_an_outcome_opens_whole() {
+    let world = World::left_behind("master:1", &[]).await;
+    let published = world.plugin(|_, _| {}).published.get(&world.target()).unwrap();
+    let mut stored = serde_json::to_value(&published).unwrap();
+    stored.as_object_mut().unwrap().remove("owes_outcome").unwrap();
+    assert_eq!(from_value::<crate::published::Published>(stored).unwrap(), published);
+}
+
+#[tokio::test]
 async fn calls_that_succeed_and_change_nothing_are_no_success() {
     let world = World::left_behind("master:1", &[]).await;
     let node_unchanged = world.attend(|mounter| {
