@@ -29,6 +29,11 @@ impl Failure {
     }
 }
 
+/// The pause before a call that is made every `interval`, and sooner after a failure.
+pub(super) fn next_poll<T>(last: &Result<T, Failure>, interval: Duration) -> Duration {
+    last.as_ref().err().map_or(interval, |it| it.retry_within(interval))
+}
+
 /// The earlier message, if the new one differs only in times and ids. A lasting failure then costs no more writes.
 pub(super) fn steady(new: String, earlier: Option<String>) -> String {
     let is_stable = |word: &&str| word.len() <= 5 || !word.contains(|c: char| c.is_ascii_digit());

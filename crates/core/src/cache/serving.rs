@@ -11,7 +11,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::ResourceExt;
 use serde_json::json;
 
-use super::failure::Failure;
+use super::failure::{Failure, next_poll};
 use super::report::{COUNT_FAILED, notice};
 use super::workloads::MASTER;
 use super::{Binding, Layout, Settings, health};
@@ -120,7 +120,7 @@ impl Serving<'_> {
         pass: &Pass,
     ) -> Option<Arc<Poll>> {
         let interval = self.settings.poll_interval;
-        let repeat = |last: &Poll| Some(last.outcome.as_ref().err().map_or(interval, |it| it.retry_within(interval)));
+        let repeat = |last: &Poll| Some(next_poll(&last.outcome, interval));
         pass.in_background(POLL, key, repeat, |last| {
             let mut masters: Vec<Master> = pods.iter().map(|it| self.reach(it)).collect();
             if let Some(Poll { outcome: Ok((answered, _)), .. }) = last {

@@ -93,6 +93,10 @@ pub(super) async fn govern(sharing: Sharing, pass: &Pass) -> Result<()> {
             withdraw(reference, volume, pass).await?;
         }
     }
+    // Nearly every pass ends here, and need not parse the Dataset.
+    if before.is_empty() && !source.may_have("datasetRef") {
+        return Ok(());
+    }
     let (dataset, _) = source.parse_leniently::<Dataset>()?;
     let names = if before.is_empty() { Vec::new() } else { names(pass) };
     let mut status = dataset.status.unwrap_or_default();

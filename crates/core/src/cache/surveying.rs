@@ -8,7 +8,7 @@ use forebay_api::status::RuntimeStatus;
 use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt;
 
-use super::failure::Failure;
+use super::failure::{Failure, next_poll};
 use super::report::{COUNT_FAILED, note_no_figures, notice};
 use super::serving::{CALCULATING, LONGEST_COUNT, Serving, cache_states, ready_pods};
 use super::workloads::{FUSE, WORKER};
@@ -49,9 +49,7 @@ impl Serving<'_> {
         let count_failure = self.recount(survey.clone(), counter, status, pass);
 
         let interval = self.settings.poll_interval;
-        let repeat = |last: &Result<Option<Report>, Failure>| {
-            Some(last.as_ref().err().map_or(interval, |it| it.retry_within(interval)))
-        };
+        let repeat = |last: &Result<Option<Report>, Failure>| Some(next_poll(last, interval));
         let report = pass.in_background(SURVEY, &key, repeat, |last| {
             let (redactor, earlier) = (self.redactor.clone(), last.and_then(|it| it.clone().err()));
             async move {

@@ -85,7 +85,9 @@ impl Pass {
         let mut body = desired.body.clone();
         body["metadata"][precondition] = value.into();
         let api = self.cluster.wire(&desired.resource, &desired.id.namespace);
-        let reply = api.patch(&desired.id.name, &PatchParams::apply(MANAGER).force(), &Patch::Apply(body)).await;
+        // An apply refuses unknown fields anyway. To validate, the server would parse it a second time, as YAML.
+        let params = PatchParams::apply(MANAGER).force().validation_ignore();
+        let reply = api.patch(&desired.id.name, &params, &Patch::Apply(body)).await;
         if let Some(kind) = self.cluster.kinds.get(&desired.id.kind).filter(|_| reply.is_err()) {
             kind.store.lock().write_failed();
         }

@@ -76,6 +76,12 @@ impl Pass {
         match reply {
             Ok(Wire(object)) => {
                 self.doubts.lock().remove(&seen.id);
+                // A write that changed nothing has no version of its own.
+                if object.metadata.resource_version == seen.metadata.resource_version {
+                    let unchanged = Arc::new(Stored::new(&seen.id.kind, object));
+                    self.cluster.was_read(unchanged.clone(), &self.id);
+                    return Ok(unchanged);
+                }
                 Ok(self.cluster.replied(&seen.id.kind, object, &self.id))
             }
             Err(kube::Error::Api(status)) if status.code == 404 => Err(Error::Conflict),

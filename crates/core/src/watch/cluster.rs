@@ -16,7 +16,7 @@ use super::follows::Follows;
 use super::store::{Change, Store};
 use super::{MANAGER, ObjectId, Stored, Watch, Wire};
 use crate::health::{Duty, Health};
-use crate::queue::Queue;
+use crate::queue::{Queue, Revision};
 
 /// Small pages keep the peak of memory low while listing.
 const PAGE_SIZE: u32 = 100;
@@ -35,6 +35,16 @@ pub(crate) struct Kind {
     pub watch: Watch,
     pub store: Mutex<Store>,
     pub listed: Sender<bool>,
+}
+
+/// How a change became known.
+enum Origin<'a> {
+    /// This object's pass made or read it.
+    Pass(&'a ObjectId),
+    /// A watch told of this version, which may be a running pass's.
+    Watch(Revision),
+    /// A list, or a watch's word of a deletion.
+    Other,
 }
 
 impl Cluster {
@@ -81,18 +91,19 @@ impl Cluster {
     /// Feeds in the reply to a write of `writer`'s pass.
     pub fn replied(&self, kind: &str, reply: DynamicObject, writer: &ObjectId) -> Arc<Stored> {
         let object = Arc::new(Stored::new(kind, reply));
-        self.update(kind, Some(writer), |store| store.server_replied(object.clone()));
+        self.update(kind, Origin::Pass(writer), |store| store.server_replied(object.clone()));
+        self.queue.claim(writer, &(object.id.clone(), object.version));
         object
     }
 
     /// Feeds in what `reader`'s pass has read from the server.
     pub fn was_read(&self, object: Arc<Stored>, reader: &ObjectId) {
-        self.update(&object.id.kind, Some(reader), |store| store.server_read(object.clone()));
+        self.update(&object.id.kind, Origin::Pass(reader), |store| store.server_read(object.clone()));
     }
 
     /// Records that `writer`'s pass found `object` gone.
     pub fn deleted(&self, object: &Stored, writer: &ObjectId) {
-        self.update(&object.id.kind, Some(writer), |store| store.server_deleted(object));
+        self.update(&object.id.kind, Origin::Pass(writer), |store| store.server_deleted(object));
     }
 
     /// Keeps one kind's store up to date, for ever.
@@ -108,18 +119,21 @@ impl Cluster {
             watcher::Event::Init => listed.clear(),
             watcher::Event::InitApply(object) => listed.push(stored(object)),
             watcher::Event::InitDone => {
-                self.update(&name, None, |store| store.relisted(std::mem::take(&mut listed)));
+                self.update(&name, Origin::Other, |store| store.relisted(std::mem::take(&mut listed)));
                 kind.listed.send_replace(true);
             }
-            watcher::Event::Apply(object) => self.update(&name, None, |store| store.watch_saw(stored(object))),
+            watcher::Event::Apply(object) => {
+                let object = stored(object);
+                self.update(&name, Origin::Watch((object.id.clone(), object.version)), |store| store.watch_saw(object));
+            }
             watcher::Event::Delete(object) => {
-                self.update(&name, None, |store| store.watch_saw_deleted(&stored(object)))
+                self.update(&name, Origin::Other, |store| store.watch_saw_deleted(&stored(object)))
             }
         })
         .await;
     }
 
-    fn update(&self, kind: &str, writer: Option<&ObjectId>, edit: impl FnOnce(&mut Store) -> Change) {
+    fn update(&self, kind: &str, origin: Origin, edit: impl FnOnce(&mut Store) -> Change) {
         let Some(kind) = self.kinds.get(kind) else { return };
         let change = edit(&mut kind.store.lock());
         if let [before, after] = change.as_slice()
@@ -127,12 +141,17 @@ impl Cluster {
         {
             return;
         }
+        let wake = |id: &ObjectId| match &origin {
+            Origin::Pass(own) if *own == id => {}
+            Origin::Watch(revision) => self.queue.wake_for(id, revision),
+            _ => self.queue.wake(id),
+        };
         for object in change {
-            self.follows.changed(&object.id, writer);
-            self.follows.changed(&ObjectId::any(&object.id.kind), writer);
+            self.follows.changed(&object.id, wake);
+            self.follows.changed(&ObjectId::any(&object.id.kind), wake);
             for id in [Some(&object.id), object.owner().as_ref()].into_iter().flatten() {
-                if Some(id) != writer && self.served.contains(&id.kind) {
-                    self.queue.wake(id);
+                if self.served.contains(&id.kind) {
+                    wake(id);
                 }
             }
         }

@@ -80,13 +80,11 @@ impl Follows {
         }
     }
 
-    /// Wakes the followers of `id`, but for the one that made the change.
-    pub fn changed(&self, id: &ObjectId, by: Option<&ObjectId>) {
+    /// Calls `wake` for each follower of `id`.
+    pub fn changed(&self, id: &ObjectId, wake: impl Fn(&ObjectId)) {
         if let Some(target) = self.state.lock().targets.get_mut(id) {
             target.last_read = Arc::default();
-            for follower in target.followers.iter().filter(|it| Some(*it) != by) {
-                self.queue.wake(follower);
-            }
+            target.followers.iter().for_each(wake);
         }
     }
 
@@ -117,7 +115,7 @@ impl Follows {
         let mut version = now.metadata.resource_version.unwrap_or_default();
         let followed: Vec<ObjectId> = self.state.lock().targets.keys().filter(|it| it.kind == kind).cloned().collect();
         for id in &followed {
-            self.changed(id, None);
+            self.changed(id, |it| self.queue.wake(it));
         }
         loop {
             let deadline = tokio::time::Instant::now() + LONGEST_WATCH;
@@ -126,7 +124,7 @@ impl Follows {
             while let Ok(event) = tokio::time::timeout_at(deadline, events.try_next()).await {
                 match event? {
                     Some(WatchEvent::Added(object) | WatchEvent::Modified(object) | WatchEvent::Deleted(object)) => {
-                        self.changed(&ObjectId::of(kind, &object.metadata), None);
+                        self.changed(&ObjectId::of(kind, &object.metadata), |it| self.queue.wake(it));
                         version = object.metadata.resource_version.unwrap_or_default();
                     }
                     Some(WatchEvent::Bookmark(mark)) => version = mark.metadata.resource_version,

@@ -141,6 +141,11 @@ impl Stored {
         is_step && essence(self).is_some_and(|it| Some(it) == essence(before))
     }
 
+    /// False only if no field outside the metadata has this name.
+    pub fn may_have(&self, field: &str) -> bool {
+        self.body.contains(field)
+    }
+
     /// All but the metadata.
     pub fn body(&self) -> Result<Map<String, Value>> {
         Ok(serde_json::from_str(&self.body)?)
