@@ -17,6 +17,8 @@ forebay_api::api_structs! {
         pub read_only: bool,
         /// The flags of `juicefs mount`.
         pub flags: Vec<String>,
+        /// More, each for a client whose help lists it. An older one would refuse to start.
+        pub flags_if_known: Vec<String>,
         /// Whether it has no cache, so that a read tries the bucket.
         pub tries_bucket: bool,
         /// Where the user's own volumes are mounted.
@@ -66,6 +68,14 @@ pub(crate) mod key {
     /// The bucket's keys, with the variables from which `juicefs format` would store them.
     pub const STORE_KEYS: [(&str, &str); 3] =
         [(ACCESS_KEY, "ACCESS_KEY"), (SECRET_KEY, "SECRET_KEY"), (SESSION_TOKEN, "SESSION_TOKEN")];
+}
+
+impl Plan {
+    /// All flags for a client that prints this `help`.
+    pub fn flags_for<'a>(&'a self, help: &'a str) -> impl Iterator<Item = &'a String> {
+        let is_known = |flag: &&String| help.split_whitespace().any(|it| flag.split('=').next() == Some(it));
+        self.flags_if_known.iter().filter(is_known).chain(&self.flags)
+    }
 }
 
 impl Volume {

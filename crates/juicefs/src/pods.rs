@@ -63,6 +63,7 @@ pub(crate) fn render(model: &Model, binding: &Binding, role: Role, own_image: &s
         mount_point: mount_path(binding),
         read_only: model.read_only,
         flags: flags(model, binding, role, &caches, port),
+        flags_if_known: larger_requests(model, role).into_iter().collect(),
         tries_bucket: !model.has_cache(role) && !model.options(role).contains_key(CACHE_SIZE),
         lasting_paths: own.volume_mounts.iter().map(|it| it.mount_path.clone()).collect(),
     };
@@ -177,6 +178,13 @@ fn flags(
     options.extend(model.read_only.then(|| ("read-only".into(), String::new())));
     let subdir = (model.volume.subdir != "/").then(|| format!("--subdir={}", model.volume.subdir));
     subdir.into_iter().chain(options::mount_flags(&options, is_enterprise)).collect()
+}
+
+/// In its own 128K pieces, one read of a range looks sequential to the client, which then reads whole blocks ahead.
+fn larger_requests(model: &Model, role: Role) -> Option<String> {
+    let name = "max-fuse-io";
+    let is_wanted = role == Role::Fuse && !model.volume.is_enterprise() && !model.options(role).contains_key(name);
+    is_wanted.then(|| format!("--{name}=1M"))
 }
 
 /// Forebay's own image, on the FUSE pod's cache folders.

@@ -89,6 +89,20 @@ fn each_option_is_one_argument() {
 }
 
 #[test]
+fn larger_requests_are_asked_only_of_a_client_that_has_them_and_the_users_size_wins() {
+    let recent = "   --max-fuse-io value  maximum size";
+    for (options, help, expected) in [
+        (json!({}), recent, &["--max-fuse-io=1M"][..]),
+        (json!({}), "   --max-uploads value", &[]),
+        (json!({"max-fuse-io": "256K"}), recent, &["--max-fuse-io=256K"]),
+    ] {
+        let objects = render(mount(json!({})), json!({"fuse": {"options": options}}));
+        let plan: crate::plan::Plan = from_value(plan(&objects[3])).unwrap();
+        assert_eq!(plan.flags_for(help).filter(|it| it.contains("max-fuse-io")).collect::<Vec<_>>(), expected);
+    }
+}
+
+#[test]
 fn no_option_makes_a_read_only_mount_writable() {
     for (is_read_only, option, value, expected) in
         [(true, "read-only", "false", true), (false, "ro", "false", false), (false, "ro", "", true)]

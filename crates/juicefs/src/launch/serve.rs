@@ -48,13 +48,13 @@ pub(super) async fn run(shutdown: impl Future<Output = ()>) -> Outcome {
 async fn start(client: &Client, plan: &Plan) -> Outcome<(Child, Option<String>, bool)> {
     let mut help = client.command(&["mount", "--help"]);
     let (stored, help) = tokio::join!(setup::prepare(client, plan), client.run(&mut help, ""));
-    let (stored, is_recent) =
-        (stored?, help.unwrap_or_default().contains(CHECK_STORAGE) && !client.volume.is_enterprise());
+    let (stored, help) = (stored?, help.unwrap_or_default());
+    let is_recent = help.contains(CHECK_STORAGE) && !client.volume.is_enterprise();
 
     let mut command = client.command(&["mount"]);
     // The check writes an object, which a read-only Dataset's keys may not be allowed to.
     command.args((is_recent && !plan.read_only).then_some(CHECK_STORAGE));
-    command.args(&stored.flags).args(&plan.flags).args([&client.address, &plan.mount_point]);
+    command.args(&stored.flags).args(plan.flags_for(&help)).args([&client.address, &plan.mount_point]);
     // What a killed predecessor left could hang the client, or pass for its mount.
     while rustix::mount::unmount(plan.mount_point.as_str(), rustix::mount::UnmountFlags::DETACH).is_ok() {}
     Ok((client.start(&mut command)?, stored.key, is_recent))
