@@ -3,7 +3,7 @@
 use forebay_core::cache::{Binding, Component, Sweep, Tier, host_path, literal, mounted};
 use forebay_core::{Error, Result};
 use k8s_openapi::api::core::v1::{
-    EnvVar, ExecAction, LifecycleHandler, PodTemplateSpec, Probe, SleepAction, Volume, VolumeMount,
+    Container, EnvVar, ExecAction, LifecycleHandler, PodTemplateSpec, Probe, SleepAction, Volume, VolumeMount,
 };
 
 use crate::{FuseSpec, ThinRuntimeProfileSpec, fuse};
@@ -113,10 +113,21 @@ impl Rclone {
                 LifecycleHandler { sleep: Some(SleepAction { seconds: STOP_PAUSE_SECONDS }), ..Default::default() };
             container.lifecycle.get_or_insert_default().pre_stop.get_or_insert(pause);
         }
+        component.pod.containers.iter_mut().for_each(collect_less_often);
         if let Some(folder) = self.cache.host_path.as_ref() {
             component.pod_metadata.annotations.insert(CACHE_PATH.into(), folder.path.clone());
         }
         component.pod.automount_service_account_token = Some(false);
+    }
+}
+
+/// rclone allocates for each read, and so collects garbage all the time. This spends half as much heap again on speed.
+fn collect_less_often(container: &mut Container) {
+    let name = "GOGC";
+    let limits = container.resources.as_ref().and_then(|it| it.limits.as_ref());
+    let env = container.env.get_or_insert_default();
+    if !limits.is_some_and(|it| it.contains_key("memory")) && !env.iter().any(|it| it.name == name) {
+        env.push(literal(name, "200"));
     }
 }
 

@@ -141,6 +141,19 @@ async fn a_writable_dataset_gets_time_to_upload_and_a_sweep_that_is_awaited() {
 }
 
 #[tokio::test]
+async fn rclone_gets_more_heap_unless_its_memory_is_limited_or_the_user_has_chosen() {
+    for (fuse, expected) in [
+        (json!({"resources": {"limits": {"cpu": "1"}}}), &["200"][..]),
+        (json!({"resources": {"limits": {"memory": "64Mi"}}}), &[]),
+        (json!({"env": [{"name": "GOGC", "value": "50"}]}), &["50"]),
+    ] {
+        let rendered = render(bucket(), rclone(json!({"fuse": fuse})), json!({})).await.unwrap();
+        let env = rendered.pod()["containers"][0]["env"].as_array().unwrap().iter();
+        assert_eq!(env.filter(|it| it["name"] == "GOGC").map(|it| &it["value"]).collect::<Vec<_>>(), expected);
+    }
+}
+
+#[tokio::test]
 async fn an_installed_profile_named_rclone_wins() {
     let installed = json!({"ThinRuntimeProfile/rclone": nfs_profile(json!({}))["ThinRuntimeProfile/nfs"]});
     let rendered = render(bucket(), rclone(json!({})), installed).await.unwrap();
