@@ -46,7 +46,9 @@ impl Scene {
         };
         let tuning = tuning.iter().map(String::as_str).filter(|_| is_tuned);
         let command: Vec<&str> = words.split(' ').chain(["--read-only", &cache]).chain(tuning).collect();
+        let heap = if is_tuned { self.fuse_variable("GOGC")? } else { String::new() };
         let variables = [
+            ("GOGC", heap.as_str()),
             ("AWS_ACCESS_KEY_ID", &*s3.access_key),
             ("AWS_SECRET_ACCESS_KEY", &s3.secret_key),
             ("AWS_EC2_METADATA_DISABLED", "true"),
@@ -63,11 +65,17 @@ impl Scene {
         })
     }
 
+    /// Empty if Forebay's FUSE pod does not have it.
+    fn fuse_variable(&self, name: &str) -> Result<String> {
+        let path = format!("-o=jsonpath={{.spec.template.spec.containers[0].env[?(@.name=='{name}')].value}}");
+        self.kubectl.run(&["get", "daemonset/data-fuse", &path])
+    }
+
     /// The options of the client that Forebay runs. From its plan, since JuiceFS shortens its own command line.
     fn juicefs_options(&self) -> Result<Vec<String>> {
-        let path = "-o=jsonpath={.spec.template.spec.containers[0].env[?(@.name=='FOREBAY_JUICEFS_PLAN')].value}";
-        let mut plan: Value = serde_json::from_str(&self.kubectl.run(&["get", "daemonset/data-fuse", path])?)?;
+        let mut plan: Value = serde_json::from_str(&self.fuse_variable("FOREBAY_JUICEFS_PLAN")?)?;
         let mut options: Vec<String> = serde_json::from_value(plan["flags"].take())?;
+        options.extend(serde_json::from_value::<Vec<String>>(plan["flagsIfKnown"].take())?);
         let given = ["--cache-dir", "--metrics", "--read-only", "--no-usage", "--free"];
         options.retain(|it| !given.iter().any(|flag| it.starts_with(flag)));
         Ok(options)

@@ -61,13 +61,16 @@ pub fn run(engine: Engine) -> Result<()> {
             cold.push(read(root)?);
             await_quiet(&scene);
         }
-        let runs = if *pattern == Pattern::Small { 3 } else { 9 };
+        let runs = if *pattern == Pattern::Small { 3 } else { 31 };
         let (before, mut warm) = (scene.relay.traffic().downloaded, BTreeMap::<_, Vec<f64>>::new());
-        // In turns, and each first as often, so that the machine's moods hit all alike.
-        for (way, (root, cache)) in (0..runs).flat_map(|run| ways.iter().enumerate().cycle().skip(run).take(ways.len()))
-        {
-            exec(&["evict", cache])?;
-            warm.entry(way).or_default().push(read(root)?);
+        // In turns, so that the machine's moods hit all alike, and shuffled, since a read is slowed by the one before.
+        let (mut order, mut random) = (Vec::from_iter(ways.iter().enumerate()), fastrand::Rng::with_seed(1));
+        for _ in 0..runs {
+            random.shuffle(&mut order);
+            for (way, (root, cache)) in &order {
+                exec(&["evict", cache])?;
+                warm.entry(*way).or_default().push(read(root)?);
+            }
         }
         let fetched = scene.relay.traffic().downloaded - before;
         ensure!(fetched < runs as u64 * pattern.bytes(), "the warm reads took {fetched} bytes from the bucket");
