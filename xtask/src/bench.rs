@@ -25,7 +25,8 @@ pub fn run(Options { args }: &Options) -> Result<()> {
     bench.args(args);
     #[cfg(target_os = "linux")]
     if args.first().is_some_and(|it| ON_REAL_NODES.iter().any(|name| it == name)) {
-        let image = crate::image::juicefs::build()?;
+        let is_alluxio = args.iter().any(|it| it == "alluxio");
+        let image = if is_alluxio { crate::image::alluxio::build()? } else { crate::image::juicefs::build()? };
         return crate::cluster::Owned::with_program(&forebay, "bench", false, |session| {
             session.load_image(image)?;
             progress::step("Measuring")?;

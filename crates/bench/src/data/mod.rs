@@ -1,5 +1,6 @@
 //! The data path, on real nodes, with a bucket behind a throttle.
 
+mod alluxio;
 mod bucket;
 pub mod first_byte;
 mod mounts;
@@ -11,4 +12,5 @@ pub mod throughput;
 pub enum Engine {
     Rclone,
     Juicefs,
+    Alluxio,
 }

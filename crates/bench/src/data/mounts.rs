@@ -24,10 +24,20 @@ impl Scene {
 
     /// Mounts at the folder `name`, with Forebay's options if `is_tuned`, and else with only what a cache needs.
     pub fn mount_by_hand(&self, name: &str, is_tuned: bool) -> Result<()> {
-        let (node, point, s3) = (self.cluster.node(NODE)?, self.folder(name), self.cluster.s3());
-        std::fs::create_dir_all(node.path(&point))?;
+        let point = self.cluster.node(NODE)?.path(self.folder(name));
+        std::fs::create_dir_all(&point)?;
+        self.mounting_pod(name, is_tuned)?.start(&self.kubectl)?;
+        eventually("the mount", || {
+            ensure!(point.join("small").exists(), "{}", self.kubectl.run(&["logs", name])?);
+            Ok(())
+        })
+    }
+
+    fn mounting_pod(&self, name: &str, is_tuned: bool) -> Result<Pod> {
+        let (point, s3) = (self.folder(name), self.cluster.s3());
         let cache = format!("--cache-dir={}", self.folder(&format!("caches/{name}")));
         let (image, words, tuning) = match self.engine {
+            Engine::Alluxio => return self.alluxio_mount(name, is_tuned),
             Engine::Rclone => {
                 let (bucket, endpoint) = (format!(":s3:{}", self.name), format!("--s3-endpoint={}", self.endpoint()));
                 let flags =
@@ -53,16 +63,11 @@ impl Scene {
             ("AWS_SECRET_ACCESS_KEY", &s3.secret_key),
             ("AWS_EC2_METADATA_DISABLED", "true"),
         ];
-        let pod = self.pod(name, image, &command).with_spec(|spec| {
+        Ok(self.pod(name, image, &command).with_spec(|spec| {
             spec["containers"][0]["env"] =
                 variables.iter().map(|(name, value)| json!({"name": name, "value": value})).collect::<Value>();
             (spec["hostNetwork"], spec["terminationGracePeriodSeconds"]) = (true.into(), 30.into());
-        });
-        pod.start(&self.kubectl)?;
-        eventually("the mount", || {
-            ensure!(node.path(&point).join("small").exists(), "{}", self.kubectl.run(&["logs", name])?);
-            Ok(())
-        })
+        }))
     }
 
     /// Empty if Forebay's FUSE pod does not have it.

@@ -72,13 +72,17 @@ impl Scene {
                 runtime["juicefsVersion"] = json!({"image": JUICEFS_IMAGE});
                 "JuiceFSRuntime"
             }
+            Engine::Alluxio => {
+                self.use_alluxio(&mut mount, &mut runtime);
+                "AlluxioRuntime"
+            }
         };
         for (kind, spec) in [("Dataset", json!({"accessModes": [access_mode], "mounts": [mount]})), (kind, runtime)] {
             self.kubectl.create(
                 json!({"apiVersion": "data.fluid.io/v1alpha1", "kind": kind, "metadata": {"name": name}, "spec": spec}),
             )?;
         }
-        self.kubectl.run(&["wait", "--for=condition=Ready", "dataset", name, "--timeout=120s"])?;
+        self.kubectl.run(&["wait", "--for=condition=Ready", "dataset", name, "--timeout=240s"])?;
         self.kubectl.run(&["wait", "--for=jsonpath={.status.phase}=Bound", "pvc", name, "--timeout=120s"]).map(drop)
     }
 

@@ -36,10 +36,11 @@ pub fn run(engine: Engine) -> Result<()> {
     scene.throttle();
 
     let exec = |args: &[&str]| scene.kubectl.run(&[&["exec", "reader", "--", &program, "reader"], args].concat());
+    let cache = |name: &str| scene.folder(&format!("caches/{}", if engine == Engine::Alluxio { "data" } else { name }));
     let ways = [
-        (CLAIM.into(), scene.folder("caches/data")),
-        (scene.folder("same"), scene.folder("caches/same")),
-        (scene.folder("plain"), scene.folder("caches/plain")),
+        (CLAIM.into(), cache("data")),
+        (scene.folder("same"), cache("same")),
+        (scene.folder("plain"), cache("plain")),
         (local.clone(), local.clone()),
     ];
     let title = format!("{engine:?}, {} MiB/s, {} ms", BYTES_PER_SECOND >> 20, LATENCY.as_millis());
@@ -57,9 +58,15 @@ pub fn run(engine: Engine) -> Result<()> {
         let bucket = read(&format!("{}/{}", scene.endpoint(), scene.name))?;
         let mut cold = Vec::new();
         for (root, cache) in &ways[..3] {
+            if engine == Engine::Alluxio {
+                scene.free_alluxio(&pattern.name())?;
+            }
             exec(&["evict", cache])?;
+            let before = scene.relay.traffic().downloaded;
             cold.push(read(root)?);
             await_quiet(&scene);
+            let fetched = scene.relay.traffic().downloaded - before;
+            ensure!(fetched >= pattern.bytes(), "a cold read of {root} took only {fetched} bytes from the bucket");
         }
         let runs = if *pattern == Pattern::Small { 3 } else { 31 };
         let (before, mut warm) = (scene.relay.traffic().downloaded, BTreeMap::<_, Vec<f64>>::new());
