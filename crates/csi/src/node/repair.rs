@@ -20,8 +20,6 @@ const PATIENCE: Duration = Duration::from_secs(20);
 
 #[derive(Default)]
 struct Progress {
-    /// An earlier attempt, perhaps by an earlier run of the plugin, has told nothing of what it did.
-    follows_untold: bool,
     on_node: usize,
     in_containers: usize,
     uncovered: usize,
@@ -40,8 +38,9 @@ impl NodePlugin {
     pub(super) async fn repair(&self, target: &Path) -> Vec<Notice> {
         let Ok(_call) = self.calls.claim(target) else { return Vec::new() };
         let Some(mut published) = self.published.get(target) else { return Vec::new() };
-        let mut progress = Progress { follows_untold: published.owes_outcome, ..Progress::default() };
-        published.owes_outcome = true;
+        let mut progress = Progress::default();
+        // A failure that was told is tried again and again, and that must not cost a write each time.
+        published.owes_outcome |= published.failure.is_none();
         let ended = timeout(PATIENCE, self.replace_mounts(&mut published, &mut progress)).await;
         let ended = ended.unwrap_or_else(|_| Err(Fault::Other("the new FUSE mount does not answer".into())));
         progress.faults.extend(ended.err());
@@ -141,16 +140,16 @@ impl NodePlugin {
         let has_moved = progress.on_node + progress.in_containers > 0;
         // The others mean that FUSE or a container has changed again meanwhile.
         let lasting = progress.faults.iter().find(|fault| !matches!(fault, Fault::Dead | Fault::Replaced));
+        published.owes_outcome |= has_moved;
         if let Some(fault) = lasting {
             let message = format!("Cannot repair {volume}: {fault}");
-            if has_moved || progress.follows_untold || published.failure.as_ref() != Some(&message) {
+            published.owes_outcome |= published.failure.as_ref() != Some(&message);
+            if published.owes_outcome {
                 tell(Reason::NotRecovered, message.clone());
-            } else {
-                published.owes_outcome = false;
             }
             published.failure = Some(message);
         } else if progress.faults.is_empty() {
-            published.failure = None;
+            (published.failure, published.owes_outcome) = (None, true);
             let message = format!("Moved {volume} to the new FUSE mount. Files that were open must be opened again");
             tell(Reason::Recovered, message);
         }
