@@ -181,9 +181,11 @@ fn flags(
 }
 
 /// In its own 128K pieces, one read of a range looks sequential to the client, which then reads whole blocks ahead.
+/// Larger requests take more of the buffer that writes share, so a writable mount keeps the client's size.
 fn larger_requests(model: &Model, role: Role) -> Option<String> {
     let name = "max-fuse-io";
-    let is_wanted = role == Role::Fuse && !model.volume.is_enterprise() && !model.options(role).contains_key(name);
+    let only_reads = role == Role::Fuse && model.read_only;
+    let is_wanted = only_reads && !model.volume.is_enterprise() && !model.options(role).contains_key(name);
     is_wanted.then(|| format!("--{name}=1M"))
 }
 

@@ -91,12 +91,13 @@ fn each_option_is_one_argument() {
 #[test]
 fn larger_requests_are_asked_only_of_a_client_that_has_them_and_the_users_size_wins() {
     let recent = "   --max-fuse-io value  maximum size";
-    for (options, help, expected) in [
-        (json!({}), recent, &["--max-fuse-io=1M"][..]),
-        (json!({}), "   --max-uploads value", &[]),
-        (json!({"max-fuse-io": "256K"}), recent, &["--max-fuse-io=256K"]),
+    for (is_read_only, options, help, expected) in [
+        (true, json!({}), recent, &["--max-fuse-io=1M"][..]),
+        (false, json!({}), recent, &[]),
+        (true, json!({}), "   --max-uploads value", &[]),
+        (true, json!({"max-fuse-io": "256K"}), recent, &["--max-fuse-io=256K"]),
     ] {
-        let objects = render(mount(json!({})), json!({"fuse": {"options": options}}));
+        let objects = render(mount(json!({"readOnly": is_read_only})), json!({"fuse": {"options": options}}));
         let plan: crate::plan::Plan = from_value(plan(&objects[3])).unwrap();
         assert_eq!(plan.flags_for(help).filter(|it| it.contains("max-fuse-io")).collect::<Vec<_>>(), expected);
     }
