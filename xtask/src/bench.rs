@@ -7,7 +7,7 @@ use anyhow::Result;
 
 use crate::{cargo, progress, tools};
 
-const ON_REAL_NODES: [&str; 2] = ["data", "first-byte"];
+const ON_REAL_NODES: [&str; 3] = ["data", "first-byte", "recovery"];
 
 #[derive(clap::Args)]
 #[command(disable_help_flag = true)]

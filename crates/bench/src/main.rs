@@ -31,10 +31,14 @@ enum Bench {
     Nodes,
     /// Time a new Dataset beside twenty engines that never answer
     Hung,
+    /// Time an edit, the undoing of a change by hand, and a deleted workload's return
+    Edits,
     /// Read a throttled bucket through a claim, and through the same engine mounted by hand (needs root)
     Data { engine: data::Engine },
     /// Time from a pod's creation to its first byte, on a node with no FUSE pod (needs root)
     FirstByte,
+    /// Time from a FUSE pod's end to the next read by a running pod (needs root)
+    Recovery,
     #[command(hide = true)]
     Floor,
     #[command(hide = true, subcommand)]
@@ -53,8 +57,10 @@ fn main() -> Result<()> {
         Bench::Unrelated { objects } => operator::neighbours::unrelated(objects),
         Bench::Nodes => operator::neighbours::nodes(),
         Bench::Hung => operator::neighbours::hung(),
+        Bench::Edits => operator::edits::run(),
         Bench::Data { engine } => data::throughput::run(engine),
         Bench::FirstByte => data::first_byte::run(),
+        Bench::Recovery => data::recovery::run(),
         Bench::Floor => forebay_testkit::block_on(operator::floor::run()),
         Bench::Reader(command) => command.run(),
     }

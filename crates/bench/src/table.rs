@@ -10,6 +10,12 @@ pub fn row(cells: &[&dyn Display]) {
     println!("| {} |", cells.iter().map(ToString::to_string).collect::<Vec<_>>().join(" | "));
 }
 
+/// A row with the median and the slowest.
+pub fn times(name: &str, seconds: Vec<f64>) {
+    let slowest = seconds.iter().copied().fold(0.0, f64::max);
+    row(&[&name, &format!("{:.2} s", median(seconds)), &format!("{slowest:.2} s")]);
+}
+
 /// A target, marked if the figure misses it.
 pub fn target(text: &str, is_met: bool) -> String {
     if is_met { text.into() } else { format!("{text}: **missed**") }

@@ -1,8 +1,8 @@
 //! Alluxio's mounts by hand. Its cache is in the worker, so they share the claim's.
 
-use anyhow::{Context, Result};
-use forebay_testkit::Pod;
+use anyhow::{Context, Result, ensure};
 use forebay_testkit::cluster::layout::ALLUXIO_IMAGE;
+use forebay_testkit::{Pod, eventually};
 use serde_json::{Value, json};
 
 use super::scene::{NODE, Scene};
@@ -43,11 +43,24 @@ impl Scene {
         Ok(pod.with_spec(|spec| *spec = copy))
     }
 
+    /// The master knows the files only once they are counted.
+    pub fn await_alluxios_survey(&self) -> Result<()> {
+        eventually("the files to be counted", || {
+            let count = self.kubectl.get(&["dataset", "data"])?["status"]["fileNum"].take();
+            ensure!(count.as_str().and_then(|it| it.parse::<u64>().ok()) > Some(0), "the count is {count}");
+            Ok(())
+        })
+    }
+
     /// Makes the next read of this folder a cold one.
     pub fn free_alluxio(&self, folder: &str) -> Result<()> {
-        let free = ["alluxio", "fs", "free", &format!("/{folder}")];
-        self.kubectl
-            .run(&[&["exec", "data-master-0", "--container=alluxio-master", "--"], &free[..]].concat())
-            .map(drop)
+        let (master, path) = (["exec", "data-master-0", "--container=alluxio-master", "--"], format!("/{folder}"));
+        let fs = |args: &[&str]| self.kubectl.run(&[&master[..], &["alluxio", "fs"], args].concat());
+        fs(&["free", &path])?;
+        eventually("the worker to drop the blocks", || {
+            let usage = fs(&["du", "-s", &path])?;
+            ensure!(usage.split_whitespace().collect::<Vec<_>>().windows(2).any(|it| it == ["0", "(0%)"]), "{usage}");
+            Ok(())
+        })
     }
 }

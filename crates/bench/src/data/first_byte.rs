@@ -7,26 +7,18 @@ use kube::Api;
 
 use super::Engine;
 use super::scene::{NODE, Scene};
-use crate::table::{head, median, row};
+use crate::table::{head, times};
 
 const RUNS: usize = 5;
 
 pub fn run() -> Result<()> {
     head(&["From a pod's creation to", "Median", "Slowest"]);
-    let show = |name: &str, seconds: Vec<f64>| {
-        let slowest = seconds.iter().copied().fold(0.0, f64::max);
-        row(&[&name, &format!("{:.2} s", median(seconds)), &format!("{slowest:.2} s")]);
-    };
     for engine in [Engine::Rclone, Engine::Juicefs] {
-        let scene = Scene::new(engine)?;
+        let scene = Scene::with_one_file(engine)?;
         if engine == Engine::Rclone {
             let bare = (0..RUNS).map(|_| first_line(&scene, Pod::new("reader", &["echo", "x"])));
-            show("Its first output, with no volume", bare.collect::<Result<_>>()?);
+            times("Its first output, with no volume", bare.collect::<Result<_>>()?);
         }
-        scene.dataset("writer", "ReadWriteMany")?;
-        Pod::new("writer", &["sh", "-c", "echo x >/data/file"]).with_claim("writer", "/data").run(&scene.kubectl)?;
-        scene.delete_dataset("writer")?;
-        scene.throttle();
         let (mut first, mut later) = (Vec::new(), Vec::new());
         for name in (0..RUNS).map(|run| format!("data{run}")) {
             scene.dataset(&name, "ReadOnlyMany")?;
@@ -36,8 +28,8 @@ pub fn run() -> Result<()> {
             }
             scene.delete_dataset(&name)?;
         }
-        show(&format!("Its first byte from {engine:?}, with no FUSE pod yet"), first);
-        show("The same, with one", later);
+        times(&format!("Its first byte from {engine:?}, with no FUSE pod yet"), first);
+        times("The same, with one", later);
     }
     Ok(())
 }

@@ -5,6 +5,7 @@ mod bucket;
 pub mod first_byte;
 mod mounts;
 pub mod reader;
+pub mod recovery;
 mod scene;
 pub mod throughput;
 

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use forebay_testkit::cluster::layout::JUICEFS_IMAGE;
-use forebay_testkit::{Cluster, Kubectl, Relay, valkey};
+use forebay_testkit::{Cluster, Kubectl, Pod, Relay, valkey};
 use serde_json::json;
 
 use super::Engine;
@@ -34,6 +34,16 @@ impl Scene {
         secret["stringData"]["metaurl"] = meta_url.as_str().into();
         kubectl.create(secret)?;
         Ok(Self { relay: cluster.s3_relay()?, cluster, kubectl, engine, name, meta_url })
+    }
+
+    /// `file` holds the line `x`, and the bucket is throttled.
+    pub fn with_one_file(engine: Engine) -> Result<Self> {
+        let scene = Self::new(engine)?;
+        scene.dataset("writer", "ReadWriteMany")?;
+        Pod::new("writer", &["sh", "-c", "echo x >/data/file"]).with_claim("writer", "/data").run(&scene.kubectl)?;
+        scene.delete_dataset("writer")?;
+        scene.throttle();
+        Ok(scene)
     }
 
     pub fn throttle(&self) {

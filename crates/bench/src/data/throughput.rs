@@ -22,9 +22,12 @@ pub fn run(engine: Engine) -> Result<()> {
     let pod = |name: &str, args: &[&str]| scene.pod(name, FOREBAY_IMAGE, &[&[&program, "reader"], args].concat());
     eprintln!("Writing the files");
     pod("local", &["write", &local]).run(&scene.kubectl)?;
-    scene.dataset("data", "ReadOnlyMany")?;
     // The bucket gets plain files for JuiceFS too, as the way to read with no engine.
     scene.cluster.s3().bucket(&scene.name)?.put_folder(&node.path(&local))?;
+    scene.dataset("data", "ReadOnlyMany")?;
+    if engine == Engine::Alluxio {
+        scene.await_alluxios_survey()?;
+    }
     if engine == Engine::Juicefs {
         scene.dataset("writer", "ReadWriteMany")?;
         pod("writer", &["write", CLAIM]).with_claim("writer", CLAIM).run(&scene.kubectl)?;

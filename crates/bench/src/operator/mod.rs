@@ -1,5 +1,6 @@
 //! The operator alone, on a real control plane with stand-in nodes. No image is pulled, and no data is read.
 
+pub mod edits;
 pub mod fleet;
 pub mod floor;
 pub mod neighbours;

@@ -129,7 +129,7 @@ pub fn object(version: &str, kind: &str, name: &str, mut body: Value) -> Value {
 }
 
 /// Looks often, since the wait is what is measured.
-fn wait(began: Instant, is_done: impl Fn() -> bool) -> Result<()> {
+pub fn wait(began: Instant, is_done: impl Fn() -> bool) -> Result<()> {
     while !is_done() {
         ensure!(began.elapsed() < Duration::from_secs(600), "it was not done in ten minutes");
         sleep((began.elapsed() / 200).max(Duration::from_millis(1)));

@@ -1,0 +1,54 @@
+//! How soon an edit reaches a workload, and how soon a change by hand is undone.
+
+use std::time::Instant;
+
+use anyhow::Result;
+use forebay_testkit::{Mirror, block_on, resource};
+use kube::api::Patch;
+use serde_json::{Value, json};
+
+use super::stage::{FLUID, NAMESPACE, Stage, names, wait};
+use crate::table::{head, times};
+
+const DATASETS: usize = 100;
+const RUNS: usize = 21;
+
+fn image(workload: &Value) -> &Value {
+    &workload["spec"]["template"]["spec"]["containers"][0]["image"]
+}
+
+pub fn run() -> Result<()> {
+    let (stage, fleet) = (Stage::new()?, names("fleet", DATASETS));
+    let mirror = Mirror::start(&stage.client, &[resource("apps/v1", "DaemonSet")])?;
+    let _operator = stage.operator(&["--metrics-addr=0"])?;
+    stage.bind(&fleet)?;
+    stage.settle()?;
+    let (runtimes, workloads) = (stage.api(FLUID, "ThinRuntime"), stage.api("apps/v1", "DaemonSet"));
+    let (mut edited, mut undone, mut returned) = (Vec::new(), Vec::new(), Vec::new());
+    for name in &fleet[..RUNS] {
+        let fuse = format!("{name}-fuse");
+        let seconds_until = |began: Instant, is_done: &dyn Fn(&Value) -> bool| {
+            wait(began, || mirror.get("DaemonSet", NAMESPACE, &fuse).is_some_and(|it| is_done(&it)))?;
+            anyhow::Ok(began.elapsed().as_secs_f64())
+        };
+
+        let (began, edit) = (Instant::now(), json!({"spec": {"fuse": {"image": "nfs-fuse:2"}}}));
+        block_on(runtimes.patch(name, &Default::default(), &Patch::Merge(edit)))?;
+        edited.push(seconds_until(began, &|it| image(it) == "nfs-fuse:2")?);
+
+        let container = json!({"name": "thin-fuse", "image": "by-hand:1"});
+        let (began, edit) = (Instant::now(), json!({"spec": {"template": {"spec": {"containers": [container]}}}}));
+        let changed = block_on(workloads.patch(&fuse, &Default::default(), &Patch::Strategic(edit)))?.metadata;
+        let is_later = |it: &Value| it["metadata"]["generation"].as_i64() > changed.generation;
+        undone.push(seconds_until(began, &|it| is_later(it) && image(it) == "nfs-fuse:2")?);
+
+        let began = Instant::now();
+        block_on(workloads.delete(&fuse, &Default::default()))?;
+        returned.push(seconds_until(began, &|it| it["metadata"]["uid"].as_str() != changed.uid.as_deref())?);
+    }
+    head(&[&format!("Among {DATASETS} Datasets, until"), "Median", "Slowest"]);
+    times("An edit is in the workload", edited);
+    times("A change by hand is undone", undone);
+    times("A deleted workload is back", returned);
+    Ok(())
+}
