@@ -7,6 +7,8 @@ use serde_json::{Value, json};
 
 static CLUSTER: Shared<Cluster> = Shared::new(Cluster::attach);
 
+const AWKWARD: &str = "a b&c'd$e";
+
 fn object(kind: &str, name: &str, spec: Value) -> Value {
     json!({"apiVersion": "data.fluid.io/v1alpha1", "kind": kind, "metadata": {"name": name}, "spec": spec})
 }
@@ -20,7 +22,8 @@ fn apply_pair(kubectl: &Kubectl, mode: &str, options: &Value, workers: i32) -> R
     let level = json!({"mediumtype": "SSD", "path": "/cache", "quota": "1Gi", "low": "0.01"});
     let runtime = json!({
         "replicas": workers, "juicefsVersion": {"image": JUICEFS_IMAGE}, "tieredstore": {"levels": [level]},
-        "fuse": {"options": {"io-retries": "1"}}, "worker": {"options": {"io-retries": "1"}},
+        "fuse": {"options": {"io-retries": "1"}},
+        "worker": {"options": {"io-retries": "1", "custom-labels": format!("note:{AWKWARD}")}},
     });
     kubectl.apply(object("JuiceFSRuntime", "fs", runtime)).map(drop)
 }
@@ -55,6 +58,10 @@ fn two_nodes_share_a_volume_that_outlives_keys_crashes_and_its_dataset() -> Resu
     let mut options = json!({"storage": "minio", "bucket": format!("{}/blocks", server.endpoint()), "quota": "1Gi"});
     apply_pair(&kubectl, "ReadWriteMany", &options, 1)?;
     await_status(&kubectl, "dataset/fs", "\"Bound\"")?;
+
+    let port = kubectl.get(&["pod/fs-worker-0"])?["spec"]["containers"][0]["ports"][0]["containerPort"].take();
+    let metrics = format!("/api/v1/namespaces/{namespace}/pods/fs-worker-0:{port}/proxy/metrics");
+    assert!(kubectl.run(&["get", "--raw", &metrics])?.contains(&format!("note=\"{AWKWARD}\"")));
 
     let sh = |node: &str, script: &str| kubectl.run(&["exec", node, "--", "sh", "-c", script]);
     let write = |name: &str| {

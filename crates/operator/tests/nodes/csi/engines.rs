@@ -3,14 +3,15 @@
 use anyhow::Result;
 use forebay_testkit::{
     Wait,
-    cluster::layout::{ALLUXIO_IMAGE, S3_ENDPOINT},
-    eventually, eventually_eq,
+    cluster::layout::{ALLUXIO_IMAGE, JUICEFS_IMAGE, S3_ENDPOINT},
+    eventually, eventually_eq, valkey,
 };
 use serde_json::json;
 
 use super::scene::Scene;
 
 const PATIENCE: Wait = Wait::seconds(400);
+const ROUNDS: usize = 20;
 
 /// `script` prints `expected` if the Dataset can be read. It sees a dead mount, whatever the kernel has cached.
 fn recovers_and_is_replaced(scene: Scene, kind: &str, script: &str, expected: &str) -> Result<()> {
@@ -18,20 +19,25 @@ fn recovers_and_is_replaced(scene: Scene, kind: &str, script: &str, expected: &s
     scene.reader("reader").start(&scene.kubectl)?;
     let read = || scene.exec("reader", &["sh", "-ec", &format!("stat -f /data > /dev/null; {script}")]);
     assert_eq!(read()?, expected);
-    let repaired = |times| {
-        eventually_eq("the repair", times, || scene.count_events("reader", "FuseRecoverSucceed"))?;
-        assert_eq!(read()?, expected);
-        anyhow::Ok(())
-    };
+    let on_node = scene.mounts()?.len();
 
-    scene.delete_pod(&scene.fuse_pods(".metadata.name")?)?;
-    repaired(1)?;
-    for process in scene.node.pod_processes(&scene.fuse_pods(".metadata.uid")?)? {
-        if process.args[0] == "sh" || process.args[0].ends_with("java") {
-            scene.node.kill(process.id, "KILL")?;
+    // In turns, since the kubelet restarts a container later each time that it is killed.
+    for round in 1..=ROUNDS {
+        if round % 2 == 1 {
+            scene.delete_pod(&scene.fuse_pods(".metadata.name")?)?;
+        } else {
+            for process in scene.node.pod_processes(&scene.fuse_pods(".metadata.uid")?)? {
+                let is_fuse = process.args[0] == "sh"
+                    || process.args[0].ends_with("java")
+                    || process.args.iter().any(|it| it.contains("juicefs"));
+                // Its parent's end may have taken it along.
+                let _ = is_fuse.then(|| scene.node.kill(process.id, "KILL"));
+            }
         }
+        eventually_eq("the repair", round, || scene.count_events("reader", "FuseRecoverSucceed"))?;
+        assert_eq!(read()?, expected);
+        assert_eq!(scene.mounts()?.len(), on_node, "round {round}");
     }
-    repaired(2)?;
 
     let old = scene.fuse_pods(".metadata.name")?;
     let edit = json!({"spec": {"fuse": {"resources": {"requests": {"cpu": "7m"}}}}});
@@ -41,6 +47,11 @@ fn recovers_and_is_replaced(scene: Scene, kind: &str, script: &str, expected: &s
     assert_eq!(read()?, expected);
     scene.delete_pod("reader")?;
     eventually_eq("the successor", "7m", || scene.fuse_pods(".spec.containers[0].resources.requests.cpu"))?;
+
+    scene.reader("last").start(&scene.kubectl)?;
+    scene.stop_fuse()?;
+    assert!(scene.exec("last", &["stat", "-f", "/data"]).is_err());
+    scene.delete_pod("last")?;
     scene.finish()
 }
 
@@ -54,6 +65,29 @@ fn slow_a_users_profile() -> Result<()> {
     let Some(scene) = Scene::new("thin")? else { return Ok(()) };
     scene.serve(PROFILE, json!({}))?;
     recovers_and_is_replaced(scene, "thinruntime", "cat /data/a", "hello")
+}
+
+#[test]
+#[ignore = "slow"]
+fn slow_a_real_juicefs() -> Result<()> {
+    let Some(scene) = Scene::new("juicefs")? else { return Ok(()) };
+    let s3 = scene.cluster.s3();
+    s3.bucket(&scene.namespace)?;
+    let mut secret = s3.secret("keys");
+    secret["stringData"]["metaurl"] = valkey::start(&scene.kubectl, "of-no-worth")?.into();
+    scene.kubectl.apply(secret)?;
+    let key = |name| json!({"name": name, "valueFrom": {"secretKeyRef": {"name": "keys", "key": name}}});
+    let mount = json!({
+        "name": "vol",
+        "mountPoint": "juicefs:///",
+        "options": {"storage": "minio", "bucket": format!("{S3_ENDPOINT}/{}", scene.namespace)},
+        "encryptOptions": (["metaurl", "access-key", "secret-key"].map(key)),
+    });
+    let dataset = json!({"placement": "Shared", "accessModes": ["ReadWriteMany"], "mounts": [mount]});
+    scene.apply("Dataset", "data", dataset)?;
+    scene.apply("JuiceFSRuntime", "data", json!({"juicefsVersion": {"image": JUICEFS_IMAGE}}))?;
+    let script = "[ -e /data/a ] || printf hello > /data/a; cat /data/a";
+    recovers_and_is_replaced(scene, "juicefsruntime", script, "hello")
 }
 
 #[test]

@@ -88,6 +88,12 @@ impl Scene {
         }
     }
 
+    /// With no label, FUSE stays dead.
+    pub fn stop_fuse(&self) -> Result<()> {
+        self.kubectl.run(&["label", "node", NODE, &format!("fluid.io/f-{}-data-", self.namespace)])?;
+        eventually_eq("FUSE to be gone", "", || self.fuse_pods(".metadata.name"))
+    }
+
     pub fn count_events(&self, object: &str, reason: &str) -> Result<usize> {
         let selector = format!("--field-selector=involvedObject.name={object},reason={reason}");
         Ok(self.kubectl.run(&["get", "events", &selector, "--output=name"])?.lines().count())
@@ -142,9 +148,7 @@ fn survives(name: &str, blows: &[Blow]) -> Result<()> {
     scene.await_event("data", "FuseRecoverFailed", "/data is mounted without mountPropagation")?;
     assert_eq!(scene.count_events("unaware", "FuseRecoverSucceed")?, 0);
 
-    // With no label, FUSE stays dead.
-    scene.kubectl.run(&["label", "node", NODE, &format!("fluid.io/f-{}-data-", scene.namespace)])?;
-    eventually_eq("FUSE to be gone", "", || scene.fuse_pods(".metadata.name"))?;
+    scene.stop_fuse()?;
     assert!(check(0, "dead").is_err());
     scene.kubectl.run(&["delete", "pod", "reader", "unaware", "--timeout=120s"])?;
     scene.unshare("shared")?;
