@@ -55,15 +55,17 @@ fn recovers_and_is_replaced(scene: Scene, kind: &str, script: &str, expected: &s
     scene.finish()
 }
 
-/// Mounts a new file system each time, as a FUSE program does.
+/// A real FUSE program, whose mount dies with it. Its files are in the container.
 const PROFILE: &str = r#"trap 'umount $MOUNT_POINT; exit 0' TERM; umount $MOUNT_POINT || true; mkdir -p $MOUNT_POINT /new
-    mount -t tmpfs tmpfs /new; printf hello > /new/a; mount -o bind /new $MOUNT_POINT"#;
+    juicefs format --bucket=/store sqlite3:///meta.db notes
+    juicefs mount --background --no-usage-report --cache-size=0 --log=/log sqlite3:///meta.db /new
+    printf hello > /new/a; mount -o bind /new $MOUNT_POINT"#;
 
 #[test]
 #[ignore = "slow"]
 fn slow_a_users_profile() -> Result<()> {
     let Some(scene) = Scene::new("thin")? else { return Ok(()) };
-    scene.serve(PROFILE, json!({}))?;
+    scene.serve_from(JUICEFS_IMAGE, PROFILE, json!({}))?;
     recovers_and_is_replaced(scene, "thinruntime", "cat /data/a", "hello")
 }
 

@@ -39,7 +39,11 @@ impl Scene {
 
     /// Serves the Dataset by a profile that runs `script`, and never unmounts.
     pub fn serve(&self, script: &str, runtime_fuse: Value) -> Result<()> {
-        let (image, tag) = BUSYBOX_IMAGE.split_once(':').context("no tag")?;
+        self.serve_from(BUSYBOX_IMAGE, script, runtime_fuse)
+    }
+
+    pub fn serve_from(&self, image: &str, script: &str, runtime_fuse: Value) -> Result<()> {
+        let (image, tag) = image.split_once(':').context("no tag")?;
         let script = format!("set -e; trap 'exit 0' TERM; {script}; sleep inf & wait");
         let fuse = json!({
             "image": image,
