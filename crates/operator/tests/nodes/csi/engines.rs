@@ -65,7 +65,7 @@ const PROFILE: &str = r#"trap 'umount $MOUNT_POINT; exit 0' TERM; umount $MOUNT_
 #[ignore = "slow"]
 fn slow_a_users_profile() -> Result<()> {
     let Some(scene) = Scene::new("thin")? else { return Ok(()) };
-    scene.serve_from(JUICEFS_IMAGE, PROFILE, json!({}))?;
+    scene.serve_from(JUICEFS_IMAGE, "juicefs", PROFILE, json!({}))?;
     recovers_and_is_replaced(scene, "thinruntime", "cat /data/a", "hello")
 }
 

@@ -39,10 +39,10 @@ impl Scene {
 
     /// Serves the Dataset by a profile that runs `script`, and never unmounts.
     pub fn serve(&self, script: &str, runtime_fuse: Value) -> Result<()> {
-        self.serve_from(BUSYBOX_IMAGE, script, runtime_fuse)
+        self.serve_from(BUSYBOX_IMAGE, "tmpfs", script, runtime_fuse)
     }
 
-    pub fn serve_from(&self, image: &str, script: &str, runtime_fuse: Value) -> Result<()> {
+    pub fn serve_from(&self, image: &str, file_system: &str, script: &str, runtime_fuse: Value) -> Result<()> {
         let (image, tag) = image.split_once(':').context("no tag")?;
         let script = format!("set -e; trap 'exit 0' TERM; {script}; sleep inf & wait");
         let fuse = json!({
@@ -51,7 +51,7 @@ impl Scene {
             "command": ["sh", "-c", script],
             "lifecycle": {"preStop": {"exec": {"command": ["true"]}}},
         });
-        self.apply("ThinRuntimeProfile", &self.namespace, json!({"fileSystemType": "tmpfs", "fuse": fuse}))?;
+        self.apply("ThinRuntimeProfile", &self.namespace, json!({"fileSystemType": file_system, "fuse": fuse}))?;
         self.apply("Dataset", "data", json!({"mounts": [{"name": "notes", "mountPoint": "memo://shelf"}]}))?;
         self.set_runtime_fuse(runtime_fuse)
     }
