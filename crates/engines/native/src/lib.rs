@@ -1,0 +1,1 @@
+//! Forebay's native cache engine, as a ThinRuntime profile.

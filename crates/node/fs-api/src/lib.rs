@@ -1,0 +1,11 @@
+//! What the native engine's parts and its operator agree on: settings, sources, the store trait and reports.
+//!
+//! It links no store client and no Kubernetes client, so that both sides can depend on it.
+
+pub mod config;
+pub mod load;
+pub mod program;
+pub mod report;
+pub mod settings;
+pub mod source;
+pub mod store;

@@ -1,0 +1,1 @@
+//! One mount's address and options, validated without reading any Secret.

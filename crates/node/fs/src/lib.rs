@@ -1,0 +1,1 @@
+//! A caching FUSE file system over object stores.

@@ -1,0 +1,1 @@
+//! The program that runs Forebay's native engine.
