@@ -11,7 +11,6 @@ mod identity;
 pub mod limits;
 pub mod load;
 pub mod names;
-pub mod quantity;
 mod rules;
 pub mod spec;
 pub mod status;
@@ -19,6 +18,8 @@ pub mod status;
 pub use condition::Condition;
 pub use crd::definition;
 pub use dataset::Dataset;
+#[doc(inline)]
+pub use forebay_quantity as quantity;
 pub use identity::{Identity, Naming};
 pub use load::DataLoad;
 

@@ -18,6 +18,9 @@ pub const MAX_TARGETS: usize = 1000;
 /// The most copies of one target. Where each is a node's, its pod lists the nodes of all before it.
 pub const MAX_REPLICAS: u32 = 256;
 
+/// The option that limits each loader's downloads, in bytes a second. An engine that cannot do so refuses the load.
+pub const BANDWIDTH_LIMIT: &str = "bandwidthLimit";
+
 /// Values of `status.phase`. The last two are types of conditions too.
 pub mod phase {
     /// It waits for its Dataset, its predecessor or its schedule.

@@ -1,11 +1,12 @@
 //! The program that fills a Dataset's cache inside a DataLoad's pod.
 //!
-//! It follows a [`Plan`]: it reads files through the Dataset's volume, or runs an engine's commands
-//! with no shell between. It has no API rights. Each [`Report`] is a line of its log, and the last
-//! one is its termination message too.
+//! It follows a [`Plan`]: it reads files through the Dataset's volume, asks the engine behind that
+//! volume to fetch them, or runs an engine's commands with no shell between. It has no API rights.
+//! Each [`Report`] is a line of its log, and the last one is its termination message too.
 
 mod command;
 mod commands;
+mod engine;
 mod plan;
 pub mod portable;
 mod reading;
@@ -17,9 +18,11 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
+use forebay_fs_api::load::Call;
 pub use plan::{Command, Method, Plan, Steps, Target};
 use report::Meter;
 pub use report::{Failure, Report};
+use tokio::task::spawn_blocking;
 
 /// Where the pod has its plan.
 pub const PLAN_FILE: &str = "/etc/forebay-load/plan.json";
@@ -60,14 +63,16 @@ fn index() -> u32 {
 
 async fn load(mut plan: Plan, index: u32, data: &Path, meter: &Arc<Meter>) -> Result<(), Failure> {
     plan.narrow(index);
-    match &plan.method {
-        Method::Commands { usage, missing } => commands::load(&plan, usage.as_ref(), missing, meter).await,
-        &Method::Read { readers } => {
-            let (data, meter) = (data.to_owned(), meter.clone());
-            let done = tokio::task::spawn_blocking(move || reading::load(&plan, &data, readers, &meter)).await;
-            done.map_err(|error| Failure::passing(report::LOAD_FAILED, error))?
-        }
-    }
+    let (data, meter) = (data.to_owned(), meter.clone());
+    let work = match &plan.method {
+        Method::Commands { usage, missing } => return commands::load(&plan, usage.as_ref(), missing, &meter).await,
+        &Method::Read { readers } => spawn_blocking(move || reading::load(&plan, &data, readers, &meter)),
+        &Method::Engine { refresh, bytes_per_second, requests } => spawn_blocking(move || {
+            let start = |load| Call::Start { load, refresh, bytes_per_second, requests };
+            engine::load(&plan.targets, start, engine::open(&data)?, &meter)
+        }),
+    };
+    work.await.map_err(|error| Failure::passing(report::LOAD_FAILED, error))?
 }
 
 /// Never ends.

@@ -31,6 +31,16 @@ pub enum Method {
         /// How many files are read at once.
         readers: usize,
     },
+    /// By the native engine behind the volume, which fetches them itself.
+    #[serde(rename_all = "camelCase")]
+    Engine {
+        /// Whether to list the sources afresh first.
+        refresh: bool,
+        /// A limit on this pod's downloads.
+        bytes_per_second: Option<u64>,
+        /// The most requests to the store at once; else the engine chooses.
+        requests: Option<usize>,
+    },
     /// By each target's [`Steps`].
     Commands {
         /// Prints what the whole cache holds, as the figure `cached`. For engines that cannot tell that of a path.

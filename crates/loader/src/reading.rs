@@ -53,6 +53,7 @@ pub(crate) fn load(plan: &Plan, data: &Path, readers: usize, meter: &Meter) -> R
     meter.update(|it| (it.bytes, it.files) = (seen.bytes, seen.files));
     match missing.first() {
         Some(path) => Err(Failure::missing(path)),
+        None if seen.files == 0 => Err(Failure::no_files()),
         None if seen.bytes > plan.capacity => Err(Failure::cache_full(seen.bytes, plan.capacity)),
         None => Ok(()),
     }

@@ -60,10 +60,21 @@ impl Failure {
         Self { reason: reason.into(), message, is_final: false }
     }
 
+    /// One that another attempt would repeat.
+    pub(crate) fn lasting(reason: &str, message: impl Display) -> Self {
+        Self { is_final: true, ..Self::passing(reason, message) }
+    }
+
     pub(crate) fn missing(path: &str) -> Self {
-        let message =
-            format!("spec.target: {path:?} does not exist in the Dataset; write it as it appears in the volume");
-        Self { is_final: true, ..Self::passing("PathNotFound", message) }
+        Self::not_found(format!("{path:?} does not exist in the Dataset; write it as it appears in the volume"))
+    }
+
+    pub(crate) fn no_files() -> Self {
+        Self::not_found("the targets hold no file; check their paths, and the addresses of the Dataset's mounts")
+    }
+
+    pub(crate) fn not_found(problem: impl Display) -> Self {
+        Self::lasting("PathNotFound", format!("spec.target: {problem}"))
     }
 
     pub(crate) fn cache_full(needed: u64, capacity: u64) -> Self {
@@ -73,7 +84,7 @@ impl Failure {
             "the targets take {needed}, and the cache {holds} {capacity}; \
              raise the quota in the runtime's spec.tieredstore, or load less"
         );
-        Self { is_final: true, ..Self::passing("CacheFull", message) }
+        Self::lasting("CacheFull", message)
     }
 }
 

@@ -22,6 +22,7 @@ fn volume() -> TempDir {
         fs::create_dir_all(file.parent().unwrap()).unwrap();
         fs::write(file, vec![0; size]).unwrap();
     }
+    fs::create_dir(data.path().join("hollow")).unwrap();
     std::os::unix::fs::symlink("/", data.path().join("a/loop")).unwrap();
     data
 }
@@ -32,6 +33,7 @@ async fn each_pod_reads_its_share_once_and_only_what_fits() {
     for (targets, index, capacity, progress, failure) in [
         (&[("/a/b", 1), ("/", 1), ("/a", 1)][..], 0, 457, "457.00B of 457.00B (5 of 5 files)", ""),
         (&[("/a", 1), ("/ab", 2), (ODD, 3)], 1, 999, "57.00B of 57.00B (2 of 2 files)", ""),
+        (&[("/hollow", 1)], 0, 999, "0.00B of 0.00B (0 of 0 files)", "PathNotFound: spec.target: the targets hold no"),
         (&[("/", 1)], 0, 200, "157.00B of 457.00B (4 of 5 files)", "CacheFull: the targets take 457.00B, and the"),
         (
             &[("/ab/c", 1), ("/a", 1)],

@@ -4,8 +4,10 @@
 
 pub mod config;
 pub mod load;
+pub mod options;
 pub mod program;
 pub mod report;
 pub mod settings;
 pub mod source;
 pub mod store;
+pub mod units;

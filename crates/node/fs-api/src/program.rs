@@ -6,11 +6,14 @@ use crate::report::Hidden;
 
 /// The program's name. It is beside `forebay`, in the image and in a release's archive.
 pub const PROGRAM: &str = "forebay-fs";
+/// Where `serve` makes the socket for `ready`, `report` and `evict`. It must be writable, and not shared with other pods.
+pub const RUN_DIR: &str = "/run/forebay-fs";
 /// The port of a FUSE pod's HTTP server, which only answers `GET`.
 pub const PORT: u16 = 9567;
 /// The server's path for Prometheus.
 pub const METRICS_PATH: &str = "/metrics";
-/// The server's path for a [`crate::report::Report`].
+/// The server's path for a [`crate::report::Report`]. Anybody may ask, so it names no key, and says only that a source
+/// or the settings have a problem. `forebay-fs report` in the pod says which.
 pub const REPORT_PATH: &str = "/report";
 
 /// What `forebay-fs check` found. As JSON it fits a container's termination message of 4 KiB.

@@ -1,0 +1,129 @@
+//! Each runtime option: its names, and the values that it takes.
+
+use std::time::Duration;
+
+use crate::settings::{FreeSpace, MIN_MEMORY_BYTES, Passthrough};
+use crate::source::{normalize, value};
+use crate::units;
+
+/// The least severe lines that the log has.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum LogLevel {
+    /// Each step.
+    Debug,
+    /// Starts, edits and failures.
+    Info,
+    /// Failures, also those that are tried again.
+    Warn,
+    /// Only failures that a reader or the mount suffers.
+    Error,
+}
+
+/// An option with its value.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Choice {
+    Memory(u64),
+    MetadataTtl(Duration),
+    Timeout(Duration),
+    BandwidthLimit(Option<u64>),
+    MinFreeSpace(FreeSpace),
+    Passthrough(Passthrough),
+    Uid(u32),
+    Gid(u32),
+    FileMode(u32),
+    FolderMode(u32),
+    Umask(u32),
+    DefaultPermissions(bool),
+    LogLevel(LogLevel),
+    ReadOnly(bool),
+    /// It asks for what the engine does anyway.
+    AlwaysSo,
+}
+
+type Parsed<T> = Result<T, &'static str>;
+
+/// `None` is an option that has no effect. An error is the fix.
+pub(super) fn choice(name: &str, text: &str) -> Parsed<Option<Choice>> {
+    let text = text.trim();
+    Ok(Some(match normalize(name).as_str() {
+        "memory" => Choice::Memory(memory(text)?),
+        "metadata_ttl" | "dir_cache_time" => Choice::MetadataTtl(time(text)?),
+        "timeout" => Choice::Timeout(time(text)?),
+        "bandwidth_limit" => Choice::BandwidthLimit(units::rate(text)?),
+        "bwlimit" => Choice::BandwidthLimit(units::checked_rate(units::rclone_size(text)?)?),
+        "min_free_space" => Choice::MinFreeSpace(free_space(text)?),
+        "vfs_cache_min_free_space" => Choice::MinFreeSpace(FreeSpace::Bytes(units::rclone_size(text)?)),
+        "passthrough" => Choice::Passthrough(passthrough(text)?),
+        "uid" => Choice::Uid(id(text)?),
+        "gid" => Choice::Gid(id(text)?),
+        "file_mode" | "file_perms" => Choice::FileMode(mode(text)?),
+        "dir_mode" | "dir_perms" => Choice::FolderMode(mode(text)?),
+        "umask" => Choice::Umask(mode(text)?),
+        "default_permissions" => Choice::DefaultPermissions(flag(text)?),
+        "log_level" => Choice::LogLevel(log_level(text)?),
+        "ro" | "read_only" => Choice::ReadOnly(flag(text)?),
+        "allow_other" if flag(text)? => Choice::AlwaysSo,
+        "vfs_cache_mode" if text == "full" => Choice::AlwaysSo,
+        "vfs_cache_max_size" | "cache_dir" => return Err("the runtime's spec.tieredstore sets this; remove it"),
+        _ => return Ok(None),
+    }))
+}
+
+fn memory(text: &str) -> Parsed<u64> {
+    units::size(text).ok().filter(|bytes| *bytes >= MIN_MEMORY_BYTES).ok_or("write a size of at least 64Mi")
+}
+
+fn time(text: &str) -> Parsed<Duration> {
+    let time = value::duration(text).filter(|time| *time >= Duration::from_secs(1));
+    time.ok_or("write a time of at least 1s with its unit, such as 30s, 5m or 1h30m")
+}
+
+fn free_space(text: &str) -> Parsed<FreeSpace> {
+    let floor = match text.strip_suffix('%') {
+        Some(number) => {
+            let percent = number.parse().ok().filter(|percent| (0.0..100.0).contains(percent));
+            percent.map(|percent: f64| FreeSpace::Share(percent / 100.0))
+        }
+        None if text == "off" => Some(FreeSpace::Bytes(0)),
+        // A small bare number is a share or a size that has lost its unit.
+        None => units::size(text).ok().filter(|bytes| !(1..1 << 10).contains(bytes)).map(FreeSpace::Bytes),
+    };
+    floor.ok_or("write a share of the disk below 100%, such as 10%, a size such as 20Gi, or 0")
+}
+
+fn passthrough(text: &str) -> Parsed<Passthrough> {
+    match (text.to_ascii_lowercase().as_str(), flag(text)) {
+        ("auto", _) => Ok(Passthrough::Auto),
+        (_, Ok(true)) => Ok(Passthrough::On),
+        (_, Ok(false)) => Ok(Passthrough::Off),
+        _ => Err("write auto, on or off"),
+    }
+}
+
+fn id(text: &str) -> Parsed<u32> {
+    // The kernel reads the largest as no id at all.
+    text.parse().ok().filter(|id| *id != u32::MAX).ok_or("write a numeric id, such as 1000")
+}
+
+fn mode(text: &str) -> Parsed<u32> {
+    u32::from_str_radix(text, 8).ok().filter(|bits| *bits <= 0o777).ok_or("write octal permission bits, such as 0755")
+}
+
+fn flag(text: &str) -> Parsed<bool> {
+    match text.to_ascii_lowercase().as_str() {
+        // A FUSE option is switched on by its name alone.
+        "" | "true" | "1" | "yes" | "on" => Ok(true),
+        "false" | "0" | "no" | "off" => Ok(false),
+        _ => Err("write true or false"),
+    }
+}
+
+fn log_level(text: &str) -> Parsed<LogLevel> {
+    match text.to_ascii_lowercase().as_str() {
+        "debug" => Ok(LogLevel::Debug),
+        "info" | "notice" => Ok(LogLevel::Info),
+        "warn" | "warning" => Ok(LogLevel::Warn),
+        "error" => Ok(LogLevel::Error),
+        _ => Err("write debug, info, warn or error"),
+    }
+}
