@@ -37,7 +37,7 @@ impl Recorded {
     pub(crate) fn of(remote: &Remote) -> Self {
         let source = &remote.source;
         Self {
-            index: source.index,
+            index: source.origin.index,
             folder: source.folder.clone(),
             destination: remote.destination(),
             upload_to: source.writable.then(|| source.mount.clone()),

@@ -2,6 +2,7 @@
 
 use std::{env, ffi::OsString, fs, os::unix::fs::DirBuilderExt, path::Path, process::Stdio, time::Duration};
 
+use forebay_fs_api::source::Redactor;
 use http_body_util::{BodyExt, Full};
 use hyper::{Request, body::Bytes, header};
 use hyper_util::rt::TokioIo;
@@ -18,7 +19,6 @@ use crate::{
     error::{Doing, Error, Result},
     log::{Log, gist},
     pod::scratch,
-    redact::Redactor,
     remote::Remote,
     tuning::Tuning,
 };

@@ -2,6 +2,8 @@
 
 use std::{io, path::Path};
 
+use forebay_fs_api::config::ConfigError;
+
 /// Why a configuration was refused or a command failed. Its text holds no secret.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[error("{0}")]
@@ -12,6 +14,12 @@ pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
 impl Error {
     pub(crate) fn new(message: impl Into<String>) -> Self {
         Self(message.into())
+    }
+}
+
+impl From<ConfigError> for Error {
+    fn from(error: ConfigError) -> Self {
+        Self(format!("{} {}", error.field, error.problem))
     }
 }
 

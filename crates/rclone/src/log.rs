@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use forebay_fs_api::source::Redactor;
 use serde::Deserialize;
 use tokio::{
     io::{AsyncBufReadExt, BufReader},
@@ -9,8 +10,6 @@ use tokio::{
     sync::watch,
     time::timeout,
 };
-
-use crate::redact::Redactor;
 
 #[derive(Default)]
 struct Errors {

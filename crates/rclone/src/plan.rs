@@ -8,8 +8,8 @@ use sha2::{Digest, Sha256};
 
 use crate::{
     error::{Error, Result},
+    remote,
     source::{Mount, Source},
-    spellings,
     tuning::{self, Tuning},
 };
 
@@ -59,17 +59,17 @@ impl Plan {
     }
 
     pub(crate) fn ignored(&self) -> Vec<String> {
-        let of_mounts = self.sources.iter().flat_map(|source| &source.ignored);
-        of_mounts.chain(&self.tuning.ignored).cloned().collect()
+        let of_mounts = self.sources.iter().flat_map(|source| source.origin.ignored_options());
+        of_mounts.chain(self.tuning.ignored.iter().cloned()).collect()
     }
 
     /// A hash of all that a running rclone cannot change, and the Secrets' files among it.
     pub(crate) fn fixed(&self) -> (String, Vec<String>) {
         let (mut mounts, mut secrets) = (BTreeMap::new(), Vec::new());
         for source in &self.sources {
-            let live = spellings::live(source.location.store);
-            let fixed = source.settings.iter().filter(|(name, _)| live.iter().all(|it| it.0 != **name));
-            secrets.extend(fixed.clone().filter(|(_, it)| it.is_secret_file()).map(|(_, it)| it.value.clone()));
+            let live = remote::live(source.origin.location.store);
+            let fixed = source.origin.settings.iter().filter(|(name, _)| live.iter().all(|it| it.0 != **name));
+            secrets.extend(fixed.clone().filter(|(_, it)| it.is_secret_file).map(|(_, it)| it.value.clone()));
             let values: BTreeMap<_, _> = fixed.map(|(name, it)| (name, &it.value)).collect();
             mounts.insert(source.folder.join("/"), json!([source.mount.mount_point, source.writable, values]));
         }
@@ -88,7 +88,7 @@ impl Plan {
                 return Err(Error::new(format!(
                     "spec.mounts[{}].path is at or inside that of spec.mounts[{}]; give each \
                      mount a folder of its own",
-                    inner.index, outer.index
+                    inner.origin.index, outer.origin.index
                 )));
             }
         }

@@ -3,13 +3,13 @@
 
 use std::time::Duration;
 
+use forebay_fs_api::source::Backend;
 use serde_json::{Value as Json, json};
 use tokio::time::timeout;
 
 use crate::{
     daemon::Api,
     error::{Error, Result},
-    location::Store,
     remote::Remote,
     vfs::create_remote,
 };
@@ -49,17 +49,17 @@ async fn explained(remote: &Remote, steps: impl Future<Output = Result<()>>) -> 
 
 /// A remote of its own, because rclone keeps a remote with the retry count of its first use.
 fn name(remote: &Remote) -> String {
-    format!("probe{}", remote.source.index)
+    format!("probe{}", remote.source.origin.index)
 }
 
 async fn create(api: &Api, remote: &Remote) -> Result<()> {
-    let store = remote.source.location.store;
+    let store = remote.source.origin.location.store;
     let mut parameters = remote.parameters.clone();
     parameters.remove("directory_markers");
-    if store == Store::Http {
+    if store == Backend::Http {
         parameters.insert("no_head", "true".into());
     }
-    create_remote(api, &name(remote), store.backend(), json!(parameters)).await
+    create_remote(api, &name(remote), store.name(), json!(parameters)).await
 }
 
 async fn ask(api: &Api, method: &str, fs: String, path: &str) -> Result<Json> {
@@ -68,9 +68,9 @@ async fn ask(api: &Api, method: &str, fs: String, path: &str) -> Result<Json> {
 }
 
 async fn list(api: &Api, remote: &Remote) -> Result<()> {
-    let (name, location) = (name(remote), &remote.source.location);
+    let (name, location) = (name(remote), &remote.source.origin.location);
     let (fs, folder) = match location.store {
-        Store::Http => (format!("{name}:"), ""),
+        Backend::Http => (format!("{name}:"), ""),
         // An unused prefix needs the same rights as the real one, which may hold millions of keys.
         _ => (format!("{name}:{}/", location.root), ".forebay-probe"),
     };
@@ -78,7 +78,7 @@ async fn list(api: &Api, remote: &Remote) -> Result<()> {
 }
 
 async fn require_folder(api: &Api, remote: &Remote) -> Result<()> {
-    let Some((bucket, prefix)) = remote.source.location.root.split_once('/') else {
+    let Some((bucket, prefix)) = remote.source.origin.location.root.split_once('/') else {
         return Ok(());
     };
     // A key that is confined to the prefix may not ask this, which is no fault.
@@ -91,9 +91,10 @@ async fn require_folder(api: &Api, remote: &Remote) -> Result<()> {
 }
 
 fn advice(remote: &Remote, cause: &str) -> Option<&'static str> {
-    let is_web = remote.source.location.store == Store::Http;
+    let is_web = remote.source.origin.location.store == Backend::Http;
     let has = |name| remote.parameters.contains_key(name);
-    let is_anonymous_s3 = remote.source.location.store == Store::S3 && !has("access_key_id") && !has("env_auth");
+    let is_anonymous_s3 =
+        remote.source.origin.location.store == Backend::S3 && !has("access_key_id") && !has("env_auth");
     [
         ("directory not found", !is_web, "the bucket does not exist"),
         ("directory not found", is_web, "the server has no index page there"),

@@ -1,19 +1,28 @@
 //! A source with its Secrets read: the exact parameters of one rclone remote.
 
-use std::{collections::BTreeMap, fs, io, path::Path};
+use std::{fs, io, path::Path};
 
-use sha2::{Digest, Sha256};
+use forebay_fs_api::source::{Backend, Parameters, Redactor, Resolved, s3_provider};
 
 use crate::{
     error::{Error, Result},
-    location::Store,
-    redact::Redactor,
     source::Source,
-    spellings::{self, BUCKET_URL, CA_CERT, USE_TLS},
-    value::Kind,
 };
 
-type Parameters = BTreeMap<&'static str, String>;
+/// The options that a running backend can take anew, each with the value that stands for its absence.
+///
+/// Only these two backends have rclone's `set` command. What is not listed it reads once, or it decides where
+/// the cached files come from.
+#[rustfmt::skip]
+pub(crate) fn live(store: Backend) -> &'static [(&'static str, &'static str)] {
+    match store {
+        Backend::S3 => &[("access_key_id", ""), ("secret_access_key", ""), ("session_token", ""),
+            ("env_auth", "false"), ("role_arn", ""), ("role_session_name", ""), ("role_external_id", ""),
+            ("requester_pays", "false"), ("storage_class", "")],
+        Backend::Http => &[("headers", "")],
+        Backend::Gcs | Backend::Azure | Backend::Hub => &[],
+    }
+}
 
 #[derive(Clone)]
 pub(crate) struct Remote {
@@ -29,31 +38,10 @@ impl Remote {
     }
 
     pub(crate) fn resolve_with(source: &Source, read: impl Fn(&Path) -> io::Result<String>) -> Result<Self> {
-        let mut parameters: Parameters = source.location.implied.iter().cloned().collect();
-        let mut secrets = Vec::new();
-        for (&name, setting) in &source.settings {
-            let (field, mut value) = (&setting.field, setting.value.clone());
-            if setting.is_secret_file() {
-                let content = read(Path::new(&value))
-                    .map_err(|cause| Error::new(format!("cannot read the Secret of {field}: {cause}")))?;
-                let content = content.trim_end_matches(['\r', '\n']);
-                if content.is_empty() {
-                    return Err(Error::new(format!("the Secret of {field} is empty; fill it in")));
-                }
-                // A certificate is public, and its lines would only slow every log line down.
-                if setting.kind != Kind::Pem {
-                    secrets.push(content.to_owned());
-                }
-                if setting.kind != Kind::File {
-                    value = content.to_owned();
-                }
-            } else if spellings::is_sensitive(name) {
-                secrets.push(value.clone());
-            }
-            let value = setting.kind.canonical(&value);
-            parameters.insert(name, value.map_err(|fix| Error::new(format!("{field} {fix}")))?);
-        }
-        let ca_cert = parameters.remove(CA_CERT);
+        let Resolved { mut parameters, ca_cert, secrets } = source.origin.resolve(|setting| {
+            read(Path::new(&setting.value))
+                .map_err(|cause| Error::new(format!("cannot read the Secret of {}: {cause}", setting.field)))
+        })?;
         add_defaults(source, &mut parameters);
         Ok(Self { source: source.clone(), parameters, ca_cert, secrets })
     }
@@ -65,66 +53,33 @@ impl Remote {
     /// Those that a running backend can take anew, the absent ones too.
     pub(crate) fn live_parameters(&self) -> Parameters {
         let value = |name, absent| self.parameters.get(name).map_or(absent, String::as_str).to_owned();
-        spellings::live(self.source.location.store).iter().map(|&(name, absent)| (name, value(name, absent))).collect()
+        live(self.source.origin.location.store).iter().map(|&(name, absent)| (name, value(name, absent))).collect()
     }
 
     pub(crate) fn with_live_parameters_of(&self, mut other: Self) -> Self {
         let mut parameters = self.parameters.clone();
-        for (name, _) in spellings::live(self.source.location.store) {
+        for (name, _) in live(self.source.origin.location.store) {
             parameters.remove(name);
             parameters.extend(other.parameters.remove_entry(name));
         }
         Self { parameters, secrets: other.secrets, ..self.clone() }
     }
 
-    /// Names the place where the objects are. It stays the same when a key or a tuning option
-    /// changes, and is a digest because an address may come from a Secret.
+    /// Names the place where the objects are.
     pub(crate) fn destination(&self) -> String {
-        let get = |name| self.parameters.get(name).map_or("", String::as_str);
-        let location = &self.source.location;
-        let sas_address = get("sas_url").split('?').next().unwrap_or_default();
-        let mut connection: Vec<&str> = (get("connection_string").split(';'))
-            .filter(|part| ["AccountName=", "BlobEndpoint=", "EndpointSuffix="].iter().any(|n| part.starts_with(n)))
-            .collect();
-        connection.sort_unstable();
-        let parts = [location.store.backend(), &location.root, sas_address];
-        let mut digest = Sha256::new();
-        for part in parts.into_iter().chain(["endpoint", "url", "account"].map(get)).chain(connection) {
-            digest.update(part);
-            digest.update([0]);
-        }
-        format!("{:x}", digest.finalize())
+        self.source.origin.identity_with(&self.parameters)
     }
 }
 
 fn add_defaults(source: &Source, parameters: &mut Parameters) {
-    let scheme = match parameters.remove(USE_TLS).as_deref() {
-        Some("false") => "http",
-        _ => "https",
-    };
-    if let Some(url) = parameters.remove(BUCKET_URL) {
-        let bucket = source.location.root.split('/').next().unwrap_or_default();
-        let endpoint = match url.strip_suffix(&format!("/{bucket}")) {
-            Some(endpoint) if !endpoint.ends_with('/') => endpoint.to_owned(),
-            _ => url.replacen(&format!("://{bucket}."), "://", 1),
-        };
-        parameters.entry("endpoint").or_insert(endpoint);
-    }
-    if let Some(endpoint) = parameters.get_mut("endpoint").filter(|url| !url.contains("://")) {
-        *endpoint = format!("{scheme}://{endpoint}");
-    }
-    // Google's client takes the address of the API, to which it adds relative paths.
-    if let Some(endpoint) = parameters.get_mut("endpoint").filter(|_| source.location.store == Store::Gcs) {
-        endpoint.push_str(if endpoint.matches('/').count() > 2 { "/" } else { "/storage/v1/" });
-    }
     let is_on = |name| parameters.get(name).is_some_and(|value| value != "false");
     // The `no_check` options keep rclone from creating a bucket that is not there.
-    let defaults = match source.location.store {
-        Store::S3 => {
+    let defaults = match source.origin.location.store {
+        Backend::S3 => {
             let provider = s3_provider(parameters.get("endpoint"), is_on("force_path_style"));
             vec![("provider", provider), ("no_check_bucket", "true")]
         }
-        Store::Gcs => {
+        Backend::Gcs => {
             // With no credentials rclone would go looking for the metadata server.
             let ways = ["service_account_file", "service_account_credentials", "access_token", "env_auth"];
             let anonymous = if ways.into_iter().any(is_on) { "false" } else { "true" };
@@ -132,36 +87,12 @@ fn add_defaults(source: &Source, parameters: &mut Parameters) {
             let no_acl = if is_on("object_acl") { "false" } else { "true" };
             vec![("anonymous", anonymous), ("bucket_policy_only", no_acl), ("no_check_bucket", "true")]
         }
-        Store::Azure => vec![("no_check_container", "true")],
-        Store::Http => Vec::new(),
+        Backend::Azure => vec![("no_check_container", "true")],
+        Backend::Http | Backend::Hub => Vec::new(),
     };
     for (name, value) in defaults {
         parameters.entry(name).or_insert_with(|| value.to_owned());
     }
-}
-
-/// rclone's name for the vendor, which decides the addressing style and the listing call.
-fn s3_provider(endpoint: Option<&String>, path_style: bool) -> &'static str {
-    // Most named vendors override `force_path_style`.
-    if path_style {
-        return "Other";
-    }
-    let Some(endpoint) = endpoint else {
-        return "AWS";
-    };
-    let host = endpoint.split('/').nth(2).and_then(|authority| authority.split(':').next());
-    [
-        (".amazonaws.com", "AWS"),
-        (".amazonaws.com.cn", "AWS"),
-        (".aliyuncs.com", "Alibaba"),
-        (".myqcloud.com", "TencentCOS"),
-        (".myhuaweicloud.com", "HuaweiOBS"),
-        (".r2.cloudflarestorage.com", "Cloudflare"),
-        ("storage.googleapis.com", "GCS"),
-    ]
-    .into_iter()
-    .find(|(suffix, _)| host.is_some_and(|host| host.ends_with(suffix)))
-    .map_or("Other", |(_, provider)| provider)
 }
 
 #[cfg(test)]

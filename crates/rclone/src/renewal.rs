@@ -2,6 +2,7 @@
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
+use forebay_fs_api::source::Redactor;
 use serde_json::json;
 use tokio::{sync::watch, task::JoinSet, time::Instant};
 
@@ -11,7 +12,6 @@ use crate::{
     log::Log,
     plan::Plan,
     pod, probe,
-    redact::Redactor,
     remote::Remote,
     source::Source,
     vfs::store,

@@ -2,16 +2,16 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use serde_json::{Map, Value as Json};
-
-use crate::{
-    error::{Error, Result},
-    spellings,
+use forebay_fs_api::source::{
+    normalize, runs_a_program,
     value::{
         self,
         Kind::{self, Count, Flag, Mode, Size, Text, Time},
     },
 };
+use serde_json::{Map, Value as Json};
+
+use crate::error::{Error, Result};
 
 /// Where rclone takes a setting: a field of its API, or its command line.
 #[derive(Clone, Copy)]
@@ -93,7 +93,7 @@ impl Tuning {
     }
 
     fn set(&mut self, spelling: &str, value: &str) -> Result<(), &'static str> {
-        let name = spellings::normalize(spelling);
+        let name = normalize(spelling);
         if let Some((name, kind, ..)) = OPTIONS.iter().find(|row| row.0 == name) {
             // libfuse's spelling of this option counts seconds.
             let value = match (*name, value.parse::<u32>()) {
@@ -107,7 +107,7 @@ impl Tuning {
             };
         }
         match name.as_str() {
-            _ if spellings::runs_a_program(spelling) => {
+            _ if runs_a_program(spelling) => {
                 return Err("could run a program; remove it");
             }
             "vfs_cache_max_size" | "cache_dir" => {

@@ -50,7 +50,7 @@ pub(crate) fn stage() -> PathBuf {
 
 /// rclone's name for the root of the source that has this place among the mounted ones.
 pub(crate) fn store(number: usize, remote: &Remote) -> String {
-    let root = &remote.source.location.root;
+    let root = &remote.source.origin.location.root;
     // The slash tells rclone that this is a folder, which saves it from asking.
     format!("source{number}:{root}{}", if root.is_empty() { "" } else { "/" })
 }
@@ -88,7 +88,7 @@ impl Vfs {
         let mut leaves = Vec::new();
         for (number, remote) in remotes.iter().enumerate() {
             probe(&daemon.api, remote).await?;
-            let backend = remote.source.location.store.backend();
+            let backend = remote.source.origin.location.store.name();
             create_remote(&daemon.api, &format!("source{number}"), backend, json!(remote.parameters)).await?;
             let store = store(number, remote);
             if remote.source.writable {

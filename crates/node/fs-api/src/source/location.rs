@@ -1,29 +1,39 @@
 //! A mount's `mountPoint`: which kind of store, and where in it.
 
+/// The protocol of a source.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Store {
+pub enum Backend {
+    /// S3 and its compatibles.
     S3,
+    /// Google Cloud Storage.
     Gcs,
+    /// Azure Blob Storage.
     Azure,
+    /// A web server with index pages.
     Http,
+    /// The Hugging Face Hub, which only the native engine reads.
+    Hub,
 }
 
-impl Store {
+impl Backend {
     /// rclone's name for the backend, which is also the prefix of its flags.
-    pub(crate) fn backend(self) -> &'static str {
+    pub fn name(self) -> &'static str {
         match self {
             Self::S3 => "s3",
             Self::Gcs => "gcs",
             Self::Azure => "azureblob",
             Self::Http => "http",
+            Self::Hub => "hf",
         }
     }
 }
 
+/// A parsed `mountPoint`.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub(crate) struct Location {
-    pub store: Store,
-    /// `bucket` or `bucket/prefix`; empty for a web server.
+pub struct Location {
+    /// What speaks to it.
+    pub store: Backend,
+    /// `bucket` or `bucket/prefix`; a folder of a repository; empty for a web server.
     pub root: String,
     /// Backend options that the URL itself states.
     pub implied: Vec<(&'static str, String)>,
@@ -31,32 +41,32 @@ pub(crate) struct Location {
     pub needs_endpoint: bool,
 }
 
-const SCHEMES: &str = "must start with s3://, gs://, az://, wasbs://, abfss://, https:// or \
+pub(super) const SCHEMES: &str = "must start with s3://, gs://, az://, wasbs://, abfss://, https:// or \
                        http://; other sources need a ThinRuntimeProfile of their own";
 const USER_INFO: &str = "must not hold a user name or key; move them to encryptOptions";
 
 impl Location {
-    /// The error never quotes the URL, which may hold a password.
-    pub(crate) fn parse(url: &str) -> Result<Self, &'static str> {
+    /// Of a bucket or a web folder. The error never quotes the URL, which may hold a password.
+    pub fn parse(url: &str) -> Result<Self, &'static str> {
         if url.contains(char::is_control) {
             return Err("must not hold control characters");
         }
         let (scheme, rest) = url.split_once("://").ok_or(SCHEMES)?;
         let (authority, path) = rest.split_once('/').unwrap_or((rest, ""));
         match scheme.to_ascii_lowercase().as_str() {
-            "s3" | "s3a" | "s3n" => Self::bucket(Store::S3, authority, path),
+            "s3" | "s3a" | "s3n" => Self::bucket(Backend::S3, authority, path),
             "minio" | "oss" | "cos" | "cosn" | "obs" => {
-                Ok(Self { needs_endpoint: true, ..Self::bucket(Store::S3, authority, path)? })
+                Ok(Self { needs_endpoint: true, ..Self::bucket(Backend::S3, authority, path)? })
             }
-            "gs" | "gcs" => Self::bucket(Store::Gcs, authority, path),
-            "az" | "azure" | "azureblob" => Self::bucket(Store::Azure, authority, path),
+            "gs" | "gcs" => Self::bucket(Backend::Gcs, authority, path),
+            "az" | "azure" | "azureblob" => Self::bucket(Backend::Azure, authority, path),
             "wasb" | "wasbs" | "abfs" | "abfss" => Self::hadoop_azure(authority, path),
             scheme @ ("http" | "https") => Self::web(scheme, authority, path),
             _ => Err(SCHEMES),
         }
     }
 
-    fn bucket(store: Store, bucket: &str, prefix: &str) -> Result<Self, &'static str> {
+    fn bucket(store: Backend, bucket: &str, prefix: &str) -> Result<Self, &'static str> {
         if bucket.contains('@') {
             return Err(USER_INFO);
         }
@@ -83,7 +93,7 @@ impl Location {
         };
         Ok(Self {
             implied: vec![("account", account.to_owned()), ("endpoint", format!("https://{account}.blob.{cloud}"))],
-            ..Self::bucket(Store::Azure, container, prefix)?
+            ..Self::bucket(Backend::Azure, container, prefix)?
         })
     }
 
@@ -95,7 +105,7 @@ impl Location {
         }
         let url = format!("{scheme}://{authority}/{path}");
         Ok(Self {
-            store: Store::Http,
+            store: Backend::Http,
             root: String::new(),
             implied: vec![("url", format!("{}/", url.trim_end_matches('/')))],
             needs_endpoint: false,
@@ -109,7 +119,7 @@ fn is_host_like(text: &str) -> bool {
 }
 
 /// Accepts `host`, `host:port` and `[v6]:port`.
-pub(crate) fn check_authority(authority: &str) -> Result<(), &'static str> {
+pub(super) fn check_authority(authority: &str) -> Result<(), &'static str> {
     if authority.contains('@') {
         return Err(USER_INFO);
     }
@@ -132,11 +142,11 @@ mod tests {
     #[test]
     fn buckets_are_found_under_every_scheme() {
         for (url, store, root) in [
-            ("s3://b", Store::S3, "b"),
-            ("S3A://b//x/y/", Store::S3, "b/x/y"),
-            ("oss://b/day=1 0:0/a@b?", Store::S3, "b/day=1 0:0/a@b?"),
-            ("gs://b/x", Store::Gcs, "b/x"),
-            ("az://$web/x", Store::Azure, "$web/x"),
+            ("s3://b", Backend::S3, "b"),
+            ("S3A://b//x/y/", Backend::S3, "b/x/y"),
+            ("oss://b/day=1 0:0/a@b?", Backend::S3, "b/day=1 0:0/a@b?"),
+            ("gs://b/x", Backend::Gcs, "b/x"),
+            ("az://$web/x", Backend::Azure, "$web/x"),
         ] {
             let location = Location::parse(url).unwrap();
             assert_eq!((location.store, location.root.as_str()), (store, root));

@@ -1,11 +1,12 @@
-//! The types of rclone's options, checked here so that a typo shows before any pod starts.
+//! The types of options, in rclone's notation, checked here so that a typo shows before any pod starts.
 
 use std::time::Duration;
 
 use serde_json::Value as Json;
 
+/// The type of an option.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Kind {
+pub enum Kind {
     Text,
     Flag,
     Count,
@@ -23,7 +24,7 @@ pub(crate) enum Kind {
 
 impl Kind {
     /// The value as rclone's API takes it, or what it should have looked like.
-    pub(crate) fn parse(self, text: &str) -> Result<Json, &'static str> {
+    pub fn parse(self, text: &str) -> Result<Json, &'static str> {
         match self {
             Self::Text | Self::File if text.contains(char::is_control) => Err("must be one line of text"),
             Self::Text | Self::File => Ok(text.into()),
@@ -50,7 +51,7 @@ impl Kind {
                 if !matches!(scheme, "http" | "https") || rest.contains(char::is_control) {
                     return Err("must be an address that starts with https:// or http://");
                 }
-                crate::location::check_authority(rest.split('/').next().unwrap_or(rest))?;
+                super::location::check_authority(rest.split('/').next().unwrap_or(rest))?;
                 Ok(text.trim_end_matches('/').into())
             }
             // rclone's configuration takes no line breaks.
@@ -64,7 +65,7 @@ impl Kind {
     }
 
     /// The value as rclone's configuration and command line take it.
-    pub(crate) fn canonical(self, text: &str) -> Result<String, &'static str> {
+    pub fn canonical(self, text: &str) -> Result<String, &'static str> {
         self.parse(text).map(|value| match value {
             Json::String(text) => text,
             other => other.to_string(),
@@ -88,7 +89,7 @@ fn is_size(text: &str) -> bool {
 }
 
 /// Go's durations, and whole days as rclone adds them.
-pub(crate) fn duration(text: &str) -> Option<Duration> {
+pub fn duration(text: &str) -> Option<Duration> {
     const LONGEST: f64 = 100.0 * 365.0 * 86400.0;
     let mut seconds = 0.0;
     let mut rest = text;

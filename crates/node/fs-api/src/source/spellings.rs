@@ -3,17 +3,17 @@
 //! This is a list of what is allowed: rclone has options that run programs, and a new release
 //! may add more.
 
-use crate::{
-    location::Store,
+use super::{
+    location::Backend,
     value::Kind::{self, Count, File, Flag, Json, Pem, Size, Text, Time, Url},
 };
 
 /// Certificates to trust; ours, not a backend option.
-pub(crate) const CA_CERT: &str = "ca_cert";
+pub(super) const CA_CERT: &str = "ca_cert";
 /// Whether an endpoint with no scheme speaks TLS; ours.
-pub(crate) const USE_TLS: &str = "use_tls";
+pub(super) const USE_TLS: &str = "use_tls";
 /// JuiceFS's endpoint and bucket in one URL; ours.
-pub(crate) const BUCKET_URL: &str = "bucket_url";
+pub(super) const BUCKET_URL: &str = "bucket_url";
 
 /// rclone's name, the type, and other spellings as [`normalize`] leaves them.
 type Row = (&'static str, Kind, &'static [&'static str]);
@@ -86,49 +86,44 @@ const HTTP: &[Row] = &[
     ("headers", Text, &[]), ("no_slash", Flag, &[]), ("no_escape", Flag, &[]),
 ];
 
-/// The options that a running backend can take anew, each with the value that stands for its absence.
-///
-/// Only these two backends have rclone's `set` command. What is not listed it reads once, or it decides where
-/// the cached files come from.
 #[rustfmt::skip]
-pub(crate) fn live(store: Store) -> &'static [(&'static str, &'static str)] {
-    match store {
-        Store::S3 => &[("access_key_id", ""), ("secret_access_key", ""), ("session_token", ""),
-            ("env_auth", "false"), ("role_arn", ""), ("role_session_name", ""), ("role_external_id", ""),
-            ("requester_pays", "false"), ("storage_class", "")],
-        Store::Http => &[("headers", "")],
-        Store::Gcs | Store::Azure => &[],
-    }
-}
+const HUB: &[Row] = &[
+    ("token", Text, &["access_token"]), ("endpoint", Url, &[]),
+];
 
 /// What each engine puts before an option's name.
 #[rustfmt::skip]
-fn prefixes(store: Store) -> &'static [&'static str] {
+fn prefixes(store: Backend) -> &'static [&'static str] {
     match store {
-        Store::S3 => &["s3_", "s3a_", "aws_", "minio_", "oss_", "alluxio_underfs_s3_", "fs_s3_",
+        Backend::S3 => &["s3_", "s3a_", "aws_", "minio_", "oss_", "alluxio_underfs_s3_", "fs_s3_",
             "fs_s3a_", "fs_oss_", "fs_cos_", "fs_obs_"],
-        Store::Gcs => &["gcs_", "fs_gcs_", "fs_gs_"],
-        Store::Azure => &["azureblob_", "azure_", "fs_azure_"],
-        Store::Http => &["http_"],
+        Backend::Gcs => &["gcs_", "fs_gcs_", "fs_gs_"],
+        Backend::Azure => &["azureblob_", "azure_", "fs_azure_"],
+        Backend::Http => &["http_"],
+        Backend::Hub => &["hf_", "huggingface_", "hugging_face_hub_"],
     }
 }
 
 /// Makes `--s3-chunk-size`, `s3.chunk.size` and `S3_CHUNK_SIZE` one spelling.
-pub(crate) fn normalize(name: &str) -> String {
+pub fn normalize(name: &str) -> String {
     name.trim_start_matches('-').to_ascii_lowercase().replace(['-', '.'], "_")
 }
 
+/// A normalized name without each prefix that it has, and then whole.
+pub(super) fn stems(store: Backend, name: &str) -> impl Iterator<Item = &str> {
+    prefixes(store).iter().filter_map(|prefix| name.strip_prefix(prefix)).chain([name])
+}
+
 /// rclone's name and the type of a mount's option, if this store has it.
-pub(crate) fn find(store: Store, spelling: &str) -> Option<(&'static str, Kind)> {
+pub(super) fn find(store: Backend, spelling: &str) -> Option<(&'static str, Kind)> {
     let rows = match store {
-        Store::S3 => S3,
-        Store::Gcs => GCS,
-        Store::Azure => AZURE,
-        Store::Http => HTTP,
+        Backend::S3 => S3,
+        Backend::Gcs => GCS,
+        Backend::Azure => AZURE,
+        Backend::Http => HTTP,
+        Backend::Hub => HUB,
     };
-    let spelling = normalize(spelling);
-    let stems = prefixes(store).iter().filter_map(|prefix| spelling.strip_prefix(prefix));
-    stems.chain([spelling.as_str()]).find_map(|stem| {
+    stems(store, &normalize(spelling)).find_map(|stem| {
         let mut rows = rows.iter().chain(EVERY_STORE);
         let (name, kind, _) = rows.find(|(name, _, others)| *name == stem || others.contains(&stem))?;
         Some((*name, *kind))
@@ -136,7 +131,7 @@ pub(crate) fn find(store: Store, spelling: &str) -> Option<(&'static str, Kind)>
 }
 
 /// Options with which rclone would start another program.
-pub(crate) fn runs_a_program(spelling: &str) -> bool {
+pub fn runs_a_program(spelling: &str) -> bool {
     let spelling = normalize(spelling);
     ["password_command", "metadata_mapper", "use_az", "shared_credentials_file"]
         .iter()
@@ -145,10 +140,10 @@ pub(crate) fn runs_a_program(spelling: &str) -> bool {
 
 /// Options whose value is kept out of messages even when it is not from a Secret.
 #[rustfmt::skip]
-pub(crate) fn is_sensitive(name: &str) -> bool {
+pub(super) fn is_sensitive(name: &str) -> bool {
     matches!(name, "secret_access_key" | "session_token" | "sse_customer_key"
         | "sse_customer_key_base64" | "service_account_credentials" | "access_token" | "key"
-        | "client_secret" | "sas_url" | "connection_string" | "headers")
+        | "client_secret" | "sas_url" | "connection_string" | "headers" | "token")
 }
 
 #[cfg(test)]
@@ -158,20 +153,20 @@ mod tests {
     #[test]
     fn other_engines_spellings_are_understood() {
         #[rustfmt::skip]
-        let cases: &[(Store, &str, &[&str])] = &[
-            (Store::S3, "endpoint", &["alluxio.underfs.s3.endpoint", "fs.s3.endpoint",
+        let cases: &[(Backend, &str, &[&str])] = &[
+            (Backend::S3, "endpoint", &["alluxio.underfs.s3.endpoint", "fs.s3.endpoint",
                 "fs.s3a.endpoint", "fs.oss.endpoint", "minio-url", "url", "--s3-endpoint"]),
-            (Store::S3, "region", &["alluxio.underfs.s3.region", "fs.s3.region", "AWS_REGION",
+            (Backend::S3, "region", &["alluxio.underfs.s3.region", "fs.s3.region", "AWS_REGION",
                 "alluxio.underfs.s3.endpoint.region", "fs.s3a.endpoint.region"]),
-            (Store::S3, "access_key_id", &["aws.accessKeyId", "s3a.accessKeyId", "access-key",
+            (Backend::S3, "access_key_id", &["aws.accessKeyId", "s3a.accessKeyId", "access-key",
                 "fs.s3.accessKeyId", "fs.s3a.access.key", "minio-access-key", "AWS_ACCESS_KEY_ID"]),
-            (Store::S3, "secret_access_key", &["aws.secretKey", "fs.s3.accessKeySecret",
+            (Backend::S3, "secret_access_key", &["aws.secretKey", "fs.s3.accessKeySecret",
                 "fs.s3a.secret.key", "secret-key", "minio-access-secret", "secret_access_key"]),
-            (Store::S3, "force_path_style", &["alluxio.underfs.s3.disable.dns.buckets",
+            (Backend::S3, "force_path_style", &["alluxio.underfs.s3.disable.dns.buckets",
                 "fs.s3a.path.style.access"]),
-            (Store::Gcs, "service_account_file", &["fs.gcs.credential.path"]),
-            (Store::Azure, "key", &["fs.azure.account.key", "azurestorageaccountkey"]),
-            (Store::Http, CA_CERT, &["ca.crt", "ca-cert"]),
+            (Backend::Gcs, "service_account_file", &["fs.gcs.credential.path"]),
+            (Backend::Azure, "key", &["fs.azure.account.key", "azurestorageaccountkey"]),
+            (Backend::Http, CA_CERT, &["ca.crt", "ca-cert"]),
         ];
         for (store, name, spellings) in cases {
             for spelling in *spellings {
@@ -183,8 +178,8 @@ mod tests {
     #[test]
     fn rclones_ways_into_its_global_settings_are_not_options() {
         for spelling in ["type", "global.password_command", "override.dump", "profile"] {
-            assert_eq!(find(Store::S3, spelling), None);
+            assert_eq!(find(Backend::S3, spelling), None);
         }
-        assert_eq!(find(Store::Http, "url"), None);
+        assert_eq!(find(Backend::Http, "url"), None);
     }
 }

@@ -9,8 +9,9 @@ const MASK: &str = "[redacted]";
 /// A shorter part of a secret is more likely an ordinary word than the secret.
 const SHORTEST_PART: usize = 8;
 
+/// The secrets to hide.
 #[derive(Clone, Default)]
-pub(crate) struct Redactor {
+pub struct Redactor {
     needles: BTreeSet<String>,
     /// Each mount's newest keys. They replace those before, or hourly tokens would pile up.
     later: BTreeMap<usize, BTreeSet<String>>,
@@ -19,7 +20,7 @@ pub(crate) struct Redactor {
 impl Redactor {
     /// Hides `secret`, the parts of it that may be echoed alone (a line of a key file, a
     /// signature in a URL), and each of these as quoted or escaped.
-    pub(crate) fn add(&mut self, secret: &str) {
+    pub fn add(&mut self, secret: &str) {
         let secret = secret.trim();
         let unescaped = secret.replace("\\n", "\n");
         let parts = unescaped
@@ -36,11 +37,13 @@ impl Redactor {
         }
     }
 
-    pub(crate) fn set_later(&mut self, mount: usize, secrets: Self) {
+    /// Replaces the secrets that one mount got after the start.
+    pub fn set_later(&mut self, mount: usize, secrets: Self) {
         self.later.insert(mount, secrets.needles);
     }
 
-    pub(crate) fn clean(&self, text: &str) -> String {
+    /// The text with each secret masked.
+    pub fn clean(&self, text: &str) -> String {
         // Spans are found in the original, so that secrets that overlap are both covered.
         let mut spans: Vec<(usize, usize)> = user_info_spans(text).collect();
         for needle in self.needles.iter().chain(self.later.values().flatten()) {
