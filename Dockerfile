@@ -3,7 +3,7 @@
 FROM docker.io/library/rust:1.95-bookworm AS build
 WORKDIR /src
 COPY . .
-RUN cargo build --release --locked --package forebay
+RUN cargo build --release --locked --package forebay --package forebay-mount
 
 FROM docker.io/rclone/rclone:1.73.3 AS rclone
 
@@ -14,7 +14,7 @@ FROM docker.io/library/debian:bookworm-slim AS files
 RUN apt-get update \
     && apt-get install --yes --no-install-recommends ca-certificates e2fsprogs fuse3 mdadm mount util-linux xfsprogs \
     && rm -rf /var/lib/apt/lists/*
-COPY --from=build /src/target/release/forebay /usr/local/bin/
+COPY --from=build /src/target/release/forebay /src/target/release/forebay-fs /usr/local/bin/
 COPY --from=rclone /usr/local/bin/rclone /usr/local/bin/
 COPY deploy/image-files.sh /
 RUN bash /image-files.sh /out /etc/ssl/certs/ca-certificates.crt

@@ -10,7 +10,7 @@ mkdir "$root"
 # With no cache of libraries, the loader looks only in the folders built into it. libc is in one.
 searched=$(dirname "$(ldd "$(command -v forebay)" | awk '$1 ~ /^libc\.so/ { print $3 }')")
 
-for name in forebay rclone fusermount3 blkid findmnt losetup mdadm mke2fs mkfs.xfs mount; do
+for name in forebay forebay-fs rclone fusermount3 blkid findmnt losetup mdadm mke2fs mkfs.xfs mount; do
   program=$(command -v "$name") || { echo "$name is not on PATH" >&2; exit 1; }
   # The mode also drops set-user-ID.
   install -D -m 755 "$program" "$root/usr/local/bin/$name"

@@ -57,7 +57,7 @@ jobs:
       ARCH: ${{ matrix.arch }}
     steps:
       - uses: actions/checkout@v4
-      - name: Build the program
+      - name: Build the programs
         run: |
           rust=$(sed -n 's/^rust-version = "\(.*\)"/\1/p' Cargo.toml)
           rustup toolchain install "$rust" --profile minimal
@@ -72,7 +72,7 @@ jobs:
           docker build --tag "$IMAGE-$ARCH" .
           docker run --rm "$IMAGE-$ARCH" --version
           docker run --rm --entrypoint rclone "$IMAGE-$ARCH" version
-          for program in fusermount3 blkid findmnt losetup mdadm mke2fs mkfs.xfs mount; do
+          for program in forebay-fs fusermount3 blkid findmnt losetup mdadm mke2fs mkfs.xfs mount; do
             docker run --rm --entrypoint "$program" "$IMAGE-$ARCH" -V
           done
       - uses: docker/login-action@v3

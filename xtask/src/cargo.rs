@@ -8,6 +8,9 @@ use anyhow::{Context, Result, ensure};
 use forebay_testkit::command::describe;
 use serde_json::Value;
 
+/// The program of the native engine.
+pub const FS_PROGRAM: &str = "forebay-fs";
+
 pub fn workspace_root() -> &'static Path {
     let xtask = Path::new(env!("CARGO_MANIFEST_DIR"));
     xtask.parent().unwrap_or(xtask)
@@ -38,25 +41,30 @@ pub fn show(command: &mut Command) -> Result<()> {
     Ok(())
 }
 
-/// Builds the `forebay` program in the dev profile, and returns its path.
+/// Builds both programs in the dev profile, and returns the path of `forebay`. [`FS_PROGRAM`] is beside it.
 pub fn build_forebay() -> Result<PathBuf> {
     build(&mut build_command(true))
 }
 
-/// The command that builds the `forebay` program, in the release profile unless `dev`.
+/// The command that builds both programs, in the release profile unless `dev`.
 pub fn build_command(dev: bool) -> Command {
     let mut cargo = command();
     if dev {
         // There are no examples. Asking for them makes cargo choose features as it does for
         // `cargo test --workspace`, so that the two share every dependency.
-        cargo.args(["build", "--workspace", "--bin=forebay", "--examples"]);
+        cargo.args(["build", "--workspace", "--bin=forebay", "--bin", FS_PROGRAM, "--examples"]);
     } else {
-        cargo.args(["build", "--release", "--locked", "--package=forebay"]);
+        cargo.args(["build", "--release", "--locked", "--package=forebay", "--package=forebay-mount"]);
     }
     cargo
 }
 
-/// Runs a [`build_command`], and returns the program's path.
+/// Builds only `forebay`, in the dev profile, and returns its path.
+pub fn build_forebay_alone() -> Result<PathBuf> {
+    build(command().args(["build", "--workspace", "--bin=forebay", "--examples"]))
+}
+
+/// Runs a [`build_command`], and returns the path of `forebay`.
 pub fn build(cargo: &mut Command) -> Result<PathBuf> {
     let output = cargo
         .arg("--message-format=json-render-diagnostics")

@@ -17,7 +17,7 @@ pub fn run(check: bool) -> Result<()> {
     }
     // Before the build, because the program embeds them.
     let mut stale = update("deploy/manifests", check, write_manifests)?;
-    let forebay = cargo::build_forebay()?;
+    let forebay = cargo::build_forebay_alone()?;
     stale.extend(update("deploy/crds", check, |fresh| {
         command::run(Command::new(&forebay).args(["crds", "--out"]).arg(fresh)).map(drop)
     })?);

@@ -1,4 +1,4 @@
-//! The release archive: the program, under its own name and as a plugin of kubectl.
+//! The release archive: `forebay`, under its own name and as a plugin of kubectl, and `forebay-fs`.
 
 use std::fs;
 use std::os::unix::fs::symlink;
@@ -34,7 +34,7 @@ pub fn run(options: &Options) -> Result<()> {
     let scratch = tempfile::tempdir()?;
     let folder = scratch.path().join(&name);
     fs::create_dir(&folder)?;
-    command::run(Command::new("strip").arg("-o").arg(folder.join("forebay")).arg(binary))?;
+    image::strip_programs(&binary, &folder)?;
     symlink("forebay", folder.join("kubectl-forebay"))?;
     fs::copy(cargo::workspace_root().join("LICENSE"), folder.join("LICENSE"))?;
 
@@ -42,7 +42,7 @@ pub fn run(options: &Options) -> Result<()> {
     let mut tar = tar::Builder::new(Vec::new());
     tar.mode(tar::HeaderMode::Deterministic);
     tar.follow_symlinks(false);
-    for file in ["LICENSE", "forebay", "kubectl-forebay"] {
+    for file in ["LICENSE", "forebay", cargo::FS_PROGRAM, "kubectl-forebay"] {
         tar.append_path_with_name(folder.join(file), format!("{name}/{file}"))?;
     }
     let archive = command::pipe(Command::new("gzip").arg("-n"), &tar.into_inner()?)?;

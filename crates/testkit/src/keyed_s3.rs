@@ -1,6 +1,6 @@
-//! An S3 server of one test's own, whose keys can be changed. It must run inside the private cluster.
+//! An S3 server of one test's own, whose keys can be changed. Pods of the private cluster can reach it.
 
-use std::net::{SocketAddr, TcpListener};
+use std::net::{Ipv4Addr, SocketAddr, TcpListener};
 use std::process::Command;
 
 use anyhow::Result;
@@ -17,7 +17,12 @@ pub struct KeyedS3 {
 impl KeyedS3 {
     /// It serves nothing until it has keys.
     pub fn new() -> Result<Self> {
-        let address = TcpListener::bind((GATEWAY, 0))?.local_addr()?;
+        Self::at(GATEWAY)
+    }
+
+    /// The same at another address. On loopback it needs no cluster.
+    pub fn at(host: Ipv4Addr) -> Result<Self> {
+        let address = TcpListener::bind((host, 0))?.local_addr()?;
         Ok(Self { process: None, address, sandbox: Sandbox::new()? })
     }
 

@@ -9,7 +9,7 @@ use std::{env, fs};
 use anyhow::Result;
 use forebay_testkit::{command, or_skip, programs};
 
-use crate::cargo::workspace_root;
+use crate::cargo::{FS_PROGRAM, workspace_root};
 use crate::tools::Tools;
 
 #[test]
@@ -19,6 +19,7 @@ fn its_script_makes_the_same_files() -> Result<()> {
     // Any Rust program needs the same libraries.
     let forebay = scratch.path().join("forebay");
     symlink(env::current_exe()?, &forebay)?;
+    symlink(env::current_exe()?, forebay.with_file_name(FS_PROGRAM))?;
 
     let root = scratch.path().join("root");
     let host_path = env::var_os("PATH").unwrap_or_default();

@@ -58,18 +58,17 @@ pub fn save_all(tools: &Tools, binary: &Path, archive: &Path) -> Result<()> {
     save(vec![forebay, busybox(tools)?, minio(tools)?], archive)
 }
 
-/// Forebay's one image: the operator, the CSI plugin, the node agent and the rclone engine.
+/// Forebay's one image: the operator, the CSI plugin, the node agent, and the native and rclone engines.
 ///
-/// The Dockerfile makes the same files, which a test holds.
+/// `binary` is `forebay`, and has `forebay-fs` beside it. The Dockerfile makes the same files, which a test holds.
 pub fn forebay(tools: &Tools, binary: &Path) -> Result<Image> {
     let scratch = tempfile::tempdir()?;
-    let stripped = scratch.path().join("forebay");
-    command::run(Command::new("strip").arg("-o").arg(&stripped).arg(binary))?;
+    let own = strip_programs(binary, scratch.path())?;
 
     let config = json!({"Env": ["PATH=/usr/local/bin"], "Entrypoint": ["forebay"]});
     let mut image = Image::new(FOREBAY_IMAGE, config);
     let others = ["rclone", "fusermount3"].into_iter().chain(DISK_TOOLS).map(programs::find);
-    let programs = [Ok(stripped)].into_iter().chain(others).collect::<Result<Vec<_>>>()?;
+    let programs = own.into_iter().map(Ok).chain(others).collect::<Result<Vec<_>>>()?;
     add_programs(&mut image, tools, BIN, &programs)?;
     add_system_files(&mut image)?;
     let roots = Path::new("/etc/ssl/certs/ca-certificates.crt");
@@ -77,6 +76,16 @@ pub fn forebay(tools: &Tools, binary: &Path) -> Result<Image> {
     // Given a link here, fusermount3 does not call mount(8) to keep the file up to date.
     image.add_link(Path::new("/etc/mtab"), "/proc/mounts")?;
     Ok(image)
+}
+
+/// Copies `binary`, which is `forebay`, and the `forebay-fs` beside it to `folder`, without their symbols.
+pub fn strip_programs(binary: &Path, folder: &Path) -> Result<Vec<PathBuf>> {
+    let strip = |name: &str| {
+        let stripped = folder.join(name);
+        command::run(Command::new("strip").arg("-o").arg(&stripped).arg(binary.with_file_name(name)))?;
+        Ok(stripped)
+    };
+    ["forebay", cargo::FS_PROGRAM].into_iter().map(strip).collect()
 }
 
 /// For readers, and for the sandbox of every pod.

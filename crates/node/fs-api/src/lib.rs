@@ -2,6 +2,8 @@
 //!
 //! It links no store client and no Kubernetes client, so that both sides can depend on it.
 
+#[cfg(feature = "arguments")]
+pub mod arguments;
 pub mod config;
 pub mod load;
 pub mod options;
