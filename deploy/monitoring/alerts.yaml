@@ -74,3 +74,47 @@ spec:
           annotations:
             summary: No runtime serves Dataset {{ $labels.namespace }}/{{ $labels.dataset }} yet.
             description: Run `forebay status -n {{ $labels.namespace }} {{ $labels.dataset }}`.
+    - name: forebay-native
+      rules:
+        - alert: ForebayReadsFailing
+          expr: sum by (namespace, dataset) (rate(forebay_fs_errors_total[2m])) > 0
+          for: 5m
+          labels:
+            severity: critical
+          annotations:
+            summary: Reads of Dataset {{ $labels.namespace }}/{{ $labels.dataset }} keep failing.
+            description: Run `forebay status -n {{ $labels.namespace }} {{ $labels.dataset }}`.
+        - alert: ForebaySourceFailing
+          expr: sum by (namespace, dataset) (forebay_fs_source_problem) > 0
+          for: 10m
+          labels:
+            severity: warning
+          annotations:
+            summary: A source of Dataset {{ $labels.namespace }}/{{ $labels.dataset }} cannot be read.
+            description: "{{ $value }} nodes serve only what they have cached. Run `forebay status -n {{ $labels.namespace }} {{ $labels.dataset }}`."
+        - alert: ForebayCacheLimited
+          expr: sum by (namespace, dataset) (forebay_fs_cache_problem) > 0
+          for: 15m
+          labels:
+            severity: warning
+          annotations:
+            summary: The cache of Dataset {{ $labels.namespace }}/{{ $labels.dataset }} cannot use its quota.
+            description: "The disks of {{ $value }} nodes are at their floor, full or failing. Run `forebay status -n {{ $labels.namespace }} {{ $labels.dataset }}`."
+        - alert: ForebaySettingsNotApplied
+          expr: sum by (namespace, dataset) (forebay_fs_config_problem) > 0
+          for: 30m
+          labels:
+            severity: info
+          annotations:
+            summary: An edit of Dataset {{ $labels.namespace }}/{{ $labels.dataset }} is not in effect.
+            description: "{{ $value }} nodes run on earlier settings. Run `forebay status -n {{ $labels.namespace }} {{ $labels.dataset }}`."
+        - alert: ForebayStoreSlow
+          expr: >-
+            histogram_quantile(0.9,
+              sum by (namespace, dataset, le) (rate(forebay_fs_store_duration_seconds_bucket[10m]))) > 5
+          for: 15m
+          labels:
+            severity: info
+          annotations:
+            summary: The store of Dataset {{ $labels.namespace }}/{{ $labels.dataset }} is slow.
+            description: A tenth of its requests take over 5 s. Look at the store, the nodes' links and the runtime's bandwidth-limit.

@@ -19,7 +19,7 @@ spec:
       targetPort: metrics
 {{- /* `monitoring` links to deploy/monitoring. */}}
 {{- $labels := merge (include "forebay.labels" "operator" | fromYaml) $chosen.labels }}
-{{- range $file, $isWanted := dict "pod-monitor.yaml" $chosen.podMonitor "alerts.yaml" $chosen.alerts }}
+{{- range $file, $isWanted := dict "pod-monitor.yaml" $chosen.podMonitor "fuse-monitor.yaml" $chosen.podMonitor "alerts.yaml" $chosen.alerts }}
   {{- if $isWanted }}
     {{- $object := $.Files.Get (print "monitoring/" $file) | fromYaml }}
     {{- $_ := set $object "metadata" (dict "name" $object.metadata.name "namespace" $namespace "labels" $labels) }}

@@ -125,7 +125,11 @@ fn monitoring_has_the_alerts_and_the_dashboard_as_they_are() -> Result<()> {
     let values = "--set=crds.enabled=false,monitoring.podMonitor=true,monitoring.alerts=true,monitoring.dashboard=true,\
         monitoring.labels.release=p,operator.replicas=2";
     let all = objects(&mut template(&[values, "--namespace=other"])?)?;
-    for (name, file) in [("PrometheusRule/forebay", "alerts.yaml"), ("PodMonitor/forebay", "pod-monitor.yaml")] {
+    for (name, file) in [
+        ("PrometheusRule/forebay", "alerts.yaml"),
+        ("PodMonitor/forebay", "pod-monitor.yaml"),
+        ("PodMonitor/forebay-fuse", "fuse-monitor.yaml"),
+    ] {
         let plain = objects(Command::new("cat").arg(format!("{DEPLOY}/monitoring/{file}")))?;
         assert_eq!(all[name]["spec"], plain[name]["spec"]);
         let metadata = &all[name]["metadata"];
