@@ -4,7 +4,7 @@
 //! operator tells the gate, in an annotation, which of the disks its node is meant to have. The
 //! node's agent tells it, in a note, which device each one is. The gate then looks for itself.
 
-mod selection;
+pub(super) mod selection;
 
 use std::collections::{BTreeSet, HashMap};
 use std::fmt;

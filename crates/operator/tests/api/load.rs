@@ -353,3 +353,45 @@ fn a_cron_load_of_the_built_in_engine_carries_every_field() -> Result<()> {
         Ok(())
     })
 }
+
+#[test]
+fn all_nodes_are_those_where_a_fuse_pod_can_run_and_a_run_keeps_them() -> Result<()> {
+    in_lab("load-all", |lab| {
+        let add_node = |name: &str, pool: &str, ready: &str| {
+            lab.node(name, json!({"kubernetes.io/hostname": name, "load-all": pool}))?;
+            let drivers = r#"csi.volume.kubernetes.io/nodeid={"fuse.csi.fluid.io": "id"}"#;
+            lab.run(&["annotate", "node", name, drivers])?;
+            let status = json!({"status": {"conditions": [{"type": "Ready", "status": ready}]}}).to_string();
+            lab.run(&["patch", "node", name, "--subresource=status", "-p", &status])
+        };
+        for (name, pool, ready) in
+            [("all-a", "gpu", "True"), ("all-b", "gpu", "True"), ("all-c", "gpu", "False"), ("all-d", "cpu", "True")]
+        {
+            add_node(name, pool, ready)?;
+        }
+        lab.pair("pics", bucket(), with(rclone(), json!({"fuse": {"nodeSelector": {"load-all": "gpu"}}})))?;
+        let all = json!({"options": {"allNodes": "true"}});
+        lab.create(load("all", all.clone()))?;
+        let running = phase(lab, "all", "Executing")?;
+        assert_eq!(condition(&running, "NodesLeftOut")["message"], "These nodes get no copy: all-c is not ready.");
+        assert!(condition(&running, "FieldsIgnored").is_null());
+        let job = lab.get(&["job/all-loader-job"])?;
+        let pod = &job["spec"]["template"]["spec"];
+        let hosts = &pod["affinity"]["nodeAffinity"][REQUIRED]["nodeSelectorTerms"][0]["matchExpressions"][0]["values"];
+        assert_eq!((&job["spec"]["completions"], hosts), (&json!(2), &json!(["all-a", "all-b"])));
+        assert_eq!(pod["tolerations"], json!([{"operator": "Exists"}]));
+
+        add_node("all-e", "gpu", "True")?;
+        lab.create(load("nightly", with(all.clone(), json!({"policy": "Cron", "schedule": "@daily"}))))?;
+        lab.until("cronjob/nightly-loader-job", |it| it["spec"]["jobTemplate"]["spec"]["completions"] == 3)?;
+        make_pod(lab, "all-loader-job", 0, None)?;
+        lab.until("pod/all-loader-job-0", |it| it["spec"]["schedulingGates"].is_null())?;
+        assert_eq!(lab.get(&["job/all-loader-job"])?["metadata"]["uid"], job["metadata"]["uid"]);
+        assert!(lab.exists("configmap/all-loader-data-load-script")?);
+
+        lab.create(load("nowhere", with(all, json!({"nodeSelector": {"rack": "none"}}))))?;
+        lab.unready("dataload/nowhere", "spec.options.allNodes: no node fits")?;
+        lab.create(load("elsewhere", json!({"nodeSelector": {"load-all": "cpu"}})))?;
+        lab.unready("dataload/elsewhere", r#"FUSE pods run only where it is "gpu""#).map(drop)
+    })
+}

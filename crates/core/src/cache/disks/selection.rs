@@ -1,4 +1,4 @@
-//! Whether a NodeConfig's DaemonSet will put a pod on a node.
+//! Whether a pod's scheduling fields allow a node, as a DaemonSet judges it.
 
 use std::collections::BTreeMap;
 
@@ -8,7 +8,7 @@ use serde::Deserialize;
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub(super) struct Placement {
+pub(in crate::cache) struct Placement {
     node_selector: BTreeMap<String, String>,
     affinity: Affinity,
     tolerations: Vec<Toleration>,

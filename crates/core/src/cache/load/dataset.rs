@@ -1,6 +1,6 @@
 //! The Dataset that a load fills, and the runtime that serves it.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use async_trait::async_trait;
@@ -16,7 +16,7 @@ use super::{DATA_LOAD, Loader, Request};
 use crate::admin::Redactor;
 use crate::cache::{Binding, CacheEngine, Settings, pairing, ports, serving};
 use crate::watch::{ObjectId, Stored};
-use crate::{Error, Pass, Result};
+use crate::{Desired, Error, Pass, Result};
 
 /// The reason with which a load's Jobs are taken away, so that they hold up no deletion.
 pub(super) const GONE: &str = "TargetDatasetNotFound";
@@ -30,16 +30,24 @@ pub(super) struct Offer {
     pub binding: Binding,
     pub loader: Loader,
     pub redactor: Redactor,
+    /// The labels that a node needs to run a FUSE pod.
+    pub fuse_selector: BTreeMap<String, String>,
 }
 
 /// A cache engine with its types hidden.
 #[async_trait]
 pub(super) trait Loads: Send + Sync {
+    async fn loads_for(&self, runtime: &Stored, pass: &Pass) -> Result<bool>;
+
     async fn offer(&self, pair: [&Stored; 2], request: &Request, settings: &Settings, pass: &Pass) -> Result<Offer>;
 }
 
 #[async_trait]
 impl<E: CacheEngine> Loads for E {
+    async fn loads_for(&self, runtime: &Stored, pass: &Pass) -> Result<bool> {
+        self.serves(&runtime.parse_leniently()?.0, pass).await
+    }
+
     async fn offer(
         &self,
         [dataset, runtime]: [&Stored; 2],
@@ -56,11 +64,32 @@ impl<E: CacheEngine> Loads for E {
             // A loader pod has the image of one of these.
             let pods = [self.setup_master(&model, &binding)?, self.setup_fuse(&model, &binding)?];
             settings.allow_pods::<E::Runtime>(pods.iter().flatten(), &layout, &binding)?;
-            Ok((serving::redactor(&binding, &layout, pass)?, binding, model))
+            Ok((serving::redactor(&binding, &layout, pass)?, fuse_selector(&pods[1], &binding), binding, model))
         };
-        let (redactor, binding, model) = resolved.await.map_err(for_others_to_fix)?;
-        Ok(Offer { app: self.label_name(), loader: self.loader(&model, &binding, request)?, binding, redactor })
+        let (redactor, fuse_selector, binding, model) = resolved.await.map_err(for_others_to_fix)?;
+        let loader = self.loader(&model, &binding, request)?;
+        Ok(Offer { app: self.label_name(), loader, binding, redactor, fuse_selector })
     }
+}
+
+/// Without the label that the CSI plugin sets when a pod needs the volume.
+fn fuse_selector(fuse: &[Desired], binding: &Binding) -> BTreeMap<String, String> {
+    let daemon_set = fuse.iter().find(|it| it.id.kind == "DaemonSet");
+    let selector =
+        daemon_set.and_then(|it| from_value(it.body["spec"]["template"]["spec"]["nodeSelector"].clone()).ok());
+    let mut selector: BTreeMap<String, String> = selector.unwrap_or_default();
+    selector.remove(&binding.identity.fuse_label());
+    selector
+}
+
+/// Of the engines for the runtime's kind, the last that serves it.
+pub(super) async fn engine<'a>(engines: &'a [Box<dyn Loads>], runtime: &Stored, pass: &Pass) -> Result<&'a dyn Loads> {
+    for engine in engines.iter().rev() {
+        if engine.loads_for(runtime, pass).await.map_err(for_others_to_fix)? {
+            return Ok(&**engine);
+        }
+    }
+    Err(Error::waiting(NOT_READY, format!("No engine serves {}", runtime.id)))
 }
 
 /// A mistake in the Dataset or its runtime does not fail a load, which can still run once that is mended.

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use async_trait::async_trait;
-use forebay_api::load::{DataLoad, DataLoadStatus, phase};
+use forebay_api::load::{DataLoad, DataLoadStatus, MAX_REPLICAS, phase};
 use forebay_api::{Condition, Dataset};
 use k8s_openapi::api::batch::v1::{CronJob, Job};
 use k8s_openapi::api::core::v1::{ConfigMap, Pod};
@@ -11,6 +11,7 @@ use kube::Resource;
 use kube::api::ObjectMeta;
 use kube::runtime::events::EventType;
 
+use super::all_nodes::{ALL_NODES, Bounds};
 use super::dataset::{self, GONE, Loads};
 use super::objects::{MARK, Parts, mark};
 use super::run::{self, Run};
@@ -26,7 +27,7 @@ const KINDS: [&str; 3] = ["ConfigMap", JOB, CRON_JOB];
 pub struct LoadEngine {
     image: String,
     settings: Settings,
-    engines: BTreeMap<String, Box<dyn Loads>>,
+    engines: BTreeMap<String, Vec<Box<dyn Loads>>>,
     watches: Vec<Watch>,
 }
 
@@ -59,29 +60,60 @@ impl LoadEngine {
     /// Loads the Datasets that `engine` serves. The operator must run that engine too.
     pub fn add<E: CacheEngine>(&mut self, engine: E) {
         self.watches.push(Watch::all::<E::Runtime>());
-        self.engines.insert(E::Runtime::kind(&()).into(), Box::new(engine));
+        self.engines.entry(E::Runtime::kind(&()).into()).or_default().push(Box::new(engine));
     }
 
     /// What can never work is found before anything is waited for.
     async fn plan(&self, load: &DataLoad, model: &mut Model, pass: &Pass) -> Result<()> {
-        let request = Request::new(load)?;
+        let mut request = Request::new(load)?;
         let order = match after::wait(load, &request, &mut model.status, pass) {
             Err(refusal @ Error::Stalled(_)) => return Err(refusal),
             order => order,
         };
         let dataset = dataset::find(load, &request, pass)?;
         let runtime = dataset::runtime(&dataset, pass)?;
-        let engine = self.engines.get(&runtime.id.kind).ok_or(Error::Conflict)?;
+        let engine =
+            dataset::engine(self.engines.get(&runtime.id.kind).ok_or(Error::Conflict)?, &runtime, pass).await?;
         let offer = engine.offer([&dataset, &runtime], &request, &self.settings, pass).await?;
         model.redactor = Some(offer.redactor);
-        let mut ignored = ignored(load, &offer.loader);
-        let affinity = nearness::affinity(load, &request, &model.status, &mut ignored)?;
+        request.require_limit(&offer.loader)?;
+        let mut ignored = ignored(load, &request, &offer.loader);
+        let mut affinity = nearness::affinity(load, &request, &model.status, &mut ignored)?;
+        let node_selector = node_selector(load, &request, &offer.loader, &offer.fuse_selector)?;
         order?;
         dataset::require_ready(&dataset)?;
         status::note_ignored(&mut model.status, &ignored);
 
-        let (loader, binding) = (&offer.loader, &offer.binding);
-        let parts = Parts { load, request: &request, loader, binding, affinity, app: offer.app, image: &self.image };
+        if request.on_all_nodes {
+            // A run keeps the nodes that it began with, so they are not listed at each of its passes.
+            let is_running = run::current_job(load, pass)?.is_some_and(|it| !is_cron(load) || run::end(&it).is_none());
+            let kept = kept(load, pass)?;
+            if is_running && !kept.is_empty() {
+                model.objects[Stage::Kept as usize] = kept;
+                return Ok(());
+            }
+            if is_cron(load) {
+                pass.run_again_after(self.settings.poll_interval);
+            }
+            let bounds = Bounds { load, node_selector: &node_selector, affinity: affinity.as_ref() };
+            let choice = bounds.choose(&request, pass).await?;
+            status::note_left_out(&mut model.status, &choice.left_out);
+            choice.pin(&mut affinity);
+            let copies = u32::try_from(choice.hosts.len()).unwrap_or(MAX_REPLICAS);
+            request.targets.iter_mut().for_each(|target| target.replicas = copies);
+        }
+
+        let parts = Parts {
+            load,
+            request: &request,
+            loader: &offer.loader,
+            binding: &offer.binding,
+            affinity,
+            node_selector,
+            tolerates_all_taints: request.on_all_nodes,
+            app: offer.app,
+            image: &self.image,
+        };
         let (config_map, workload) = (parts.config_map()?, parts.workload()?);
         model.objects[Stage::Applied as usize].push(config_map);
         model.objects[if is_cron(load) { Stage::Applied } else { Stage::Created } as usize].push(workload);
@@ -123,9 +155,35 @@ impl LoadEngine {
     }
 }
 
-fn ignored(load: &DataLoad, loader: &Loader) -> Vec<String> {
+/// A loader pod that mounts the volume can start only where a FUSE pod can.
+fn node_selector(
+    load: &DataLoad,
+    request: &Request,
+    loader: &Loader,
+    of_fuse: &BTreeMap<String, String>,
+) -> Result<BTreeMap<String, String>> {
+    let mut selector = load.spec.node_selector.clone();
+    if request.on_all_nodes && !loader.on_each_node {
+        return Err(request.unsupported(format!(
+            "spec.options.{ALL_NODES}: this cache is spread over workers, and all nodes read from them; \
+             for more copies, set spec.target[].replicas"
+        )));
+    }
+    for (key, value) in of_fuse.iter().filter(|_| loader.on_each_node) {
+        if selector.insert(key.clone(), value.clone()).is_some_and(|own| own != *value) {
+            let problem =
+                format!("the runtime's FUSE pods run only where it is {value:?}; write that, or leave it out");
+            return Err(request.invalid(format!("spec.nodeSelector.{key}"), problem));
+        }
+    }
+    Ok(selector)
+}
+
+fn ignored(load: &DataLoad, request: &Request, loader: &Loader) -> Vec<String> {
     let spec = &load.spec;
+    let has_replicas = request.targets.iter().any(|it| it.replicas > 1);
     let fields = [
+        ("spec.target[].replicas (allNodes is set)", request.on_all_nodes && has_replicas),
         ("spec.schedule (the policy is Once)", !is_cron(load) && !spec.schedule.is_empty()),
         (
             "spec.ttlSecondsAfterFinished (the policy is Cron)",
@@ -134,7 +192,7 @@ fn ignored(load: &DataLoad, loader: &Loader) -> Vec<String> {
         ("spec.resources.claims", spec.resources.iter().flat_map(|it| &it.claims).any(|it| !it.is_empty())),
     ];
     let fields = fields.into_iter().filter(|(_, is_set)| *is_set).map(|(field, _)| field.into());
-    let options = spec.options.keys().filter(|it| !loader.options.contains(&it.as_str()));
+    let options = spec.options.keys().filter(|it| *it != ALL_NODES && !loader.options.contains(&it.as_str()));
     fields.chain(options.map(|it| format!("spec.options.{it}"))).chain(loader.ignored.clone()).collect()
 }
 

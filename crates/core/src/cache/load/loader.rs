@@ -3,12 +3,13 @@
 use std::collections::BTreeMap;
 use std::fmt::Display;
 
-use forebay_api::load::{DataLoad, MAX_REPLICAS, MAX_TARGETS, Policy};
+use forebay_api::load::{BANDWIDTH_LIMIT, DataLoad, MAX_REPLICAS, MAX_TARGETS, Policy};
+use forebay_fs_api::units;
 use forebay_loader::{Method, Steps, Target};
 use k8s_openapi::api::core::v1::PodSpec;
 
-use super::DATA_LOAD;
 use super::status::NOT_SUPPORTED;
+use super::{ALL_NODES, DATA_LOAD};
 use crate::cache::{CleanPolicy, Tier, clean_path};
 use crate::watch::ObjectId;
 use crate::{Error, Result};
@@ -21,6 +22,8 @@ pub struct Request {
     pub targets: Vec<Target>,
     /// Whether to list the sources afresh first.
     pub load_metadata: bool,
+    /// Whether each node that can run a FUSE pod is to get a copy. Core sets the targets' replicas to match.
+    pub on_all_nodes: bool,
     /// The user's settings for the loader.
     pub options: BTreeMap<String, String>,
     object: ObjectId,
@@ -31,7 +34,9 @@ impl Request {
     pub fn new(load: &DataLoad) -> Result<Self> {
         let spec = &load.spec;
         let (object, options) = (ObjectId::of(DATA_LOAD, &load.metadata), spec.options.clone());
-        let mut request = Self { targets: Vec::new(), load_metadata: spec.load_metadata, options, object };
+        let (targets, on_all_nodes) = Default::default();
+        let mut request = Self { targets, load_metadata: spec.load_metadata, on_all_nodes, options, object };
+        request.on_all_nodes = request.flag(ALL_NODES)?.unwrap_or_default();
         let dataset = spec.dataset.clone().unwrap_or_default();
         if dataset.name.is_empty() {
             return Err(request.invalid("spec.dataset.name", "it is empty; name the Dataset to load"));
@@ -112,6 +117,23 @@ impl Request {
     /// The option's value, if it is set.
     pub fn threads(&self, option: &str) -> Result<Option<usize>> {
         self.parse(option, "a number from 1 to 256", |it| it.parse().ok().filter(|it| (1..=256).contains(it)))
+    }
+
+    /// The bytes a second that each loader may download, if there is a limit.
+    pub fn bandwidth_limit(&self) -> Result<Option<u64>> {
+        let limit = self.options.get(BANDWIDTH_LIMIT).map_or(Ok(None), |text| units::rate(text));
+        limit.map_err(|fix| self.invalid(format!("spec.options.{BANDWIDTH_LIMIT}"), fix))
+    }
+
+    /// A load that ignored its limit would take the link from those whom the limit is to protect.
+    pub(super) fn require_limit(&self, loader: &Loader) -> Result<()> {
+        if self.bandwidth_limit()?.is_none() || loader.options.contains(&BANDWIDTH_LIMIT) {
+            return Ok(());
+        }
+        Err(self.unsupported(format!(
+            "spec.options.{BANDWIDTH_LIMIT}: this engine cannot limit a load; remove the option, \
+             or use a ThinRuntime with profileName: native"
+        )))
     }
 
     fn parse<T>(&self, option: &str, form: &str, parse: impl Fn(&str) -> Option<T>) -> Result<Option<T>> {

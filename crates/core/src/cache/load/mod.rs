@@ -4,6 +4,7 @@
 //! waits for the Dataset and the predecessor, runs the Job or CronJob, and reports on it.
 
 mod after;
+mod all_nodes;
 mod dataset;
 mod engine;
 mod loader;
@@ -17,9 +18,11 @@ mod status;
 #[cfg(test)]
 mod tests;
 
+pub use all_nodes::ALL_NODES;
 pub use engine::LoadEngine;
 pub use forebay_loader::{Command, Method, Steps, Target};
 pub use loader::{Loader, Request};
+pub use status::NODES_LEFT_OUT;
 
 const DATA_LOAD: &str = "DataLoad";
 const JOB: &str = "Job";

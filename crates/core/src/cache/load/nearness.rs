@@ -12,7 +12,7 @@ use kube::{Api, ResourceExt};
 use super::Request;
 use crate::{Error, Pass, Result};
 
-const HOST_NAME: &str = "kubernetes.io/hostname";
+pub(super) const HOST_NAME: &str = "kubernetes.io/hostname";
 const RECORDED: [&str; 3] = [HOST_NAME, "topology.kubernetes.io/zone", "topology.kubernetes.io/region"];
 /// On a DataLoad: more node labels to record, with commas between them.
 const MORE_LABELS: &str = "affinity.dataflow.fluid.io/labels";

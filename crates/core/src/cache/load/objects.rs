@@ -6,7 +6,7 @@ use forebay_api::load::DataLoad;
 use forebay_api::names::label;
 use forebay_loader::{FINAL_EXIT, PLAN_FILE, Plan};
 use k8s_openapi::api::batch::v1::{CronJob, Job};
-use k8s_openapi::api::core::v1::{Affinity, ConfigMap, PodSchedulingGate};
+use k8s_openapi::api::core::v1::{Affinity, ConfigMap, PodSchedulingGate, Toleration};
 use kube::ResourceExt;
 use serde_json::{Value, from_value, json};
 
@@ -35,6 +35,8 @@ pub(super) struct Parts<'a> {
     pub loader: &'a Loader,
     pub binding: &'a Binding,
     pub affinity: Option<Affinity>,
+    pub node_selector: BTreeMap<String, String>,
+    pub tolerates_all_taints: bool,
     /// The engine's name in labels.
     pub app: &'a str,
     /// Forebay's own.
@@ -81,6 +83,10 @@ impl Parts<'_> {
         let plan = self.name("data-load-script");
         let mut pod = pod::render(&self.load.spec, self.loader, self.binding, self.image, &plan)?;
         pod.affinity = self.affinity.clone();
+        pod.node_selector = Some(self.node_selector.clone()).filter(|it| !it.is_empty());
+        if self.tolerates_all_taints {
+            pod.tolerations = Some(vec![Toleration { operator: Some("Exists".into()), ..Toleration::default() }]);
+        }
         let mut metadata = self.load.spec.pod_metadata.clone().unwrap_or_default();
         metadata.labels.extend(self.labels("dataload-pod"));
         metadata.annotations.entry("sidecar.istio.io/inject".into()).or_insert("false".into());

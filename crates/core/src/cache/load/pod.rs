@@ -86,7 +86,6 @@ pub(super) fn render(
         enable_service_links: Some(false),
         image_pull_secrets: loader.pod.image_pull_secrets.clone(),
         service_account_name: loader.pod.service_account_name.clone(),
-        node_selector: Some(spec.node_selector.clone()).filter(|it| !it.is_empty()),
         tolerations: Some(spec.tolerations.clone()).filter(|it| !it.is_empty()),
         scheduler_name: Some(spec.scheduler_name.clone()).filter(|it| !it.is_empty()),
         ..PodSpec::default()

@@ -3,6 +3,7 @@
 use forebay_api::Condition;
 use forebay_api::load::{DataLoad, DataLoadStatus, FINALIZER, Policy, phase};
 
+use crate::cache::health::some_of;
 use crate::objects::digest;
 use crate::{Error, ObservedStatus, Result, RuntimeInterface};
 
@@ -12,6 +13,8 @@ pub(super) const NOT_SUPPORTED: &str = "DataOperationNotSupport";
 const FAILED: &str = "DataOperationFailed";
 
 const FIELDS_IGNORED: &str = "FieldsIgnored";
+/// The condition that names the nodes which a load for all nodes has to leave out.
+pub const NODES_LEFT_OUT: &str = "NodesLeftOut";
 
 impl RuntimeInterface for DataLoad {
     type Status = DataLoadStatus;
@@ -101,6 +104,15 @@ pub(super) fn outcome(status: &DataLoadStatus) -> Result<()> {
     let end = end(status).cloned().unwrap_or_default();
     let reason = if end.reason == NOT_SUPPORTED { NOT_SUPPORTED } else { FAILED };
     if status.phase == phase::COMPLETE { Ok(()) } else { Err(Error::stalled(reason, end.message)) }
+}
+
+pub(super) fn note_left_out(status: &mut DataLoadStatus, nodes: &[String]) {
+    if nodes.is_empty() {
+        status.conditions.retain(|it| it.type_ != NODES_LEFT_OUT);
+    } else {
+        let message = format!("These nodes get no copy: {}.", some_of(nodes, "; "));
+        Condition::new(NODES_LEFT_OUT, true, NODES_LEFT_OUT, message).set_in(&mut status.conditions);
+    }
 }
 
 pub(super) fn note_ignored(status: &mut DataLoadStatus, fields: &[String]) {

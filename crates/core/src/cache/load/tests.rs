@@ -13,7 +13,9 @@ fn load(name: &str, mut spec: Value) -> DataLoad {
 /// The plan, and the Job or CronJob.
 fn render(load: &DataLoad, loader: &Loader) -> (Value, Value) {
     let (request, binding) = (&Request::new(load).unwrap(), &binding(json!({})).unwrap());
-    let parts = Parts { load, request, loader, binding, affinity: None, app: "test", image: "forebay:1" };
+    let (affinity, node_selector, tolerates_all_taints) = Default::default();
+    let (app, image) = ("test", "forebay:1");
+    let parts = Parts { load, request, loader, binding, affinity, node_selector, tolerates_all_taints, app, image };
     let plan = json!(parts.config_map().unwrap())["data"]["plan.json"].take();
     (serde_json::from_str(plan.as_str().unwrap()).unwrap(), json!(parts.workload().unwrap()))
 }
