@@ -194,6 +194,15 @@ pub fn object_name(text: &str) -> Result<String, &'static str> {
     is_name.then(|| text.into()).ok_or("a name has lower-case letters and digits, and '-' or '.' between them")
 }
 
+/// The parser for a path in a Dataset's volume. That has one root, so a relative path can only start there.
+pub fn volume_path(text: &str) -> Result<String, String> {
+    if text.is_empty() {
+        Err("it is empty; write / for the whole Dataset".into())
+    } else {
+        forebay_core::cache::clean_path(&format!("/{text}"))
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

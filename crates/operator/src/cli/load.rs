@@ -7,21 +7,24 @@ use std::time::Duration;
 
 use anyhow::{Context, anyhow, bail};
 use clap::value_parser;
-use forebay_api::load::{DataLoad, DataLoadStatus, phase};
+use forebay_api::load::{BANDWIDTH_LIMIT, DataLoad, DataLoadStatus, phase};
 use forebay_api::{Condition, Dataset};
-use forebay_core::cache::clean_path;
+use forebay_core::cache::load::{ALL_NODES, NODES_LEFT_OUT};
 use futures::StreamExt;
 use kube::api::PostParams;
 use kube::runtime::{WatchStreamExt, watcher};
 use kube::{Api, ResourceExt};
 use serde_json::{Value, json};
 
-use super::{Connection, Namespace, Output, Progress, Tone, bar, duration, note, object_name, plain, print, program};
+use super::{
+    Connection, Namespace, Output, Progress, Tone, bar, duration, note, object_name, plain, print, program, volume_path,
+};
 
 const BAR_WIDTH: usize = 24;
 /// A load that has no status by now has no operator.
 const SILENCE: Duration = Duration::from_secs(10);
 const INTERRUPTED: u8 = 130;
+const WARNINGS: [&str; 2] = ["FieldsIgnored", NODES_LEFT_OUT];
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -30,16 +33,20 @@ pub struct Options {
     name: String,
 
     /// Files and folders, as they appear in the Dataset's volume [default: all of it]
-    #[arg(value_name = "PATH", value_parser = path)]
+    #[arg(value_name = "PATH", value_parser = volume_path)]
     paths: Vec<String>,
 
-    /// How many workers get a copy; with the built-in engine, how many nodes [default: one for each --node, else 1]
+    /// How many workers get a copy; where each node has its own cache, how many nodes [default: one for each --node, else 1]
     #[arg(long, value_name = "N", value_parser = value_parser!(u16).range(1..=256))]
     replicas: Option<u16>,
 
-    /// A node to load from, which the built-in engine warms; repeat it, or put commas between them
+    /// A node to load on; repeat it, or put commas between them
     #[arg(long = "node", value_name = "NAME", value_delimiter = ',')]
     nodes: Vec<String>,
+
+    /// Load on every node where the runtime's FUSE pods can run, tainted or not, but for the control plane's
+    #[arg(long, conflicts_with_all = ["replicas", "nodes"])]
+    all_nodes: bool,
 
     /// A label that those nodes must have
     #[arg(long, value_name = "KEY=VALUE", value_delimiter = ',', value_parser = label)]
@@ -49,7 +56,11 @@ pub struct Options {
     #[arg(long, value_name = "KEY", value_delimiter = ',')]
     tolerate: Vec<String>,
 
-    /// Have the engine list the sources afresh first
+    /// The most that each node takes from the store for this load, such as 50Mi for 50 MiB a second
+    #[arg(long, value_name = "RATE", value_parser = rate)]
+    bandwidth_limit: Option<String>,
+
+    /// List the sources afresh first, so that what has just been published is loaded
     #[arg(long)]
     metadata: bool,
 
@@ -104,7 +115,7 @@ pub async fn run(options: Options) -> anyhow::Result<ExitCode> {
     load.metadata.managed_fields = None;
     let status = load.status.clone().unwrap_or_default();
     let said = |type_| Condition::find(&status.conditions, type_).map(|it| plain(&it.message));
-    said("FieldsIgnored").inspect(|it| note(format_args!("warning: {it}")));
+    WARNINGS.into_iter().filter_map(said).for_each(|warning| note(format_args!("warning: {warning}")));
     match (options.output.format, said(phase::COMPLETE)) {
         (Some(format), _) => format.print(&load)?,
         (None, Some(message)) => print(format_args!("{} Took {}.", Tone::Good.paint(message), status.duration))?,
@@ -123,10 +134,15 @@ impl Options {
         let term = |node| json!({"matchFields": [{"key": "metadata.name", "operator": "In", "values": [node]}]});
         let required = json!({"nodeSelectorTerms": nodes.iter().map(term).collect::<Value>()});
         let affinity = json!({"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": required}});
+        let options =
+            [(ALL_NODES, self.all_nodes.then_some("true")), (BANDWIDTH_LIMIT, self.bandwidth_limit.as_deref())];
+        let options: BTreeMap<&str, &str> =
+            options.into_iter().filter_map(|(name, value)| Some((name, value?))).collect();
         json!({"metadata": {"generateName": format!("{}-load-", self.name)}, "spec": {
             "dataset": {"name": self.name},
             "target": paths.iter().map(|path| json!({"path": path, "replicas": replicas})).collect::<Value>(),
             "loadMetadata": self.metadata,
+            "options": options,
             "ttlSecondsAfterFinished": self.keep.as_secs(),
             "affinity": (!nodes.is_empty()).then_some(affinity),
             "nodeSelector": self.node_selector.iter().cloned().collect::<BTreeMap<_, _>>(),
@@ -181,13 +197,8 @@ async fn follow(api: Api<DataLoad>, name: &str) -> anyhow::Result<DataLoad> {
     }
 }
 
-/// The volume has one root, so a relative path can only start there.
-fn path(text: &str) -> Result<String, String> {
-    if text.is_empty() {
-        Err("it is empty; write / for the whole Dataset".into())
-    } else {
-        clean_path(&format!("/{text}"))
-    }
+fn rate(text: &str) -> Result<String, String> {
+    forebay_fs_api::units::rate(text).map(|_| text.into()).map_err(|problem| problem.to_string())
 }
 
 fn label(text: &str) -> Result<(String, String), &'static str> {

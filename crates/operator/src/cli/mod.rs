@@ -3,22 +3,27 @@
 //! Results go to standard output through [`print`] or [`Format::print`], and all else to standard
 //! error through [`note`] or [`Progress`]. `println!` would panic on a closed pipe.
 
+mod caches;
 mod completions;
 mod connection;
 mod doctor;
+mod evict;
 mod invocation;
 mod load;
+mod mount;
 mod output;
 mod progress;
 pub mod reference;
 mod render;
 mod status;
 mod survey;
+mod table;
+mod top;
 mod up;
 
 use std::process::ExitCode;
 
-pub use connection::{Cluster, Connection, Failure, Namespace, duration, namespace, object_name};
+pub use connection::{Cluster, Connection, Failure, Namespace, duration, namespace, object_name, volume_path};
 pub use invocation::{arguments, program};
 pub use output::{Format, Output, Tone, fail, note, plain, print};
 pub use progress::{Progress, bar};
@@ -32,14 +37,20 @@ pub enum Command {
     Uninstall(crate::install::Uninstall),
     /// Make a Dataset and its runtime, wait until it is ready, and print how to mount it
     Up(up::Options),
-    /// Show the Datasets and their caches, or the parts of one with the cause at the broken part
+    /// Show the Datasets and their caches, or one's parts and nodes, with the cause at the broken part
     Status(status::Options),
+    /// Show the native engine's nodes live: what is cached, the hit ratio, and the rates of reads and of the store
+    Top(top::Options),
     /// Check the installation and each Dataset, and give the cause and the fix of each fault
     Doctor(doctor::Options),
     /// Print the objects that the operator would make of a manifest, or its errors. Needs no cluster
     Render(render::Options),
     /// Fill a Dataset's cache ahead of its readers, and show the progress
     Load(load::Options),
+    /// Free a Dataset's cache on its nodes, or the part of it under a path
+    Evict(evict::Options),
+    /// Show a bucket, a web folder or a model in a folder of this Linux machine, until Ctrl-C. Needs no cluster
+    Mount(forebay_fs_api::arguments::MountArguments),
     /// Print the script that completes commands and flags in a shell
     Completion(completions::Options),
     /// Check something of a cluster, and exit with the result
@@ -55,9 +66,12 @@ impl Command {
             Self::Uninstall(options) => options.run().await,
             Self::Up(options) => up::run(options).await,
             Self::Status(options) => status::run(options).await,
+            Self::Top(options) => top::run(options).await,
             Self::Doctor(options) => doctor::run(options).await,
             Self::Render(options) => render::run(options).await,
             Self::Load(options) => load::run(options).await,
+            Self::Evict(options) => evict::run(options).await,
+            Self::Mount(_) => mount::run(),
             Self::Completion(options) => completions::run(&options),
             Self::Check(command) => command.run().await,
         }

@@ -1,18 +1,18 @@
 //! `forebay status`.
 
+mod nodes;
 mod table;
 
 use std::process::ExitCode;
 
-use anyhow::{anyhow, bail};
 use serde_json::json;
 
-use super::survey::{Installation, Part, Report, State, Survey, count};
-use super::{Connection, Failure, Namespace, Output, object_name, print, program};
+use super::survey::{Installation, Part, Report, State, Survey, count, not_installed};
+use super::{Connection, Namespace, Output, object_name, print, program};
 
 #[derive(clap::Args)]
 pub struct Options {
-    /// A Dataset, to show its parts
+    /// A Dataset, to show its parts and its nodes
     #[arg(value_parser = object_name, conflicts_with = "all_namespaces")]
     name: Option<String>,
 
@@ -33,36 +33,45 @@ pub struct Options {
 pub async fn run(options: Options) -> anyhow::Result<ExitCode> {
     let cluster = options.connection.connect().await?;
     let namespace = (!options.all_namespaces).then(|| options.namespace.or_default(&cluster));
-    let survey = Survey::take(&cluster, namespace, options.name.as_deref()).await.map_err(not_installed)?;
+    let survey = match namespace.zip(options.name.as_deref()) {
+        Some((namespace, name)) => Survey::of_one(&cluster, namespace, name).await?,
+        None => Survey::take(&cluster, namespace, None).await.map_err(not_installed)?,
+    };
     let place = namespace.map_or("any namespace".into(), |it| format!("namespace {it}"));
-    if let Some(name) = options.name.as_ref().filter(|_| survey.datasets.is_empty()) {
-        bail!("there is no Dataset {name} in {place}; `{} status -A` lists all", program());
-    }
     let has_waiting = survey.readers.iter().any(|it| it["status"]["phase"] == "Pending");
     let installation = Installation::find(&cluster, has_waiting).await;
     let (operator, reports) = (installation.judge_operator(&survey), survey.reports(&installation));
+    let nodes = match (&options.name, survey.datasets.as_slice(), reports.as_slice()) {
+        (Some(_), [dataset], [report]) => {
+            Some(nodes::survey(&cluster, &survey, dataset, report.node_quota_bytes).await)
+        }
+        _ => None,
+    };
 
     if let Some(format) = options.output.format {
-        format.print(&json!({"operator": operator, "datasets": reports}))?;
+        let mut document = json!({"operator": operator, "datasets": reports});
+        if let Some(nodes) = nodes {
+            document["datasets"][0]["nodes"] = json!(nodes);
+        }
+        format.print(&document)?;
         return Ok(ExitCode::SUCCESS);
     }
     match reports.as_slice() {
         [] => print(format_args!("No Datasets in {place}. To make one: {} up NAME s3://BUCKET/PATH", program()))?,
         [report] if options.name.is_some() => {
-            let cache = table::cache(report).map(|it| Part::new("Cache", State::Ok, it));
+            let nodes = nodes.unwrap_or_default();
+            // The nodes' own figures are newer than those in the Dataset's status.
+            let cache = table::cache(report).filter(|_| !nodes::has_figures(&nodes));
+            let cache = cache.map(|it| Part::new("Cache", State::Ok, it));
             print(Part::show(&[report.tree.clone().with(cache)]))?;
+            if !nodes.is_empty() {
+                print(format_args!("\n{}", nodes::show(&nodes)))?;
+            }
         }
         all => print(table::show(all, options.all_namespaces) + &pointer(all))?,
     }
     print(format_args!("\n{}", Part::show(&[operator])))?;
     Ok(ExitCode::SUCCESS)
-}
-
-fn not_installed(failure: Failure) -> anyhow::Error {
-    if failure.is_not_found() {
-        return anyhow!("the cluster has no CRD for Datasets; install Forebay with `{} install`", program());
-    }
-    failure.into()
 }
 
 fn pointer(reports: &[Report]) -> String {

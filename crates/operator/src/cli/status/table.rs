@@ -1,46 +1,36 @@
 //! Datasets, one a line.
 
 use crate::cli::survey::{Report, State};
-use crate::cli::{Tone, bar, plain};
+use crate::cli::table::{self, Cell, size};
+use crate::cli::up::{NATIVE, RCLONE};
+use crate::cli::{bar, plain};
 
 const BAR_WIDTH: usize = 10;
-const STATUS: usize = 2;
+const HEADER: [&str; 8] = ["NAMESPACE", "NAME", "STATUS", "ENGINE", "CACHED", "CAPACITY", "AGE", "SOURCE"];
 
 pub fn show(reports: &[Report], with_namespace: bool) -> String {
-    let header = ["NAMESPACE", "NAME", "STATUS", "ENGINE", "CACHED", "CAPACITY", "AGE", "SOURCE"].map(String::from);
-    let rows: Vec<([String; 8], Option<Tone>)> = [(header, None)].into_iter().chain(reports.iter().map(row)).collect();
-    let widths: Vec<usize> = (0..8)
-        .map(|column| rows.iter().map(|(row, _)| row[column].chars().count()).max().unwrap_or_default())
-        .collect();
-    let line = |(row, tone): &([String; 8], Option<Tone>)| {
-        let cells =
-            row.iter().zip(&widths).enumerate().skip(usize::from(!with_namespace)).map(|(column, (text, width))| {
-                let padded = format!("{text:width$}");
-                tone.filter(|_| column == STATUS).map_or(padded.clone(), |it| it.paint(padded))
-            });
-        cells.collect::<Vec<_>>().join("   ").trim_end().to_owned()
-    };
-    rows.iter().map(line).collect::<Vec<_>>().join("\n")
+    let first = usize::from(!with_namespace);
+    table::show(&HEADER[first..], reports.iter().map(|report| row(report).split_off(first)))
 }
 
-fn row(report: &Report) -> ([String; 8], Option<Tone>) {
+fn row(report: &Report) -> Vec<Cell> {
     let source = match report.sources.as_slice() {
         [] => None,
         [only] => Some(only.clone()),
         [first, others @ ..] => Some(format!("{first} +{}", others.len())),
     };
-    let cells = [
-        Some(report.namespace.clone()),
-        Some(report.name.clone()),
-        Some(plain(&report.reason)),
-        report.engine.map(String::from),
-        cached(report),
-        capacity(report),
-        report.age.map(age),
-        source,
-    ];
     let state = if report.reason == "Ready" { State::Ok } else { report.tree.state };
-    (cells.map(|it| it.unwrap_or_else(|| "-".into())), Some(state.tone()))
+    let built_in = report.profile.as_deref().filter(|profile| [NATIVE, RCLONE].contains(profile));
+    vec![
+        report.namespace.as_str().into(),
+        report.name.as_str().into(),
+        Cell::toned(plain(&report.reason), state.tone()),
+        report.engine.map(|engine| built_in.unwrap_or(engine).to_owned()).into(),
+        cached(report).into(),
+        capacity(report).into(),
+        report.age.map(age).into(),
+        source.into(),
+    ]
 }
 
 /// The table's two figures as one line.
@@ -58,11 +48,13 @@ fn cached(report: &Report) -> Option<String> {
 }
 
 fn capacity(report: &Report) -> Option<String> {
-    report.capacity_bytes.map(size).or(report.node_quota_bytes.map(|it| format!("{}/node", size(it))))
-}
-
-fn size(bytes: u64) -> String {
-    forebay_api::quantity::display_rounded(bytes).replace(".00", "")
+    let per_node = |bytes| format!("{}/node", size(bytes));
+    match report.capacity_bytes {
+        // Its figures are one node's, on average.
+        Some(bytes) if report.profile.as_deref() == Some(NATIVE) => Some(per_node(bytes)),
+        Some(bytes) => Some(size(bytes)),
+        None => report.node_quota_bytes.map(per_node),
+    }
 }
 
 fn age(seconds: i64) -> String {
@@ -84,6 +76,7 @@ mod tests {
             ready: true,
             reason: "Ready".into(),
             engine: Some("some"),
+            profile: None,
             sources: vec!["s3://a".into(), "s3://b".into()],
             cached_bytes,
             capacity_bytes: cached_bytes.map(|_| 20 << 30),

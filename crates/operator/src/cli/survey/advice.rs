@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use forebay_api::names::{notice, reason};
 use serde_json::Value;
 
 use super::dataset::Subject;
@@ -21,11 +22,11 @@ const REFUSED: [&str; 10] = [
     "authenticationfailed", "invalid_grant", "forbidden", "unauthorized",
 ];
 #[rustfmt::skip]
-const UNREACHABLE: [&str; 10] = [
+const UNREACHABLE: [&str; 11] = [
     "connection refused", "connection reset", "no such host", "server misbehaving", "unknownhost", "i/o timeout",
-    "timed out", "no route to host", "network is unreachable", "the store did not answer",
+    "timed out", "no route to host", "network is unreachable", "the store did not answer", "dns error",
 ];
-const NO_BUCKET: [&str; 2] = ["nosuchbucket", "bucket does not exist"];
+const NO_BUCKET: [&str; 3] = ["nosuchbucket", "bucket does not exist", "containernotfound"];
 
 /// For a fault of an engine's pod, or an error of its master.
 pub fn for_engine(cause: &str, pod: Option<&Value>, subject: &Subject) -> Option<String> {
@@ -44,6 +45,10 @@ pub fn for_engine(cause: &str, pod: Option<&Value>, subject: &Subject) -> Option
         format!("Create the bucket, or correct the mountPoint: kubectl edit {dataset}")
     } else if has(&REFUSED) {
         match secrets(subject.dataset).into_iter().collect::<Vec<_>>().join(" or ").as_str() {
+            // The Hub does not tell a private repository from one that does not exist.
+            "" if lower.contains("hf://") => {
+                format!("Correct the name, or give a token from a Secret in encryptOptions: kubectl edit {dataset}")
+            }
             "" => format!("The store wants a key. Name a Secret in encryptOptions: kubectl edit {dataset}"),
             secrets => format!("The store refuses the key. Put one that may read the source in Secret {secrets}"),
         }
@@ -105,7 +110,11 @@ pub fn for_wait(subject: &Subject) -> Option<String> {
 pub fn for_reason(reason: &str, message: &str, subject: &Subject) -> Option<String> {
     let is_about_dataset = message.starts_with("Dataset ");
     match reason {
-        "EngineError" | "Mounting" => for_engine(message, None, subject),
+        "EngineError" | "Mounting" | reason::SOURCE_CHECK_FAILED => for_engine(message, None, subject),
+        reason::SOURCE_UNREADABLE => for_engine(message, None, subject).or_else(|| {
+            Some(format!("Check the mount's address and options: kubectl edit {}", subject.dataset_arguments()))
+        }),
+        reason::CHECKING_SOURCE => for_wait(subject),
         "Forbidden" | "ApiError" => {
             Some(format!("The operator's own call failed; {} doctor checks its rights", program()))
         }
@@ -120,6 +129,20 @@ pub fn for_reason(reason: &str, message: &str, subject: &Subject) -> Option<Stri
             Some(format!("kubectl edit {}", subject.runtime_arguments()))
         }
         _ => subject.source.filter(|_| reason == "SourceNotReady").map(for_source),
+    }
+}
+
+/// For a warning on a Dataset that may be ready.
+pub fn for_notice(type_: &str, message: &str, subject: &Subject) -> Option<String> {
+    match type_ {
+        notice::SOURCE_EMPTY => Some(format!("kubectl edit {}", subject.dataset_arguments())),
+        notice::SOURCE_FAILING | notice::SOURCE_NOT_CHECKED => for_engine(message, None, subject),
+        notice::KEYS_HIDDEN => Some("If pods need those objects, rename them in the store".into()),
+        notice::CACHE_LIMITED => Some(format!(
+            "Free space on that disk, or lower the quota or min-free-space: kubectl edit {}",
+            subject.runtime_arguments()
+        )),
+        _ => None,
     }
 }
 

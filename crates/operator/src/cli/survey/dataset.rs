@@ -1,6 +1,6 @@
 //! One Dataset as a tree of parts, with the cause at the broken one.
 
-use forebay_api::names::annotation;
+use forebay_api::names::{annotation, notice, reason};
 use forebay_api::{Condition, quantity};
 use serde::Serialize;
 use serde_json::Value;
@@ -15,6 +15,8 @@ use crate::cli::program;
 const SECONDS_TO_ANSWER: i64 = 15;
 /// A wait that shows no fault is one by now.
 pub(super) const SECONDS_TO_START: i64 = 300;
+/// The reasons for not being ready that show no fault.
+const WAITS: [&str; 5] = ["Mounting", "RuntimePending", "VolumePending", "Deleting", reason::CHECKING_SOURCE];
 /// The conditions that are no notices: others repeat them, or the parts show the same.
 const SHOWN_ELSEWHERE: [&str; 2] = [Condition::READY, "NotReady"];
 
@@ -28,6 +30,8 @@ pub struct Report {
     /// `Ready`, or one word for what is wrong.
     pub reason: String,
     pub engine: Option<&'static str>,
+    /// That of a ThinRuntime.
+    pub profile: Option<String>,
     pub sources: Vec<String>,
     pub cached_bytes: Option<u64>,
     pub capacity_bytes: Option<u64>,
@@ -54,17 +58,14 @@ pub(super) struct Subject<'a> {
 impl Report {
     pub(super) fn new(dataset: &Value, survey: &Survey, installation: &Installation) -> Self {
         let is_its = |it: &Value| namespace(it) == namespace(dataset) && name(it) == name(dataset);
-        let claimant = &dataset["metadata"]["annotations"][annotation::RUNTIME_KIND];
-        let runtime =
-            survey.runtimes.iter().find(|(_, it)| is_its(it) && (claimant.is_null() || it["kind"] == *claimant));
+        let (runtime, source) = (survey.runtime_of(dataset), source_of(dataset));
         let addresses: Vec<&str> = items(&dataset["spec"]["mounts"]).map(|it| text(&it["mountPoint"])).collect();
-        let source = addresses.first().and_then(|it| it.strip_prefix("dataset://")?.split_once('/'));
         let subject = Subject {
             survey,
             dataset,
             runtime: runtime.map(|(_, it)| it),
             claim: survey.claims.iter().find(|it| is_its(it)),
-            source: source.map(|(namespace, rest)| (namespace, rest.split('/').next().unwrap_or(rest))),
+            source,
             unready: condition(dataset, Condition::READY).filter(|it| !it.holds()),
         };
         let sources: Vec<String> = addresses.into_iter().map(public).collect();
@@ -77,7 +78,13 @@ impl Report {
             _ if !is_answered => "Unanswered",
             (Some(unready), _) => &unready.reason,
             (None, Some(State::Failed)) => "PodsWaiting",
-            (None, Some(State::Warning)) => "Degraded",
+            (None, Some(State::Warning)) => {
+                let first = parts.iter().find(|part| part.state == State::Warning && !part.causes().is_empty());
+                notice::ALL
+                    .into_iter()
+                    .find(|type_| first.is_some_and(|part| part.name == *type_))
+                    .unwrap_or("Degraded")
+            }
             (None, _) => "Ready",
         };
         let ready = is_answered && is_ready(dataset);
@@ -96,6 +103,11 @@ impl Report {
             ready,
             reason: reason.into(),
             engine: runtime.map(|(engine, _)| *engine).filter(|_| source.is_none()),
+            profile: subject
+                .runtime
+                .and_then(|it| it["spec"]["profileName"].as_str())
+                .map(String::from)
+                .filter(|it| !it.is_empty()),
             cached_bytes: figure(&status["cacheStates"]["cached"]),
             capacity_bytes: figure(&status["cacheStates"]["cacheCapacity"]),
             total_bytes: figure(&status["ufsTotal"]),
@@ -109,7 +121,11 @@ impl Report {
 
 impl Subject<'_> {
     fn parts(&self, sources: &[String], installation: &Installation) -> Vec<Part> {
-        let summary = if sources.is_empty() { "none".into() } else { some_of(sources) };
+        let mut summary = if sources.is_empty() { "none".into() } else { some_of(sources) };
+        let [files, total] = ["fileNum", "ufsTotal"].map(|field| text(&self.dataset["status"][field]));
+        if files.ends_with(|last: char| last.is_ascii_digit()) && !total.is_empty() {
+            summary += &format!(" ({files} file{}, {})", if files == "1" { "" } else { "s" }, total.replace(".00", ""));
+        }
         let (mut source, mut runtime, mut claim) =
             (Part::new("Source", State::Ok, summary), self.runtime(), self.claim());
         let mut own = Vec::from_iter(self.silence());
@@ -121,10 +137,10 @@ impl Subject<'_> {
                 _ if reason.starts_with("Volume") || message.starts_with("PersistentVolume") => &mut claim,
                 _ if self.source.is_some() || message.starts_with("Dataset ") => &mut source,
                 "Mounting" | "EngineError" => &mut source,
+                reason::CHECKING_SOURCE | reason::SOURCE_UNREADABLE | reason::SOURCE_CHECK_FAILED => &mut source,
                 _ => &mut runtime,
             };
-            let is_wait = ["Mounting", "RuntimePending", "VolumePending", "Deleting"].contains(&reason.as_str());
-            let state = if is_wait { self.waiting() } else { State::Failed };
+            let state = if WAITS.contains(&reason.as_str()) { self.waiting() } else { State::Failed };
             *part = Part { state, ..part.clone() }.cause(message).fix(advice::for_reason(reason, message, self));
             own.extend(deletion.cause.is_some().then_some(deletion));
         }
@@ -144,6 +160,10 @@ impl Subject<'_> {
         parts.extend(notices.filter_map(|it| match text(&it["type"]) {
             "Degraded" if is_degraded => None,
             "Degraded" => Some(Part::new("Degraded", State::Warning, "").cause(text(&it["message"]))),
+            type_ if notice::ALL.contains(&type_) => {
+                let (part, message) = (Part::new(type_, State::Warning, ""), text(&it["message"]));
+                Some(part.cause(message).fix(advice::for_notice(type_, message, self)))
+            }
             type_ => Some(Part::new(type_, State::Warning, text(&it["message"]))),
         }));
         parts
@@ -209,6 +229,13 @@ impl Subject<'_> {
             self.runtime.map_or(&self.dataset["metadata"]["annotations"][annotation::RUNTIME_KIND], |it| &it["kind"]);
         format!("{} {} -n {}", text(kind).to_lowercase(), name(self.dataset), namespace(self.dataset))
     }
+}
+
+/// The namespace and name of the Dataset that this one refers to.
+pub fn source_of(dataset: &Value) -> Option<(&str, &str)> {
+    let address = text(&dataset["spec"]["mounts"][0]["mountPoint"]);
+    let (namespace, rest) = address.strip_prefix("dataset://")?.split_once('/')?;
+    Some((namespace, rest.split('/').next().unwrap_or(rest)))
 }
 
 fn is_current(object: &Value) -> bool {

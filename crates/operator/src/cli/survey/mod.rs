@@ -16,7 +16,8 @@ mod tests;
 
 use std::collections::BTreeSet;
 
-use forebay_api::names::label;
+use anyhow::{anyhow, ensure};
+use forebay_api::names::{annotation, label};
 use forebay_api::{Condition, Dataset};
 use futures::StreamExt;
 use futures::future::join_all;
@@ -27,10 +28,11 @@ use kube::api::{ApiResource, DynamicObject, ListParams};
 use serde::Deserialize;
 use serde_json::Value;
 
-pub use self::dataset::Report;
+pub use self::dataset::{Report, source_of};
 pub use self::installation::{Component, Installation};
 pub use self::part::{Part, State};
-use super::{Cluster, Failure};
+pub use self::workloads::fault;
+use super::{Cluster, Failure, program};
 use crate::engines;
 
 const PAGE_SIZE: u32 = 500;
@@ -92,6 +94,31 @@ impl Survey {
         Ok(survey)
     }
 
+    /// Fails unless the Dataset exists.
+    pub async fn of_one(cluster: &Cluster, namespace: &str, name: &str) -> anyhow::Result<Self> {
+        let survey = Self::take(cluster, Some(namespace), Some(name)).await.map_err(not_installed)?;
+        ensure!(
+            !survey.datasets.is_empty(),
+            "there is no Dataset {name} in namespace {namespace}; `{} status -A` lists all",
+            program()
+        );
+        Ok(survey)
+    }
+
+    /// With the name of its engine.
+    pub fn runtime_of(&self, dataset: &Value) -> Option<&(&'static str, Value)> {
+        let claimant = &dataset["metadata"]["annotations"][annotation::RUNTIME_KIND];
+        let is_its = |runtime: &Value| namespace(runtime) == namespace(dataset) && name(runtime) == name(dataset);
+        self.runtimes
+            .iter()
+            .find(|(_, runtime)| is_its(runtime) && (claimant.is_null() || runtime["kind"] == *claimant))
+    }
+
+    pub fn pods_of(&self, runtime: &Value) -> impl Iterator<Item = &Value> + use<'_> {
+        let owner = format!("{}/{}/{}", text(&runtime["kind"]), namespace(runtime), name(runtime));
+        self.pods.iter().filter(move |pod| owner_mark(pod) == owner)
+    }
+
     pub fn reports(&self, installation: &Installation) -> Vec<Report> {
         self.datasets.iter().map(|it| Report::new(it, self, installation)).collect()
     }
@@ -122,6 +149,14 @@ impl Survey {
         }
         self.events.sort_by_cached_key(last_seen);
     }
+}
+
+/// For a failure of [`Survey::take`].
+pub fn not_installed(failure: Failure) -> anyhow::Error {
+    if failure.is_not_found() {
+        return anyhow!("the cluster has no CRD for Datasets; install Forebay with `{} install`", program());
+    }
+    failure.into()
 }
 
 fn last_seen(event: &Value) -> Option<String> {
@@ -178,6 +213,11 @@ pub fn name(object: &Value) -> &str {
 
 pub fn namespace(object: &Value) -> &str {
     text(&object["metadata"]["namespace"])
+}
+
+/// `KIND/NAMESPACE/NAME` of what the operator made the object for.
+pub fn owner_mark(object: &Value) -> &str {
+    text(&object["metadata"]["annotations"]["forebay.io/owner"])
 }
 
 pub fn condition(object: &Value, type_: &str) -> Option<Condition> {

@@ -22,7 +22,6 @@ pub fn is_reason(reason: &str) -> bool {
 
 pub fn parts(subject: &Subject, runtime: &Value) -> Vec<Part> {
     let status = &runtime["status"];
-    let owner = format!("{}/{}/{}", text(&runtime["kind"]), namespace(runtime), name(runtime));
     let degraded = condition(runtime, "Degraded").map(|it| it.message);
     let judge = |(title, component, field, reason): (&str, &str, &str, &str)| {
         let blamed = subject.unready.as_ref().filter(|it| it.reason == reason).map(|it| it.message.as_str());
@@ -37,11 +36,8 @@ pub fn parts(subject: &Subject, runtime: &Value) -> Vec<Part> {
             _ => format!("{ready}/{wanted} ready"),
         };
         let said = blamed.or(degraded.as_deref()).unwrap_or_default();
-        let is_its_pod = |it: &&Value| {
-            it["metadata"]["annotations"]["forebay.io/owner"] == owner
-                && it["metadata"]["labels"][label::COMPONENT] == component
-        };
-        let pods = subject.survey.pods.iter().filter(is_its_pod);
+        let pods =
+            subject.survey.pods_of(runtime).filter(|pod| pod["metadata"]["labels"][label::COMPONENT] == component);
         let faults: Vec<(&Value, String)> =
             pods.filter_map(|it| Some((it, heard(it, said).or_else(|| fault(it, &subject.survey.events))?))).collect();
         let part = |state| Part::new(title, state, &summary);

@@ -1,33 +1,41 @@
 //! `forebay up`: from an address to a claim that pods can mount.
 
+mod apply;
+mod checks;
+mod engine;
+mod flags;
 mod pair;
+mod secret;
 mod wait;
 
 use std::process::ExitCode;
 use std::time::Duration;
 
-use anyhow::{anyhow, bail, ensure};
+use anyhow::bail;
 use clap::ArgAction;
-use forebay_api::names::annotation;
 use forebay_core::cache::Settings;
-use k8s_openapi::api::core::v1::Secret;
-use kube::api::{DynamicObject, Patch, PatchParams};
-use kube::{Api, ResourceExt};
+use kube::api::DynamicObject;
 use serde_json::Value;
 
+use self::engine::Engine;
+pub use self::engine::{NATIVE, RCLONE};
+use self::flags::Flags;
 use self::pair::{Pair, Wanted};
-use super::{Cluster, Connection, Format, Namespace, Tone, duration, note, print, program, render};
-
-/// The field manager. It also tells what `up` made from what it must leave alone.
-const MANAGER: &str = "forebay-up";
+use self::wait::Wait;
+use super::{Connection, Format, Namespace, Tone, duration, note, print, program, render};
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   forebay up pics s3://bucket/pics --cache 50Gi --secret s3-keys
-  forebay up pics s3://bucket/pics --endpoint http://minio.storage.svc:9000 --dry-run > pics.yaml")]
+  forebay up bert hf://google-bert/bert-base-uncased
+  HF_TOKEN=... forebay up model hf://ORG/MODEL@main --secret-from-env --runtime-option memory=1Gi
+  forebay up pics s3://bucket/pics --endpoint http://minio.storage.svc:9000 --dry-run > pics.yaml
+
+--engine thin is a ThinRuntime on native or rclone, chosen as with no --engine.
+The Secret of --secret-from-env is deleted with its Dataset, unless that is writable.")]
 pub struct Options {
     #[command(flatten)]
-    pair: Pair,
+    flags: Flags,
 
     /// Print the Dataset and its runtime, and contact no cluster
     #[arg(long, value_name = "client", num_args = 0..=1, require_equals = true, default_missing_value = "client")]
@@ -59,27 +67,54 @@ pub struct Options {
 }
 
 pub async fn run(options: Options) -> anyhow::Result<ExitCode> {
-    let pair = &options.pair;
+    let flags = &options.flags;
     if options.dry_run.is_some() {
-        let namespace = options.namespace.given.as_deref();
-        validate(pair, namespace.unwrap_or("default")).await?;
-        render::print_objects(&bodies(pair.objects(namespace)?), options.format.unwrap_or(Format::Yaml))?;
+        let (namespace, pair) = (options.namespace.given.as_deref(), Pair::new(flags, None)?);
+        validate(&pair, namespace.unwrap_or("default")).await?;
+        explain_engine(&pair, None);
+        if let Some(secret) = &pair.secret_from_environment {
+            note(format_args!("note: Secret {} is not printed, and only a real run makes it", secret.name));
+        }
+        render::print_objects(&bodies(pair.objects(namespace)), options.format.unwrap_or(Format::Yaml))?;
         return Ok(ExitCode::SUCCESS);
     }
     let cluster = options.connection.connect().await?;
     let namespace = options.namespace.or_default(&cluster);
+    let current = Engine::current(&cluster, namespace, &flags.name).await?;
+    let pair = &Pair::new(flags, current)?;
     validate(pair, namespace).await?;
-    require_keys(&cluster, namespace, pair).await?;
-    let wanted = pair.objects(Some(namespace))?;
-    let mut live = apply(&cluster, namespace, &pair.name, &wanted, options.overwrite).await?;
-    if options.wait {
-        live = wait::until_ready(&cluster, namespace, &pair.name, &wanted, options.timeout).await?;
+    if let Some(name) = &flags.secret {
+        secret::require_keys(&cluster, namespace, name, &pair.keys(), pair.flag_for_keys()).await?;
     }
+    let (wanted, secret) = (pair.objects(Some(namespace)), pair.secret_from_environment.as_ref());
+    let applied = apply::apply(&cluster, namespace, &flags.name, &wanted, secret, options.overwrite).await?;
+    explain_engine(pair, current);
+    let live = if options.wait {
+        let is_checked = pair.engine.name == NATIVE && !flags.is_reference();
+        let wait = Wait { cluster: &cluster, namespace, name: &flags.name, wanted: &wanted, is_checked };
+        let live = wait.until_ready(&applied, options.timeout).await?;
+        wait::warnings(&live).iter().for_each(|warning| render::warn(warning));
+        live
+    } else {
+        applied.objects
+    };
     match options.format {
         Some(format) => render::print_objects(&live.into_iter().map(shown).collect::<Result<Vec<_>, _>>()?, format)?,
         None => print(how_to_mount(pair, namespace, options.wait))?,
     }
     Ok(ExitCode::SUCCESS)
+}
+
+/// Says why a pair is not on the default engine, unless the user chose so.
+fn explain_engine(pair: &Pair, current: Option<&str>) {
+    if pair.flags.engine.is_some() || pair.engine.name != RCLONE || pair.flags.is_reference() {
+        return;
+    }
+    if pair.flags.writable {
+        note("note: the native engine is read-only, so this writable Dataset is on rclone");
+    } else if current.is_some() {
+        note("note: the Dataset stays on rclone; to move it to the native engine, pass --engine native");
+    }
 }
 
 fn bodies(wanted: Vec<Wanted>) -> Vec<Value> {
@@ -92,8 +127,8 @@ fn shown(mut object: DynamicObject) -> serde_json::Result<Value> {
 }
 
 /// The operator's own checks, before anything is made. What only the cluster can tell is left to it.
-async fn validate(pair: &Pair, namespace: &str) -> anyhow::Result<()> {
-    let previewed = render::preview(bodies(pair.objects(Some(namespace))?), "forebay", &Settings::default()).await;
+async fn validate(pair: &Pair<'_>, namespace: &str) -> anyhow::Result<()> {
+    let previewed = render::preview(bodies(pair.objects(Some(namespace))), "forebay", &Settings::default()).await;
     for verdict in previewed.verdicts.values() {
         match verdict {
             Err(cause) if cause.reason == "InvalidSpec" => bail!("{cause}"),
@@ -104,125 +139,15 @@ async fn validate(pair: &Pair, namespace: &str) -> anyhow::Result<()> {
     Ok(())
 }
 
-/// A user who may not read the Secret hears of a mistake from the operator.
-async fn require_keys(cluster: &Cluster, namespace: &str, pair: &Pair) -> anyhow::Result<()> {
-    let Some(name) = &pair.secret else { return Ok(()) };
-    let api = Api::<Secret>::namespaced(cluster.client.clone(), namespace);
-    let keys: Vec<String> = match cluster.ask(format!("read Secret {name}"), api.get(name)).await {
-        Ok(secret) => secret.data.unwrap_or_default().into_keys().collect(),
-        Err(failure) if failure.is_forbidden() => return Ok(()),
-        Err(failure) if failure.is_not_found() => {
-            let literals: String = pair.keys().iter().map(|it| format!(" --from-literal={it}=...")).collect();
-            bail!(
-                "Secret {namespace}/{name} does not exist. Create it:\n  kubectl create secret generic {name} -n {namespace}{literals}"
-            );
-        }
-        Err(failure) => return Err(failure.into()),
-    };
-    match pair.keys().into_iter().find(|it| !keys.iter().any(|key| key == it)) {
-        Some(key) => bail!(
-            "Secret {namespace}/{name} has no key {key:?}; it has {keys:?}. Name yours with --secret-keys ID,SECRET"
-        ),
-        None => Ok(()),
-    }
-}
-
-/// Makes both or neither, and changes only what an earlier `up` made.
-async fn apply(
-    cluster: &Cluster,
-    namespace: &str,
-    name: &str,
-    wanted: &[Wanted],
-    overwrite: bool,
-) -> anyhow::Result<Vec<DynamicObject>> {
-    let send = async |(resource, object): &Wanted, params: PatchParams| {
-        let api = Api::<DynamicObject>::namespaced_with(cluster.client.clone(), namespace, resource);
-        let action = format!("apply {} {namespace}/{name}", resource.kind);
-        cluster.ask(action, api.patch(name, &params, &Patch::Apply(object))).await.map_err(|failure| {
-            match failure.code {
-                Some(404) if !failure.to_string().contains("namespaces \"") => {
-                    anyhow!(
-                        "the cluster has no CRD for {}; install Forebay with `{} install`",
-                        resource.kind,
-                        program()
-                    )
-                }
-                Some(409) => anyhow!("{failure}. It was edited since; go on with `kubectl edit`"),
-                _ => failure.into(),
-            }
-        })
-    };
-    let mut before = Vec::new();
-    for object @ (resource, _) in wanted {
-        let api = Api::<DynamicObject>::namespaced_with(cluster.client.clone(), namespace, resource);
-        let id = format!("{} {namespace}/{name}", resource.kind);
-        let live = match cluster.ask(format!("read {id}"), api.get(name)).await {
-            Err(failure) if failure.is_not_found() => None,
-            other => Some(other?),
-        };
-        if let Some(live) = &live {
-            let is_ours = live.managed_fields().iter().any(|it| it.manager.as_deref() == Some(MANAGER));
-            ensure!(
-                is_ours,
-                "{id} exists and was not made by `{} up`, so it is left alone; use another name",
-                program()
-            );
-            ensure!(live.metadata.deletion_timestamp.is_none(), "{id} is being deleted; try again when it has gone");
-            let served_by = live.annotations().get(annotation::RUNTIME_KIND);
-            if let Some(kind) = served_by.filter(|kind| wanted.get(1).is_some_and(|(it, _)| it.kind != **kind)) {
-                bail!("{id} is served by a {kind}; pass that --engine, or delete the {kind} first");
-            }
-        }
-        let after = send(object, PatchParams::apply(MANAGER).dry_run()).await?;
-        if let Some(live) = live.as_ref().filter(|_| resource.kind == "Dataset") {
-            require_harmless(&id, &live.data["spec"], &after.data["spec"], overwrite)?;
-        }
-        before.push(live.map(|it| it.metadata.generation));
-    }
-    let mut applied = Vec::new();
-    for (object, before) in wanted.iter().zip(before) {
-        let live = send(object, PatchParams::apply(MANAGER)).await?;
-        let verb = before.map_or("created", |it| if it == live.metadata.generation { "unchanged" } else { "changed" });
-        note(format_args!("{} {namespace}/{name} {verb}", object.0.kind));
-        applied.push(live);
-    }
-    Ok(applied)
-}
-
-/// A flag that is left out of a second `up` would take its setting away.
-fn require_harmless(id: &str, before: &Value, after: &Value, overwrite: bool) -> anyhow::Result<()> {
-    ensure!(
-        before["accessModes"] == after["accessModes"],
-        "{id}: accessModes cannot change; pass --writable as before, or delete the Dataset first"
-    );
-    let (before, after) = (&before["mounts"][0], &after["mounts"][0]);
-    let is_reference = |mount: &Value| mount["mountPoint"].as_str().is_some_and(|it| it.starts_with("dataset://"));
-    ensure!(
-        is_reference(before) == is_reference(after),
-        "{id} cannot become a reference, or stop being one; delete it first"
-    );
-    let options = before["options"].as_object().into_iter().flat_map(|it| it.keys());
-    let mut lost: Vec<String> =
-        options.filter(|it| after["options"][it].is_null()).map(|it| format!("option {it}")).collect();
-    lost.extend((after["encryptOptions"].is_null() && !before["encryptOptions"].is_null()).then(|| "Secret".into()));
-    lost.extend((before["mountPoint"] != after["mountPoint"]).then(|| "source".into()));
-    ensure!(
-        overwrite || lost.is_empty(),
-        "{id} would lose its {}; give them again, or pass --overwrite",
-        lost.join(", ")
-    );
-    Ok(())
-}
-
 fn how_to_mount(pair: &Pair, namespace: &str, is_ready: bool) -> String {
-    let (name, place) = (&pair.name, pair.place());
+    let (name, place) = (&pair.flags.name, pair.place());
     let headline = match is_ready {
         true => format!("Dataset {namespace}/{name} is {}. To mount it", Tone::Good.paint("ready")),
         false => format!("To mount Dataset {namespace}/{name} once it is ready"),
     };
-    let read_only = if pair.writable { "" } else { "\n          readOnly: true" };
+    let read_only = if pair.flags.writable { "" } else { "\n          readOnly: true" };
 
-    let caveat = match pair.is_fuse_only() {
+    let caveat = match pair.asks_store_late() {
         true => format!(
             "\nThe store is first asked when a pod starts. If the pod waits: {} status {name} -n {namespace}",
             program()

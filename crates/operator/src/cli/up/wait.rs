@@ -4,84 +4,133 @@ use std::time::{Duration, Instant};
 
 use anyhow::bail;
 use forebay_api::Condition;
+use forebay_api::names::{notice, reason};
 use kube::Api;
 use kube::api::DynamicObject;
 use serde::Deserialize;
 
+use super::apply::Applied;
+use super::checks;
 use super::pair::Wanted;
 use crate::cli::{Cluster, Failure, Progress, plain, program};
 
 const FIRST_LOOK: Duration = Duration::from_millis(100);
-const LAST_LOOK: Duration = Duration::from_secs(1);
+const LAST_LOOK: Duration = Duration::from_millis(500);
 /// A running operator has written a status by now.
 const LONGEST_SILENCE: Duration = Duration::from_secs(10);
 
 /// Reasons that no wait will cure.
-const FINAL: [&str; 9] = [
+const FINAL: [&str; 11] = [
     "InvalidSpec",
     "NameTaken",
     "ImmutableField",
     "DatasetTaken",
     "SecretNotFound",
+    "ProfileNotFound",
     "ClaimNotUsable",
     "NotAllowed",
     "SourceNotFound",
     "SharingDenied",
+    reason::SOURCE_UNREADABLE,
 ];
 
-pub async fn until_ready(
-    cluster: &Cluster,
-    namespace: &str,
-    name: &str,
-    wanted: &[Wanted],
-    timeout: Duration,
-) -> anyhow::Result<Vec<DynamicObject>> {
-    let (began, mut progress, mut pause) = (Instant::now(), Progress::start(), FIRST_LOOK);
-    let mut last = "the operator has not answered".to_owned();
-    let next = format!("It stays, and `{} status {name} -n {namespace}` follows it", program());
-    while let Ok(read) = tokio::time::timeout_at((began + timeout).into(), read(cluster, namespace, name, wanted)).await
-    {
-        match read.map(|live| (live.iter().map(ready).collect::<Option<Vec<_>>>(), live)) {
-            Err(failure) if failure.code.is_some_and(|it| (400..429).contains(&it)) => return Err(failure.into()),
-            Err(failure) => progress.step(&failure.to_string()),
-            Ok((None, _)) if began.elapsed() < LONGEST_SILENCE => {}
-            Ok((None, _)) => progress.step(&format!("The operator has not answered; `{} doctor` checks it", program())),
-            // The runtime hears first, and its Dataset repeats it.
-            Ok((Some(conditions), live)) => match conditions.iter().rfind(|it| !it.holds()) {
-                None => return Ok(live),
-                Some(why) if FINAL.contains(&why.reason.as_str()) && conditions.last() == Some(why) => {
-                    bail!("{}\nDataset {namespace}/{name} is not ready. {next}", plain(&why.message))
-                }
-                Some(why) => {
-                    last = plain(&why.message);
-                    progress.step(&last);
-                }
-            },
-        }
-        progress.tick();
-        tokio::time::sleep(pause.min(timeout.saturating_sub(began.elapsed()))).await;
-        pause = LAST_LOOK.min(pause * 2);
-    }
-    bail!("Dataset {namespace}/{name} is not ready after {timeout:?}: {last}\n{next}")
+pub struct Wait<'a> {
+    pub cluster: &'a Cluster,
+    pub namespace: &'a str,
+    pub name: &'a str,
+    pub wanted: &'a [Wanted],
+    /// Whether pods check the source.
+    pub is_checked: bool,
 }
 
-async fn read(
-    cluster: &Cluster,
-    namespace: &str,
-    name: &str,
-    wanted: &[Wanted],
-) -> Result<Vec<DynamicObject>, Failure> {
-    let reads = wanted.iter().map(async |(resource, _)| {
-        let api = Api::<DynamicObject>::namespaced_with(cluster.client.clone(), namespace, resource);
-        cluster.ask(format!("read {} {namespace}/{name}", resource.kind), api.get(name)).await
-    });
-    futures::future::try_join_all(reads).await
+impl Wait<'_> {
+    pub async fn until_ready(&self, applied: &Applied, timeout: Duration) -> anyhow::Result<Vec<DynamicObject>> {
+        let Self { cluster, namespace, name, .. } = self;
+        let (began, mut progress, mut pause) = (Instant::now(), Progress::start(), FIRST_LOOK);
+        let mut last = "the operator has not answered".to_owned();
+        let next = format!("It stays, and `{} status {name} -n {namespace}` follows it", program());
+        // No generation tells the verdict of a check that is due from that of the one before.
+        let mut is_check_due =
+            self.is_checked && (checks::repeat(cluster, namespace, name).await || applied.has_changed_secret);
+        while let Ok(read) = tokio::time::timeout_at((began + timeout).into(), self.read()).await {
+            match read.map(|live| (live.iter().map(ready).collect::<Option<Vec<_>>>(), live)) {
+                Err(failure) if failure.code.is_some_and(|it| (400..429).contains(&it)) => return Err(failure.into()),
+                Err(failure) => progress.step(&failure.to_string()),
+                Ok((None, _)) if began.elapsed() < LONGEST_SILENCE => {}
+                Ok((None, _)) => {
+                    progress.step(&format!("The operator has not answered; `{} doctor` checks it", program()));
+                }
+                Ok((Some(conditions), live)) => {
+                    let is_checking = self.is_checking(&live).await;
+                    let is_as_applied = version(&live) == version(&applied.objects);
+                    is_check_due &= !is_checking && is_as_applied && began.elapsed() < LONGEST_SILENCE;
+                    // The runtime hears first, and its Dataset repeats it.
+                    match conditions.iter().rfind(|it| !it.holds()) {
+                        _ if is_check_due => {}
+                        None if is_checking => {
+                            last = "A pod is checking the sources.".into();
+                            progress.step(&last);
+                        }
+                        None => return Ok(live),
+                        Some(why) if FINAL.contains(&why.reason.as_str()) && conditions.last() == Some(why) => {
+                            bail!("{}\nDataset {namespace}/{name} is not ready. {next}", plain(&why.message))
+                        }
+                        Some(why) => {
+                            last = plain(&why.message);
+                            progress.step(&last);
+                        }
+                    }
+                }
+            }
+            progress.tick();
+            tokio::time::sleep(pause.min(timeout.saturating_sub(began.elapsed()))).await;
+            pause = LAST_LOOK.min(pause * 2);
+        }
+        bail!("Dataset {namespace}/{name} is not ready after {timeout:?}: {last}\n{next}")
+    }
+
+    async fn read(&self) -> Result<Vec<DynamicObject>, Failure> {
+        let Self { cluster, namespace, name, .. } = self;
+        let reads = self.wanted.iter().map(async |(resource, _)| {
+            let api = Api::<DynamicObject>::namespaced_with(cluster.client.clone(), namespace, resource);
+            cluster.ask(format!("read {} {namespace}/{name}", resource.kind), api.get(name)).await
+        });
+        futures::future::try_join_all(reads).await
+    }
+
+    /// A Dataset stays ready while new credentials are checked. A check's pod goes once its pass is in the status.
+    async fn is_checking(&self, live: &[DynamicObject]) -> bool {
+        let conditions = live.last().map(conditions).unwrap_or_default();
+        let has = |type_| Condition::find(&conditions, type_).is_some();
+        if !self.is_checked || has(notice::SOURCE_NOT_CHECKED) {
+            return false;
+        }
+        let is_unready = Condition::find(&conditions, Condition::READY).is_none_or(|ready| !ready.holds());
+        let is_told = is_unready || has(notice::SOURCE_EMPTY);
+        checks::pods(self.cluster, self.namespace, self.name)
+            .await
+            .iter()
+            .any(|pod| !checks::has_ended(pod) || !is_told)
+    }
+}
+
+/// What a ready pair warns of, such as an empty source.
+pub fn warnings(live: &[DynamicObject]) -> Vec<String> {
+    let conditions = live.last().map(conditions).unwrap_or_default().into_iter();
+    conditions.filter(|condition| notice::ALL.contains(&condition.type_.as_str())).map(|it| it.message).collect()
+}
+
+/// That of the runtime.
+fn version(pair: &[DynamicObject]) -> Option<&String> {
+    pair.last()?.metadata.resource_version.as_ref()
+}
+
+fn conditions(object: &DynamicObject) -> Vec<Condition> {
+    Vec::deserialize(&object.data["status"]["conditions"]).unwrap_or_default()
 }
 
 /// The `Ready` condition, if it is about the present spec.
 fn ready(object: &DynamicObject) -> Option<Condition> {
-    let status = &object.data["status"];
-    let conditions = Vec::<Condition>::deserialize(&status["conditions"]).ok()?;
-    let is_current = status["observedGeneration"].as_i64() == object.metadata.generation;
-    Condition::find(&conditions, Condition::READY).filter(|_| is_current).cloned()
+    let is_current = object.data["status"]["observedGeneration"].as_i64() == object.metadata.generation;
+    Condition::find(&conditions(object), Condition::READY).filter(|_| is_current).cloned()
 }

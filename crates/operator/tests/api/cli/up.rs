@@ -1,8 +1,8 @@
 use anyhow::Result;
 use serde_json::json;
 
-use super::{offline, typed};
-use crate::world::{bucket, in_lab, object};
+use super::{Said, offline, typed};
+use crate::world::{bucket, forebay, in_lab, object};
 
 #[test]
 fn up_makes_a_pair_that_status_shows_and_touches_nothing_else() -> Result<()> {
@@ -22,6 +22,8 @@ fn up_makes_a_pair_that_status_shows_and_touches_nothing_else() -> Result<()> {
         run(&format!("{up} --cache 50Gi"))?
             .expect(0, &["Dataset typed/pics unchanged", "ThinRuntime typed/pics changed"]);
         run(&format!("{up} --engine alluxio"))?.expect(1, &["is served by a ThinRuntime"]);
+        assert_eq!(lab.get(&["thinruntime/pics"])?["spec"]["profileName"], "native");
+        run("status")?.expect(0, &["Ready    native"]);
         run(&format!("{up} --writable"))?.expect(1, &["accessModes cannot change"]);
         run("up pics s3://bucket/pics")?.expect(1, &["would lose its option endpoint, Secret; give them again"]);
         run("up pics dataset://typed/other")?.expect(1, &["cannot become a reference"]);
@@ -52,8 +54,89 @@ fn up_makes_a_pair_that_status_shows_and_touches_nothing_else() -> Result<()> {
 }
 
 #[test]
+fn a_pair_keeps_its_engine_and_its_runtime_options_unless_told_otherwise() -> Result<()> {
+    in_lab("engines", |lab| {
+        let run = |line: &str| typed(&lab.plane.admin_kubeconfig(), &format!("-n engines {line}"));
+        let spec = |name: &str| Ok::<_, anyhow::Error>(lab.get(&[&format!("thinruntime/{name}")])?["spec"].take());
+        run("up out s3://bucket --writable")?
+            .expect(0, &["native engine is read-only, so this writable Dataset is on rclone"]);
+        assert_eq!(spec("out")?["profileName"], "rclone");
+
+        let up = "up old s3://bucket --runtime-option dir-cache-time=10s";
+        run(&format!("{up} --engine rclone"))?.expect(0, &["The store is first asked when a pod starts"]);
+        run(up)?.expect(0, &["ThinRuntime engines/old unchanged", "stays on rclone"]);
+        run("up old s3://bucket")?.expect(1, &["ThinRuntime engines/old would lose its runtime option dir-cache-time"]);
+        for command in ["evict", "top"] {
+            run(&format!("{command} old"))?.expect(1, &["is served by profile rclone, and only the native engine can"]);
+        }
+        let moved = run(&format!("{up} --engine native"))?.expect(0, &["ThinRuntime engines/old changed", "is ready"]);
+        assert!(!moved.out.contains("first asked"), "{}", moved.out);
+        let spec = spec("old")?;
+        assert_eq!([&spec["profileName"], &spec["fuse"]["options"]["dir-cache-time"]], ["native", "10s"]);
+
+        run("evict old")?.expect(0, &["No node holds a cache of Dataset engines/old"]);
+        run("evict old --node n1")?.expect(1, &["--node: n1 holds no cache of Dataset old"]);
+        run("top old --samples 1 --interval 10ms")?.expect(0, &["No FUSE pod of Dataset old runs"]);
+        run("up view dataset://engines/old")?.expect(0, &[]);
+        run("evict view")?.expect(1, &["has no cache of its own; name its source: old -n engines"]);
+        Ok(())
+    })
+}
+
+#[test]
+fn a_token_goes_from_the_environment_to_a_secret_and_nowhere_else() -> Result<()> {
+    in_lab("hub", |lab| {
+        let run = |line: &str, token: &str| {
+            let mut command = forebay();
+            command.env("KUBECONFIG", lab.plane.admin_kubeconfig()).env("HF_TOKEN", token).args(["-n", "hub"]);
+            let said = Said::of(command.args(line.split(' ')), "")?;
+            assert!(!format!("{said:?}").contains("CANARY"), "{said:?}");
+            Ok::<_, anyhow::Error>(said)
+        };
+        run("up open hf://org/model", "CANARY")?.expect(0, &["is ready"]);
+        let up = "up gated hf://org/model@v1 --secret-from-env";
+        run(up, "")?.expect(1, &["HF_TOKEN is not set"]);
+        run(&format!("{up} --dry-run"), "CANARY")?.expect(0, &["name: gated-credentials", "is not printed"]);
+        assert_eq!(lab.names("secrets")?, [""; 0]);
+
+        run(up, "CANARY\n")?.expect(0, &["Secret hub/gated-credentials created", "is ready"]);
+        let secret = lab.get(&["secret/gated-credentials"])?;
+        assert_eq!(secret["data"], json!({"token": "Q0FOQVJZ"}));
+        assert_eq!(secret["metadata"]["ownerReferences"][0]["uid"], lab.get(&["dataset/gated"])?["metadata"]["uid"]);
+        run(up, "CANARY-2")?.expect(0, &["Secret hub/gated-credentials changed", "Dataset hub/gated unchanged"]);
+        assert!(!lab.run(&["get", "datasets,thinruntimes,configmaps,daemonsets", "-o=yaml"])?.contains("CANARY"));
+
+        lab.run(&["create", "secret", "generic", "mine-credentials", "--from-literal=HF_TOKEN=a"])?;
+        run("up mine hf://org/model --secret-from-env", "CANARY")?.expect(1, &["was not made by `forebay up`"]);
+        let up = "up mine hf://org/model --secret mine-credentials";
+        run(up, "")?.expect(1, &[r#"has no key "token""#, "--secret-option token=KEY"]);
+        assert!(!lab.exists("dataset/mine")?);
+        run(&format!("{up} --secret-option token=HF_TOKEN"), "")?.expect(0, &["is ready"]);
+        Ok(())
+    })
+}
+
+#[test]
+fn mistakes_in_a_source_or_an_option_need_no_cluster_to_be_found() -> Result<()> {
+    for (flags, code, words) in [
+        ("hf://model", 1, "spec.mounts[0].mountPoint"),
+        ("hf://org/model --writable", 1, "an hf:// source is read-only"),
+        ("hf://org/model --engine rclone", 1, "cannot read hf://; pass --engine native"),
+        ("s3://bucket --engine native --writable", 1, "the native engine is read-only"),
+        ("s3://bucket --runtime-option memory=lots", 1, "spec.fuse.options.memory"),
+        ("s3://bucket --runtime-option memroy=1Gi", 0, "no effect: ThinRuntime spec.fuse.options.memroy"),
+        ("s3://bucket --cache 1Mi", 1, "8Mi"),
+        ("s3://bucket --engine alluxio --runtime-option a=b", 1, "the alluxio engine has no spec.fuse.options"),
+        ("s3://bucket --engine juicefs --secret keys --runtime-option prefetch=2", 0, "prefetch"),
+    ] {
+        offline(&format!("up pics {flags} --dry-run"), "")?.expect(code, &[words]);
+    }
+    Ok(())
+}
+
+#[test]
 fn each_engine_uses_every_flag_of_a_dry_run() -> Result<()> {
-    for engine in ["thin", "alluxio", "jindocache", "juicefs"] {
+    for engine in ["thin", "rclone", "alluxio", "jindocache", "juicefs"] {
         let flags = "--cache 50Gi --secret keys --endpoint http://store:9000 --region north --writable --dry-run";
         let pair = offline(&format!("up pics s3://bucket --engine {engine} {flags}"), "")?.expect(0, &["quota: 50Gi"]);
         let rendered = offline("render -f -", &pair.out)?.expect(0, &["kind: DaemonSet", "ReadWriteMany"]);

@@ -1,0 +1,74 @@
+//! What `status`, `top` and `evict` share: the cache of each node, and the ways to reach it.
+
+mod ask;
+mod native;
+
+use forebay_api::names::{annotation, label, visited_label};
+use forebay_api::{Identity, Naming};
+use forebay_fs_api::report::Report;
+use k8s_openapi::api::core::v1::Node;
+use kube::api::ListParams;
+use serde_json::Value;
+
+pub use self::ask::{Asker, run_in};
+pub use self::native::{NativeDataset, require_native};
+use super::survey::{count, fault, is_ready, kind, list, name, namespace, text};
+use super::up::NATIVE;
+use super::{Cluster, Failure, plain};
+
+pub const FUSE: &str = "fuse";
+pub const WORKER: &str = "worker";
+
+pub fn component(pod: &Value) -> &str {
+    text(&pod["metadata"]["labels"][label::COMPONENT])
+}
+
+/// A DaemonSet's pod that is not scheduled yet has its node in its affinity.
+pub fn node_of(pod: &Value) -> Option<&str> {
+    let required = &pod["spec"]["affinity"]["nodeAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"];
+    pod["spec"]["nodeName"].as_str().or(required["nodeSelectorTerms"][0]["matchFields"][0]["values"][0].as_str())
+}
+
+/// The pod says so, and not its runtime: after a change of profile, pods with readers stay on the former engine.
+pub fn runs_native(pod: &Value) -> bool {
+    component(pod) == FUSE && pod["metadata"]["labels"][label::ENGINE] == NATIVE
+}
+
+pub fn is_stopping(pod: &Value) -> bool {
+    pod["metadata"]["deletionTimestamp"].is_string()
+}
+
+/// Why the pod does not serve, if it does not.
+pub fn obstacle(pod: &Value, events: &[Value]) -> Option<String> {
+    match fault(pod, events) {
+        Some(fault) => Some(plain(&fault)),
+        None if is_stopping(pod) => Some(format!("pod {} is stopping", name(pod))),
+        None if is_ready(pod) => None,
+        None => Some(format!("pod {} is not ready yet", name(pod))),
+    }
+}
+
+/// The nodes on which the Dataset's FUSE pod has run, and which may thus hold its cache.
+pub async fn visited_nodes(cluster: &Cluster, dataset: &Value) -> Result<Vec<Value>, Failure> {
+    let metadata = &dataset["metadata"];
+    let naming = Naming::parse(text(&metadata["annotations"][annotation::NAMING])).unwrap_or(Naming::Name);
+    let identity = Identity::new(namespace(dataset), name(dataset), text(&metadata["uid"]), naming);
+    list(cluster, &kind::<Node>(), None, &ListParams::default().labels(&visited_label(&identity.fuse_label()))).await
+}
+
+/// The share of the bytes read that came from the cache, if any were read.
+pub fn hit_ratio(hit_bytes: u64, miss_bytes: u64) -> Option<f64> {
+    let (hits, misses) = (hit_bytes as f64, miss_bytes as f64);
+    (hits + misses > 0.0).then(|| hits / (hits + misses))
+}
+
+/// What a node's engine says is wrong.
+pub fn problems(report: &Report) -> Vec<String> {
+    let hidden = (report.hidden.count > 0).then(|| {
+        let keys = count(usize::try_from(report.hidden.count).unwrap_or(usize::MAX), "key");
+        let example = report.hidden.examples.first().map(|key| format!(", such as {key:?}"));
+        format!("{keys} cannot be shown as files{}", example.unwrap_or_default())
+    });
+    let stated = [&report.source_problem, &report.cache_problem, &report.config_problem];
+    stated.into_iter().flatten().chain(&hidden).map(|problem| plain(problem)).collect()
+}

@@ -1,0 +1,34 @@
+//! The pods that check the sources of a Dataset on the native engine.
+
+use forebay_api::names::label;
+use k8s_openapi::api::core::v1::Pod;
+use kube::Api;
+use kube::api::{DeleteParams, ListParams};
+use serde_json::Value;
+
+use crate::cli::Cluster;
+use crate::cli::caches::is_stopping;
+use crate::cli::survey::{kind, list, name, owner_mark};
+
+/// A user who may not see pods has none.
+pub async fn pods(cluster: &Cluster, namespace: &str, runtime: &str) -> Vec<Value> {
+    let params = ListParams::default().labels(&format!("{}=forebay,{}=check", label::MANAGED_BY, label::COMPONENT));
+    let mut pods = list(cluster, &kind::<Pod>(), Some(namespace), &params).await.unwrap_or_default();
+    pods.retain(|pod| owner_mark(pod) == format!("ThinRuntime/{namespace}/{runtime}") && !is_stopping(pod));
+    pods
+}
+
+pub fn has_ended(pod: &Value) -> bool {
+    pod["status"]["phase"] == "Succeeded" || pod["status"]["phase"] == "Failed"
+}
+
+/// Cuts short the pause after a check that failed or found nothing, since the user may have mended the store.
+///
+/// The operator keeps such a check's pod, and starts another once it is gone. Returns whether one is due.
+pub async fn repeat(cluster: &Cluster, namespace: &str, runtime: &str) -> bool {
+    let (api, mut is_due) = (Api::<Pod>::namespaced(cluster.client.clone(), namespace), false);
+    for pod in pods(cluster, namespace, runtime).await.iter().filter(|pod| has_ended(pod)) {
+        is_due |= cluster.ask("delete a check's pod", api.delete(name(pod), &DeleteParams::default())).await.is_ok();
+    }
+    is_due
+}
