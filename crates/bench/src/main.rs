@@ -1,8 +1,10 @@
 //! The benchmarks, which `cargo xtask bench` builds and runs. docs/performance.md has their methods and results.
 
 mod data;
+mod local;
 mod operator;
 mod table;
+mod usage;
 
 use std::path::PathBuf;
 
@@ -33,21 +35,27 @@ enum Bench {
     Hung,
     /// Time an edit, the undoing of a change by hand, and a deleted workload's return
     Edits,
-    /// Read a throttled bucket through a claim, and through the same engine mounted by hand (needs root)
-    Data { engine: data::Engine },
+    /// Read the same files from the local disk, through each engine's claim and through s3fs (needs root)
+    Data(data::throughput::Options),
+    /// The same reads on plain mounts of the native engine, with no cluster (needs root)
+    Mount(local::cells::Options),
+    /// List a million objects on the native engine, and restart it on a full cache (needs root)
+    Objects(local::objects::Options),
     /// Time from a pod's creation to its first byte, on a node with no FUSE pod (needs root)
     FirstByte,
     /// Time from a FUSE pod's end to the next read by a running pod (needs root)
     Recovery,
     #[command(hide = true)]
     Floor,
-    #[command(hide = true, subcommand)]
-    Reader(data::reader::Command),
 }
 
 /// The release build of Forebay, which is beside this program.
 fn forebay() -> Result<PathBuf> {
-    Ok(std::env::current_exe()?.with_file_name("forebay"))
+    sibling("forebay")
+}
+
+fn sibling(program: &str) -> Result<PathBuf> {
+    Ok(std::env::current_exe()?.with_file_name(program))
 }
 
 fn main() -> Result<()> {
@@ -58,10 +66,11 @@ fn main() -> Result<()> {
         Bench::Nodes => operator::neighbours::nodes(),
         Bench::Hung => operator::neighbours::hung(),
         Bench::Edits => operator::edits::run(),
-        Bench::Data { engine } => data::throughput::run(engine),
+        Bench::Data(options) => data::throughput::run(&options),
+        Bench::Mount(options) => local::cells::run(&options),
+        Bench::Objects(options) => local::objects::run(&options),
         Bench::FirstByte => data::first_byte::run(),
         Bench::Recovery => data::recovery::run(),
         Bench::Floor => forebay_testkit::block_on(operator::floor::run()),
-        Bench::Reader(command) => command.run(),
     }
 }

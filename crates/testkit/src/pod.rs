@@ -1,12 +1,13 @@
 //! A busybox pod that runs one command.
 
 use std::io::{BufRead, BufReader};
+use std::path::Path;
 use std::process::Stdio;
 
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::{Value, json};
 
-use crate::cluster::layout::BUSYBOX_IMAGE;
+use crate::cluster::layout::{BUSYBOX_IMAGE, NODE_TOOLS};
 use crate::{Kubectl, Wait};
 
 /// A first mount has to start a FUSE pod, on a machine that other tests keep busy.
@@ -47,6 +48,25 @@ impl Pod {
             let mount = json!({"name": claim, "mountPath": path, "mountPropagation": "HostToContainer"});
             push(&mut spec["containers"][0]["volumeMounts"], mount);
         })
+    }
+
+    /// Mounts the node's folder `source` at `path`, read-only.
+    pub fn with_host_path(self, source: &str, path: &str) -> Self {
+        self.with_spec(|spec| {
+            let name = format!("host-{}", spec["volumes"].as_array().map_or(0, Vec::len));
+            push(&mut spec["volumes"], json!({"name": name, "hostPath": {"path": source, "type": "Directory"}}));
+            push(
+                &mut spec["containers"][0]["volumeMounts"],
+                json!({"name": name, "mountPath": path, "readOnly": true}),
+            );
+        })
+    }
+
+    /// Lets it run the programs of the tools' cache, at [`NODE_TOOLS`], with the node's own C library.
+    pub fn with_node_tools(self) -> Self {
+        let folders = [NODE_TOOLS, "/lib", "/lib64"].into_iter();
+        let present = folders.filter(|folder| *folder == NODE_TOOLS || Path::new(folder).exists());
+        present.fold(self, |pod, folder| pod.with_host_path(folder, folder))
     }
 
     /// Any other change to the pod's `spec`.

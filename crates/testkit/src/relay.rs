@@ -75,6 +75,17 @@ impl Relay {
         self.link.state().traffic
     }
 
+    /// The traffic, once nothing has passed for `pause`.
+    pub fn await_quiet(&self, pause: Duration) -> Traffic {
+        loop {
+            let before = self.traffic();
+            thread::sleep(pause);
+            if self.traffic() == before {
+                return before;
+            }
+        }
+    }
+
     /// Limits all connections and both directions together. `None` lifts the limit.
     pub fn throttle(&self, bytes_per_second: Option<usize>) {
         let mut state = self.link.state();

@@ -27,7 +27,7 @@ impl Scene {
 
     /// A copy of Forebay's FUSE pod, which runs only Alluxio, with another mount point.
     pub fn alluxio_mount(&self, name: &str, is_tuned: bool) -> Result<Pod> {
-        let mut copy = self.kubectl.get(&["daemonset", "data-fuse"])?["spec"]["template"]["spec"].take();
+        let mut copy = self.kubectl.get(&["daemonset", "alluxio-fuse"])?["spec"]["template"]["spec"].take();
         let fuse = &mut copy["containers"][0];
         (fuse["args"][2], fuse["lifecycle"]) = (self.folder(name).into(), Value::Null);
         if !is_tuned {
@@ -46,7 +46,7 @@ impl Scene {
     /// The master knows the files only once they are counted.
     pub fn await_alluxios_survey(&self) -> Result<()> {
         eventually("the files to be counted", || {
-            let count = self.kubectl.get(&["dataset", "data"])?["status"]["fileNum"].take();
+            let count = self.kubectl.get(&["dataset", "alluxio"])?["status"]["fileNum"].take();
             ensure!(count.as_str().and_then(|it| it.parse::<u64>().ok()) > Some(0), "the count is {count}");
             Ok(())
         })
@@ -54,7 +54,7 @@ impl Scene {
 
     /// Makes the next read of this folder a cold one.
     pub fn free_alluxio(&self, folder: &str) -> Result<()> {
-        let (master, path) = (["exec", "data-master-0", "--container=alluxio-master", "--"], format!("/{folder}"));
+        let (master, path) = (["exec", "alluxio-master-0", "--container=alluxio-master", "--"], format!("/{folder}"));
         let fs = |args: &[&str]| self.kubectl.run(&[&master[..], &["alluxio", "fs"], args].concat());
         fs(&["free", &path])?;
         eventually("the worker to drop the blocks", || {

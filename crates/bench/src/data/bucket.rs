@@ -1,29 +1,46 @@
-//! Reads the test cluster's bucket with nothing in between: one connection, and a signed GET for each range.
+//! Reads the bucket with no engine in between: a connection for each reader, and a signed GET for each range.
 
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::net::TcpStream;
+use std::time::Instant;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
+use forebay_bench_reader::{Workload, in_parallel};
+use forebay_testkit::Relay;
 use forebay_testkit::bytes::sha256;
 use forebay_testkit::cluster::layout::{S3_ACCESS_KEY, S3_SECRET_KEY};
 use ring::hmac;
 
-pub struct Connection {
+/// More requests of one reader would take longer, and give the same rate.
+const MOST_REQUESTS: usize = 32;
+
+/// The seconds that the workload's readers need, with one request at a time each.
+pub fn time(relay: &Relay, bucket: &str, workload: Workload) -> Result<f64> {
+    let (pieces, readers) = (workload.pieces(), workload.pattern.readers());
+    let sample = &pieces[..pieces.len().min(readers * MOST_REQUESTS)];
+    let mut connections = (0..readers).map(|_| Connection::open(relay, bucket)).collect::<Result<Vec<_>>>()?;
+    let began = Instant::now();
+    in_parallel(&mut connections, sample, |connection, piece| {
+        ensure!(connection.read(&piece.key, piece.start, piece.length)? == piece.length, "{} is short", piece.key);
+        Ok(())
+    })?;
+    Ok(began.elapsed().as_secs_f64() * pieces.len() as f64 / sample.len() as f64)
+}
+
+struct Connection {
     socket: BufReader<TcpStream>,
     host: String,
     bucket: String,
 }
 
 impl Connection {
-    /// `url` is `http://HOST:PORT/BUCKET`.
-    pub fn open(url: &str) -> Result<Self> {
-        let (host, bucket) = url.strip_prefix("http://").and_then(|it| it.split_once('/')).context("no bucket")?;
-        let socket = BufReader::with_capacity(1 << 17, TcpStream::connect(host)?);
-        Ok(Self { socket, host: host.into(), bucket: bucket.into() })
+    fn open(relay: &Relay, bucket: &str) -> Result<Self> {
+        let socket = BufReader::with_capacity(1 << 17, TcpStream::connect(relay.address())?);
+        Ok(Self { socket, host: relay.address().to_string(), bucket: bucket.into() })
     }
 
     /// Returns the number of bytes that came.
-    pub fn read(&mut self, key: &str, start: u64, length: u64) -> Result<u64> {
+    fn read(&mut self, key: &str, start: u64, length: u64) -> Result<u64> {
         let (path, time) =
             (format!("/{}/{key}", self.bucket), jiff::Timestamp::now().strftime("%Y%m%dT%H%M%SZ").to_string());
         let headers = format!("host:{}\nx-amz-content-sha256:UNSIGNED-PAYLOAD\nx-amz-date:{time}\n", self.host);

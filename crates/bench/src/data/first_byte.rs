@@ -6,22 +6,22 @@ use jiff::Timestamp;
 use kube::Api;
 
 use super::Engine;
-use super::scene::{NODE, Scene};
+use super::scene::{Dataset, NODE, Scene};
 use crate::table::{head, times};
 
 const RUNS: usize = 5;
 
 pub fn run() -> Result<()> {
     head(&["From a pod's creation to", "Median", "Slowest"]);
-    for engine in [Engine::Rclone, Engine::Juicefs] {
+    for engine in [Engine::Native, Engine::Rclone, Engine::Juicefs] {
         let scene = Scene::with_one_file(engine)?;
-        if engine == Engine::Rclone {
+        if engine == Engine::Native {
             let bare = (0..RUNS).map(|_| first_line(&scene, Pod::new("reader", &["echo", "x"])));
             times("Its first output, with no volume", bare.collect::<Result<_>>()?);
         }
         let (mut first, mut later) = (Vec::new(), Vec::new());
         for name in (0..RUNS).map(|run| format!("data{run}")) {
-            scene.dataset(&name, "ReadOnlyMany")?;
+            scene.create(&Dataset::new(&name, engine))?;
             for seconds in [&mut first, &mut later] {
                 seconds
                     .push(first_line(&scene, Pod::new("reader", &["cat", "/data/file"]).with_claim(&name, "/data"))?);

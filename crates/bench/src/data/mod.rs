@@ -1,16 +1,23 @@
-//! The data path, on real nodes, with a bucket behind a throttle.
+//! The data path, with a bucket behind a throttle.
 
 mod alluxio;
 mod bucket;
+mod cell;
+mod cold;
 pub mod first_byte;
 mod mounts;
 pub mod reader;
 pub mod recovery;
+mod report;
+pub mod rig;
 mod scene;
 pub mod throughput;
+mod warm;
+pub mod way;
 
 #[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
 pub enum Engine {
+    Native,
     Rclone,
     Juicefs,
     Alluxio,

@@ -1,7 +1,7 @@
-//! The engine mounted by hand: in a pod of the same image and priority, with no part of Forebay.
+//! File systems mounted by hand, each in a pod with no part of Forebay.
 
-use anyhow::{Result, ensure};
-use forebay_testkit::cluster::layout::{FOREBAY_IMAGE, JUICEFS_IMAGE};
+use anyhow::{Result, bail, ensure};
+use forebay_testkit::cluster::layout::{BUSYBOX_IMAGE, FOREBAY_IMAGE, JUICEFS_IMAGE, NODE_TOOLS};
 use forebay_testkit::{Pod, eventually};
 use serde_json::{Value, json};
 
@@ -23,20 +23,33 @@ impl Scene {
     }
 
     /// Mounts at the folder `name`, with Forebay's options if `is_tuned`, and else with only what a cache needs.
-    pub fn mount_by_hand(&self, name: &str, is_tuned: bool) -> Result<()> {
+    pub fn mount_by_hand(&self, engine: Engine, name: &str, is_tuned: bool) -> Result<()> {
+        self.start_mount(name, &self.mounting_pod(engine, name, is_tuned)?)
+    }
+
+    /// Mounts at the folder `name`, with only what a cache needs.
+    pub fn mount_s3fs(&self, name: &str) -> Result<()> {
+        let (program, cache) = (format!("{NODE_TOOLS}/share/s3fs/bin/s3fs"), self.folder(&format!("caches/{name}")));
+        let options = format!("ro,allow_other,use_path_request_style,url={},use_cache={cache}", self.endpoint());
+        let pod = self.pod(name, BUSYBOX_IMAGE, &[&program, &self.name, &self.folder(name), "-f", "-o", &options]);
+        self.start_mount(name, &self.with_keys(pod.with_node_tools(), ""))
+    }
+
+    fn start_mount(&self, name: &str, pod: &Pod) -> Result<()> {
         let point = self.cluster.node(NODE)?.path(self.folder(name));
         std::fs::create_dir_all(&point)?;
-        self.mounting_pod(name, is_tuned)?.start(&self.kubectl)?;
+        pod.start(&self.kubectl)?;
         eventually("the mount", || {
-            ensure!(point.join("small").exists(), "{}", self.kubectl.run(&["logs", name])?);
+            ensure!(std::fs::read_dir(&point)?.next().is_some(), "{}", self.kubectl.run(&["logs", name])?);
             Ok(())
         })
     }
 
-    fn mounting_pod(&self, name: &str, is_tuned: bool) -> Result<Pod> {
-        let (point, s3) = (self.folder(name), self.cluster.s3());
+    fn mounting_pod(&self, engine: Engine, name: &str, is_tuned: bool) -> Result<Pod> {
+        let point = self.folder(name);
         let cache = format!("--cache-dir={}", self.folder(&format!("caches/{name}")));
-        let (image, words, tuning) = match self.engine {
+        let (image, words, tuning) = match engine {
+            Engine::Native => bail!("`bench mount` mounts the native engine by hand"),
             Engine::Alluxio => return self.alluxio_mount(name, is_tuned),
             Engine::Rclone => {
                 let (bucket, endpoint) = (format!(":s3:{}", self.name), format!("--s3-endpoint={}", self.endpoint()));
@@ -56,29 +69,35 @@ impl Scene {
         };
         let tuning = tuning.iter().map(String::as_str).filter(|_| is_tuned);
         let command: Vec<&str> = words.split(' ').chain(["--read-only", &cache]).chain(tuning).collect();
-        let heap = if is_tuned { self.fuse_variable("GOGC")? } else { String::new() };
+        let heap = if is_tuned { self.fuse_variable(engine, "GOGC")? } else { String::new() };
+        Ok(self.with_keys(self.pod(name, image, &command), &heap))
+    }
+
+    /// `heap` is Go's `GOGC`, or empty.
+    fn with_keys(&self, pod: Pod, heap: &str) -> Pod {
+        let s3 = self.cluster.s3();
         let variables = [
-            ("GOGC", heap.as_str()),
+            ("GOGC", heap),
             ("AWS_ACCESS_KEY_ID", &*s3.access_key),
             ("AWS_SECRET_ACCESS_KEY", &s3.secret_key),
             ("AWS_EC2_METADATA_DISABLED", "true"),
         ];
-        Ok(self.pod(name, image, &command).with_spec(|spec| {
+        pod.with_spec(|spec| {
             spec["containers"][0]["env"] =
                 variables.iter().map(|(name, value)| json!({"name": name, "value": value})).collect::<Value>();
             (spec["hostNetwork"], spec["terminationGracePeriodSeconds"]) = (true.into(), 30.into());
-        }))
+        })
     }
 
     /// Empty if Forebay's FUSE pod does not have it.
-    fn fuse_variable(&self, name: &str) -> Result<String> {
+    fn fuse_variable(&self, engine: Engine, name: &str) -> Result<String> {
         let path = format!("-o=jsonpath={{.spec.template.spec.containers[0].env[?(@.name=='{name}')].value}}");
-        self.kubectl.run(&["get", "daemonset/data-fuse", &path])
+        self.kubectl.run(&["get", &format!("daemonset/{engine:?}-fuse").to_lowercase(), &path])
     }
 
     /// The options of the client that Forebay runs. From its plan, since JuiceFS shortens its own command line.
     fn juicefs_options(&self) -> Result<Vec<String>> {
-        let mut plan: Value = serde_json::from_str(&self.fuse_variable("FOREBAY_JUICEFS_PLAN")?)?;
+        let mut plan: Value = serde_json::from_str(&self.fuse_variable(Engine::Juicefs, "FOREBAY_JUICEFS_PLAN")?)?;
         let mut options: Vec<String> = serde_json::from_value(plan["flags"].take())?;
         options.extend(serde_json::from_value::<Vec<String>>(plan["flagsIfKnown"].take())?);
         let given = ["--cache-dir", "--metrics", "--read-only", "--no-usage", "--free"];

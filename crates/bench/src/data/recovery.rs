@@ -6,7 +6,7 @@ use anyhow::Result;
 use forebay_testkit::Pod;
 
 use super::Engine;
-use super::scene::{NODE, Scene};
+use super::scene::{Dataset, NODE, Scene};
 use crate::table::{head, times};
 
 const RUNS: usize = 9;
@@ -15,9 +15,9 @@ const READ: &str = "until stat -f /data && cat /data/file; do sleep 0.02; done";
 
 pub fn run() -> Result<()> {
     head(&["From a FUSE pod's end to a read", "Median", "Slowest"]);
-    for engine in [Engine::Rclone, Engine::Juicefs] {
+    for engine in [Engine::Native, Engine::Rclone, Engine::Juicefs] {
         let scene = Scene::with_one_file(engine)?;
-        scene.dataset("data", "ReadOnlyMany")?;
+        scene.create(&Dataset::new("data", engine))?;
         Pod::new("reader", &["sleep", "inf"]).on_node(NODE).with_claim("data", "/data").start(&scene.kubectl)?;
         let round = |_| {
             let fuse = ["get", "pods", "--selector=app.kubernetes.io/component=fuse", "--output=name"];

@@ -1,22 +1,19 @@
 //! A namespace with a bucket behind a relay, and for JuiceFS a database.
 
-use std::time::Duration;
-
 use anyhow::Result;
 use forebay_testkit::cluster::layout::JUICEFS_IMAGE;
-use forebay_testkit::{Cluster, Kubectl, Pod, Relay, valkey};
-use serde_json::json;
+use forebay_testkit::{Bucket, Cluster, Kubectl, Pod, Relay, valkey};
+use serde_json::{Value, json};
 
 use super::Engine;
+use super::rig::LATENCY;
 
 pub const NODE: &str = "node1";
 pub const BYTES_PER_SECOND: usize = 50 << 20;
-pub const LATENCY: Duration = Duration::from_millis(30);
 
 pub struct Scene {
     pub cluster: Cluster,
     pub kubectl: Kubectl,
-    pub engine: Engine,
     /// Also the bucket's, and that of the node's folder with all caches.
     pub name: String,
     pub relay: Relay,
@@ -24,31 +21,55 @@ pub struct Scene {
     pub meta_url: String,
 }
 
+/// A Dataset on the scene's bucket, and its runtime.
+pub struct Dataset {
+    pub name: String,
+    pub engine: Engine,
+    pub is_writable: bool,
+    /// In the bucket. Only a ThinRuntime takes one.
+    pub prefix: &'static str,
+    /// Of the runtime. Only a ThinRuntime takes any.
+    pub options: &'static [(&'static str, &'static str)],
+}
+
+impl Dataset {
+    /// Read-only, on the whole bucket, with the engine's default options.
+    pub fn new(name: &str, engine: Engine) -> Self {
+        Self { name: name.into(), engine, is_writable: false, prefix: "", options: &[] }
+    }
+}
+
 impl Scene {
-    pub fn new(engine: Engine) -> Result<Self> {
+    pub fn new(has_database: bool) -> Result<Self> {
         let cluster = Cluster::attach()?;
         let (name, kubectl) = cluster.namespace("bench")?;
         cluster.s3().bucket(&name)?;
         let mut secret = cluster.s3().secret("keys");
-        let meta_url = if engine == Engine::Juicefs { valkey::start(&kubectl, "of-no-worth")? } else { String::new() };
+        let meta_url = if has_database { valkey::start(&kubectl, "of-no-worth")? } else { String::new() };
         secret["stringData"]["metaurl"] = meta_url.as_str().into();
         kubectl.create(secret)?;
-        Ok(Self { relay: cluster.s3_relay()?, cluster, kubectl, engine, name, meta_url })
+        Ok(Self { relay: cluster.s3_relay()?, cluster, kubectl, name, meta_url })
     }
 
     /// `file` holds the line `x`, and the bucket is throttled.
     pub fn with_one_file(engine: Engine) -> Result<Self> {
-        let scene = Self::new(engine)?;
-        scene.dataset("writer", "ReadWriteMany")?;
-        Pod::new("writer", &["sh", "-c", "echo x >/data/file"]).with_claim("writer", "/data").run(&scene.kubectl)?;
-        scene.delete_dataset("writer")?;
-        scene.throttle();
+        let scene = Self::new(engine == Engine::Juicefs)?;
+        if engine == Engine::Juicefs {
+            scene.create(&Dataset { is_writable: true, ..Dataset::new("writer", engine) })?;
+            Pod::new("writer", &["sh", "-c", "echo x >/data/file"])
+                .with_claim("writer", "/data")
+                .run(&scene.kubectl)?;
+            scene.delete_dataset("writer")?;
+        } else {
+            scene.bucket()?.put("file", "x\n")?;
+        }
+        scene.relay.throttle(Some(BYTES_PER_SECOND));
+        scene.relay.delay(LATENCY);
         Ok(scene)
     }
 
-    pub fn throttle(&self) {
-        self.relay.throttle(Some(BYTES_PER_SECOND));
-        self.relay.delay(LATENCY);
+    pub fn bucket(&self) -> Result<Bucket> {
+        self.cluster.s3().bucket(&self.name)
     }
 
     pub fn endpoint(&self) -> String {
@@ -59,18 +80,20 @@ impl Scene {
         format!("/mnt/{}/{rest}", self.name)
     }
 
-    /// A Dataset on the bucket with the engine's default options, once it is ready.
-    pub fn dataset(&self, name: &str, access_mode: &str) -> Result<()> {
+    /// Returns once it is ready.
+    pub fn create(&self, dataset: &Dataset) -> Result<()> {
+        let (name, access_mode) = (&*dataset.name, if dataset.is_writable { "ReadWriteMany" } else { "ReadOnlyMany" });
         let secret = |key: &str| json!({"name": key, "valueFrom": {"secretKeyRef": {"name": "keys", "key": key}}});
         let level = json!({"mediumtype": "SSD", "path": self.folder(&format!("caches/{name}")), "quota": "10Gi"});
         let mut mount =
             json!({"name": "bench", "path": "/", "encryptOptions": (["access-key", "secret-key"].map(secret))});
         let mut runtime = json!({"tieredstore": {"levels": [level]}});
-        let kind = match self.engine {
-            Engine::Rclone => {
+        let kind = match dataset.engine {
+            Engine::Native | Engine::Rclone => {
                 (mount["mountPoint"], mount["options"]) =
-                    (format!("s3://{}", self.name).into(), json!({"endpoint": self.endpoint()}));
-                runtime["profileName"] = "rclone".into();
+                    (format!("s3://{}/{}", self.name, dataset.prefix).into(), json!({"endpoint": self.endpoint()}));
+                runtime["profileName"] = if dataset.engine == Engine::Native { "native" } else { "rclone" }.into();
+                runtime["fuse"]["options"] = dataset.options.iter().copied().collect::<Value>();
                 "ThinRuntime"
             }
             Engine::Juicefs => {

@@ -1,113 +1,198 @@
-//! Each pattern, cold and warm, through each way to the same files.
+//! Sets up each way to the same files on a node, for one reader's pod.
 
-use std::collections::BTreeMap;
-use std::fs;
+use std::path::{Path, PathBuf};
+use std::{fs, thread};
 
-use anyhow::{Result, ensure};
-use clap::ValueEnum;
+use anyhow::{Context, Result, anyhow, ensure};
+use forebay_bench_reader::{Job, Workload};
+use forebay_testkit::Pod;
 use forebay_testkit::cluster::layout::FOREBAY_IMAGE;
 
 use super::Engine;
-use super::reader::Pattern;
-use super::scene::{BYTES_PER_SECOND, LATENCY, NODE, Scene};
-use crate::table::{head, median, row, target};
+use super::reader::{self, Reader};
+use super::rig::{self, Forget, Plan, Rig};
+use super::scene::{self, Dataset, NODE, Scene};
+use super::way::{Route, Server, Way};
 
-const CLAIM: &str = "/claim";
+/// In the reader's pod, each way is a folder of this, so that all paths are equally deep.
+const WAYS: &str = "/ways";
 
-pub fn run(engine: Engine) -> Result<()> {
-    let scene = Scene::new(engine)?;
-    let (node, program, local) = (scene.cluster.node(NODE)?, scene.folder("bench"), scene.folder("local"));
+#[derive(clap::Args)]
+pub struct Options {
+    /// Compare this engine's claim with the same engine mounted by hand; for native, with the disk alone
+    engine: Option<Engine>,
+    /// The ways to compare with the local disk
+    #[arg(long, value_delimiter = ',', value_name = "WAY,..", conflicts_with = "engine")]
+    #[arg(default_value = "native,native-off,rclone,juicefs,s3fs")]
+    ways: Vec<Way>,
+    #[command(flatten)]
+    plan: Plan,
+    /// Only print the ways' names, by which xtask knows what to install
+    #[arg(long, hide = true)]
+    list_ways: bool,
+}
+
+impl Options {
+    fn ways(&self) -> Vec<Way> {
+        let by_hand = |claim| vec![claim, Way::ByHand, Way::ByHandPlain];
+        let mut ways = match self.engine {
+            None => self.ways.clone(),
+            Some(Engine::Native) => vec![Way::Native],
+            Some(Engine::Rclone) => by_hand(Way::Rclone),
+            Some(Engine::Juicefs) => by_hand(Way::Juicefs),
+            Some(Engine::Alluxio) => by_hand(Way::Alluxio),
+        };
+        ways.push(Way::Disk);
+        ways.sort();
+        ways.dedup();
+        ways
+    }
+}
+
+pub fn run(options: &Options) -> Result<()> {
+    let (ways, plan, is_alluxio) = (options.ways(), &options.plan, options.engine == Some(Engine::Alluxio));
+    if options.list_ways {
+        ways.iter().for_each(|way| println!("{}", way.name()));
+        return Ok(());
+    }
+    let scene = Scene::new(ways.contains(&Way::Juicefs))?;
+    let node = scene.cluster.node(NODE)?;
     fs::create_dir_all(node.path(scene.folder("caches")))?;
-    fs::copy(std::env::current_exe()?, node.path(&program))?;
-    let pod = |name: &str, args: &[&str]| scene.pod(name, FOREBAY_IMAGE, &[&[&program, "reader"], args].concat());
+    fs::copy(crate::sibling(reader::PROGRAM)?, node.path(scene.folder(reader::PROGRAM)))?;
+
     eprintln!("Writing the files");
-    pod("local", &["write", &local]).run(&scene.kubectl)?;
-    // The bucket gets plain files for JuiceFS too, as the way to read with no engine.
-    scene.cluster.s3().bucket(&scene.name)?.put_folder(&node.path(&local))?;
-    scene.dataset("data", "ReadOnlyMany")?;
-    if engine == Engine::Alluxio {
+    let disk = node.path(scene.folder(Way::Disk.name()));
+    write(&mut Reader::on_this_machine()?, &disk, plan)?;
+    scene.bucket()?.put_folder(&disk)?;
+    if ways.contains(&Way::Juicefs) {
+        write_to_juicefs(&scene, plan)?;
+    }
+
+    eprintln!("Mounting");
+    let all_datasets: Vec<_> = ways.iter().flat_map(|&way| datasets(way, plan)).collect();
+    side_by_side(&all_datasets, |dataset| scene.create(dataset))?;
+    if is_alluxio {
         scene.await_alluxios_survey()?;
     }
-    if engine == Engine::Juicefs {
-        scene.dataset("writer", "ReadWriteMany")?;
-        pod("writer", &["write", CLAIM]).with_claim("writer", CLAIM).run(&scene.kubectl)?;
-        scene.delete_dataset("writer")?;
+    let mut pod = reader_pod(&scene, "reader");
+    for &way in &ways {
+        pod = add_volumes(&scene, pod, way, options)?;
     }
-    pod("reader", &["wait"]).with_claim("data", CLAIM).start(&scene.kubectl)?;
-    scene.mount_by_hand("same", true)?;
-    scene.mount_by_hand("plain", false)?;
-    scene.throttle();
+    let reader = start_reader(&scene, &pod, "reader")?;
 
-    let exec = |args: &[&str]| scene.kubectl.run(&[&["exec", "reader", "--", &program, "reader"], args].concat());
-    let cache = |name: &str| scene.folder(&format!("caches/{}", if engine == Engine::Alluxio { "data" } else { name }));
-    let ways = [
-        (CLAIM.into(), cache("data")),
-        (scene.folder("same"), cache("same")),
-        (scene.folder("plain"), cache("plain")),
-        (local.clone(), local.clone()),
-    ];
-    let title = format!("{engine:?}, {} MiB/s, {} ms", BYTES_PER_SECOND >> 20, LATENCY.as_millis());
-    head(&[
-        &title,
-        "Claim",
-        "By hand, same options",
-        "By hand, its own defaults",
-        "Bucket; local disk",
-        "Claim to by hand",
-        "Claim to bucket",
-    ]);
-    for pattern in Pattern::value_variants() {
-        let read = |root: &str| anyhow::Ok(exec(&["read", &pattern.name(), root])?.trim().parse::<f64>()?);
-        let bucket = read(&format!("{}/{}", scene.endpoint(), scene.name))?;
-        let mut cold = Vec::new();
-        for (root, cache) in &ways[..3] {
-            if engine == Engine::Alluxio {
-                scene.free_alluxio(&pattern.name())?;
-            }
-            exec(&["evict", cache])?;
-            let before = scene.relay.traffic().downloaded;
-            cold.push(read(root)?);
-            await_quiet(&scene);
-            let fetched = scene.relay.traffic().downloaded - before;
-            ensure!(fetched >= pattern.bytes(), "a cold read of {root} took only {fetched} bytes from the bucket");
-        }
-        let runs = if *pattern == Pattern::Small { 3 } else { 31 };
-        let (before, mut warm) = (scene.relay.traffic().downloaded, BTreeMap::<_, Vec<f64>>::new());
-        // In turns, so that the machine's moods hit all alike, and shuffled, since a read is slowed by the one before.
-        let (mut order, mut random) = (Vec::from_iter(ways.iter().enumerate()), fastrand::Rng::with_seed(1));
-        for _ in 0..runs {
-            random.shuffle(&mut order);
-            for (way, (root, cache)) in &order {
-                exec(&["evict", cache])?;
-                warm.entry(*way).or_default().push(read(root)?);
-            }
-        }
-        let fetched = scene.relay.traffic().downloaded - before;
-        ensure!(fetched < runs as u64 * pattern.bytes(), "the warm reads took {fetched} bytes from the bucket");
-        let warm: Vec<f64> = warm.into_values().map(median).collect();
-        for (state, seconds, limit) in [("cold", &cold, bucket), ("warm", &warm, warm[3])] {
-            let [claim, same, plain, limit] = [seconds[0], seconds[1], seconds[2], limit].map(|it| rate(*pattern, it));
-            let (share, gain) = (seconds[1] / seconds[0], bucket / seconds[0]);
-            let share = target(&format!("{:.0}%", 100.0 * share), share >= 0.95);
-            let gain = target(&format!("{gain:.1} ×"), state == "cold" || gain >= 5.0);
-            row(&[&format!("{pattern:?}, {state}"), &claim, &same, &plain, &limit, &share, &gain]);
-        }
-    }
-    scene.kubectl.run(&["delete", "pods", "reader", "same", "plain", "--timeout=120s"])?;
-    scene.delete_dataset("data")
+    let routes = ways.iter().map(|&way| route(&scene, way, options)).collect::<Result<Vec<_>>>()?;
+    let free_alluxio = |workload: Workload| scene.free_alluxio(workload.pattern.folder());
+    let rig = Rig {
+        reader_processes: processes(&scene, &["reader"])?,
+        reader,
+        routes: &routes,
+        relay: &scene.relay,
+        bucket: &scene.name,
+        bytes_per_second: if ways.contains(&Way::ByHand) { scene::BYTES_PER_SECOND } else { rig::BYTES_PER_SECOND },
+        forget: is_alluxio.then_some(&free_alluxio as Forget),
+        failures: Vec::new(),
+    };
+    rig.run(plan)
 }
 
-/// An engine may go on reading ahead after its reader has ended.
-fn await_quiet(scene: &Scene) {
-    let mut before = None;
-    while before.replace(scene.relay.traffic()) != Some(scene.relay.traffic()) {
-        std::thread::sleep(std::time::Duration::from_millis(500));
+fn write(reader: &mut Reader, root: &Path, plan: &Plan) -> Result<()> {
+    plan.files().into_iter().try_for_each(|workload| reader.run(&Job::Write { root: root.into(), workload }).map(drop))
+}
+
+/// JuiceFS keeps files in a format of its own.
+fn write_to_juicefs(scene: &Scene, plan: &Plan) -> Result<()> {
+    scene.create(&Dataset { is_writable: true, ..Dataset::new("writer", Engine::Juicefs) })?;
+    let pod = reader_pod(scene, "writer").with_claim("writer", WAYS);
+    write(&mut start_reader(scene, &pod, "writer")?, Path::new(WAYS), plan)?;
+    scene.kubectl.run(&["delete", "pod", "writer", "--timeout=120s"])?;
+    scene.delete_dataset("writer")
+}
+
+fn datasets(way: Way, plan: &Plan) -> Vec<Dataset> {
+    let part = |prefix| Dataset { prefix, options: way.options(), ..Dataset::new(&owner(way, prefix), Engine::Native) };
+    match way.engine() {
+        Some(Engine::Native) => plan.groups().map(part).collect(),
+        Some(engine) => vec![Dataset::new(way.name(), engine)],
+        None => Vec::new(),
     }
 }
 
-fn rate(pattern: Pattern, seconds: f64) -> String {
-    match pattern {
-        Pattern::Small => format!("{:.0} files/s", pattern.count() as f64 / seconds),
-        _ => format!("{:.0} MiB/s", (pattern.bytes() >> 20) as f64 / seconds),
+/// The name of the Dataset or the pod that serves a top folder, and of its cache's folder.
+fn owner(way: Way, group: &str) -> String {
+    if way.engine() == Some(Engine::Native) { format!("{}-{group}", way.name()) } else { way.name().into() }
+}
+
+fn root(way: Way) -> String {
+    format!("{WAYS}/{}", way.name())
+}
+
+/// Mounts the way first, if Forebay does not.
+fn add_volumes(scene: &Scene, pod: Pod, way: Way, options: &Options) -> Result<Pod> {
+    match (way, options.engine) {
+        (Way::Disk, _) => {}
+        (Way::S3fs, _) => scene.mount_s3fs(way.name())?,
+        (Way::ByHand | Way::ByHandPlain, Some(engine)) => {
+            scene.mount_by_hand(engine, way.name(), way == Way::ByHand)?
+        }
+        _ => {
+            let add =
+                |pod: Pod, Dataset { name, prefix, .. }| pod.with_claim(&name, &format!("{}/{prefix}", root(way)));
+            return Ok(datasets(way, &options.plan).into_iter().fold(pod, add));
+        }
     }
+    Ok(pod.with_host_path(&scene.folder(way.name()), &root(way)))
+}
+
+fn route(scene: &Scene, way: Way, options: &Options) -> Result<Route> {
+    let server = |group: &'static str| {
+        let name = owner(way, group);
+        let own_pod = if way.engine().is_some() { format!("{name}-fuse-") } else { name.clone() };
+        // These serve every mount of their engine.
+        let (cache, shared_pods): (_, &[&str]) = match options.engine.or(way.engine()) {
+            Some(Engine::Juicefs) => (name.as_str(), &["valkey"]),
+            Some(Engine::Alluxio) => (Way::Alluxio.name(), &["alluxio-master-", "alluxio-worker-"]),
+            _ => (name.as_str(), &[]),
+        };
+        let processes = processes(scene, &[&[own_pod.as_str()], shared_pods].concat())?;
+        Ok(Server { group, cache: scene.folder(&format!("caches/{cache}")).into(), processes })
+    };
+    let servers = options.plan.groups().filter(|_| way != Way::Disk).map(server).collect::<Result<_>>()?;
+    Ok(Route { way, root: root(way).into(), servers })
+}
+
+/// The `/proc` folders of the processes in the pods whose names start with one of `prefixes`.
+fn processes(scene: &Scene, prefixes: &[&str]) -> Result<Vec<PathBuf>> {
+    let fields = r#"-o=jsonpath={range .items[*]}{.metadata.name} {.metadata.uid} {.spec.nodeName}{"\n"}{end}"#;
+    let (pods, mut folders) = (scene.kubectl.run(&["get", "pods", fields])?, Vec::new());
+    for prefix in prefixes {
+        let line = pods.lines().find(|line| line.starts_with(prefix)).with_context(|| format!("no pod is {prefix}"))?;
+        let (uid, node) = line.split(' ').nth(1).zip(line.split(' ').nth(2)).context("a pod has no node")?;
+        let node = scene.cluster.node(node)?;
+        let processes = node.pod_processes(uid)?;
+        ensure!(!processes.is_empty(), "pod {prefix} has no process");
+        folders.extend(processes.iter().map(|process| node.path(format!("/proc/{}", process.id))));
+    }
+    Ok(folders)
+}
+
+/// Its own reader gets no job, and only keeps it running.
+fn reader_pod(scene: &Scene, name: &str) -> Pod {
+    let pod = scene.pod(name, FOREBAY_IMAGE, &[&scene.folder(reader::PROGRAM)]);
+    pod.with_spec(|spec| spec["containers"][0]["stdin"] = true.into())
+}
+
+fn start_reader(scene: &Scene, pod: &Pod, name: &str) -> Result<Reader> {
+    pod.start(&scene.kubectl)?;
+    let program = scene.folder(reader::PROGRAM);
+    let mut reader = Reader::start(scene.kubectl.command().args(["exec", "--stdin", name, "--", &program]))?;
+    // Once it has answered, its process can be found.
+    reader.run(&Job::Read { root: WAYS.into(), keys: Vec::new(), size: 0 })?;
+    Ok(reader)
+}
+
+fn side_by_side<T: Sync>(items: &[T], work: impl Fn(&T) -> Result<()> + Sync) -> Result<()> {
+    thread::scope(|scope| {
+        let threads: Vec<_> = items.iter().map(|item| scope.spawn(|| work(item))).collect();
+        threads.into_iter().try_for_each(|thread| thread.join().map_err(|_| anyhow!("a thread panicked"))?)
+    })
 }

@@ -7,8 +7,8 @@ use anyhow::Result;
 use forebay_testkit::{Process, Request};
 
 use super::stage::{Stage, names};
-use super::usage::{cpu_seconds, peak_mib};
 use crate::table::{head, median, row, target};
+use crate::usage::{cpu_seconds, peak_mib};
 
 const SINGLES: usize = 9;
 /// The operator has no resync period, and polls no ThinRuntime.

@@ -5,4 +5,3 @@ pub mod fleet;
 pub mod floor;
 pub mod neighbours;
 mod stage;
-mod usage;

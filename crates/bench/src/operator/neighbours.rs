@@ -9,8 +9,8 @@ use futures::{StreamExt, TryStreamExt, stream};
 use serde_json::{Value, from_value, json};
 
 use super::stage::{NAMESPACE, Stage, names, object};
-use super::usage::{cpu_seconds, peak_mib};
 use crate::table::{head, row};
+use crate::usage::{cpu_seconds, peak_mib};
 
 const DATASETS: usize = 100;
 const AT_ONCE: usize = 8;
