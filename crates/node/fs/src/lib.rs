@@ -1,1 +1,34 @@
 //! A caching FUSE file system over object stores.
+//!
+//! [`Filesystem`] serves [`Mount`]s, each of which has a [`Store`](forebay_fs_api::store::Store). Requests go down
+//! through these modules:
+//!
+//! | Module | Job |
+//! |---|---|
+//! | `fuse` | The kernel's protocol, and the choice between its fast paths |
+//! | `load`, `read` | Fetching ranges, reading ahead, and the memory that this takes |
+//! | `tree` | Names, their versions and their freshness |
+//! | `source` | Retries and deadlines around a store |
+//! | `cache` | The bytes on disk, the quota and eviction |
+//! | `index` | The database of names and cached ranges |
+
+mod cache;
+mod error;
+mod filesystem;
+mod fuse;
+mod index;
+mod load;
+mod metrics;
+pub mod mock;
+mod ranges;
+mod read;
+mod source;
+mod tree;
+mod tuning;
+mod upkeep;
+
+pub use crate::cache::remove_cache;
+pub use crate::error::{Error, Result};
+pub use crate::filesystem::Filesystem;
+pub use crate::fuse::Session;
+pub use crate::tree::Mount;

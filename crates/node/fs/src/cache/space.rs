@@ -1,0 +1,113 @@
+//! Room in the cache: the quotas, the floor under the disks' free space, and what is wrong with them.
+
+use std::fmt::Display;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+
+use super::{Cache, Folder};
+
+/// How long a problem is reported after it was last met.
+const PROBLEM_LINGERS: Duration = Duration::from_secs(60);
+/// A disk counts as at its floor within this, which is the most that one write takes.
+const FLOOR_MARGIN: u64 = 2 << 20;
+
+#[derive(Default)]
+pub struct Problems {
+    /// As of the last [`Cache::check_disks`].
+    disks: Mutex<Option<String>>,
+    failure: Mutex<Option<(Instant, String)>>,
+}
+
+impl Cache {
+    /// The disk space that a folder's data files may take.
+    pub(super) fn data_limit(&self, position: usize) -> u64 {
+        let quota = self.folders[position].quota.load(Relaxed);
+        let index = if position == 0 { self.index.reserved_bytes() } else { 0 };
+        // For the folders themselves, and for what the index grows before it is measured again.
+        let margin = (256 << 10) + (quota / 128).min(8 << 20);
+        quota.saturating_sub(index + margin)
+    }
+
+    /// What may still be written to a folder. It is negative if the folder is past its quota or its disk's floor.
+    pub(super) fn room(&self, position: usize) -> i128 {
+        let folder = &self.folders[position];
+        let in_quota = i128::from(self.data_limit(position)) - i128::from(folder.used.load(Relaxed));
+        in_quota.min(self.room_on_disk(folder))
+    }
+
+    fn room_on_disk(&self, folder: &Folder) -> i128 {
+        let writing = i128::from(self.writing.load(Relaxed));
+        match folder.disk_space(*self.floor.lock()) {
+            Ok(disk) if disk.has_inodes => i128::from(disk.free) - i128::from(disk.floor) - writing,
+            Ok(_) => -1,
+            Err(_) => 0,
+        }
+    }
+
+    /// Counts `bytes` as used and as being written, if there is room for them.
+    pub(super) fn reserve(&self, position: usize, bytes: u64) -> bool {
+        let folder = &self.folders[position];
+        let limit = self.data_limit(position);
+        if folder.used.fetch_update(Relaxed, Relaxed, |used| Some(used + bytes).filter(|sum| *sum <= limit)).is_err() {
+            return false;
+        }
+        self.writing.fetch_add(bytes, Relaxed);
+        let fits = self.room_on_disk(folder) >= 0;
+        if !fits {
+            self.writing.fetch_sub(bytes, Relaxed);
+            self.release(position as u32, bytes);
+        }
+        fits
+    }
+
+    pub(super) fn release(&self, position: u32, bytes: u64) {
+        if let Some(folder) = self.folders.get(position as usize) {
+            folder.used.fetch_update(Relaxed, Relaxed, |used| Some(used.saturating_sub(bytes))).ok();
+        }
+    }
+
+    /// Reports a failure for a while.
+    pub fn note_failure(&self, message: impl Display) {
+        let message = message.to_string();
+        let old = self.problems.failure.lock().replace((Instant::now(), message.clone()));
+        if old.is_none_or(|(time, old)| old != message || time.elapsed() > PROBLEM_LINGERS) {
+            tracing::warn!("{message}");
+        }
+    }
+
+    /// Looks at the disks, and moves the index back to its own if that has room again.
+    pub fn check_disks(&self) {
+        let floor = *self.floor.lock();
+        if let (Some(_), Some(first)) = (self.index.refusal(), self.folders.first()) {
+            first.restore();
+            self.index.save(first.disk_space(floor).map_or(0, |disk| disk.free));
+        }
+        let describe = |folder: &Folder| {
+            let path = folder.path.display();
+            match folder.disk_space(floor) {
+                Err(error) => Some(format!("cannot examine the disk of {path}: {error}")),
+                Ok(disk) if !disk.has_inodes => Some(format!("the disk of {path} is short of inodes")),
+                Ok(disk) if disk.free < disk.floor.saturating_add(FLOOR_MARGIN) => Some(format!(
+                    "the disk of {path} is full down to its floor of {} MiB free, so the cache stays under its quota: \
+                     free space there, or lower the quota or min-free-space",
+                    disk.floor >> 20
+                )),
+                Ok(_) => None,
+            }
+        };
+        let refusal = self.index.refusal().map(|cause| format!("cannot write the cache's index: {cause}"));
+        let problem = self.folders.iter().find_map(describe).or(refusal);
+        if std::mem::replace(&mut *self.problems.disks.lock(), problem.clone()) != problem
+            && let Some(problem) = problem
+        {
+            tracing::warn!("{problem}");
+        }
+    }
+
+    pub fn problem(&self) -> Option<String> {
+        let failure = self.problems.failure.lock().clone().filter(|(time, _)| time.elapsed() < PROBLEM_LINGERS);
+        self.problems.disks.lock().clone().or(failure.map(|(_, message)| message))
+    }
+}

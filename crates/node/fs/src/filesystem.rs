@@ -1,0 +1,164 @@
+//! The file system as a program sees it.
+
+use std::os::fd::OwnedFd;
+use std::path::Path;
+use std::sync::{Arc, mpsc};
+use std::time::{Duration, Instant};
+
+use forebay_fs_api::report::{Evicted, Report};
+use forebay_fs_api::settings::Settings;
+use prometheus_client::registry::Registry;
+use tokio::runtime::Handle;
+
+use crate::cache::{self, Cache};
+use crate::error::{Error, Result};
+use crate::fuse::{Kernel, Server, Session};
+use crate::index::{Id, Index};
+use crate::load::Loads;
+use crate::metrics::Metrics;
+use crate::read::Reader;
+use crate::tree::{Folder, Mount, ROOT, Tree};
+use crate::tuning::Tuning;
+
+/// How long opening waits for the cache's recovery. After that, cached data is served while it goes on.
+const RECOVERY_WAIT: Duration = Duration::from_millis(500);
+/// Each of the kernel's threads has a buffer, and one may be started for each time this much of the budget.
+const MEMORY_PER_THREAD: u64 = 8 << 20;
+
+/// A cache and the mounts that it serves. Its methods block, so call them off the async workers.
+#[derive(Clone)]
+pub struct Filesystem(Arc<Parts>);
+
+pub(crate) struct Parts {
+    pub tree: Arc<Tree>,
+    pub reader: Arc<Reader>,
+    pub loads: Arc<Loads>,
+    /// As they were at the start.
+    settings: Settings,
+    runtime: Handle,
+    started: Instant,
+}
+
+impl Filesystem {
+    /// Opens the cache, or makes it. No store is asked. `runtime` must have several threads.
+    pub fn open(settings: Settings, mounts: Vec<Mount>, runtime: Handle) -> Result<Self> {
+        let folders = settings.cache.iter().map(cache::Folder::open).collect::<Result<Vec<_>>>()?;
+        let first = folders.first().ok_or_else(|| Error::Other("the cache needs a folder".into()))?;
+        let metrics = Arc::<Metrics>::default();
+        let index = Arc::new(Index::open(&first.path, settings.memory_bytes / 8)?);
+        let cache = Arc::new(Cache::new(folders, index.clone(), metrics.clone(), &settings)?);
+        let kernel = Arc::new(Kernel::new(runtime.clone()));
+        let tree = Arc::new(Tree::new(index, cache.clone(), kernel, Arc::<Tuning>::default(), metrics));
+        let reader = Arc::new(Reader::new(tree.clone(), settings.memory_bytes / 8 * 3));
+        let loads = Arc::new(Loads::new(tree.clone(), reader.clone()));
+        let parts = Parts { tree, reader, loads, settings: settings.clone(), runtime, started: Instant::now() };
+        let filesystem = Self(Arc::new(parts));
+        filesystem.apply(settings, mounts)?;
+        let (recovered, is_recovered) = mpsc::channel();
+        filesystem.0.runtime.spawn_blocking(move || {
+            cache.recover().unwrap_or_else(|error| cache.note_failure(error));
+            recovered.send(())
+        });
+        is_recovered.recv_timeout(RECOVERY_WAIT).ok();
+        filesystem.0.tree.cache.check_disks();
+        crate::upkeep::start(&filesystem.0, &filesystem.0.runtime);
+        Ok(filesystem)
+    }
+
+    /// Takes new mounts, and those settings that can change, under readers.
+    pub fn apply(&self, settings: Settings, mounts: Vec<Mount>) -> Result<()> {
+        self.0.tree.tuning.apply(&settings);
+        self.0.tree.cache.apply(&settings);
+        self.0.reader.limiter.set(settings.bytes_per_second);
+        self.0.tree.set_mounts(&mounts)
+    }
+
+    /// Mounts it read-only, as the type `fuse.forebay`, and returns once it serves.
+    pub fn mount(&self, folder: &Path) -> Result<Session> {
+        Session::mount(folder, self.0.settings.enforces_permissions, |descriptor| self.serve(descriptor))
+    }
+
+    /// Serves a descriptor of `/dev/fuse` that somebody else has mounted. Keep `self` for as long as it does.
+    pub fn serve(&self, descriptor: OwnedFd) -> Result<Session> {
+        let Parts { tree, reader, loads, settings, runtime, .. } = &*self.0;
+        let server = Server::new(descriptor, (tree.clone(), reader.clone(), loads.clone()), settings);
+        Session::start(server, runtime, (settings.memory_bytes / MEMORY_PER_THREAD).clamp(2, 64) as usize)
+    }
+
+    /// Its figures and problems, but for those that only the caller knows: of the stores' traffic and the settings.
+    pub fn report(&self) -> Report {
+        let tree = &self.0.tree;
+        let metrics = &tree.metrics;
+        Report {
+            uptime_millis: self.0.started.elapsed().as_millis() as u64,
+            capacity_bytes: tree.cache.capacity(),
+            cached_bytes: metrics.cached_bytes.get().unsigned_abs(),
+            hit_bytes: metrics.hit_bytes.get(),
+            miss_bytes: metrics.miss_bytes.get(),
+            evicted_bytes: metrics.evicted_bytes.get(),
+            errors: metrics.errors.get(),
+            passthrough: metrics.passthrough.get() == 1,
+            cache_problem: tree.cache.problem(),
+            source_problem: tree.source_problem(),
+            hidden: tree.hidden(),
+            ..Report::default()
+        }
+    }
+
+    /// Removes the cached data of a file, or of all under a folder. The names stay. No store is asked.
+    pub fn evict(&self, path: &str) -> Result<Evicted> {
+        let tree = &self.0.tree;
+        let mut evicted = Evicted::default();
+        let mut evict = |id: Id| {
+            if let Some((bytes, is_open)) = tree.cache.evict(id)? {
+                evicted.files += 1;
+                evicted.bytes += bytes;
+                evicted.open_bytes += if is_open { bytes } else { 0 };
+                tree.kernel.drop_pages(id);
+            }
+            Ok(())
+        };
+        tree.cache.flush()?;
+        match self.find(path)? {
+            // The records also have the data of replaced versions and removed mounts.
+            Some(ROOT) => tree.cache.for_each_file(&mut evict)?,
+            Some(inode) => {
+                let mut queue = vec![inode];
+                while let Some(inode) = queue.pop() {
+                    match tree.folder(inode)? {
+                        Folder::AboveMounts(children) => queue.extend(children.into_values()),
+                        Folder::InSource(id, _) => evict(id).and_then(|()| tree.walk(id, &mut |id, _| evict(id)))?,
+                    }
+                }
+            }
+            None => {}
+        }
+        tree.cache.flush()?;
+        Ok(evicted)
+    }
+
+    /// The inode at a path, if the index has one. A path outside all mounts is an error.
+    fn find(&self, path: &str) -> Result<Option<Id>> {
+        let mut inode = ROOT;
+        for name in path.split('/').filter(|name| !matches!(*name, "" | ".")) {
+            inode = match self.0.tree.folder(inode)? {
+                Folder::AboveMounts(children) => *children.get(name).ok_or_else(|| Error::NotFound(path.into()))?,
+                Folder::InSource(folder, _) => match self.0.tree.index.read(|index| index.child(folder, name))? {
+                    Some((id, _)) => id,
+                    None => return Ok(None),
+                },
+            };
+        }
+        Ok(Some(inode))
+    }
+
+    /// Adds its metrics, whose names start with `forebay_fs_`.
+    pub fn register_metrics(&self, registry: &mut Registry) {
+        self.0.tree.metrics.register(registry);
+    }
+
+    /// Makes all that is cached survive the end of the process. It also happens every second.
+    pub fn flush(&self) -> Result<()> {
+        self.0.tree.cache.flush()
+    }
+}

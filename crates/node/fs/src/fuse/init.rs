@@ -1,0 +1,69 @@
+//! Agreeing on features with the kernel. They are told by its flags and not its version, since distributions backport.
+
+use forebay_fs_api::settings::Passthrough;
+use rustix::io::Errno;
+use zerocopy::FromBytes;
+
+use super::abi::{InitIn, InitOut, MAJOR, MINOR, feature};
+
+/// The largest request that is not a read. A buffer for requests needs a page more.
+pub const MAX_WRITE: usize = 32 << 10;
+/// The version of Linux 3.15, from which the reply has its full size.
+const MIN_MINOR: u32 = 23;
+
+const WANTED: u64 = feature::ASYNC_READ
+    | feature::HAS_IOCTL_DIR
+    | feature::DO_READDIRPLUS
+    | feature::ASYNC_DIO
+    | feature::NO_OPEN_SUPPORT
+    | feature::PARALLEL_DIROPS
+    | feature::MAX_PAGES
+    | feature::NO_OPENDIR_SUPPORT
+    | feature::INIT_EXT;
+
+/// The reply to `INIT`, and the features that both sides have.
+pub fn negotiate(request: &[u8], passthrough: Passthrough) -> Result<(InitOut, u64), Errno> {
+    let (init, rest) = InitIn::read_from_prefix(request).map_err(|_| Errno::PROTO)?;
+    if init.major != MAJOR || init.minor < MIN_MINOR {
+        return Err(Errno::PROTO);
+    }
+    let mut offered = u64::from(init.flags);
+    if offered & feature::INIT_EXT != 0 {
+        offered |= u32::read_from_prefix(rest).map_or(0, |(high, _)| u64::from(high) << 32);
+    }
+    let features = offered & if passthrough == Passthrough::Off { WANTED } else { WANTED | feature::PASSTHROUGH };
+    let reply = InitOut {
+        major: MAJOR,
+        minor: MINOR,
+        max_readahead: init.max_readahead,
+        flags: features as u32,
+        high_flags: (features >> 32) as u32,
+        // Reads that wait for a store must not hold up those of cached files.
+        max_background: 4096,
+        congestion_threshold: 4096,
+        max_write: MAX_WRITE as u32,
+        time_granularity: 1,
+        max_pages: 256,
+        // With more, the mount could not be a layer of an overlay.
+        max_stack_depth: 1,
+        ..InitOut::default()
+    };
+    Ok((reply, features))
+}
+
+#[cfg(test)]
+mod tests {
+    use zerocopy::IntoBytes;
+
+    use super::*;
+
+    #[test]
+    fn takes_passthrough_only_if_it_is_offered_and_wanted() {
+        let has_it = |request: &[u32], wish| negotiate(request.as_bytes(), wish).unwrap().1 & feature::PASSTHROUGH != 0;
+        assert!(has_it(&[7, 41, 0, !0, !0], Passthrough::Auto));
+        assert!(!has_it(&[7, 41, 0, !0, !0], Passthrough::Off));
+        assert!(!has_it(&[7, 38, 0, !0, 0b111], Passthrough::On));
+        assert!(!has_it(&[7, 32, 0, !0 >> 4], Passthrough::On));
+        assert_eq!(size_of::<InitOut>(), 64);
+    }
+}

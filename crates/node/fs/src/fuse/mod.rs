@@ -1,0 +1,18 @@
+//! The FUSE protocol, spoken on `/dev/fuse`.
+//!
+//! No crate both registers passthrough files and serves a descriptor whose session another process began.
+
+mod abi;
+mod device;
+mod dispatch;
+mod init;
+mod kernel;
+mod mount;
+mod opens;
+mod replies;
+mod session;
+mod waiting;
+
+pub use self::dispatch::Server;
+pub use self::kernel::Kernel;
+pub use self::session::Session;

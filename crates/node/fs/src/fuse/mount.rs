@@ -1,0 +1,85 @@
+//! Mounting and unmounting: by system call, or without the right to that, by `fusermount3`.
+
+use std::ffi::CString;
+use std::fs::File;
+use std::io::IoSliceMut;
+use std::mem::MaybeUninit;
+use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::unix::fs::MetadataExt;
+use std::os::unix::net::UnixStream;
+use std::path::Path;
+use std::process::Command;
+
+use rustix::io::Errno;
+use rustix::mount::{MountFlags, UnmountFlags};
+use rustix::net::{RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags};
+
+use crate::error::{Error, Result};
+
+const NAME: &str = "forebay";
+const HELPER: &str = "fusermount3";
+/// The kernel reads exactly what was asked for only up to this, and ahead of anything larger. It is also how much a
+/// mapping reads around a fault.
+const READ_AHEAD_KIB: u32 = 2048;
+
+/// Mounts read-only, and returns the descriptor to serve. Only a mount by root is open to other users.
+pub fn mount(folder: &Path, enforces_permissions: bool) -> Result<OwnedFd> {
+    let device = Path::new("/dev/fuse");
+    let file = File::options().read(true).write(true).open(device).map_err(|error| Error::io("open", device, error))?;
+    let permissions = if enforces_permissions { ",default_permissions" } else { "" };
+    let (uid, gid) = (rustix::process::getuid().as_raw(), rustix::process::getgid().as_raw());
+    let options =
+        format!("fd={},rootmode=40000,user_id={uid},group_id={gid},allow_other{permissions}", file.as_raw_fd());
+    let options = CString::new(options).map_err(|error| Error::io("mount", folder, error))?;
+    let flags = MountFlags::RDONLY | MountFlags::NOSUID | MountFlags::NODEV | MountFlags::NOATIME;
+    match rustix::mount::mount(NAME, folder, format!("fuse.{NAME}"), flags, options.as_c_str()) {
+        Ok(()) => Ok(file.into()),
+        Err(Errno::PERM) => mount_by_helper(folder, &format!("ro,noatime,fsname={NAME},subtype={NAME}{permissions}")),
+        Err(error) => Err(Error::io("mount", folder, error)),
+    }
+}
+
+fn mount_by_helper(folder: &Path, options: &str) -> Result<OwnedFd> {
+    let (ours, theirs) = UnixStream::pair().map_err(|error| Error::io("mount", folder, error))?;
+    // It sends the descriptor over the socket that this variable names, which is its standard input.
+    let mut helper = Command::new(HELPER);
+    run(helper.env("_FUSE_COMMFD", "0").stdin(OwnedFd::from(theirs)).args(["-o", options]), "mount", folder)?;
+    drop(helper);
+    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
+    let mut messages = RecvAncillaryBuffer::new(&mut space);
+    rustix::net::recvmsg(&ours, &mut [IoSliceMut::new(&mut [0])], &mut messages, RecvFlags::CMSG_CLOEXEC)
+        .map_err(|error| Error::io("mount", folder, error))?;
+    let descriptor = messages.drain().find_map(|message| match message {
+        RecvAncillaryMessage::ScmRights(mut descriptors) => descriptors.next(),
+        _ => None,
+    });
+    descriptor.ok_or_else(|| Error::io("mount", folder, format!("{HELPER} sent no descriptor")))
+}
+
+/// Detaches the mount. It ends when its last user has left.
+pub fn unmount(folder: &Path) -> Result<()> {
+    match rustix::mount::unmount(folder, UnmountFlags::DETACH) {
+        Ok(()) | Err(Errno::INVAL | Errno::NOENT) => Ok(()),
+        Err(Errno::PERM) => run(Command::new(HELPER).args(["-u", "-z"]), "unmount", folder),
+        Err(error) => Err(Error::io("unmount", folder, error)),
+    }
+}
+
+fn run(helper: &mut Command, action: &str, folder: &Path) -> Result<()> {
+    let missing = |error| format!("without root that takes {HELPER}, from the package fuse3: {error}");
+    let output = helper.arg("--").arg(folder).output().map_err(|error| Error::io(action, folder, missing(error)))?;
+    if output.status.success() {
+        return Ok(());
+    }
+    Err(Error::io(action, folder, String::from_utf8_lossy(&output.stderr).trim()))
+}
+
+/// Waits until the mount answers, then raises its read-ahead, which `INIT` can only lower. That needs root.
+pub fn tune(folder: &Path) -> Result<()> {
+    let device = folder.metadata().map_err(|error| Error::io("examine", folder, error))?.dev();
+    let path = format!("/sys/class/bdi/{}:{}/read_ahead_kb", rustix::fs::major(device), rustix::fs::minor(device));
+    if let Err(error) = std::fs::write(path, READ_AHEAD_KIB.to_string()) {
+        tracing::debug!(%error, "the kernel keeps its default read-ahead");
+    }
+    Ok(())
+}

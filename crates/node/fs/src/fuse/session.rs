@@ -1,0 +1,92 @@
+//! The threads that serve one mount.
+
+use std::os::fd::OwnedFd;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use parking_lot::{Condvar, Mutex};
+use tokio::runtime::Handle;
+
+use super::dispatch::Server;
+use super::init::MAX_WRITE;
+use super::mount;
+use crate::cache::Buffer;
+use crate::error::{Error, Result};
+
+/// A mount that is being served.
+#[derive(Clone)]
+pub struct Session {
+    /// `None` if somebody else has mounted it.
+    folder: Option<PathBuf>,
+    has_ended: Arc<(Mutex<bool>, Condvar)>,
+}
+
+impl Session {
+    /// Mounts at `folder`, and serves with what `server` makes of the descriptor.
+    pub(crate) fn mount(
+        folder: &Path,
+        enforces_permissions: bool,
+        serve: impl FnOnce(OwnedFd) -> Result<Self>,
+    ) -> Result<Self> {
+        let folder = folder.canonicalize().map_err(|error| Error::io("mount", folder, error))?;
+        let descriptor = mount::mount(&folder, enforces_permissions)?;
+        match serve(descriptor).and_then(|session| mount::tune(&folder).map(|()| session)) {
+            Ok(session) => Ok(Self { folder: Some(folder), ..session }),
+            Err(error) => mount::unmount(&folder).and(Err(error)),
+        }
+    }
+
+    /// Starts up to `max_threads`. They block on the disk, so there are more than cores.
+    pub(crate) fn start(server: Server, runtime: &Handle, max_threads: usize) -> Result<Self> {
+        if !server.tree.kernel.connect(server.device.clone()) {
+            return Err(Error::Other("the file system is mounted already".into()));
+        }
+        let server = Arc::new(server);
+        let session = Self { folder: None, has_ended: Arc::default() };
+        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        for _ in 0..(2 * cores).max(8).min(max_threads) {
+            let (server, runtime, session) = (server.clone(), runtime.clone(), session.clone());
+            let thread = std::thread::Builder::new().name("fuse".into()).spawn(move || {
+                let _context = runtime.enter();
+                let _ending = Ending(session);
+                serve(&server);
+            });
+            thread.map_err(|error| Error::Other(format!("cannot start a thread: {error}")))?;
+        }
+        Ok(session)
+    }
+
+    /// Blocks until the mount has ended, or can no longer be served.
+    pub fn wait(&self) {
+        let (has_ended, changed) = &*self.has_ended;
+        changed.wait_while(&mut has_ended.lock(), |has_ended| !*has_ended);
+    }
+
+    /// Detaches the mount, if [`crate::Filesystem::mount`] made it. Open files are served until the process ends.
+    pub fn unmount(&self) -> Result<()> {
+        self.folder.as_deref().map_or(Ok(()), mount::unmount)
+    }
+}
+
+/// Ends the session with its thread, however that ends: a request that the thread had taken would hang for good.
+struct Ending(Session);
+
+impl Drop for Ending {
+    fn drop(&mut self) {
+        let (has_ended, changed) = &*self.0.has_ended;
+        *has_ended.lock() = true;
+        changed.notify_all();
+    }
+}
+
+fn serve(server: &Arc<Server>) {
+    let mut message = vec![0; MAX_WRITE + 4096];
+    let mut buffer = Buffer::default();
+    while !server.tree.index.is_broken() {
+        match server.device.receive(&mut message) {
+            Ok(Some(length)) => server.handle(&message[..length], &mut buffer),
+            Ok(None) => return,
+            Err(error) => return tracing::error!(%error, "cannot read /dev/fuse"),
+        }
+    }
+}

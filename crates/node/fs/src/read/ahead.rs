@@ -1,0 +1,156 @@
+//! Reading ahead: within a file that is read in order, and across files that are read in the order of their names.
+//!
+//! A window grows only while its reader has to wait, so a slow reader keeps a small one.
+
+use std::collections::VecDeque;
+use std::ops::Range;
+use std::sync::Arc;
+
+use super::download::Download;
+use super::{FETCH_BYTES, Reader};
+use crate::error::Result;
+use crate::index::{Id, Node};
+use crate::ranges::length;
+
+/// The most readers that are followed in one file, and among the files.
+const MAX_READERS: usize = 16;
+/// The kernel's requests for one reader arrive out of order, within this distance.
+const SLACK: u64 = 2 << 20;
+/// Up to here the kernel's own read-ahead is all, so that a scattered read fetches nothing extra.
+const MIN_STREAM_BYTES: u64 = 8 << 20;
+/// The same for a reader that began at the file's start, which is more likely to go on.
+const MIN_STREAM_BYTES_FROM_START: u64 = 3 << 20;
+const MAX_WINDOW: u64 = 512 << 20;
+/// Files are fetched ahead after this many in order.
+const MIN_FILES: u32 = 3;
+/// A file counts as the next if it is among this many, since readers skip labels and what they have.
+const NEXT_FILES: usize = 3;
+const FIRST_FILE_WINDOW: usize = 16;
+const MAX_FILE_WINDOW: usize = 64;
+
+/// The readers of one file, the latest first.
+#[derive(Default)]
+pub struct Streams(VecDeque<Stream>);
+
+struct Stream {
+    span: Range<u64>,
+    bytes: u64,
+    window: u64,
+}
+
+impl Streams {
+    /// Notes a read, and returns what to fetch ahead of it.
+    pub fn advance(&mut self, read: &Range<u64>, is_waiting: bool, max_window: u64) -> Range<u64> {
+        let position = self.0.iter().position(|stream| stream.span.end.abs_diff(read.start) <= SLACK);
+        let known = position.and_then(|position| self.0.remove(position));
+        let mut stream = known.unwrap_or(Stream { span: read.clone(), bytes: 0, window: 0 });
+        stream.span = stream.span.start.min(read.start)..stream.span.end.max(read.end);
+        stream.bytes += length(read);
+        let streak = length(&stream.span);
+        // A reader that takes a little of each megabyte, as of one column, is no stream.
+        let is_dense = stream.bytes >= streak / 8 * 7;
+        let earned = match stream.span.start {
+            0 if streak >= MIN_STREAM_BYTES_FROM_START => streak * 2,
+            _ if streak >= MIN_STREAM_BYTES => streak / 4,
+            _ => 0,
+        };
+        if is_waiting && is_dense {
+            stream.window = earned.min(max_window);
+        }
+        let ahead = stream.span.end..stream.span.end + if is_dense { stream.window } else { 0 };
+        self.0.truncate(MAX_READERS - 1);
+        self.0.push_front(stream);
+        ahead
+    }
+}
+
+/// The readers that go through folders, the latest first.
+#[derive(Default)]
+pub struct Cursors(VecDeque<Cursor>);
+
+#[derive(Default)]
+struct Cursor {
+    expected: Vec<Id>,
+    streak: u32,
+    /// In files.
+    window: usize,
+    /// The name of the last file that has been fetched ahead.
+    frontier: String,
+}
+
+impl Reader {
+    pub(super) fn max_window(&self) -> u64 {
+        (self.memory_bytes / 2).min(MAX_WINDOW).min(self.limiter.rate().unwrap_or(u64::MAX))
+    }
+
+    /// After a file that came from the store has been read whole, fetches the starts of those that seem to be next.
+    pub(super) fn fetch_next_files(self: &Arc<Self>, read: &Download, has_waited: bool) -> Result<()> {
+        let mut cursor = {
+            let mut cursors = self.cursors.lock();
+            let position = cursors.0.iter().position(|cursor| cursor.expected.contains(&read.id));
+            position.and_then(|position| cursors.0.remove(position)).unwrap_or_default()
+        };
+        cursor.streak += 1;
+        if cursor.streak >= MIN_FILES && (has_waited || cursor.window == 0) {
+            cursor.window = (cursor.window * 2).clamp(FIRST_FILE_WINDOW, MAX_FILE_WINDOW);
+        }
+        let limit = cursor.window.max(NEXT_FILES);
+        let next = self.tree.index.read(|index| index.children(read.node.parent, &read.node.name, limit))?;
+        // Once files are fetched ahead, any of them shows that it pays. Several threads may share the list.
+        cursor.expected = next.iter().map(|(id, _)| *id).collect();
+        let result = self.fetch_files(&mut cursor, &next);
+        let mut cursors = self.cursors.lock();
+        cursors.0.truncate(MAX_READERS - 1);
+        cursors.0.push_front(cursor);
+        result
+    }
+
+    fn fetch_files(self: &Arc<Self>, cursor: &mut Cursor, next: &[(Id, Node)]) -> Result<()> {
+        let mut bytes = 0;
+        for (id, node) in next.iter().take(cursor.window) {
+            let Some(size) = node.size() else { continue };
+            let start = 0..size.min(FETCH_BYTES);
+            // Large files fill the window by themselves, and need only a head start.
+            bytes += size;
+            if node.name > cursor.frontier {
+                let is_cached =
+                    self.tree.cache.inspect(*id, |data| data.is_some_and(|data| data.ranges.contains(&start)))?;
+                if !is_cached && size > 0 && !self.fetch_ahead(&self.download(*id)?, &start)? {
+                    break;
+                }
+                cursor.frontier.clone_from(&node.name);
+            }
+            if bytes > self.max_window() {
+                break;
+            }
+        }
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const MIB: u64 = 1 << 20;
+
+    fn windows(reads: impl Iterator<Item = Range<u64>>, is_waiting: bool) -> Vec<u64> {
+        let mut streams = Streams::default();
+        reads.map(|read| length(&streams.advance(&read, is_waiting, 64 * MIB))).collect()
+    }
+
+    #[test]
+    fn a_waiting_reader_in_order_gets_the_whole_window() {
+        let reads = || (0..64).map(|step| step * MIB..(step + 1) * MIB);
+        assert_eq!(windows(reads(), true).last(), Some(&(64 * MIB)));
+        assert_eq!(windows(reads(), false).last(), Some(&0));
+    }
+
+    #[test]
+    fn scattered_and_strided_reads_get_none() {
+        for (stride, size) in [(16 * MIB, MIB), (MIB, MIB / 8)] {
+            let windows = windows((0..200).map(|step| step * stride..step * stride + size), true);
+            assert!(windows.iter().all(|window| *window == 0), "{stride}");
+        }
+    }
+}

@@ -1,0 +1,165 @@
+//! Reading files: from the cache, or from the store through it.
+
+mod ahead;
+mod download;
+mod fetch;
+mod limiter;
+
+use std::collections::HashMap;
+use std::ops::Range;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use parking_lot::Mutex;
+use tokio::sync::Semaphore;
+
+use self::ahead::Cursors;
+use self::download::{Download, Part};
+pub use self::fetch::{FETCH_BYTES, Purpose};
+pub use self::limiter::Limiter;
+use crate::cache::Buffer;
+use crate::error::{Error, Result, blocking};
+use crate::index::Id;
+use crate::ranges::length;
+use crate::tree::Tree;
+
+/// A file's download is forgotten when it has not been read for this long.
+const IDLE: Duration = Duration::from_secs(30);
+/// With more downloads than this, idle ones are forgotten at once.
+const MANY_DOWNLOADS: usize = 10_000;
+/// How often a read is planned, if the cache loses its data meanwhile.
+const PLANS: usize = 5;
+
+pub struct Reader {
+    tree: Arc<Tree>,
+    /// The files that are being fetched, or were of late.
+    downloads: Mutex<HashMap<Id, Arc<Download>>>,
+    /// One permit for each KiB that fetched bytes may take in memory.
+    memory: Arc<Semaphore>,
+    memory_bytes: u64,
+    cursors: Mutex<Cursors>,
+    pub limiter: Limiter,
+}
+
+/// A read that the cache alone could not answer.
+pub struct Pending {
+    download: Arc<Download>,
+    range: Range<u64>,
+    parts: Vec<Part>,
+}
+
+pub enum Started<'a> {
+    Done(&'a [u8]),
+    Pending(Pending),
+}
+
+impl Reader {
+    pub fn new(tree: Arc<Tree>, memory_bytes: u64) -> Self {
+        let memory_bytes = memory_bytes.min(1 << 36);
+        Self {
+            tree,
+            downloads: Mutex::default(),
+            memory: Arc::new(Semaphore::new((memory_bytes >> 10) as usize)),
+            memory_bytes,
+            cursors: Mutex::default(),
+            limiter: Limiter::default(),
+        }
+    }
+
+    /// Reads a range up to the end of the file, or starts fetching it. It may block on the disk, but not on a store.
+    pub fn read<'a>(self: &Arc<Self>, id: Id, range: Range<u64>, buffer: &'a mut Buffer) -> Result<Started<'a>> {
+        let cache = &self.tree.cache;
+        let known = self.downloads.lock().get(&id).cloned();
+        let cached = cache.read(id, range.clone(), buffer)?;
+        let download = match (known, cached) {
+            (Some(download), _) => download,
+            (None, Some(bytes)) => {
+                cache.count_hit(id, bytes.len() as u64);
+                return Ok(Started::Done(bytes));
+            }
+            (None, None) => self.download(id)?,
+        };
+        let range = range.start..range.end.min(download.object.size);
+        if range.is_empty() {
+            return Ok(Started::Done(&[]));
+        }
+        let parts = if cached.is_some() { Vec::new() } else { self.plan(&download, &range)? };
+        self.note_read(&download, &range, parts.iter().any(Part::is_waiting));
+        Ok(cached.map_or(Started::Pending(Pending { download, range, parts }), Started::Done))
+    }
+
+    /// Waits for the rest of a read, and returns its bytes in order.
+    pub async fn finish(self: Arc<Self>, pending: Pending) -> Result<Vec<Bytes>> {
+        let Pending { download, range, mut parts } = pending;
+        for _ in 0..PLANS {
+            if let Some(bytes) = self.collect(download.id, parts).await? {
+                return Ok(bytes);
+            }
+            parts = self.plan(&download, &range)?;
+        }
+        Err(Error::Other("the cache keeps losing what is written to it".into()))
+    }
+
+    /// `None` if a part is no longer cached.
+    async fn collect(&self, id: Id, parts: Vec<Part>) -> Result<Option<Vec<Bytes>>> {
+        let mut collected = Vec::new();
+        for part in parts {
+            collected.push(match part {
+                Part::Fetched(piece, range) => piece.bytes(&range).await?,
+                Part::Cached(range) => {
+                    let cache = self.tree.cache.clone();
+                    let read = move || Ok(cache.read(id, range, &mut Buffer::default())?.map(Bytes::copy_from_slice));
+                    let Some(bytes) = blocking(read).await? else { return Ok(None) };
+                    bytes
+                }
+            });
+        }
+        Ok(Some(collected))
+    }
+
+    /// Notes that the kernel reads a whole cached file by itself.
+    pub fn note_passthrough(self: &Arc<Self>, id: Id, size: u64) {
+        let known = self.downloads.lock().get(&id).cloned();
+        match known {
+            Some(download) => self.note_read(&download, &(0..size), false),
+            None => self.tree.cache.count_hit(id, size),
+        }
+    }
+
+    /// Counts a read, and reads ahead of it.
+    fn note_read(self: &Arc<Self>, download: &Arc<Download>, range: &Range<u64>, is_waiting: bool) {
+        let read = download.note_read(range, is_waiting, self.max_window());
+        self.tree.metrics.miss_bytes.inc_by(read.missed);
+        self.tree.cache.count_hit(download.id, length(range) - read.missed);
+        // A failure to read ahead is met again, and reported, by the read that needs the data.
+        self.fetch_ahead(download, &read.ahead).ok();
+        if let Some(has_waited) = read.finished {
+            self.fetch_next_files(download, has_waited).ok();
+        }
+        self.forget_if_done(download);
+    }
+
+    fn download(&self, id: Id) -> Result<Arc<Download>> {
+        let download = Arc::new(Download::new(&self.tree, id)?);
+        Ok(self.downloads.lock().entry(id).or_insert(download).clone())
+    }
+
+    fn forget_if_done(&self, download: &Download) {
+        if download.is_done() {
+            self.downloads.lock().remove(&download.id);
+        }
+    }
+
+    /// Forgets idle downloads, and frees the memory of bytes that nobody came for. Call it every second.
+    pub fn release_idle(&self) {
+        let downloads: Vec<_> = self.downloads.lock().values().cloned().collect();
+        let idle = if downloads.len() > MANY_DOWNLOADS { Duration::from_secs(1) } else { IDLE };
+        for download in downloads {
+            download.release_pieces(2 * IDLE);
+            if download.is_idle_for(idle) {
+                self.downloads.lock().remove(&download.id);
+            }
+        }
+    }
+}

@@ -1,0 +1,188 @@
+//! Finding one name.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use forebay_fs_api::store::Kind;
+
+use super::update::Changes;
+use super::{Folder, Tree};
+use crate::error::{Error, Result, blocking};
+use crate::index::{Id, Node};
+use crate::source::{PATIENCE, Source};
+
+/// The longest that the kernel keeps a missing name, or one that could not be checked.
+const BRIEFLY: Duration = Duration::from_secs(2);
+
+/// What `stat` shows. For a file it never changes.
+#[derive(Clone, Copy, Debug)]
+pub struct Attributes {
+    pub inode: Id,
+    /// `None` for a folder.
+    pub size: Option<u64>,
+    /// In seconds since 1970.
+    pub modified: i64,
+}
+
+/// What a name stands for, and how long the kernel may believe it.
+pub struct Answer {
+    pub found: Option<Attributes>,
+    pub validity: Duration,
+}
+
+impl Attributes {
+    pub(super) fn of(inode: Id, node: &Node) -> Self {
+        Self { inode, size: node.size(), modified: node.modified }
+    }
+}
+
+impl Answer {
+    fn new(found: Option<Attributes>, validity: Duration) -> Self {
+        // The kernel is not told of new names, so it must soon ask again for one that is missing.
+        Self { found, validity: if found.is_some() { validity } else { validity.min(BRIEFLY) } }
+    }
+
+    fn of(child: Option<(Id, Node)>, validity: Duration) -> Self {
+        Self::new(child.map(|(id, node)| Attributes::of(id, &node)), validity)
+    }
+}
+
+impl Tree {
+    pub fn attributes(&self, inode: Id) -> Result<Attributes> {
+        Ok(match self.folder(inode)? {
+            Folder::AboveMounts(_) => Attributes { inode, size: None, modified: self.layout().modified },
+            Folder::InSource(_, node) => Attributes::of(inode, &node),
+        })
+    }
+
+    /// How long the kernel may keep what could not be checked.
+    pub(super) fn stale_validity(&self) -> Duration {
+        self.tuning.ttl().min(BRIEFLY)
+    }
+
+    pub(super) fn validity(&self, folder: Id, source: &Source) -> Option<Duration> {
+        self.folders.lock().validity(folder, source.generation(), self.tuning.ttl())
+    }
+
+    /// The answer, if it needs no store.
+    pub fn lookup_cached(&self, parent: Id, name: &str) -> Result<Option<Answer>> {
+        let (folder, node) = match self.folder(parent)? {
+            Folder::InSource(folder, node) => (folder, node),
+            Folder::AboveMounts(children) => {
+                let found = children.get(name).map(|inode| self.attributes(*inode)).transpose()?;
+                return Ok(Some(Answer::new(found, self.tuning.ttl())));
+            }
+        };
+        let source = self.source(&node)?;
+        match self.validity(folder, &source).filter(|_| node.is_listed()) {
+            Some(validity) => Ok(Some(Answer::of(self.index.read(|index| index.child(folder, name))?, validity))),
+            None if source.is_down() => self.stale_answer(folder, &node, name),
+            None => Ok(None),
+        }
+    }
+
+    /// What the index has, however old.
+    fn stale_answer(&self, folder: Id, node: &Node, name: &str) -> Result<Option<Answer>> {
+        let child = self.index.read(|index| index.child(folder, name))?;
+        Ok((child.is_some() || node.is_listed()).then(|| Answer::of(child, self.stale_validity())))
+    }
+
+    /// Asks the store, after [`Self::lookup_cached`] had no answer. If the store fails or is slow, the index answers.
+    pub async fn lookup(self: Arc<Self>, parent: Id, name: String) -> Result<Answer> {
+        let Folder::InSource(folder, node) = self.folder(parent)? else { return Err(Error::Stale) };
+        let budget = self.folders.lock().count_lookup(folder);
+        if let Some(budget) = budget {
+            self.start_listing(folder, budget);
+        }
+        let started = Instant::now();
+        let mut check = tokio::spawn(self.clone().check_name(folder, name.clone()));
+        let outcome = tokio::time::timeout(PATIENCE, &mut check).await;
+        if matches!(outcome, Err(_) | Ok(Ok(Err(Error::Store(_)))))
+            && let Some(answer) = self.stale_answer(folder, &node, &name)?
+        {
+            if outcome.is_err() {
+                self.note_slow(&*self.source(&node)?);
+            }
+            return Ok(answer);
+        }
+        let outcome = match outcome {
+            Ok(outcome) => outcome,
+            Err(_) => check.await,
+        };
+        let child = outcome.map_err(|error| Error::Other(error.to_string()))??;
+        Ok(Answer::of(child, self.tuning.ttl().saturating_sub(started.elapsed())))
+    }
+
+    pub(super) fn note_slow(&self, source: &Source) {
+        if !source.is_down() {
+            source.note_outage(format!("the store gave no answer in {PATIENCE:?}"));
+        }
+    }
+
+    /// Asks the store for a name, and puts the answer in the index.
+    pub async fn check_name(self: Arc<Self>, folder: Id, name: String) -> Result<Option<(Id, Node)>> {
+        let (node, path) = self.node_and_path(folder)?;
+        let path = if path.is_empty() { name.clone() } else { format!("{path}/{name}") };
+        let kind = self.source(&node)?.lookup(&path).await?;
+        blocking(move || self.with_room(|| self.replace_name(folder, &name, kind.as_ref(), None))).await
+    }
+
+    pub fn node_and_path(&self, id: Id) -> Result<(Node, String)> {
+        self.index.read(|index| {
+            let node = index.node(id)?;
+            let path = index.path(&node)?;
+            Ok((node, path))
+        })
+    }
+
+    /// `unwanted` is a node that loses the name even if it is right.
+    fn replace_name(
+        &self,
+        folder: Id,
+        name: &str,
+        kind: Option<&Kind>,
+        unwanted: Option<Id>,
+    ) -> Result<Option<(Id, Node)>> {
+        let mut changes = Changes::default();
+        let (child, is_touched) = self.index.write(|index| {
+            let root = index.node(folder)?.root;
+            if let Some((id, node)) = index.child(folder, name)?.filter(|(id, _)| Some(*id) == unwanted) {
+                self.retire(index, id, node, &mut changes)?;
+            }
+            let child = self.set_name(index, (folder, root), name, kind, &mut changes)?;
+            Ok((child, Self::touch_folder(index, folder, &changes)?))
+        })?;
+        if is_touched || !changes.outdated.is_empty() {
+            self.kernel.invalidate_later(self.inode(folder), changes.outdated);
+        }
+        Ok(child)
+    }
+
+    /// For a file whose version the store no longer has: makes the next open find the new one.
+    ///
+    /// Says whether the store confirms the change.
+    pub async fn note_changed(self: Arc<Self>, id: Id, node: &Node) -> Result<bool> {
+        let is_named = |child: Option<(Id, Node)>| child.is_some_and(|(named, _)| named == id);
+        if is_named(self.index.read(|index| index.child(node.parent, &node.name))?)
+            && is_named(self.clone().check_name(node.parent, node.name.clone()).await?)
+        {
+            return Ok(false);
+        }
+        let told = self.kernel.invalidate_later(self.inode(node.parent), vec![node.name.clone()]);
+        tokio::time::timeout(PATIENCE, told).await.ok();
+        Ok(true)
+    }
+
+    /// Gives a file a new inode number, and leaves the old one to those who have it open.
+    pub fn renumber(&self, id: Id) -> Result<()> {
+        let (node, named) = self.index.read(|index| {
+            let node = index.node(id)?;
+            let named = index.child(node.parent, &node.name)?;
+            Ok((node, named))
+        })?;
+        if named.is_some_and(|(named, _)| named == id) {
+            self.replace_name(node.parent, &node.name, node.object().map(Kind::File).as_ref(), Some(id))?;
+        }
+        Ok(())
+    }
+}
