@@ -1,0 +1,91 @@
+//! Azure Blob Storage, which also serves Data Lake accounts.
+
+mod account;
+mod credentials;
+mod page;
+
+use std::ops::Range;
+
+use async_trait::async_trait;
+use forebay_fs_api::config::ConfigError;
+use forebay_fs_api::store::{Kind, Object};
+use http::header::{IF_MATCH, RANGE};
+use http::{HeaderMap, HeaderValue, Method, StatusCode};
+use reqsign_azure_storage::{Credential, RequestSigner};
+use reqsign_core::Signer;
+
+use self::account::Account;
+use self::page::EnumerationResults;
+use super::{Bucket, Page, Query, if_match};
+use crate::http::{Body, Http, Reply, Request, Result, Version, address, range_header};
+use crate::identity::TokenServices;
+use crate::options::Options;
+
+/// The first that can list a name which XML cannot hold.
+const API_VERSION: &str = "2021-02-12";
+
+pub(crate) struct Azure {
+    http: Http,
+    services: TokenServices,
+    signer: Option<Signer<Credential>>,
+    /// The container's address.
+    url: String,
+}
+
+impl Azure {
+    pub fn new(options: &Options, http: Http) -> Result<Self, ConfigError> {
+        let account = Account::new(options)?;
+        let services = TokenServices::new(http.clone(), credentials::environment(options));
+        let provider = credentials::provider(options, account.credential)?;
+        let signer = provider.map(|provider| Signer::new(services.context(), provider, RequestSigner::new()));
+        Ok(Self { http, services, signer, url: format!("{}/{}", account.url, options.bucket()) })
+    }
+
+    async fn send(&self, method: Method, resource: &str, headers: HeaderMap) -> Result<Reply> {
+        let mut request = Request { headers, ..Request::new(method, &format!("{}{resource}", self.url))? };
+        request.headers.insert("x-ms-version", HeaderValue::from_static(API_VERSION));
+        if let Some(signer) = &self.signer {
+            self.services.sign(signer, &mut request).await?;
+        }
+        self.http.send(request).await
+    }
+}
+
+#[async_trait]
+impl Bucket for Azure {
+    type Token = String;
+
+    async fn head(&self, key: &str) -> Result<Option<Kind>> {
+        let reply = self.send(Method::HEAD, &format!("/{}", address::path(key)), HeaderMap::new()).await?;
+        if reply.status() == StatusCode::NOT_FOUND {
+            return Ok(None);
+        }
+        let reply = reply.ok().await?;
+        let object = reply.object()?;
+        Ok(Some(page::kind(object, reply.header("x-ms-meta-hdi_isfolder"))))
+    }
+
+    async fn page(&self, query: &Query, after: Option<&String>) -> Result<Page<String>> {
+        let parameters = address::query(&[
+            ("restype", Some("container")),
+            ("comp", Some("list")),
+            ("include", Some("metadata")),
+            ("prefix", Some(query.prefix.as_str()).filter(|prefix| !prefix.is_empty())),
+            ("delimiter", query.delimiter()),
+            ("maxresults", Some(&query.limit.to_string())),
+            ("marker", after.map(String::as_str)),
+        ]);
+        let mut reply = self.send(Method::GET, &format!("?{parameters}"), HeaderMap::new()).await?.ok().await?;
+        Ok(reply.xml_listing::<EnumerationResults>("EnumerationResults").await?.into_page())
+    }
+
+    async fn get(&self, key: &str, object: &Object, range: Range<u64>) -> Result<Body> {
+        let headers = HeaderMap::from_iter([(RANGE, range_header(&range)?), (IF_MATCH, if_match(object)?)]);
+        let reply = self.send(Method::GET, &format!("/{}", address::path(key)), headers).await?;
+        if reply.header("x-ms-error-code") == Some("BlobNotFound") {
+            return Err(reply.into_changed().await);
+        }
+        let version = Version::compare(reply.etag(), &object.version);
+        reply.into_range(object, range, version).await
+    }
+}

@@ -1,0 +1,140 @@
+//! Folders and files out of a bucket's flat keys.
+
+mod azure;
+mod gcs;
+mod listing;
+mod s3;
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use forebay_fs_api::store::{Entry, ErrorKind, Kind, Object, Store};
+use futures::stream::{BoxStream, TryStreamExt};
+
+pub(crate) use self::{azure::Azure, gcs::Gcs, s3::S3};
+use crate::http::address::{is_plain, join};
+use crate::http::{Body, Result, invalid};
+use crate::options::Options;
+
+/// The calls that S3, GCS and Azure have in common.
+#[async_trait]
+pub(crate) trait Bucket: Send + Sync + 'static {
+    /// Says where the next page starts.
+    type Token: Clone + PartialEq + Send + Sync;
+
+    async fn head(&self, key: &str) -> Result<Option<Kind>>;
+
+    async fn page(&self, query: &Query, after: Option<&Self::Token>) -> Result<Page<Self::Token>>;
+
+    async fn get(&self, key: &str, object: &Object, range: Range<u64>) -> Result<Body>;
+}
+
+#[derive(Clone)]
+pub(crate) struct Query {
+    pub prefix: String,
+    /// Whether keys are grouped at their next slash.
+    pub is_grouped: bool,
+    /// The most entries of a page.
+    pub limit: u32,
+}
+
+impl Query {
+    pub fn delimiter(&self) -> Option<&str> {
+        self.is_grouped.then_some("/")
+    }
+}
+
+pub(crate) struct Page<Token> {
+    /// A folder is an object that the store marks as one.
+    pub objects: Vec<(String, Kind)>,
+    /// Each ends in a slash.
+    pub prefixes: Vec<String>,
+    /// Keys that are not UTF-8, as far as they can be shown.
+    pub undecodable: Vec<String>,
+    pub next: Option<Token>,
+}
+
+/// The part of a bucket that a mount shows.
+pub(crate) struct Prefix<B> {
+    bucket: Arc<B>,
+    /// With no slash at either end.
+    root: String,
+    page_size: u32,
+}
+
+impl<B: Bucket> Prefix<B> {
+    pub fn new(bucket: B, options: &Options) -> Self {
+        let root = options.root().split_once('/').map_or("", |(_, prefix)| prefix).to_owned();
+        Self { bucket: Arc::new(bucket), root, page_size: options.count("list_chunk").unwrap_or(1000) }
+    }
+
+    fn prefix(&self, folder: &str) -> String {
+        let key = join(&self.root, folder);
+        if key.is_empty() { key } else { key + "/" }
+    }
+
+    fn entries(&self, folder: &str, is_grouped: bool) -> BoxStream<'static, Result<Entry>> {
+        let query = Query { prefix: self.prefix(folder), is_grouped, limit: self.page_size };
+        listing::entries(self.bucket.clone(), query, self.prefix("").len())
+    }
+
+    /// The first page that is not empty, with one entry.
+    async fn first(&self, prefix: String) -> Result<Option<Page<B::Token>>> {
+        let pages = listing::pages(self.bucket.clone(), Query { prefix, is_grouped: true, limit: 1 });
+        let mut pages = pages.try_skip_while(|page| {
+            std::future::ready(Ok(page.objects.is_empty() && page.prefixes.is_empty() && page.undecodable.is_empty()))
+        });
+        pages.try_next().await
+    }
+}
+
+#[async_trait]
+impl<B: Bucket> Store for Prefix<B> {
+    async fn lookup(&self, path: &str) -> Result<Option<Kind>> {
+        if path.is_empty() {
+            return self.first(self.prefix("")).await.map(|_| Some(Kind::Folder));
+        }
+        if !is_plain(path) {
+            return Ok(None);
+        }
+        let key = join(&self.root, path);
+        match futures::join!(self.first(self.prefix(path)), self.bucket.head(&key)) {
+            (Ok(Some(_)), _) => Ok(Some(Kind::Folder)),
+            // Keys that may read and not list.
+            (Err(error), Ok(Some(kind))) if error.kind == ErrorKind::Denied => Ok(Some(kind)),
+            (Err(error), _) => Err(error),
+            // Where a policy allows listing only under a prefix, S3 refuses the HEAD of a missing key.
+            (Ok(None), Err(error)) if error.kind == ErrorKind::Denied => {
+                let objects = self.first(key.clone()).await?.map(|page| page.objects).unwrap_or_default();
+                if objects.iter().any(|(listed, _)| *listed == key) { Err(error) } else { Ok(None) }
+            }
+            (Ok(None), found) => found,
+        }
+    }
+
+    fn list(&self, folder: &str) -> BoxStream<'static, Result<Entry>> {
+        self.entries(folder, true)
+    }
+
+    fn list_all(&self) -> BoxStream<'static, Result<Entry>> {
+        self.entries("", false)
+    }
+
+    async fn read(&self, path: &str, object: &Object, range: Range<u64>) -> Result<Body> {
+        if !is_plain(path) {
+            return Err(invalid(format!("no file can have the path {path:?}")));
+        }
+        self.bucket.get(&join(&self.root, path), object, range).await
+    }
+}
+
+/// Seconds since 1970 of a time in RFC 3339. A file's time is no reason to fail, so any other text is 0.
+pub(crate) fn seconds(time: &str) -> i64 {
+    time.parse::<jiff::Timestamp>().map_or(0, jiff::Timestamp::as_second)
+}
+
+/// The value of `If-Match` for an ETag.
+fn if_match(object: &Object) -> Result<http::HeaderValue> {
+    format!("\"{}\"", object.version).try_into().map_err(|_| invalid("the object's ETag cannot be sent in a header"))
+}

@@ -1,0 +1,125 @@
+//! Finds a folder's entries in its index page.
+
+use std::collections::HashSet;
+use std::sync::LazyLock;
+
+use percent_encoding::percent_decode_str;
+use regex::Regex;
+use reqwest::Url;
+
+use crate::http::{Reply, Result, address};
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(super) enum Link {
+    Folder(String),
+    /// A file, or a folder that is linked with no slash.
+    Other(String),
+    Unusable(String),
+}
+
+/// A comment, or an anchor's target in either kind of quotes or in none.
+static ANCHOR: LazyLock<Result<Regex, regex::Error>> =
+    LazyLock::new(|| Regex::new(r#"(?is)<!--.*?-->|<a\s(?:[^>]*?\s)?href\s*=\s*(?:"([^"]*)"|'([^']*)'|([^\s>]+))"#));
+
+/// What servers write even in the index of an empty folder.
+const SIGNS_OF_AN_INDEX: &[&str] = &["index of ", "directory listing", "<pre>\n</pre>", "parent directory"];
+
+pub(super) async fn read(reply: Reply) -> Result<Vec<Link>> {
+    let mut reply = reply.ok().await?;
+    let page = if reply.is_html() { reply.bytes().await? } else { Vec::new() };
+    links(&String::from_utf8_lossy(&page), reply.url()).ok_or_else(|| reply.is_not("a folder's index page"))
+}
+
+/// `None` for a page that is no index, such as a maintenance notice or a login form.
+fn links(page: &str, folder: &Url) -> Option<Vec<Link>> {
+    if !folder.path().ends_with('/') {
+        return None;
+    }
+    let (mut links, mut seen, mut has_way_up) = (Vec::new(), HashSet::new(), false);
+    for anchor in ANCHOR.as_ref().ok()?.captures_iter(page) {
+        let Some(target) = anchor.iter().skip(1).flatten().next().map(|target| target.as_str()) else { continue };
+        has_way_up |= matches!(target, ".." | "../");
+        let target = quick_xml::escape::unescape(target).unwrap_or(target.into());
+        let link = folder.join(&target).ok().and_then(|target| child(folder, &target));
+        links.extend(link.filter(|link| seen.insert(link.clone())));
+    }
+    // Some pages link a folder both with and without its slash.
+    links.retain(|link| !matches!(link, Link::Other(name) if seen.contains(&Link::Folder(name.clone()))));
+    let has_sign = || {
+        let page = page.to_ascii_lowercase();
+        SIGNS_OF_AN_INDEX.iter().any(|sign| page.contains(sign))
+    };
+    (!links.is_empty() || has_way_up || has_sign()).then_some(links)
+}
+
+/// Links that sort the page or lead elsewhere are no entries.
+fn child(folder: &Url, target: &Url) -> Option<Link> {
+    let bare = target.path().strip_suffix('/');
+    let (parent, name) = bare.unwrap_or(target.path()).rsplit_once('/')?;
+    let is_inside = target.origin() == folder.origin() && address::is_same_path(&format!("{parent}/"), folder.path());
+    if !is_inside || target.query().is_some() || name.is_empty() {
+        return None;
+    }
+    let decoded = percent_decode_str(name);
+    Some(match decoded.clone().decode_utf8() {
+        Ok(name) if name.contains('/') || name.contains('\u{fffd}') => Link::Unusable(name.into()),
+        Ok(name) if bare.is_some() => Link::Folder(name.into()),
+        Ok(name) => Link::Other(name.into()),
+        Err(_) => Link::Unusable(decoded.decode_utf8_lossy().into()),
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::{Config, RngSeed};
+
+    use super::*;
+
+    fn parse(page: &str) -> Option<Vec<Link>> {
+        links(page, &"https://h.example/a%20b/".parse().unwrap())
+    }
+
+    #[test]
+    fn only_the_folders_own_entries_count() {
+        let page = r#"<a href="?C=N;O=D">Name</a> <a href="../">up</a> <A class=x HREF=plain>.</A> <a href='sub/'>.</a>
+            <a href="sub">.</a> <a href="/a%20b/x%23&amp;y#top">.</a> <a href="https://other.example/a%20b/z">.</a>
+            <!-- <a href="old"> --> <a data-href="no" href="./plain"> <a href="sub/deep">.</a> <a href="a%2Fb">.</a>"#;
+        let expected = [
+            Link::Other("plain".into()),
+            Link::Folder("sub".into()),
+            Link::Other("x#&y".into()),
+            Link::Unusable("a/b".into()),
+        ];
+        assert_eq!(parse(page).unwrap(), expected);
+    }
+
+    #[test]
+    fn an_empty_index_is_told_from_a_notice() {
+        assert_eq!(parse("<title>Index of /a b/</title>"), Some(Vec::new()));
+        assert_eq!(
+            parse(r#"<h1>Back soon</h1><a href="/">Home</a><a href="https://status.example/">Status</a>"#),
+            None
+        );
+        assert_eq!(parse(""), None);
+    }
+
+    proptest! {
+        #![proptest_config(Config { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
+
+        #[test]
+        fn a_linked_name_comes_back(name in "[^/\u{fffd}]{1,12}") {
+            prop_assume!(address::is_plain(&name));
+            prop_assert_eq!(parse(&format!(r#"<a href="{}">"#, address::component(&name))), Some(vec![Link::Other(name)]));
+        }
+
+        #[test]
+        fn no_page_gives_a_name_that_leaves_the_folder(page in r#"(<a href=|["'>/.\\ ]|%2[eEfF]|&#46;|x){0,24}"#) {
+            for link in parse(&page).unwrap_or_default() {
+                if let Link::Folder(name) | Link::Other(name) = link {
+                    prop_assert!(address::is_plain(&name) && !name.contains('/'), "{name:?}");
+                }
+            }
+        }
+    }
+}
