@@ -1,0 +1,144 @@
+//! A running file system, kept in step with its settings and its Secrets' files.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, ensure};
+use forebay_fs::Filesystem;
+use forebay_fs_api::config::Config;
+use forebay_fs_api::options;
+use forebay_fs_api::report::Report;
+use forebay_fs_api::settings::Settings;
+use forebay_fs_api::store::Traffic;
+use parking_lot::Mutex;
+use tokio::runtime::Handle;
+
+use crate::logs;
+use crate::sources::{self, Connected, Digest};
+
+/// The files are compared, not watched: the kubelet swaps links, and an editor renames.
+const POLL_PERIOD: Duration = Duration::from_millis(500);
+/// An edit that failed is tried again this often, since its cause may have been the disk.
+const RETRY_PERIOD: Duration = Duration::from_secs(10);
+
+/// What the servers of the process share.
+#[derive(Clone)]
+pub struct Engine {
+    pub filesystem: Filesystem,
+    pub traffic: Arc<Traffic>,
+    config_problem: Arc<Mutex<Option<String>>>,
+}
+
+impl Engine {
+    pub fn config_problem(&self) -> Option<String> {
+        self.config_problem.lock().clone()
+    }
+
+    pub fn report(&self) -> Report {
+        Report {
+            store_bytes: self.traffic.bytes.load(Ordering::Relaxed),
+            store_requests: self.traffic.requests.load(Ordering::Relaxed),
+            config_problem: self.config_problem(),
+            ..self.filesystem.report()
+        }
+    }
+}
+
+/// Settings that are valid, with their clients.
+#[derive(Clone)]
+pub struct Prepared {
+    config: Config,
+    settings: Settings,
+    mounts: Vec<Connected>,
+    traffic: Arc<Traffic>,
+    secrets: Digest,
+}
+
+impl Prepared {
+    /// Reads the Secrets' files, and makes no request.
+    pub fn new(config: Config) -> Result<Self> {
+        let (settings, traffic) = (options::settings(&config)?, Arc::default());
+        logs::set_level(options::log_level(&config));
+        let secrets = sources::secrets_digest(&config.mounts);
+        let mounts = sources::connect(&config, &[], &traffic)?;
+        Ok(Self { config, settings, mounts, traffic, secrets })
+    }
+
+    /// Takes the cache. It blocks, and must be called within the runtime.
+    pub fn open(self) -> Result<Follower, forebay_fs::Error> {
+        let mounts = self.mounts.iter().map(Connected::mount).collect();
+        let filesystem = Filesystem::open(self.settings.clone(), mounts, Handle::current())?;
+        let engine = Engine { filesystem, traffic: self.traffic.clone(), config_problem: Arc::default() };
+        Ok(Follower { engine, applied: self })
+    }
+}
+
+/// Applies edits to an [`Engine`].
+pub struct Follower {
+    pub engine: Engine,
+    applied: Prepared,
+}
+
+impl Follower {
+    /// Follows what `read` gives, on a thread of its own, until the process ends.
+    pub fn follow(mut self, read: impl Fn() -> Result<Config> + Send + 'static) -> Result<()> {
+        let runtime = Handle::current();
+        let (mut seen, mut tried) = ((Ok(self.applied.config.clone()), self.applied.secrets), Instant::now());
+        let work = move || {
+            let _within = runtime.enter();
+            loop {
+                std::thread::sleep(POLL_PERIOD);
+                let wanted = read().map_err(|error| format!("{error:#}"));
+                let secrets = sources::secrets_digest(wanted.iter().flat_map(|config| &config.mounts));
+                let is_due = self.engine.config_problem().is_some() && tried.elapsed() >= RETRY_PERIOD;
+                let present = (wanted, secrets);
+                if present != seen || is_due {
+                    self.take(&present.0);
+                    (seen, tried) = (present, Instant::now());
+                }
+            }
+        };
+        Ok(std::thread::Builder::new().name("settings".into()).spawn(work).map(drop)?)
+    }
+
+    fn take(&mut self, wanted: &Result<Config, String>) {
+        let applied = wanted.clone().and_then(|config| self.apply(config).map_err(|error| format!("{error:#}")));
+        let problem = match applied {
+            Ok(fixed) if fixed.is_empty() => None,
+            Ok(fixed) => Some(format!("a change of {} takes effect only in a new FUSE pod", fixed.join(", "))),
+            Err(problem) => {
+                // The last good mounts go on, so they still need their keys as these are renewed.
+                if let Err(error) = self.apply(self.applied.config.clone()) {
+                    tracing::debug!("cannot renew the last good settings: {error:#}");
+                }
+                Some(format!("{problem}; the last good settings stay in effect"))
+            }
+        };
+        let previous = std::mem::replace(&mut *self.engine.config_problem.lock(), problem.clone());
+        match problem {
+            None => tracing::info!("the settings are in effect"),
+            Some(problem) if Some(&problem) != previous.as_ref() => tracing::warn!("{problem}"),
+            Some(_) => {}
+        }
+    }
+
+    /// Returns the names of the settings that differ and need a restart.
+    fn apply(&mut self, config: Config) -> Result<Vec<&'static str>> {
+        let Prepared { settings: running, mounts: present, traffic, .. } = &self.applied;
+        let wanted = options::settings(&config)?;
+        let settings = options::live(running, &wanted);
+        let secrets = sources::secrets_digest(&config.mounts);
+        let mounts = sources::connect(&config, present, traffic)?;
+        // A key's id and its secret are two files, and half of a new pair would fail reads.
+        ensure!(secrets == sources::secrets_digest(&config.mounts), "a Secret changed while it was being read");
+        if (&config, secrets) != (&self.applied.config, self.applied.secrets) {
+            self.engine.filesystem.apply(settings.clone(), mounts.iter().map(Connected::mount).collect())?;
+            logs::set_level(options::log_level(&config));
+        }
+        let in_effect = options::fixed(&settings);
+        self.applied = Prepared { config, settings, mounts, traffic: traffic.clone(), secrets };
+        let differing = options::fixed(&wanted).into_iter().filter(|(name, value)| in_effect.get(name) != Some(value));
+        Ok(differing.map(|(name, _)| name).collect())
+    }
+}

@@ -1,0 +1,95 @@
+//! The folder that a file system is mounted on.
+//!
+//! The serving process never sends its own mount a request: killed while it waits for itself, it could never end.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::{fs, io};
+
+use anyhow::{Context, Result, bail, ensure};
+use rustix::fs::{AtFlags, CWD, StatxFlags, statfs, statx};
+use rustix::io::Errno;
+use rustix::mount::{UnmountFlags, unmount};
+use serde::{Deserialize, Serialize};
+
+const OUR_TYPE: &str = "fuse.forebay";
+
+/// A mount that this process made.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Mounted {
+    dir: PathBuf,
+    device: (u32, u32),
+}
+
+impl Mounted {
+    pub fn at(dir: &Path) -> Result<Self> {
+        let device = device(dir).with_context(|| format!("cannot reach {}", dir.display()))?;
+        Ok(Self { dir: dir.into(), device })
+    }
+
+    /// Fails once somebody has unmounted or covered it.
+    pub fn ensure_in_place(&self) -> Result<()> {
+        ensure!(device(&self.dir).ok() == Some(self.device), "the mount is no longer at {}", self.dir.display());
+        Ok(())
+    }
+}
+
+/// For another process than the one that serves. It needs no store, so an outage passes.
+pub fn ensure_answers(mounted: &Mounted) -> Result<()> {
+    mounted.ensure_in_place()?;
+    statfs(&mounted.dir).map(drop).with_context(|| format!("{} does not answer", mounted.dir.display()))
+}
+
+/// The kernel answers this itself, for a dead mount too.
+fn device(dir: &Path) -> io::Result<(u32, u32)> {
+    let found = statx(CWD, dir, AtFlags::STATX_DONT_SYNC, StatxFlags::empty())?;
+    Ok((found.stx_dev_major, found.stx_dev_minor))
+}
+
+/// Readies a FUSE pod's own folder: whatever is mounted there is a predecessor's. Readers keep their own binds.
+pub fn take_over(dir: &Path) -> Result<()> {
+    loop {
+        match unmount(dir, UnmountFlags::DETACH | UnmountFlags::NOFOLLOW) {
+            Ok(()) => tracing::info!("removed an earlier mount from {}", dir.display()),
+            // Without the right to unmount, mounting gives the better message.
+            Err(Errno::INVAL | Errno::NOENT | Errno::PERM) => return make(dir),
+            Err(error) => return Err(error).with_context(|| format!("cannot unmount {}", dir.display())),
+        }
+    }
+}
+
+/// Readies a user's folder, and returns its real path. It removes only a dead mount of Forebay's.
+pub fn prepare(dir: &Path) -> Result<PathBuf> {
+    // Only the mount's own folder may be unmounted, not one inside it.
+    let is_top = device(dir).ok() != device(std::path::absolute(dir)?.parent().unwrap_or(dir)).ok();
+    if is_top && is_ours(dir) {
+        match statfs(dir) {
+            Err(Errno::NOTCONN) => remove_dead(dir)?,
+            _ => bail!("Forebay is already mounted at {}; end that mount, or name another folder", dir.display()),
+        }
+    }
+    make(dir)?;
+    let mut entries = fs::read_dir(dir).with_context(|| format!("cannot read {}", dir.display()))?;
+    ensure!(entries.next().is_none(), "{} is not empty, and a mount would hide its files; name another", dir.display());
+    Ok(fs::canonicalize(dir)?)
+}
+
+fn make(dir: &Path) -> Result<()> {
+    fs::create_dir_all(dir).with_context(|| format!("cannot make the folder {}", dir.display()))
+}
+
+fn is_ours(dir: &Path) -> bool {
+    let (Ok((major, minor)), Ok(table)) = (device(dir), fs::read("/proc/self/mountinfo")) else { return false };
+    let device = format!("{major}:{minor}");
+    String::from_utf8_lossy(&table).lines().any(|line| {
+        let kind = line.split_once(" - ").and_then(|(_, rest)| rest.split(' ').next());
+        line.split(' ').nth(2) == Some(&device) && kind == Some(OUR_TYPE)
+    })
+}
+
+fn remove_dead(dir: &Path) -> Result<()> {
+    let with_helper = || Command::new("fusermount3").args(["-u", "-z", "--"]).arg(dir).status();
+    let is_gone = unmount(dir, UnmountFlags::DETACH).is_ok() || with_helper().is_ok_and(|status| status.success());
+    ensure!(is_gone, "{} holds a dead mount; remove it with `fusermount3 -u`", dir.display());
+    Ok(())
+}

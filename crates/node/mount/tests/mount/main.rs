@@ -1,0 +1,10 @@
+//! The real `forebay-fs` against a real MinIO, with no cluster. Each test mounts in a namespace of its own.
+#![cfg(target_os = "linux")]
+
+mod check;
+mod local;
+mod machine;
+mod pod;
+#[path = "../../../../operator/tests/common/series.rs"]
+mod series;
+mod serve;
