@@ -40,7 +40,7 @@ tenants:
   policy:
     trustedNamespaces: []
     runtimes: [ThinRuntime]
-    profiles: [rclone]
+    profiles: [native, rclone]
     fields: [spec.fuse.options]
     images: []
     hostPaths: ["/var/lib/forebay/cache/{namespace}/"]

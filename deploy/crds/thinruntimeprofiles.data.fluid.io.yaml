@@ -337,7 +337,9 @@ spec:
                         type: integer
                     type: object
                   networkMode:
-                    description: HostNetwork, the default, or ContainerNetwork.
+                    description: >-
+                      HostNetwork or ContainerNetwork. The second is the default of the native
+                      profile, the first of all others.
                     enum:
                     - HostNetwork
                     - ""

@@ -39,7 +39,7 @@ spec:
             description: Which FUSE program serves the Dataset, and where it caches.
             properties:
               disablePrometheus:
-                description: Accepted for compatibility. A thin runtime exports no metrics.
+                description: Turns off the metrics port of the native profile. Other profiles have none.
                 type: boolean
               fuse:
                 description: Settings of the FUSE pods, over those of the profile.
@@ -348,7 +348,9 @@ spec:
                         type: integer
                     type: object
                   networkMode:
-                    description: HostNetwork, the default, or ContainerNetwork.
+                    description: >-
+                      HostNetwork or ContainerNetwork. The second is the default of the native
+                      profile, the first of all others.
                     enum:
                     - HostNetwork
                     - ""
@@ -557,7 +559,7 @@ spec:
                     type: object
                 type: object
               profileName:
-                description: The ThinRuntimeProfile to use, or rclone for the built-in one.
+                description: "The ThinRuntimeProfile to use, or one that is built in: native or rclone."
                 type: string
               replicas:
                 description: How many workers to run, if they are enabled.
@@ -594,7 +596,9 @@ spec:
                   namespace's default if it is unset.
                 type: string
               tieredstore:
-                description: The cache on each node. The first path of the first level is used.
+                description: >-
+                  The cache on each node. The native profile uses all paths of the first level;
+                  others, the first.
                 properties:
                   levels:
                     description: The storage to use, fastest first.

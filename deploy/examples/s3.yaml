@@ -10,4 +10,4 @@ spec:
 apiVersion: data.fluid.io/v1alpha1
 kind: ThinRuntime
 metadata: {name: demo}
-spec: {profileName: rclone, tieredstore: {levels: [{mediumtype: SSD, path: /var/cache/forebay, quota: 10Gi}]}}
+spec: {profileName: native, tieredstore: {levels: [{mediumtype: SSD, path: /var/cache/forebay, quota: 10Gi}]}}

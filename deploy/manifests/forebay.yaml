@@ -193,7 +193,7 @@ rules:
   - apiGroups: [policy]
     resources: [poddisruptionbudgets]
     verbs: [get, list, watch, create, patch, delete]
-  # Pods are made only to clear the nodes' caches when a runtime is deleted.
+  # Pods are made only to check a Dataset's sources, and to clear the nodes' caches.
   - apiGroups: [""]
     resources: [configmaps, persistentvolumes, persistentvolumeclaims, pods]
     verbs: [get, list, watch, create, patch, delete]
@@ -205,7 +205,7 @@ rules:
   - apiGroups: [""]
     resources: [serviceaccounts]
     verbs: [get, list, watch]
-  # Calls to the engines' masters, and to FUSE pods that are not ready.
+  # Calls to the engines' masters and FUSE pods.
   # A WebSocket upgrade needs get, and from Kubernetes 1.35 create too.
   - apiGroups: [""]
     resources: [pods/exec]
@@ -223,6 +223,10 @@ rules:
   - apiGroups: [data.fluid.io]
     resources: [thinruntimeprofiles/status]
     verbs: [update]
+  # To bring a running FUSE pod a Secret that it was not made with. The admission policy below narrows these.
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [create, patch, delete]
   - apiGroups: [""]
     resources: [services]
     verbs: [get, list, watch, create, patch, delete]
@@ -295,7 +299,6 @@ subjects:
   - kind: ServiceAccount
     name: forebay-operator
     namespace: "forebay-system"
-
 ---
 # Source: forebay/templates/webhook.yaml
 apiVersion: rbac.authorization.k8s.io/v1
@@ -726,6 +729,34 @@ spec:
       expression: >-
         object.metadata.name in request.userInfo.?extra['authentication.kubernetes.io/pod-name'].orValue([])
 ---
+# Source: forebay/templates/operator-rbac.yaml
+# RBAC cannot say "only its own Secrets". A Secret's type cannot change.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: forebay-operator
+  labels:
+    app.kubernetes.io/name: forebay
+    app.kubernetes.io/component: operator
+spec:
+  matchConstraints:
+    resourceRules:
+      - apiGroups: [""]
+        apiVersions: [v1]
+        resources: [secrets]
+        operations: [CREATE, UPDATE, DELETE]
+  matchConditions:
+    - name: by-the-operator
+      expression: request.userInfo.username == 'system:serviceaccount:forebay-system:forebay-operator'
+  variables:
+    - name: secret
+      expression: "request.operation == 'CREATE' ? object : oldObject"
+  validations:
+    - message: The operator may write only Secrets of the type forebay.io/credentials, and its webhook's certificate.
+      expression: >-
+        variables.secret.type == 'forebay.io/credentials' ||
+        (request.namespace == 'forebay-system' && variables.secret.metadata.name == 'forebay-webhook')
+---
 # Source: forebay/templates/csi-rbac.yaml
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
@@ -749,4 +780,17 @@ metadata:
     app.kubernetes.io/component: operator
 spec:
   policyName: forebay-node-agent
+  validationActions: [Deny]
+
+---
+# Source: forebay/templates/operator-rbac.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: forebay-operator
+  labels:
+    app.kubernetes.io/name: forebay
+    app.kubernetes.io/component: operator
+spec:
+  policyName: forebay-operator
   validationActions: [Deny]

@@ -6,6 +6,10 @@ pub const CSI_DRIVER: &str = "fuse.csi.fluid.io";
 /// The folder on each node under which FUSE pods mount, unless configured otherwise.
 pub const DEFAULT_MOUNT_ROOT: &str = "/runtime-mnt";
 
+/// The mount types of the built-in ThinRuntime profiles. A PV's attributes cannot change, and a runtime can be edited
+/// from one of these to the other, so a volume of either type takes both.
+pub const BUILT_IN_MOUNT_TYPES: [&str; 2] = ["rclone", "fuse.forebay"];
+
 /// Label keys.
 pub mod label {
     /// The Dataset's id: on the Dataset, its runtime and all that is made for them.
@@ -14,14 +18,45 @@ pub mod label {
     pub const WORKER_DATASET: &str = "fluid.io/dataset";
     /// On worker pods: `Exclusive` or `Shared`.
     pub const WORKER_PLACEMENT: &str = "fluid.io/dataset-placement";
-    /// On workloads and pods: `master`, `worker`, `fuse` or `sweep`, whatever the engine.
+    /// On workloads and pods: `master`, `worker`, `fuse`, `check` or `sweep`, whatever the engine.
     pub const COMPONENT: &str = "app.kubernetes.io/component";
+    /// On a FUSE DaemonSet and its pods: the engine, where it shares its kind of runtime with another.
+    pub const ENGINE: &str = "forebay.io/engine";
     /// Has the value `forebay` on every object that Forebay makes.
     pub const MANAGED_BY: &str = "app.kubernetes.io/managed-by";
     /// On a FUSE pod: its settings are no longer the runtime's, so the CSI plugin replaces it once its node is idle.
     pub const OUTDATED: &str = "forebay.io/outdated";
     /// On a PV: `symlink` publishes it as a link, not as a bind mount.
     pub const PUBLISH_METHOD: &str = "fluid.io/node-publish-method";
+}
+
+/// Reasons of `Ready=False`, for an engine that checks its sources.
+pub mod reason {
+    /// The check has not ended yet. It is no fault.
+    pub const CHECKING_SOURCE: &str = "CheckingSource";
+    /// The check found a source that cannot be read.
+    pub const SOURCE_UNREADABLE: &str = "SourceUnreadable";
+    /// The check's pod cannot run, or gave no verdict.
+    pub const SOURCE_CHECK_FAILED: &str = "SourceCheckFailed";
+}
+
+/// Types of conditions that warn of something on a Dataset that may be ready. Each exists only while it is true.
+pub mod notice {
+    /// A source holds no object.
+    pub const SOURCE_EMPTY: &str = "SourceEmpty";
+    /// The sources passed a check, but that of later credentials or pod settings gives no verdict.
+    pub const SOURCE_NOT_CHECKED: &str = "SourceNotChecked";
+    /// Some keys cannot be shown as files.
+    pub const KEYS_HIDDEN: &str = "KeysHidden";
+    /// A node's last call to a source failed.
+    pub const SOURCE_FAILING: &str = "SourceFailing";
+    /// A node's disk leaves its cache less than the quota.
+    pub const CACHE_LIMITED: &str = "CacheLimited";
+    /// A node still runs the settings from before an edit that it should have taken.
+    pub const SETTINGS_NOT_APPLIED: &str = "SettingsNotApplied";
+    /// All of these.
+    pub const ALL: [&str; 6] =
+        [SOURCE_EMPTY, SOURCE_NOT_CHECKED, KEYS_HIDDEN, SOURCE_FAILING, CACHE_LIMITED, SETTINGS_NOT_APPLIED];
 }
 
 /// Annotation keys.

@@ -41,13 +41,15 @@ pub struct Entry {
     pub serves_references: bool,
     /// Whether it mounts the nodes' disks, for which cache pods must then wait.
     pub mounts_disks: bool,
+    /// They come before `adds`, which are thus asked first whether they serve an object.
+    caches: Vec<Add>,
     adds: Vec<Add>,
 }
 
 impl Entry {
     /// An entry with no engine yet.
     pub fn new(name: &'static str, about: &'static str) -> Self {
-        let (crds, starter, adds) = Default::default();
+        let (crds, starter, caches, adds) = Default::default();
         Self {
             name,
             about,
@@ -57,6 +59,7 @@ impl Entry {
             program: None,
             serves_references: false,
             mounts_disks: false,
+            caches,
             adds,
         }
     }
@@ -66,13 +69,20 @@ impl Entry {
     where
         E: CacheEngine<Runtime: CustomResourceExt>,
     {
-        let mut entry = Self::new(name, about).adding(move |host| {
-            host.add(Cached::new(make(host.image), host.settings.clone()));
-            host.loads.add(make(host.image));
-        });
+        let mut entry = Self::new(name, about).with_cache(make);
         entry.crds.push(definition::<E::Runtime>);
         entry.runtime = Some(ApiResource::erase::<E::Runtime>(&()));
         entry
+    }
+
+    /// Adds a cache engine for the same kind, with its loads. It gets the runtimes that it [`CacheEngine::serves`].
+    #[must_use]
+    pub fn with_cache<E: CacheEngine>(mut self, make: fn(&str) -> E) -> Self {
+        self.caches.push(Box::new(move |host| {
+            host.add(Cached::new(make(host.image), host.settings.clone()));
+            host.loads.add(make(host.image));
+        }));
+        self
     }
 
     /// Adds more engines when this entry is chosen.
@@ -108,7 +118,7 @@ impl Target<'_> {
         settings.disk_gate_image = entries.iter().any(|it| it.mounts_disks).then(|| image.into());
         let (loads, mut target) = (LoadEngine::new(image, settings.clone()), self);
         let mut host = Host { target: target.reborrow(), image, settings, loads };
-        entries.iter().flat_map(|it| &it.adds).for_each(|add| add(&mut host));
+        entries.iter().flat_map(|entry| entry.caches.iter().chain(&entry.adds)).for_each(|add| add(&mut host));
         if entries.iter().any(|it| it.runtime.is_some()) {
             host.target.add(host.loads);
         }

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use forebay_api::Condition;
+use forebay_api::names::reason::CHECKING_SOURCE;
 use futures::future::join_all;
 use kube::Resource;
 use kube::runtime::events::EventType;
@@ -146,7 +147,9 @@ fn compare(objects: Vec<Desired>, pass: &Pass) -> Result<Vec<(Desired, Drift)>> 
 async fn announce(stored: &Stored, before: &[Condition], after: &[Condition], pass: &Pass) {
     match news(before, after) {
         Some(ready) if ready.holds() => tracing::info!("ready"),
-        Some(ready) if ready.reason == DELETING => tracing::info!("{}", ready.message),
+        Some(ready) if [DELETING, CHECKING_SOURCE].contains(&ready.reason.as_str()) => {
+            tracing::info!("{}", ready.message)
+        }
         Some(ready) => {
             tracing::warn!(reason = ready.reason, "{}", ready.message);
             pass.emit(stored, EventType::Warning, warning_reason(ready), ready).await;

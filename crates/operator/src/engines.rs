@@ -19,7 +19,7 @@ pub use self::name::EngineName;
 pub static ALL: LazyLock<Vec<Entry>> = LazyLock::new(|| {
     vec![
         #[cfg(feature = "thin")]
-        forebay_thin::entry(),
+        forebay_native::extend(forebay_thin::entry()),
         #[cfg(feature = "alluxio")]
         forebay_alluxio::entry(),
         #[cfg(feature = "jindocache")]

@@ -27,6 +27,8 @@ mod s3;
 mod sandbox;
 mod skip;
 #[cfg(feature = "client")]
+mod stand_in_checks;
+#[cfg(feature = "client")]
 mod stand_in_nodes;
 #[cfg(feature = "client")]
 mod tls;
@@ -47,6 +49,8 @@ pub use relay::{Relay, Traffic};
 pub use s3::{Bucket, S3};
 pub use sandbox::{Process, Sandbox};
 pub use skip::{Missing, Shared, or_skip, skip};
+#[cfg(feature = "client")]
+pub use stand_in_checks::StandInChecks;
 #[cfg(feature = "client")]
 pub use stand_in_nodes::StandInNodes;
 #[cfg(feature = "client")]

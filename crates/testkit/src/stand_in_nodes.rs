@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use anyhow::Result;
+use forebay_api::names::label;
 use futures::StreamExt;
 use k8s_openapi::api::core::v1::{Node, Pod};
 use kube::api::{DeleteParams, Patch, PatchParams, PostParams, Preconditions};
@@ -17,7 +18,8 @@ const RETRY: Duration = Duration::from_millis(300);
 
 /// While it lives, each pod is ready as soon as it exists, and gone as soon as it is deleted.
 ///
-/// A StatefulSet's pod goes to the node `NAMESPACE-ORDINAL`. One that is not to restart succeeds.
+/// A StatefulSet's pod goes to the node `NAMESPACE-ORDINAL`. One that is not to restart succeeds. One that checks sources
+/// is left to [`crate::StandInChecks`].
 pub struct StandInNodes(JoinHandle<()>);
 
 impl StandInNodes {
@@ -83,7 +85,7 @@ async fn advance(client: &Client, pod: &Pod) -> kube::Result<()> {
             "apiVersion": "v1", "kind": "Binding", "metadata": {"name": name, "uid": pod.uid()}, "target": {"name": node},
         });
         api.create_subresource::<_, Value>("binding", &name, &PostParams::default(), &binding).await?;
-    } else if json["status"]["phase"] == "Pending" {
+    } else if json["status"]["phase"] == "Pending" && json["metadata"]["labels"][label::COMPONENT] != "check" {
         let phase = if spec["restartPolicy"] == "Always" { "Running" } else { "Succeeded" };
         let state = json!({"running": {"startedAt": pod.creation_timestamp()}});
         let run = |it: &Value| json!({"name": it["name"], "image": it["image"], "ready": true, "state": state});

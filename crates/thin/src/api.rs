@@ -25,7 +25,7 @@ forebay_api::api_structs! {
         printcolumn = r#"{"name": "Age", "type": "date", "jsonPath": ".metadata.creationTimestamp"}"#,
     )]
     pub struct ThinRuntimeSpec {
-        /// The ThinRuntimeProfile to use, or rclone for the built-in one.
+        /// The ThinRuntimeProfile to use, or one that is built in: native or rclone.
         pub profile_name: String,
         /// Settings of the FUSE pods, over those of the profile.
         pub fuse: Option<FuseSpec>,
@@ -33,7 +33,7 @@ forebay_api::api_structs! {
         pub worker: Option<WorkerSpec>,
         /// How many workers to run, if they are enabled.
         pub replicas: Option<i32>,
-        /// The cache on each node. The first path of the first level is used.
+        /// The cache on each node. The native profile uses all paths of the first level; others, the first.
         pub tieredstore: Option<TieredStore>,
         /// Volumes that fuse.volumeMounts and worker.volumeMounts can name.
         pub volumes: Vec<Volume>,
@@ -43,7 +43,7 @@ forebay_api::api_structs! {
         pub service_account_name: String,
         /// Accepted for compatibility. FUSE pods run as root; the Dataset's owner sets who owns the files.
         pub run_as: Option<User>,
-        /// Accepted for compatibility. A thin runtime exports no metrics.
+        /// Turns off the metrics port of the native profile. Other profiles have none.
         pub disable_prometheus: bool,
         /// Accepted for compatibility. A thin runtime has no cache cluster to manage.
         pub management: Option<RuntimeManagement>,
@@ -114,7 +114,7 @@ forebay_api::api_structs! {
         pub node_selector: BTreeMap<String, String>,
         /// When a FUSE pod leaves an idle node: OnDemand, OnFuseChanged or OnRuntimeDeleted, the default.
         pub clean_policy: String,
-        /// HostNetwork, the default, or ContainerNetwork.
+        /// HostNetwork or ContainerNetwork. The second is the default of the native profile, the first of all others.
         pub network_mode: Option<NetworkMode>,
         /// Where to mount entries of spec.volumes.
         pub volume_mounts: Vec<VolumeMount>,

@@ -15,7 +15,8 @@ use crate::{
     FuseSpec, ThinRuntime, ThinRuntimeProfile, ThinRuntimeProfileSpec, ThinRuntimeSpec, config, fuse, ignored, pod,
 };
 
-pub(crate) const ENGINE: &str = "thin";
+/// The name in `status.runtimes`, node labels and mount paths.
+pub const ENGINE: &str = "thin";
 
 const WORKER_ROLE: &str = "thin-worker";
 
@@ -51,7 +52,7 @@ impl ThinEngine {
             return Err(Error::invalid(
                 runtime,
                 "spec.profileName",
-                "it is empty; name a ThinRuntimeProfile, or rclone for the built-in one",
+                "it is empty; name a ThinRuntimeProfile, or one that is built in: native or rclone",
             ));
         }
         match reader.get::<ThinRuntimeProfile>("", name).await? {
@@ -59,7 +60,7 @@ impl ThinEngine {
             None if name == rclone::PROFILE => Ok((rclone::profile(&self.image), true)),
             None => {
                 let problem = format!(
-                    "ThinRuntimeProfile {name:?} does not exist; create it, or use rclone for the built-in one"
+                    "ThinRuntimeProfile {name:?} does not exist; create it, or use one that is built in: native or rclone"
                 );
                 Err(Error::stalled("ProfileNotFound", format!("{runtime}: spec.profileName: {problem}")))
             }

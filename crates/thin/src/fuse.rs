@@ -15,11 +15,13 @@ pub(crate) const SECRET_VOLUME_PREFIX: &str = "thin-fuseconfig-";
 pub(crate) const MOUNT_VOLUME: &str = "thin-fuse-mount";
 pub(crate) const CACHE_VOLUME: &str = "cache-dir";
 
-const ROLE: &str = "thin-fuse";
+/// The `role` label of the FUSE pods, and the name of their container.
+pub const ROLE: &str = "thin-fuse";
 const CONFIG_SUFFIX: &str = "fuse-conf";
 const HOST_VOLUME_OPTION: &str = "fluid.fuse.hostvolume";
 
-pub(crate) fn mount_path(binding: &Binding) -> String {
+/// Where the FUSE pod mounts, on the node and in the pod.
+pub fn mount_path(binding: &Binding) -> String {
     format!("{}/{ROLE}", binding.mount_dir(ENGINE))
 }
 

@@ -22,6 +22,7 @@ mod entry;
 mod fuse;
 mod ignored;
 mod load;
+pub mod parts;
 mod pod;
 mod profile;
 mod rclone;

@@ -65,7 +65,7 @@ rules:
   - apiGroups: [policy]
     resources: [poddisruptionbudgets]
     verbs: [get, list, watch, create, patch, delete]
-  # Pods are made only to clear the nodes' caches when a runtime is deleted.
+  # Pods are made only to check a Dataset's sources, and to clear the nodes' caches.
   - apiGroups: [""]
     resources: [configmaps, persistentvolumes, persistentvolumeclaims, pods]
     verbs: [get, list, watch, create, patch, delete]
@@ -77,7 +77,7 @@ rules:
   - apiGroups: [""]
     resources: [serviceaccounts]
     verbs: [get, list, watch]
-  # Calls to the engines' masters, and to FUSE pods that are not ready.
+  # Calls to the engines' masters and FUSE pods.
   # A WebSocket upgrade needs get, and from Kubernetes 1.35 create too.
   - apiGroups: [""]
     resources: [pods/exec]
@@ -97,6 +97,10 @@ rules:
   - apiGroups: [data.fluid.io]
     resources: [thinruntimeprofiles/status]
     verbs: [update]
+  # To bring a running FUSE pod a Secret that it was not made with. The admission policy below narrows these.
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [create, patch, delete]
   {{- end }}
   {{- if or (has "alluxio" .Values.engines) (has "jindocache" .Values.engines) }}
   - apiGroups: [""]
@@ -129,3 +133,41 @@ subjects:
   - kind: ServiceAccount
     name: forebay-operator
     namespace: {{ include "forebay.namespace" . | quote }}
+{{- if has "thin" .Values.engines }}
+---
+# RBAC cannot say "only its own Secrets". A Secret's type cannot change.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: forebay-operator
+  labels:
+    {{- include "forebay.labels" "operator" | nindent 4 }}
+spec:
+  matchConstraints:
+    resourceRules:
+      - apiGroups: [""]
+        apiVersions: [v1]
+        resources: [secrets]
+        operations: [CREATE, UPDATE, DELETE]
+  matchConditions:
+    - name: by-the-operator
+      expression: request.userInfo.username == 'system:serviceaccount:{{ include "forebay.namespace" . }}:forebay-operator'
+  variables:
+    - name: secret
+      expression: "request.operation == 'CREATE' ? object : oldObject"
+  validations:
+    - message: The operator may write only Secrets of the type forebay.io/credentials, and its webhook's certificate.
+      expression: >-
+        variables.secret.type == 'forebay.io/credentials' ||
+        (request.namespace == '{{ include "forebay.namespace" . }}' && variables.secret.metadata.name == 'forebay-webhook')
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: forebay-operator
+  labels:
+    {{- include "forebay.labels" "operator" | nindent 4 }}
+spec:
+  policyName: forebay-operator
+  validationActions: [Deny]
+{{- end }}

@@ -33,12 +33,13 @@ pub fn run(context: &str, options: &Options, present: impl FnOnce(Report) -> Res
         let server = S3Pod::start(&kubectl, options)?;
         progress::step("Installing Forebay from deploy/")?;
         install::apply(&kubectl, &manifests)?;
-        present(story::tell(&Stage {
+        let stage = Stage {
             kubectl: &kubectl,
             s3: server.s3.clone(),
             bucket_bytes: &|| server.bytes_sent(),
             reader_image: &options.reader_image,
-        })?)
+        };
+        present(story::tell(&stage, options.profile())?)
     })();
     if result.is_err() {
         install::print_diagnosis(&kubectl);

@@ -12,7 +12,7 @@ mod story;
 use std::fs;
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use clap::{Args, ValueEnum};
 use forebay_testkit::cluster::layout::BUSYBOX_IMAGE;
 
@@ -21,7 +21,9 @@ use crate::image::MINIO_IMAGE;
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
 enum Engine {
-    /// A cache on each reader's node
+    /// Forebay's own cache, on each reader's node
+    Native,
+    /// The same with rclone, which can also write
     Rclone,
     /// A cache over two nodes, which is then scaled and loses its master
     Alluxio,
@@ -31,8 +33,8 @@ enum Engine {
 
 #[derive(Args)]
 pub struct Options {
-    /// The engine to show. All but rclone run only on the private cluster
-    #[arg(long, value_enum, default_value_t = Engine::Rclone, conflicts_with = "context")]
+    /// The engine to show. All but native and rclone run only on the private cluster
+    #[arg(long, value_enum, default_value_t = Engine::Native)]
     engine: Engine,
     /// Also write the measurements to this file
     #[arg(long, value_name = "FILE")]
@@ -54,6 +56,13 @@ pub struct Options {
     s3_image: String,
 }
 
+impl Options {
+    /// The ThinRuntime's profile.
+    fn profile(&self) -> &'static str {
+        if self.engine == Engine::Rclone { "rclone" } else { story::EXAMPLES_PROFILE }
+    }
+}
+
 pub fn run(options: &Options) -> Result<()> {
     if let Some(file) = &options.json {
         // Now, not after minutes of work.
@@ -70,6 +79,10 @@ pub fn run(options: &Options) -> Result<()> {
         report.check(if options.engine == Engine::Juicefs { 50 } else { 1 })
     };
     if let Some(context) = &options.context {
+        ensure!(
+            matches!(options.engine, Engine::Native | Engine::Rclone),
+            "this engine runs only on the private cluster; leave out --context"
+        );
         return guest::run(context, options, present);
     }
 
@@ -77,7 +90,7 @@ pub fn run(options: &Options) -> Result<()> {
     if crate::cluster::is_possible() {
         crate::progress::step("Installing the tools and building Forebay")?;
         let image = match options.engine {
-            Engine::Rclone => None,
+            Engine::Native | Engine::Rclone => None,
             Engine::Alluxio => Some(crate::image::alluxio::build()?),
             Engine::Juicefs => Some(crate::image::juicefs::build()?),
         };
@@ -91,7 +104,7 @@ pub fn run(options: &Options) -> Result<()> {
                 reader_image: BUSYBOX_IMAGE,
             };
             present(match options.engine {
-                Engine::Rclone => story::tell(&stage)?,
+                Engine::Native | Engine::Rclone => story::tell(&stage, options.profile())?,
                 Engine::Alluxio => alluxio::tell(&stage, options.keep)?,
                 Engine::Juicefs => juicefs::tell(&stage)?,
             })

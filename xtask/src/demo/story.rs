@@ -1,13 +1,14 @@
 //! The steps of the demo, on any cluster that has Forebay and an S3 server.
 
 use anyhow::{Context, Result, ensure};
-use forebay_testkit::{Kubectl, Pod, S3, bytes, command};
+use forebay_testkit::{Kubectl, Pod, S3, bytes};
 use serde_json::{Value, json};
 
 use super::report::{Read, Report};
 use crate::{cargo, progress};
 
 pub const EXAMPLE: &str = "deploy/examples/s3.yaml";
+pub const EXAMPLES_PROFILE: &str = "native";
 pub const SECRET: &str = "s3-keys";
 pub const READERS: [&str; 2] = ["demo-cold-reader", "demo-warm-reader"];
 /// The example's Dataset, claim and bucket.
@@ -23,16 +24,16 @@ pub struct Stage<'a> {
     pub reader_image: &'a str,
 }
 
-pub fn tell(stage: &Stage) -> Result<Report> {
+pub fn tell(stage: &Stage, profile: &str) -> Result<Report> {
     let kubectl = &stage.kubectl.in_namespace("default");
     progress::step(&format!("Putting {} MiB of random data in s3://{NAME}", SIZE >> 20))?;
     let data = bytes::random(SIZE)?;
     stage.s3.bucket(NAME)?.put("sample.bin", &data)?;
 
-    progress::step(&format!("Applying {EXAMPLE}"))?;
+    progress::step(&format!("Applying {EXAMPLE}, on the {profile} profile"))?;
     kubectl.create(stage.s3.secret(SECRET))?;
-    let example = cargo::workspace_root().join(EXAMPLE);
-    command::run(kubectl.command().args(["apply", "--filename"]).arg(example))?;
+    let example = std::fs::read_to_string(cargo::workspace_root().join(EXAMPLE))?;
+    kubectl.apply(example.replace(&format!("profileName: {EXAMPLES_PROFILE}"), &format!("profileName: {profile}")))?;
     progress::wait_for("the Dataset to be Bound", || {
         let status = &kubectl.get(&["dataset", NAME])?["status"];
         ensure!(status["phase"] == "Bound", "{status}");

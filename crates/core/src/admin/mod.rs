@@ -70,6 +70,35 @@ pub trait Survey: Send + Sync {
     async fn count(&self, pod: &Master, is_worker: bool) -> Result<Totals>;
 }
 
+/// The call for the state of an engine whose FUSE pods each have a cache. It runs in the background, with a deadline.
+#[async_trait]
+pub trait NodeSurvey: Send + Sync {
+    /// Asks one ready FUSE pod.
+    async fn report(&self, fuse: &Master) -> Result<NodeReport>;
+}
+
+/// What a FUSE pod says of its node's cache. The messages go into conditions, so they hold no secret.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct NodeReport {
+    /// The bytes that it can hold.
+    pub capacity: u64,
+    /// The bytes that it does hold.
+    pub cached: u64,
+    /// The bytes that readers got from the cache.
+    pub hit_bytes: u64,
+    /// The bytes that readers got from the sources.
+    pub miss_bytes: u64,
+    /// Why a source cannot be read.
+    pub source_problem: Option<String>,
+    /// Why the cache takes less than its capacity.
+    pub cache_problem: Option<String>,
+    /// Why the latest settings are not in effect.
+    pub settings_problem: Option<String>,
+    /// Which keys cannot be shown as files.
+    pub hidden: Option<String>,
+}
+
 /// A source as the engine should mount it.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
 #[non_exhaustive]

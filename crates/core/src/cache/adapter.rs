@@ -1,6 +1,7 @@
 //! Makes an [`Engine`] of a [`CacheEngine`].
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use async_trait::async_trait;
 use forebay_api::names::label;
@@ -16,8 +17,8 @@ use super::marks::{annotate, is_workload, share_labels, stamp_fuse};
 use super::serving::{self, Serving};
 use super::workloads::{FUSE, MASTER, WORKER};
 use super::{
-    Binding, CacheEngine, Layout, Settings, account, budget, complaints, disks, freeing, nodes, pairing, parts, ports,
-    refresh, report, rollout, stuck, teardown, volume,
+    Binding, CacheEngine, Layout, OneOffPods, Settings, account, budget, check, complaints, disks, former, freeing,
+    live_files, nodes, pairing, parts, ports, refresh, report, rollout, stuck, teardown, volume,
 };
 use crate::admin::Transport;
 use crate::status::{RuntimeStore, update_status};
@@ -68,16 +69,28 @@ impl<E: CacheEngine> Cached<E> {
         let (transport, redactor) = (self.transport(pass), serving::redactor(binding, layout, pass)?);
         let serving = Serving { transport, redactor, binding, layout, settings: &self.settings };
         let mut readiness = Readiness::Ready;
-        match (self.engine.admin(model, binding), self.engine.survey(model, binding)) {
-            (Some(admin), _) => {
+        match (self.engine.admin(model, binding), self.engine.survey(model, binding), &plan.check) {
+            (Some(admin), ..) => {
                 pass.confirm().await?;
                 readiness = serving.check(&admin, runtime.status_mut(), pass)?;
             }
-            (None, Some(survey)) => {
+            (None, Some(survey), _) => {
                 let generation = runtime.meta().generation.unwrap_or_default();
                 serving.survey(survey, generation, runtime.status_mut(), pass)?;
             }
-            (None, None) => report::note_no_engine(runtime.status_mut()),
+            (None, None, Some(check)) => {
+                readiness = check.record(runtime.status_mut());
+                if check.has_just_passed() {
+                    pass.run_again_after(Duration::from_millis(100));
+                }
+                match self.engine.node_survey(model, binding) {
+                    Some(survey) => {
+                        serving.survey_nodes(survey, plan.workload(Stage::Fuse), runtime.status_mut(), pass)?
+                    }
+                    None => report::note_no_figures(runtime.status_mut()),
+                }
+            }
+            (None, None, None) => report::note_no_engine(runtime.status_mut()),
         }
         store.write_status(runtime).await.map(|()| readiness)
     }
@@ -99,6 +112,9 @@ pub enum Stage {
     Master,
     Workers,
     Fuse,
+    /// The one-off pods that do not exist yet.
+    NewPods,
+    /// It has the other one-off pods, and applies nothing.
     Mounts,
     Volume,
     Claim,
@@ -109,7 +125,8 @@ pub struct Plan<M> {
     binding: Binding,
     layout: Layout,
     /// The objects of each [`Stage`].
-    objects: [Vec<Desired>; 6],
+    objects: [Vec<Desired>; 7],
+    check: Option<check::Progress>,
     fuse_revision: String,
 }
 
@@ -138,6 +155,10 @@ impl<E: CacheEngine> Engine for Cached<E> {
         ];
         watches.extend(self.engine.watches());
         watches
+    }
+
+    async fn serves(&self, runtime: &E::Runtime, pass: &Pass) -> Result<bool> {
+        self.engine.serves(runtime, pass).await
     }
 
     async fn adopt(&self, metadata: &mut ObjectMeta, pass: &Pass) -> Result<()> {
@@ -172,6 +193,12 @@ impl<E: CacheEngine> Engine for Cached<E> {
         budget::widen(master.iter_mut().chain(&mut workers), pass)?;
         disks::gate(workers.iter_mut().chain(&mut fuse), self.settings.disk_gate_image.as_deref(), pass)?;
         let fuse_revision = stamp_fuse(&mut fuse, &binding)?;
+        live_files::reach_running_pods(&mut fuse, &binding, pass)?;
+        let mut pods = OneOffPods::default();
+        former::plan(&*self.engine, &mut fuse, &binding, &mut pods, pass).await?;
+        let check = self.engine.source_check(&model, &binding)?;
+        let check = check.map(|check| check::plan(check, runtime.status(), (&binding, &layout), &mut pods, pass));
+        layout.mount_type = volume::lasting_mount_type(&layout.mount_type, pass)?;
         annotate(&mut master, freeing::POLICY, &serde_json::to_string(&layout.clean_cache_policy)?);
         for objects in [&mut master, &mut workers, &mut fuse].into_iter().filter(|_| !binding.ports.is_empty()) {
             annotate(objects, ports::ANNOTATION, &serde_json::to_string(&binding.ports)?);
@@ -183,13 +210,14 @@ impl<E: CacheEngine> Engine for Cached<E> {
             model,
             binding,
             layout,
-            objects: [master, workers, fuse, Vec::new(), vec![volume], vec![claim]],
+            objects: [master, workers, fuse, pods.new, pods.kept, vec![volume], vec![claim]],
+            check: check.transpose()?,
             fuse_revision,
         })
     }
 
     fn stages(&self, _plan: &Self::Model) -> Vec<Stage> {
-        vec![Stage::Master, Stage::Workers, Stage::Fuse, Stage::Mounts, Stage::Volume, Stage::Claim]
+        vec![Stage::Master, Stage::Workers, Stage::Fuse, Stage::NewPods, Stage::Mounts, Stage::Volume, Stage::Claim]
     }
 
     fn setup(&self, stage: Stage, plan: &Self::Model) -> Result<Vec<Desired>> {
@@ -199,6 +227,8 @@ impl<E: CacheEngine> Engine for Cached<E> {
     fn should_setup(&self, stage: Stage, runtime: &E::Runtime, drift: Drift) -> bool {
         match stage {
             Stage::Master => self.engine.should_setup_master(runtime, drift),
+            Stage::NewPods => drift == Drift::Missing,
+            Stage::Mounts => false,
             _ => drift != Drift::None,
         }
     }
@@ -207,6 +237,8 @@ impl<E: CacheEngine> Engine for Cached<E> {
         runtime.status().is_some_and(|status| match stage {
             Stage::Workers => !status.worker_phase.is_empty(),
             Stage::Fuse => !status.fuse_phase.is_empty(),
+            // A check may be what explains a failing FUSE pod.
+            Stage::NewPods => true,
             Stage::Master | Stage::Mounts | Stage::Volume | Stage::Claim => false,
         })
     }
@@ -248,7 +280,7 @@ impl<E: CacheEngine> Engine for Cached<E> {
                 parts::check_fuse(&set.id, &plan.fuse_revision, store, pass).await
             }
             (Stage::Volume | Stage::Claim, _) => volume::check(&plan.objects[stage as usize], pass),
-            (Stage::Fuse, None) => Ok(Readiness::Ready),
+            (Stage::Fuse, None) | (Stage::NewPods, _) => Ok(Readiness::Ready),
         }
     }
 

@@ -9,8 +9,8 @@ use forebay_api::status::RuntimeStatus;
 use k8s_openapi::api::core::v1::{PodSpec, PodTemplateSpec};
 
 use super::load::{Loader, Request};
-use super::{Binding, Tier};
-use crate::admin::{Admin, EngineMount, Master, Survey};
+use super::{Binding, SourceCheck, Tier};
+use crate::admin::{Admin, EngineMount, Master, NodeSurvey, Survey};
 use crate::status::{self, RuntimeStore, Workloads};
 use crate::{Desired, Drift, Error, Reader, Result, RuntimeInterface, Watch};
 
@@ -36,6 +36,14 @@ pub trait CacheEngine: Send + Sync + 'static {
     /// Kinds to watch besides Datasets, ConfigMaps, workloads, pods and volumes.
     fn watches(&self) -> Vec<Watch> {
         Vec::new()
+    }
+
+    /// False for a runtime that is left to the engine which was added before this one for the same kind.
+    ///
+    /// An engine that says so gives its FUSE DaemonSet and pods the label `forebay.io/engine`. When a runtime is
+    /// edited from one engine to the other, core then runs the former's [`Self::sweep`] on its nodes.
+    async fn serves(&self, _runtime: &Self::Runtime, _reader: &dyn Reader) -> Result<bool> {
+        Ok(true)
     }
 
     /// The node ports that the runtime's pods need: a name for each, and the port if the user fixed it.
@@ -87,6 +95,16 @@ pub trait CacheEngine: Send + Sync + 'static {
 
     /// For an engine with no masters: the calls to its other pods that give the cache's figures.
     fn survey(&self, _model: &Self::Model, _binding: &Binding) -> Option<Arc<dyn Survey>> {
+        None
+    }
+
+    /// For an engine with only FUSE pods: the pod that checks and counts the sources before the Dataset is bound.
+    fn source_check(&self, _model: &Self::Model, _binding: &Binding) -> Result<Option<SourceCheck>> {
+        Ok(None)
+    }
+
+    /// For an engine with a [`Self::source_check`]: the call to each FUSE pod for its figures and problems.
+    fn node_survey(&self, _model: &Self::Model, _binding: &Binding) -> Option<Arc<dyn NodeSurvey>> {
         None
     }
 

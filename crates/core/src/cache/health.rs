@@ -13,7 +13,7 @@ use crate::{Pass, Result};
 const LONGEST_START: Duration = Duration::from_secs(60);
 /// A container that has crashed counts as failing until it has run for this long.
 const PROBATION: Duration = Duration::from_secs(10);
-const NAMED_IN_A_MESSAGE: usize = 3;
+pub(super) const NAMED_IN_A_MESSAGE: usize = 3;
 
 /// Says whether a span has gone by since a time.
 pub(super) type HasPassed<'a> = &'a dyn Fn(&Time, Duration) -> bool;

@@ -4,7 +4,7 @@ use forebay_api::names::{annotation, label};
 use serde_json::Value;
 
 use super::workloads::SETTINGS;
-use super::{Binding, teardown};
+use super::{Binding, live_files, teardown};
 use crate::objects::digest;
 use crate::{Desired, Result};
 
@@ -24,7 +24,9 @@ pub(super) fn stamp_fuse(objects: &mut [Desired], binding: &Binding) -> Result<S
     let names_its_settings =
         |it: &&Desired| it.body["spec"]["template"]["metadata"]["annotations"][SETTINGS].is_string();
     let hashed = objects.iter().find(names_its_settings).map_or(&*objects, std::slice::from_ref);
-    let revision = digest(&serde_json::to_string(hashed)?);
+    let mut hashed = hashed.to_vec();
+    hashed.iter_mut().for_each(|object| drop(live_files::take_sources(object)));
+    let revision = digest(&serde_json::to_string(&hashed)?);
     for set in objects.iter_mut().filter(|it| is_workload(it)) {
         set.body["spec"]["template"]["metadata"]["annotations"][annotation::FUSE_REVISION] = revision.as_str().into();
     }

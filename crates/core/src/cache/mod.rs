@@ -4,20 +4,25 @@ mod account;
 mod adapter;
 mod binding;
 mod budget;
+mod check;
 pub(crate) mod complaints;
 #[doc(hidden)]
 pub mod disks;
 mod engine;
 mod failure;
 mod fault;
+mod former;
 mod freeing;
 mod health;
 mod limits;
+mod live_files;
 pub mod load;
 mod local;
 mod marks;
 mod mounts;
+mod node_reports;
 mod nodes;
+mod one_off;
 mod pairing;
 mod parts;
 mod placement;
@@ -43,11 +48,13 @@ mod workloads;
 
 pub use adapter::Cached;
 pub use binding::{Binding, Settings};
+pub use check::{SourceCheck, Verdict};
 pub use engine::{CacheEngine, CleanPolicy, Layout, Sweep};
 #[doc(hidden)]
 pub use fault::pod_fault;
 pub use local::LOCAL_ROOT;
 pub use mounts::{Source, clean_path};
+use one_off::OneOffPods;
 #[doc(hidden)]
 pub use pairing::{no_runtime, release};
 pub use pod::{

@@ -1,6 +1,7 @@
 //! Writes a pass's outcome into the status of the runtime and of its Dataset.
 
 use forebay_api::dataset::{DatasetStatus, Hcfs, RuntimeRef, phase};
+use forebay_api::names::{self, reason::CHECKING_SOURCE};
 use forebay_api::status::{ApiGateway, RuntimeStatus};
 use forebay_api::{Condition, Dataset};
 use kube::api::ObjectMeta;
@@ -20,7 +21,9 @@ pub(super) const FIELDS_IGNORED: &str = "FieldsIgnored";
 const NOT_READY: &str = "NotReady";
 
 /// Conditions that exist only while they are true, and that the Dataset repeats.
-pub(super) const NOTICES: [&str; 5] = [DEGRADED, FUSES_OUTDATED, PODS_OUTDATED, FIELDS_IGNORED, COUNT_FAILED];
+pub(super) fn notices() -> impl Iterator<Item = &'static str> {
+    [DEGRADED, FUSES_OUTDATED, PODS_OUTDATED, FIELDS_IGNORED, COUNT_FAILED].into_iter().chain(names::notice::ALL)
+}
 
 /// Sets a notice, or removes it if there is no message.
 pub(super) fn notice(status: &mut RuntimeStatus, type_: &str, message: Option<String>) {
@@ -58,6 +61,7 @@ pub(super) fn note_value_file(status: &mut RuntimeStatus, layout: &Layout, pass:
 pub(super) fn note_no_engine(status: &mut RuntimeStatus) {
     (status.engine, status.mount_time) = (None, None);
     note_no_figures(status);
+    status.conditions.retain(|condition| !names::notice::ALL.contains(&condition.type_.as_str()));
 }
 
 pub(super) fn note_no_figures(status: &mut RuntimeStatus) {
@@ -110,6 +114,7 @@ pub(super) async fn publish(
     match news(&before.conditions, &status.conditions) {
         Some(ready) if ready.holds() => pass.emit(&stored, EventType::Normal, phase::BOUND, ready).await,
         Some(ready) if ready.reason == DELETING => pass.emit(&stored, EventType::Normal, DELETING, ready).await,
+        Some(ready) if ready.reason == CHECKING_SOURCE => {}
         Some(ready) if ready.reason == IN_USE => {
             pass.emit(&stored, EventType::Warning, "ErrorDeleteDataset", ready).await
         }
@@ -125,7 +130,7 @@ fn describe(status: &mut DatasetStatus, generation: Option<i64>, runtime: &Runti
     let is_deleting = cause.is_some_and(|it| [IN_USE, DELETING].contains(&it.reason));
     status.phase = match cause {
         None => phase::BOUND.into(),
-        Some(cause) if cause.reason == IN_USE && was_bound => status.phase.clone(),
+        Some(cause) if [IN_USE, CHECKING_SOURCE].contains(&cause.reason) && was_bound => status.phase.clone(),
         Some(_) if was_bound && !is_deleting => phase::FAILED.into(),
         Some(_) => phase::NOT_BOUND.into(),
     };
@@ -138,7 +143,7 @@ fn describe(status: &mut DatasetStatus, generation: Option<i64>, runtime: &Runti
     let is_setup_error = !is_deleting && !matches!(outcome, Err(Error::Waiting(_)));
     let setup_error =
         cause.filter(|_| is_setup_error).map(|it| Condition::new(NOT_READY, true, "DatasetFailedToSetup", &it.message));
-    let repeated = NOTICES.map(|type_| {
+    let repeated = notices().map(|type_| {
         (
             type_,
             Condition::find(&runtime.conditions, type_).map(|it| Condition::new(type_, true, &it.reason, &it.message)),
@@ -178,6 +183,7 @@ mod tests {
             (Err(Error::waiting("FuseNotReady", "crashed")), "Failed", "Ready=False"),
             (Err(Error::transient("ApiError", "down")), "Failed", "Ready=False NotReady=True"),
             (Ok(()), "Bound", "Ready=True"),
+            (Err(Error::waiting(CHECKING_SOURCE, "edited")), "Bound", "Ready=False"),
             (Err(Error::stalled(IN_USE, "pods")), "Bound", "Ready=False"),
             (Err(Error::waiting("Deleting", "volume")), "NotBound", "Ready=False"),
         ] {

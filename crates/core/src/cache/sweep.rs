@@ -23,7 +23,7 @@ const LONGEST_SWEEP: Duration = Duration::from_secs(60);
 pub(super) async fn clear_nodes(
     runtime: &ObjectMeta,
     identity: &Identity,
-    sweep: Option<Sweep>,
+    [sweep, former]: [Option<Sweep>; 2],
     pass: &Pass,
 ) -> Result<()> {
     let (fuse_label, visited_label) = (identity.fuse_label(), visited_label(&identity.fuse_label()));
@@ -35,10 +35,13 @@ pub(super) async fn clear_nodes(
         runtime.annotations.as_ref().and_then(|it| it.get(annotation::SKIP_SWEEP)).is_some_and(|it| it == "true");
     if !skipped {
         await_fuse_pods(sweep.as_ref().is_some_and(|it| it.holds_writes), pass)?;
-        if let Some(mut sweep) = sweep {
+        let mut outcome = Ok(());
+        for (sweep, tag) in [(sweep, ""), (former, super::former::TAG)] {
+            let Some(mut sweep) = sweep else { continue };
             super::account::drop_if_deleted(&mut sweep.pod, pass).await?;
-            run(&sweep, &visited, pass).await?;
+            outcome = outcome.and(run(&sweep, tag, &visited, pass).await);
         }
+        outcome?;
     }
     nodes::unlabel(&visited, &visited_label, pass).await
 }
@@ -56,10 +59,11 @@ fn await_fuse_pods(holds_writes: bool, pass: &Pass) -> Result<()> {
     Err(waiting("its FUSE pods to stop", &pods, holds_writes, pass))
 }
 
-async fn run(sweep: &Sweep, nodes: &[ObjectMeta], pass: &Pass) -> Result<()> {
+async fn run(sweep: &Sweep, tag: &str, nodes: &[ObjectMeta], pass: &Pass) -> Result<()> {
     let mut unfinished = Vec::new();
     for node in nodes.iter().filter_map(|it| it.name.as_deref()) {
-        let desired = pod(&sweep.pod, node, pass)?;
+        // The garbage collector would take an owned pod away at once in a foreground deletion.
+        let desired = pod(&sweep.pod, node, tag, pass)?.uncollected().stamp(&pass.id, &pass.reference);
         let Some(live) = pass.cluster.get(&desired.id) else {
             match pass.apply(&desired).await {
                 Ok(()) => pass.run_again_after(LONGEST_SWEEP),
@@ -99,7 +103,8 @@ async fn run(sweep: &Sweep, nodes: &[ObjectMeta], pass: &Pass) -> Result<()> {
     }
 }
 
-fn pod(template: &PodSpec, node: &str, pass: &Pass) -> Result<Desired> {
+/// `tag` tells the sweeps of one node apart.
+pub(super) fn pod(template: &PodSpec, node: &str, tag: &str, pass: &Pass) -> Result<Desired> {
     let mut spec = PodSpec {
         node_name: Some(node.into()),
         node_selector: None,
@@ -114,13 +119,12 @@ fn pod(template: &PodSpec, node: &str, pass: &Pass) -> Result<Desired> {
     }
     let metadata = ObjectMeta {
         namespace: Some(pass.id.namespace.clone()),
-        name: Some(format!("{}-sweep-{}", pass.id.name, &digest(&format!("{}{node}", pass.reference.uid))[..10])),
+        name: Some(format!("{}-sweep-{}", pass.id.name, &digest(&format!("{}{node}{tag}", pass.reference.uid))[..10])),
         labels: Some([(label::COMPONENT.into(), SWEEP.into())].into()),
         annotations: Some([("sidecar.istio.io/inject".into(), "false".into())].into()),
         ..ObjectMeta::default()
     };
-    // The garbage collector would take an owned pod away at once in a foreground deletion.
-    Ok(Desired::new(&Pod { metadata, spec: Some(spec), status: None })?.uncollected().stamp(&pass.id, &pass.reference))
+    Desired::new(&Pod { metadata, spec: Some(spec), status: None })
 }
 
 /// Deletes the sweep pods, once the nodes' labels no longer call for them.

@@ -10,7 +10,7 @@ use kube::api::ObjectMeta;
 
 use super::marks::is_workload;
 use super::volume::{CLAIM, VOLUME};
-use super::{Binding, CacheEngine, Settings, freeing, no_runtime, nodes, pairing, readers, sharing, sweep};
+use super::{Binding, CacheEngine, Settings, former, freeing, no_runtime, nodes, pairing, readers, sharing, sweep};
 use crate::admin::Transport;
 use crate::error::DELETING;
 use crate::watch::{ObjectId, Stored};
@@ -41,13 +41,15 @@ pub(super) async fn tear_down<E: CacheEngine>(
     if let Some(identity) =
         recorded.or_else(|| Some(pairing::identity(dataset.as_ref()?, pairing::naming(dataset.as_ref()?)?)))
     {
-        let fuse = match fuse {
-            Some(live) => Some(live.parse::<DaemonSet>()?),
-            None => render_fuse(&**engine, settings, pass).await,
+        let sweeps = match fuse {
+            Some(live) => [former::current_sweep(&**engine, &live)?, former::former_sweep(&live)],
+            None => {
+                let spec = render_fuse(&**engine, settings, pass).await.and_then(|set| set.spec);
+                [spec.and_then(|spec| engine.sweep(&spec.template)), None]
+            }
         };
-        let sweep = fuse.and_then(|it| it.spec).and_then(|it| engine.sweep(&it.template));
         tokio::try_join!(
-            sweep::clear_nodes(runtime, &identity, sweep, pass),
+            sweep::clear_nodes(runtime, &identity, sweeps, pass),
             nodes::forget_workers(engine.label_name(), &identity, pass),
         )?;
     }

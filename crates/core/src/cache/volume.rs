@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use forebay_api::names::{CSI_DRIVER, annotation, attribute, label};
+use forebay_api::names::{BUILT_IN_MOUNT_TYPES, CSI_DRIVER, annotation, attribute, label};
 use forebay_api::quantity;
 use k8s_openapi::api::core::v1::{PersistentVolume, PersistentVolumeClaim};
 use kube::ResourceExt;
@@ -39,6 +39,14 @@ pub(super) struct ExtraMetadata {
 struct KindSelector {
     #[serde(alias = "Kind")]
     kind: String,
+}
+
+/// The type that the PV has already, if that takes mounts of the `wanted` one too.
+pub(super) fn lasting_mount_type(wanted: &str, pass: &Pass) -> Result<String> {
+    let live = pass.applied(VOLUME).pop().filter(|_| BUILT_IN_MOUNT_TYPES.contains(&wanted));
+    let live = live.map(|volume| volume.json()).transpose()?.unwrap_or_default();
+    let live = live["spec"]["csi"]["volumeAttributes"][attribute::MOUNT_TYPE].as_str();
+    Ok(live.filter(|live| BUILT_IN_MOUNT_TYPES.contains(live)).unwrap_or(wanted).into())
 }
 
 /// The PV and the PVC.

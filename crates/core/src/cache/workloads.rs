@@ -40,6 +40,8 @@ pub struct Component {
     pub suffix: String,
     /// The pods' selector. It can never change, so it is the one that Fluid uses.
     pub selector: BTreeMap<String, String>,
+    /// More labels for the workload and its pods.
+    pub labels: BTreeMap<String, String>,
     /// Labels and annotations for the pods.
     pub pod_metadata: PodMetadata,
     /// More labels for the masters' Services.
@@ -177,7 +179,7 @@ impl Component {
     ) -> (ObjectMeta, LabelSelector, PodTemplateSpec) {
         let mut metadata = binding.metadata(&self.suffix);
         let labels = metadata.labels.get_or_insert_default();
-        labels.extend(self.selector.clone());
+        labels.extend(self.labels.into_iter().chain(self.selector.clone()));
         let app = self.selector.get("app").map(|app| ("app.kubernetes.io/name", app.clone()));
         let common = [
             ("app.kubernetes.io/instance", binding.name.clone()),

@@ -84,6 +84,7 @@ impl Pass {
         self.confirm().await?;
         let mut body = desired.body.clone();
         body["metadata"][precondition] = value.into();
+        self.fill_secret_values(desired, &mut body).await?;
         let api = self.cluster.wire(&desired.resource, &desired.id.namespace);
         // An apply refuses unknown fields anyway. To validate, the server would parse it a second time, as YAML.
         let params = PatchParams::apply(MANAGER).force().validation_ignore();
@@ -94,8 +95,24 @@ impl Pass {
         let reply = reply.map_err(|error| Error::from_api(format!("applying {}", desired.id), &error))?;
         tracing::debug!(object = %desired.id, "applied");
         let live = self.cluster.replied(&desired.id.kind, reply.0, &self.id).json()?;
-        if !is_as_wanted(&live, desired) {
+        // A pod is never applied twice, and its spec is not stored.
+        if desired.id.kind != "Pod" && !is_as_wanted(&live, desired) {
             self.scratch.lock().settled.insert(desired.id.clone(), both_states(live, desired));
+        }
+        Ok(())
+    }
+
+    async fn fill_secret_values(&self, desired: &Desired, body: &mut Value) -> Result<()> {
+        let api = self.cluster.api(&desired.resource, &desired.id.namespace);
+        for values in desired.secret_values.chunk_by(|a, b| a.secret == b.secret) {
+            let name = &values[0].secret;
+            let secret = api.get_opt(name).await;
+            let secret = secret.map_err(|error| Error::from_api(format!("reading Secret {name}"), &error))?;
+            let mut secret = secret.ok_or(Error::Conflict)?;
+            for value in values {
+                let text = secret.data["data"][&value.key].take();
+                body["data"][&value.file] = Some(text).filter(Value::is_string).ok_or(Error::Conflict)?;
+            }
         }
         Ok(())
     }

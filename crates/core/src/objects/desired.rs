@@ -20,7 +20,16 @@ pub struct Desired {
     pub(crate) resource: ApiResource,
     pub(crate) body: Value,
     pub(crate) fixed: Vec<(&'static str, String)>,
+    pub(super) secret_values: Vec<SecretValue>,
     collected: bool,
+}
+
+/// A key of a wanted Secret, and the key of another Secret in its namespace that has its value.
+#[derive(Clone, Debug)]
+pub(crate) struct SecretValue {
+    pub file: String,
+    pub secret: String,
+    pub key: String,
 }
 
 impl Desired {
@@ -32,6 +41,7 @@ impl Desired {
             resource,
             body: serde_json::to_value(object)?,
             fixed: Vec::new(),
+            secret_values: Vec::new(),
             collected: true,
         })
     }
@@ -43,6 +53,12 @@ impl Desired {
     pub fn fixed(mut self, pointer: &'static str, source: impl Into<String>) -> Self {
         self.fixed.push((pointer, source.into()));
         self
+    }
+
+    /// For a Secret whose values are empty, as in the store. They are read only for the request that writes it.
+    #[must_use]
+    pub(crate) fn with_secret_values(self, secret_values: Vec<SecretValue>) -> Self {
+        Self { secret_values, ..self }
     }
 
     /// Leaves the owner reference out, so that only the engine's cleanup deletes the object.

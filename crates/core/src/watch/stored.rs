@@ -71,7 +71,8 @@ impl Stored {
         match kind {
             "Secret" => {
                 // kubectl's last-applied annotation repeats the values.
-                metadata.annotations = None;
+                metadata.annotations.iter_mut().for_each(|all| all.retain(|key, _| key.starts_with("forebay.io/")));
+                metadata.annotations.take_if(|all| all.is_empty());
                 let keys = data["data"].as_object().into_iter().flat_map(Map::keys);
                 let empty: Map<_, _> = keys.map(|key| (key.clone(), json!(""))).collect();
                 data = json!({"data": empty, "sha256": hashes(data["data"].take())});

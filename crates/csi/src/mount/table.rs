@@ -35,7 +35,9 @@ pub struct Mount {
 impl Mount {
     /// Whether a volume's `mount_type` describes this mount.
     pub fn is_of_type(&self, mount_type: &str) -> bool {
-        self.fs_type.contains(mount_type) || self.source.contains(mount_type)
+        let has = |text: &str| self.fs_type.contains(text) || self.source.contains(text);
+        let built_in = forebay_api::names::BUILT_IN_MOUNT_TYPES;
+        has(mount_type) || built_in.contains(&mount_type) && built_in.into_iter().any(has)
     }
 
     /// The flags that are in force, whether by the mount or by its file system.
@@ -175,7 +177,7 @@ mod tests {
         let table = MountTable::parse(TABLE);
         let top = table.at(Path::new("/mnt/a/fuse")).unwrap();
         assert_eq!((top.id, top.flags), (31, MountFlags::RDONLY | MountFlags::NOSUID));
-        assert!(top.is_of_type("rclone") && top.is_of_type("bucket"));
+        assert!(top.is_of_type("rclone") && top.is_of_type("bucket") && top.is_of_type("fuse.forebay"));
         assert!(!top.is_of_type("allow_other") && !top.is_of_type("mnt"));
     }
 

@@ -1,1 +1,40 @@
-//! Forebay's native cache engine, as a ThinRuntime profile.
+//! Forebay's native engine on Kubernetes: a ThinRuntime with `profileName: native` runs `forebay-fs` on each node that
+//! has readers.
+//!
+//! ```no_run
+//! use forebay_core::cache::{Cached, Settings};
+//! use forebay_native::NativeEngine;
+//!
+//! # async fn run(client: kube::Client) -> Result<(), forebay_core::StartError> {
+//! let mut operator = forebay_core::Operator::new(client);
+//! operator.add(Cached::new(NativeEngine::new("registry.example/forebay:1"), Settings::default()));
+//! operator.run(|| (), std::future::pending()).await
+//! # }
+//! ```
+
+mod cache;
+mod check;
+mod engine;
+mod fuse;
+mod ignored;
+mod load;
+mod model;
+mod report;
+mod resources;
+mod sweep;
+#[cfg(test)]
+mod tests;
+
+pub use engine::NativeEngine;
+use forebay_core::catalog::Entry;
+
+/// The ThinRuntime's `profileName`, and the value of the label `forebay.io/engine` on its FUSE pods.
+pub const PROFILE: &str = "native";
+
+/// Adds this engine to the thin engine's entry, as its default profile.
+pub fn extend(thin: Entry) -> Entry {
+    let mut entry = thin.with_cache(|image| NativeEngine::new(image));
+    entry.about = "ThinRuntime, with the built-in profiles native and rclone";
+    entry.starter.spec["profileName"] = PROFILE.into();
+    entry
+}

@@ -9,6 +9,8 @@ use forebay_core::admin::{Output, Transport};
 use forebay_core::cache::{Cached, Settings};
 use forebay_jindocache::JindoEngine;
 use forebay_juicefs::JuiceFsEngine;
+use forebay_native::NativeEngine;
+use forebay_testkit::StandInChecks;
 use forebay_testkit::conformance::Conformance;
 use forebay_thin::{ThinEngine, ThinRuntimeProfile};
 use serde_json::{Value, json};
@@ -23,6 +25,13 @@ fn with_cache(path: &str) -> Value {
 #[test]
 fn thin() -> Result<()> {
     let suite = Conformance::new(|| Cached::new(ThinEngine::new("forebay"), Settings::default()), bucket(), rclone());
+    suite.with(json!(forebay_api::definition::<ThinRuntimeProfile>())).run()
+}
+
+#[test]
+fn native() -> Result<()> {
+    let engine = || Cached::new(NativeEngine::new("forebay"), Settings::default());
+    let suite = Conformance::new(engine, bucket(), json!({"profileName": "native"})).verdict(StandInChecks::PASSED);
     suite.with(json!(forebay_api::definition::<ThinRuntimeProfile>())).run()
 }
 

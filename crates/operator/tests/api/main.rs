@@ -24,6 +24,7 @@ mod juicefs;
 mod load;
 mod mistakes;
 mod names;
+mod native;
 mod nodeconfig;
 mod operations;
 mod process;

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use crate::world::{self, DEPLOY, Lab, bucket, condition, forebay, object, rclone, with};
 
-fn chart_policy() -> Result<Value> {
+pub fn chart_policy() -> Result<Value> {
     let values: Value = serde_saphyr::from_str(&std::fs::read_to_string(format!("{DEPLOY}/chart/values.yaml"))?)?;
     Ok(values["tenants"]["policy"].clone())
 }

@@ -4,7 +4,7 @@ use std::ops::Deref;
 use std::process::Command;
 
 use anyhow::{Result, ensure};
-use forebay_testkit::{ControlPlane, Kubectl, Options, Process, Request, Shared, block_on, eventually};
+use forebay_testkit::{ControlPlane, Kubectl, Options, Process, Request, Shared, StandInChecks, block_on, eventually};
 use kube::api::{DeleteParams, Patch, PatchParams, PostParams};
 use serde_json::{Value, json};
 
@@ -12,11 +12,18 @@ use crate::direct::Direct;
 
 pub const DEPLOY: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../deploy");
 
-static WORLD: Shared<(ControlPlane, Process)> = Shared::new(|| {
+/// In a namespace whose name starts so, the test ends the pods that check sources. In all others they pass.
+pub const CHECKED_BY_HAND: &str = "checked";
+
+static WORLD: Shared<(ControlPlane, (Process, StandInChecks))> = Shared::new(|| {
     let plane = plane()?;
     install_crds(&plane)?;
     let operator = plane.spawn("operator", forebay().args(["run", "--metrics-addr=0"]))?;
-    Ok((plane, operator))
+    let checks = StandInChecks::start(&plane.client()?, |pod| {
+        let is_by_hand = pod.metadata.namespace.as_ref().is_some_and(|name| name.starts_with(CHECKED_BY_HAND));
+        (!is_by_hand).then(|| StandInChecks::PASSED.into())
+    })?;
+    Ok((plane, (operator, checks)))
 });
 
 pub fn forebay() -> Command {

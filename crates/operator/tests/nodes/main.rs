@@ -7,11 +7,15 @@
 #[path = "juicefs.rs"]
 mod _juicefs;
 mod alluxio;
+mod clients;
+mod commands;
 mod csi;
 mod doctor;
 mod install;
 mod jindocache;
 mod load;
+mod native;
 mod nodeconfig;
 mod rclone;
+mod scene;
 mod workers;

@@ -3,7 +3,8 @@
 mod credentials;
 mod load;
 mod reading;
-mod scene;
 mod servers;
 mod sharing;
 mod writing;
+
+use crate::scene;

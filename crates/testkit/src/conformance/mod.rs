@@ -17,7 +17,7 @@ use kube::api::ApiResource;
 use serde_json::{Value, json};
 
 use self::scene::Scene;
-use crate::{ControlPlane, Options, Shared};
+use crate::{ControlPlane, Options, Shared, StandInChecks};
 
 /// One engine at a time, since each stops and starts its operator.
 static PLANE: Shared<Mutex<ControlPlane>> = Shared::new(|| {
@@ -36,6 +36,7 @@ pub struct Conformance {
     runtime: Value,
     edit: (Value, String),
     mistake: (Value, String),
+    verdict: Option<String>,
 }
 
 impl Conformance {
@@ -54,6 +55,7 @@ impl Conformance {
             runtime,
             edit: (json!({"fuse": {"image": "edited/image"}}), "edited/image".into()),
             mistake: (json!({"tieredstore": {"levels": [escaping]}}), "levels[0].path".into()),
+            verdict: None,
         }
     }
 
@@ -69,6 +71,12 @@ impl Conformance {
         Self { mistake: (patch, field.into()), ..self }
     }
 
+    /// For an engine with a `source_check`: the termination message of a check that passes.
+    #[must_use]
+    pub fn verdict(self, message: &str) -> Self {
+        Self { verdict: Some(message.into()), ..self }
+    }
+
     /// Something else that the pair needs, such as a Secret or another CRD.
     #[must_use]
     pub fn with(mut self, object: Value) -> Self {
@@ -81,6 +89,8 @@ impl Conformance {
     pub fn run(self) -> Result<()> {
         let Some(plane) = PLANE.get()? else { return Ok(()) };
         let plane = plane.lock().unwrap_or_else(std::sync::PoisonError::into_inner);
+        let verdict = self.verdict.clone();
+        let _checks = StandInChecks::start(&plane.client()?, move |_| verdict.clone())?;
         let mut scene = Scene::new(&plane, &self)?;
         for (name, check) in checks::ALL {
             check(&mut scene).with_context(|| format!("{} fails the check {name:?}", self.resource.kind))?;

@@ -1,5 +1,7 @@
 //! A namespace, an operator in this process, and a stand-in for the nodes.
 
+use std::sync::atomic::{AtomicUsize, Ordering};
+
 use anyhow::{Result, bail, ensure};
 use forebay_api::Dataset;
 use forebay_core::Operator;
@@ -36,9 +38,15 @@ impl Drop for Scene<'_> {
 
 impl<'a> Scene<'a> {
     pub fn new(plane: &'a ControlPlane, subject: &'a Conformance) -> Result<Self> {
-        let (namespace, kubectl) = (subject.resource.kind.to_lowercase(), plane.kubectl());
+        // Two engines may serve one kind.
+        static SCENES: AtomicUsize = AtomicUsize::new(0);
+        let namespace = format!("{}{}", subject.resource.kind.to_lowercase(), SCENES.fetch_add(1, Ordering::Relaxed));
+        let kubectl = plane.kubectl();
+        let known = kubectl.run(&["get", "crds", "--output=jsonpath={.items[*].metadata.name}"])?;
+        let mut crds = subject.crds.clone();
+        crds.retain(|crd| known.split(' ').all(|name| crd["metadata"]["name"] != name));
         let space = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": namespace}});
-        let items = [subject.crds.clone(), vec![space], subject.objects.clone()].concat();
+        let items = [crds, vec![space], subject.objects.clone()].concat();
         kubectl.in_namespace(&namespace).create(json!({"apiVersion": "v1", "kind": "List", "items": items}))?;
         plane.await_crds()?;
         let mut scene = Self { subject, namespace, plane, client: plane.client()?, operator: None, markers: 0 };

@@ -4,11 +4,12 @@ use std::sync::Arc;
 
 use forebay_api::dataset::{DatasetStatus, phase};
 use forebay_api::names::annotation;
+use forebay_api::names::reason::CHECKING_SOURCE;
 use forebay_api::status::{EngineStatus, RuntimeStatus};
 use forebay_api::{Condition, Dataset};
 
 use super::address::refers;
-use crate::cache::report::{FIELDS_IGNORED, NOTICES};
+use crate::cache::report::{FIELDS_IGNORED, notices};
 use crate::cache::sharing::{SHARED_WITH, Sharing};
 use crate::cache::volume::VOLUME;
 use crate::cache::{Binding, pairing};
@@ -72,7 +73,9 @@ impl Source {
     }
 
     pub fn readiness(&self) -> Readiness {
-        let is_ready = Condition::find(&self.status.conditions, Condition::READY).is_some_and(Condition::holds);
+        // A bound source that is being checked after an edit still serves, and is nothing that this Dataset can wait for.
+        let ready = Condition::find(&self.status.conditions, Condition::READY);
+        let is_ready = ready.is_some_and(|ready| ready.holds() || ready.reason == CHECKING_SOURCE);
         if self.is_deleting {
             let message = format!("Its source, {}, is being deleted, and waits for this Dataset to go.", self.id);
             Readiness::NotReady(Cause::new("SourceDeleting", message))
@@ -86,7 +89,7 @@ impl Source {
     /// The status of the source's runtime, without what only that runtime can say.
     pub fn mirror(&self) -> RuntimeStatus {
         let mut mirror = self.runtime.clone();
-        let is_notice = |it: &Condition| it.type_ != FIELDS_IGNORED && NOTICES.contains(&it.type_.as_str());
+        let is_notice = |it: &Condition| it.type_ != FIELDS_IGNORED && notices().any(|type_| type_ == it.type_);
         let is_of_a_part =
             |it: &Condition| ["Master", "Workers", "Fuses"].iter().any(|part| it.type_.starts_with(part));
         mirror.conditions.retain(|it| is_notice(it) || is_of_a_part(it));

@@ -14,7 +14,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use self::pattern::Patterns;
-use super::{Binding, Layout, Settings, Source};
+use super::{Binding, Layout, Settings, Source, live_files};
 use crate::{Desired, Error, Result, RuntimeInterface};
 
 /// Fields that put no program, setting or file of the user's into a pod, but for what the pods' check sees.
@@ -196,7 +196,10 @@ impl Check<'_> {
             return Err(self.refusal(field, format!("the node's folder {path}"), "hostPaths", fix));
         }
         let projected = volume.projected.iter().flat_map(|it| it.sources.iter().flatten());
-        let projected = projected.filter_map(|it| Some(&it.secret.as_ref()?.name));
+        // The operator's own copy has only the values of the Secrets beside it.
+        let is_own_copy = |name: &String| volume.name == live_files::VOLUME && *name == self.binding.copy_name();
+        let projected = projected.filter_map(|it| Some(&it.secret.as_ref()?.name)).enumerate();
+        let projected = projected.filter(|(index, name)| *index > 0 || !is_own_copy(name)).map(|(_, name)| name);
         let mut secrets = volume.secret.iter().flat_map(|it| &it.secret_name).chain(projected);
         match secrets.find(|it| !self.allows(&self.policy.secrets, it)) {
             Some(name) => Err(self.refusal(field, format!("Secret {name}"), "secrets", "name another")),

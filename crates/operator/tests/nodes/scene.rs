@@ -1,4 +1,4 @@
-//! A namespace with a bucket, and a Dataset named `data` that the rclone profile serves.
+//! A namespace with a bucket, and a Dataset named `data` that a built-in profile serves.
 
 use std::{
     fs,
@@ -10,7 +10,7 @@ use forebay_testkit::{Bucket, Cluster, Kubectl, Node, Pod, Relay, eventually, or
 use serde_json::{Value, json};
 
 const NODE: &str = "node1";
-const LEVEL_PATH: &str = "/var/cache/rclone-tests";
+const LEVEL_PATH: &str = "/var/cache/forebay-tests";
 const FUSE_PODS: &str = "--selector=role=thin-fuse";
 
 pub struct Scene {
@@ -21,6 +21,7 @@ pub struct Scene {
     pub relay: Relay,
     pub node: Node,
     namespace: String,
+    profile: &'static str,
 }
 
 pub fn from_secret(option: &str, secret: &str, key: &str) -> Value {
@@ -28,10 +29,15 @@ pub fn from_secret(option: &str, secret: &str, key: &str) -> Value {
 }
 
 impl Scene {
-    /// `None` means that the test is skipped.
+    /// On rclone.
     pub fn new(name: &str) -> Result<Option<Self>> {
+        Self::for_profile("rclone", name)
+    }
+
+    /// `None` means that the test is skipped.
+    pub fn for_profile(profile: &'static str, name: &str) -> Result<Option<Self>> {
         let Some(cluster) = or_skip(Cluster::attach())? else { return Ok(None) };
-        let (namespace, kubectl) = cluster.namespace(&format!("rclone-{name}"))?;
+        let (namespace, kubectl) = cluster.namespace(&format!("{profile}-{name}"))?;
         let s3 = cluster.s3();
         // As `echo` and most editors leave them.
         let keys = json!({"id": s3.access_key.clone() + "\n", "key": s3.secret_key.clone() + "\n"});
@@ -42,6 +48,7 @@ impl Scene {
             cluster,
             kubectl,
             namespace,
+            profile,
         };
         scene.secret("s3", keys)?;
         Ok(Some(scene))
@@ -71,7 +78,7 @@ impl Scene {
 
     pub fn runtime(&self, quota: &str, fuse: Value) -> Result<()> {
         let level = json!({"mediumtype": "SSD", "path": LEVEL_PATH, "quota": quota});
-        let spec = json!({"profileName": "rclone", "fuse": fuse, "tieredstore": {"levels": [level]}});
+        let spec = json!({"profileName": self.profile, "fuse": fuse, "tieredstore": {"levels": [level]}});
         self.apply("ThinRuntime", spec)
     }
 

@@ -1,0 +1,89 @@
+//! The native engine, as core calls it.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use forebay_core::admin::NodeSurvey;
+use forebay_core::cache::load::{Loader, Request};
+use forebay_core::cache::{Binding, CacheEngine, Layout, SourceCheck, Sweep};
+use forebay_core::{Desired, Reader, Result, Watch};
+use forebay_thin::{ThinEngine, ThinRuntime, ThinRuntimeProfile, parts};
+use k8s_openapi::api::core::v1::{PodTemplateSpec, Secret};
+
+use crate::model::Model;
+use crate::{PROFILE, check, fuse, load, report, sweep};
+
+const MOUNT_TYPE: &str = "fuse.forebay";
+
+/// Serves the ThinRuntimes with `profileName: native`. Add it after the [`ThinEngine`], which serves the others.
+#[derive(Clone, Debug)]
+pub struct NativeEngine {
+    image: String,
+}
+
+impl NativeEngine {
+    /// `image` is Forebay's own.
+    pub fn new(image: impl Into<String>) -> Self {
+        Self { image: image.into() }
+    }
+}
+
+#[async_trait]
+impl CacheEngine for NativeEngine {
+    type Runtime = ThinRuntime;
+    type Model = Model;
+
+    fn name(&self) -> &'static str {
+        parts::ENGINE
+    }
+
+    fn watches(&self) -> Vec<Watch> {
+        vec![Watch::all::<ThinRuntimeProfile>(), Watch::owned::<Secret>()]
+    }
+
+    /// A profile that someone installed as `native` wins over the built-in one.
+    async fn serves(&self, runtime: &ThinRuntime, reader: &dyn Reader) -> Result<bool> {
+        // A profile that cannot be parsed exists too, and the thin engine reports on it.
+        Ok(runtime.spec.profile_name == PROFILE
+            && matches!(reader.get::<ThinRuntimeProfile>("", PROFILE).await, Ok(None)))
+    }
+
+    fn host_ports(&self, runtime: &ThinRuntime) -> Vec<(&'static str, Option<u16>)> {
+        let needs_port = fuse::is_on_host_network(&runtime.spec) && !runtime.spec.disable_prometheus;
+        Vec::from_iter(needs_port.then_some((fuse::METRICS_PORT, None)))
+    }
+
+    async fn resolve(&self, runtime: &ThinRuntime, binding: &Binding, _reader: &dyn Reader) -> Result<Model> {
+        Model::new(runtime, binding, &self.image)
+    }
+
+    fn layout(&self, model: &Model, binding: &Binding) -> Layout {
+        let mut layout = Layout::new(parts::mount_path(binding), MOUNT_TYPE);
+        layout.clean_policy = model.clean_policy;
+        layout.fuse_node_selector = model.fuse.node_selector.clone();
+        layout.service_account = Some(model.runtime.service_account_name.clone()).filter(|name| !name.is_empty());
+        layout.ignored = model.ignored.clone();
+        layout
+    }
+
+    fn setup_fuse(&self, model: &Model, binding: &Binding) -> Result<Vec<Desired>> {
+        fuse::render(model, binding)
+    }
+
+    fn source_check(&self, model: &Model, binding: &Binding) -> Result<Option<SourceCheck>> {
+        check::render(model, binding).map(Some)
+    }
+
+    fn node_survey(&self, _model: &Model, _binding: &Binding) -> Option<Arc<dyn NodeSurvey>> {
+        Some(Arc::new(report::Reports))
+    }
+
+    fn loader(&self, model: &Model, _binding: &Binding, request: &Request) -> Result<Loader> {
+        load::loader(model, request)
+    }
+
+    /// The template is the thin engine's if the runtime has just been edited to this one.
+    fn sweep(&self, fuse: &PodTemplateSpec) -> Option<Sweep> {
+        sweep::render(fuse).or_else(|| ThinEngine::new(&self.image).sweep(fuse))
+    }
+}

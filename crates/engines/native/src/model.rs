@@ -1,0 +1,103 @@
+//! Validates a runtime and its Dataset, with the checks that the engine's program makes.
+
+use forebay_api::spec::NetworkMode;
+use forebay_core::cache::{Binding, CleanPolicy, Source, tiers, wants_host_pid};
+use forebay_core::{Error, Result};
+use forebay_fs_api::config::{Config, ConfigError, MountConfig};
+use forebay_fs_api::settings::Settings;
+use forebay_fs_api::{options, source};
+use forebay_thin::{FuseSpec, ThinRuntime, ThinRuntimeSpec, parts};
+
+use crate::cache::Cache;
+use crate::{fuse, ignored, resources};
+
+/// A runtime and its Dataset, validated.
+pub struct Model {
+    pub(crate) runtime: ThinRuntimeSpec,
+    /// The runtime's, with the engine's defaults.
+    pub(crate) fuse: FuseSpec,
+    pub(crate) clean_policy: CleanPolicy,
+    pub(crate) host_pid: bool,
+    pub(crate) cache: Cache,
+    pub(crate) config: Config,
+    pub(crate) settings: Settings,
+    pub(crate) ignored: Vec<String>,
+}
+
+impl Model {
+    pub(crate) fn new(runtime: &ThinRuntime, binding: &Binding, image: &str) -> Result<Self> {
+        let object = binding.runtime::<ThinRuntime>();
+        let spec = &runtime.spec;
+        if !binding.is_read_only() {
+            let problem = "the native profile only reads; for a writable Dataset, give its ThinRuntime \
+                `profileName: rclone`. To only read, remove the field";
+            return Err(binding.invalid("spec.accessModes", problem));
+        }
+        let mut defaults = FuseSpec::default();
+        defaults.image = image.into();
+        defaults.network_mode = Some(NetworkMode::ContainerNetwork);
+        let mut fuse = parts::fuse_spec(&object, spec, defaults)?;
+        let tiers = tiers(&object, spec.tieredstore.as_ref())?;
+        let cache = Cache::new(tiers.first(), binding);
+
+        let invalid = |ConfigError { field, problem }| {
+            if ["spec.fuse", "spec.tieredstore"].iter().any(|part| field.starts_with(part)) {
+                Error::invalid(&object, field, problem)
+            } else {
+                binding.invalid(field, problem)
+            }
+        };
+        let mut config = Config {
+            mounts: binding.sources.iter().map(mount).collect(),
+            options: fuse.options.clone(),
+            cache: cache.folders.clone(),
+            owner: owner(binding)?,
+            cloud_identity: !spec.service_account_name.is_empty(),
+        };
+        resources::follow_memory_limit(&mut config.options, fuse.resources.as_ref(), &cache).map_err(invalid)?;
+        let settings = options::settings(&config).map_err(invalid)?;
+        fuse.resources = Some(resources::with_requests(fuse.resources.take(), &settings, &cache).map_err(invalid)?);
+
+        let mut ignored = ignored::fields(spec, &tiers, binding);
+        ignored.extend(options::ignored(&config).iter().map(|field| format!("ThinRuntime {field}")));
+        for (index, mount) in config.mounts.iter().enumerate() {
+            let source = source::Source::parse(index, mount).map_err(invalid)?;
+            ignored.extend(source.ignored_options().iter().map(|field| format!("Dataset {field}")));
+        }
+        Ok(Self {
+            runtime: spec.clone(),
+            clean_policy: CleanPolicy::parse(&object, &fuse.clean_policy)?,
+            host_pid: wants_host_pid(&runtime.metadata),
+            fuse,
+            cache,
+            config,
+            settings,
+            ignored,
+        })
+    }
+}
+
+fn mount(source: &Source) -> MountConfig {
+    let mut mount = MountConfig {
+        mount_point: source.mount.mount_point.clone(),
+        path: source.path.clone(),
+        ..MountConfig::default()
+    };
+    for (name, value) in &source.options {
+        if let Some(file) = source.live_secret_file(name) {
+            mount.secret_options.insert(name.clone(), format!("{}/{file}", fuse::FILES_DIR).into());
+        } else {
+            mount.options.insert(name.clone(), value.clone());
+        }
+    }
+    mount
+}
+
+fn owner(binding: &Binding) -> Result<Option<(u32, u32)>> {
+    let Some(owner) = &binding.dataset.spec.owner else { return Ok(None) };
+    let id = |field: &str, id: i64| {
+        let id = u32::try_from(id).ok().filter(|id| *id != u32::MAX);
+        id.ok_or_else(|| binding.invalid(format!("spec.owner.{field}"), "write a number from 0 to 4294967294"))
+    };
+    Ok(Some((id("uid", owner.uid)?, id("gid", owner.gid)?)))
+}

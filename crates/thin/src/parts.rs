@@ -1,0 +1,37 @@
+//! For other engines that serve ThinRuntimes: the parts that all of them must have in common.
+//!
+//! With one DaemonSet and one mount point, a runtime can be edited from one engine to another under its readers.
+
+use forebay_core::Result;
+use forebay_core::cache::{Binding, Component};
+use k8s_openapi::api::core::v1::{Volume, VolumeMount};
+
+pub use crate::engine::ENGINE;
+pub use crate::fuse::{ROLE, mount_path};
+use crate::{FuseSpec, ThinRuntimeProfileSpec, ThinRuntimeSpec, fuse, pod, profile};
+
+/// Validates the runtime's `spec.fuse`, and merges it over `defaults`. `object` names the runtime in errors.
+pub fn fuse_spec(object: &str, runtime: &ThinRuntimeSpec, defaults: FuseSpec) -> Result<FuseSpec> {
+    profile::check_pods(object, runtime.fuse.as_ref(), None, &runtime.volumes)?;
+    Ok(pod::merge(defaults, runtime.fuse.clone().unwrap_or_default()))
+}
+
+/// The volume through which the FUSE pod's mount reaches the node.
+pub fn mount_volume(binding: &Binding) -> (Volume, VolumeMount) {
+    binding.mount_volume(ENGINE, fuse::MOUNT_VOLUME)
+}
+
+/// A privileged pod of one container, named [`ROLE`], with the user's volumes and `mounts`.
+pub fn fuse_component(
+    binding: &Binding,
+    runtime: &ThinRuntimeSpec,
+    mut spec: FuseSpec,
+    mounts: Vec<(Volume, VolumeMount)>,
+) -> Component {
+    let metadata = spec.pod_metadata.take();
+    let pod =
+        pod::build(ROLE, spec, (runtime, &ThinRuntimeProfileSpec::default()), binding.identity_env(ENGINE), mounts);
+    let mut component = Component::new("fuse", pod::selector(binding, ROLE), pod);
+    component.add_metadata([metadata]);
+    component
+}
