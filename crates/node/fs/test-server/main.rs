@@ -1,0 +1,120 @@
+//! The file system over mock stores, steered through standard input. It ends with that input, or at its time limit.
+
+mod protocol;
+
+use std::collections::BTreeMap;
+use std::error::Error;
+use std::ffi::CString;
+use std::sync::Arc;
+use std::time::Duration;
+
+use forebay_fs::mock::MockStore;
+use forebay_fs::{Filesystem, Mount};
+use forebay_fs_api::settings::{FreeSpace, Passthrough, Settings};
+use prometheus_client::registry::Registry;
+use rustix::mount::MountFlags;
+use serde_json::{Value, json};
+use tokio::runtime::Runtime;
+
+use crate::protocol::{Change, Command, Config};
+
+const TIME_LIMIT: Duration = Duration::from_secs(300);
+
+struct Server {
+    runtime: Runtime,
+    stores: BTreeMap<String, Arc<MockStore>>,
+    filesystem: Option<Filesystem>,
+}
+
+fn main() -> Result<(), Box<dyn Error>> {
+    std::thread::spawn(|| {
+        std::thread::sleep(TIME_LIMIT);
+        std::process::exit(1);
+    });
+    let mut server = Server { runtime: Runtime::new()?, stores: BTreeMap::new(), filesystem: None };
+    for line in std::io::stdin().lines() {
+        let answer = server.run(serde_json::from_str(&line?)?).map_err(|error| error.to_string());
+        println!("{}", json!(answer));
+    }
+    std::process::exit(0)
+}
+
+impl Server {
+    fn run(&mut self, command: Command) -> Result<Value, Box<dyn Error>> {
+        Ok(match command {
+            Command::Store(name, change) => {
+                let mut state = self.stores.entry(name).or_default().state();
+                match change {
+                    Change::Objects(objects) => {
+                        for (key, object) in objects {
+                            state.objects.remove(&key);
+                            state.objects.extend(object.map(|object| (key, object)));
+                        }
+                    }
+                    Change::Fault(fault) => state.fault = fault,
+                    Change::DelayMillis(millis) => state.delay = Duration::from_millis(millis),
+                    Change::Commit(commit) => state.commit = Some(commit),
+                }
+                json!(state.counts)
+            }
+            Command::Tmpfs(path, bytes) => {
+                let options = CString::new(format!("size={bytes}"))?;
+                json!(rustix::mount::mount("tmpfs", path, "tmpfs", MountFlags::empty(), options.as_c_str())?)
+            }
+            Command::Start(config, folder) => {
+                let filesystem =
+                    Filesystem::open(settings(&config), self.mounts(&config), self.runtime.handle().clone())?;
+                let session = filesystem.mount(&folder)?;
+                std::thread::spawn(move || {
+                    session.wait();
+                    std::process::exit(1);
+                });
+                self.filesystem = Some(filesystem);
+                Value::Null
+            }
+            Command::Apply(config) => {
+                let mounts = self.mounts(&config);
+                json!(self.filesystem()?.apply(settings(&config), mounts)?)
+            }
+            Command::Report => json!(self.filesystem()?.report()),
+            Command::Metrics => {
+                let mut registry = Registry::default();
+                self.filesystem()?.register_metrics(&mut registry);
+                let mut text = String::new();
+                prometheus_client::encoding::text::encode(&mut text, &registry)?;
+                json!(text)
+            }
+            Command::Evict(path) => json!(self.filesystem()?.evict(&path)?),
+            Command::Flush => json!(self.filesystem()?.flush()?),
+        })
+    }
+
+    fn filesystem(&self) -> Result<&Filesystem, &'static str> {
+        self.filesystem.as_ref().ok_or("it has not been started")
+    }
+
+    fn mounts(&mut self, config: &Config) -> Vec<Mount> {
+        let mount = |(path, name): &(String, String)| Mount {
+            path: path.clone(),
+            identity: name.clone(),
+            store: self.stores.entry(name.clone()).or_default().clone(),
+        };
+        config.mounts.iter().map(mount).collect()
+    }
+}
+
+fn settings(config: &Config) -> Settings {
+    Settings {
+        min_free_space: FreeSpace::Bytes(config.min_free_bytes),
+        memory_bytes: config.memory_bytes,
+        metadata_ttl: Duration::from_millis(config.ttl_millis),
+        timeout: Duration::from_millis(config.timeout_millis),
+        bytes_per_second: config.bytes_per_second,
+        passthrough: match config.passthrough {
+            None => Passthrough::Auto,
+            Some(true) => Passthrough::On,
+            Some(false) => Passthrough::Off,
+        },
+        ..Settings::new(config.cache.clone())
+    }
+}

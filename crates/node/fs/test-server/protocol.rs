@@ -1,0 +1,45 @@
+//! What the tests tell their server: one line of JSON each way.
+
+use std::path::PathBuf;
+
+use forebay_fs::mock::{Fault, MockObject};
+use forebay_fs_api::settings::CacheFolder;
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Config {
+    pub cache: Vec<CacheFolder>,
+    /// Each mount's path, and the name of its store.
+    pub mounts: Vec<(String, String)>,
+    pub min_free_bytes: u64,
+    pub memory_bytes: u64,
+    pub ttl_millis: u64,
+    pub timeout_millis: u64,
+    pub bytes_per_second: Option<u64>,
+    /// `None` leaves it to the file system.
+    pub passthrough: Option<bool>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Command {
+    /// For the store of this name.
+    Store(String, Change),
+    /// Mounts a small disk, of this many bytes.
+    Tmpfs(PathBuf, u64),
+    Start(Config, PathBuf),
+    Apply(Config),
+    Report,
+    Metrics,
+    Evict(String),
+    Flush,
+}
+
+/// Each is answered with the store's counts.
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Change {
+    /// Puts or deletes objects.
+    Objects(Vec<(String, Option<MockObject>)>),
+    Fault(Option<Fault>),
+    DelayMillis(u64),
+    Commit(String),
+}

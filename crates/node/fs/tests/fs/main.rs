@@ -1,0 +1,14 @@
+//! The file system on the real kernel, over mock stores. Each test has a server in a mount namespace of its own.
+
+mod cache;
+mod edits;
+mod fetching;
+mod loads;
+mod model;
+mod names;
+mod opens;
+mod outages;
+#[path = "../../test-server/protocol.rs"]
+mod protocol;
+mod rig;
+mod versions;

@@ -1,0 +1,259 @@
+//! A server to test, and the ways in which programs read from it.
+
+use std::collections::BTreeMap;
+use std::fs::{self, File};
+use std::io::{self, BufRead, BufReader, Write};
+use std::ops::Range;
+use std::os::unix::fs::{FileExt, MetadataExt};
+use std::path::{Path, PathBuf};
+use std::process::{self, Child, Stdio};
+
+use anyhow::{Context, Result, anyhow, ensure};
+use forebay_fs::mock::{Counts, Fault, MockObject};
+use forebay_fs_api::report::Report;
+use forebay_fs_api::settings::CacheFolder;
+use rustix::io::Errno;
+use rustix::mm::{MapFlags, ProtFlags};
+use serde::de::DeserializeOwned;
+use tempfile::TempDir;
+
+use crate::protocol::{Change, Command, Config};
+
+pub const KIB: u64 = 1 << 10;
+pub const MIB: u64 = 1 << 20;
+/// The store that is mounted at `/` unless a test says otherwise.
+pub const STORE: &str = "bucket";
+
+pub struct Rig {
+    pub config: Config,
+    /// What [`STORE`] holds.
+    pub objects: BTreeMap<String, MockObject>,
+    server: Server,
+    seeds: u64,
+    folder: TempDir,
+}
+
+struct Server(Child);
+
+impl Server {
+    fn spawn() -> Result<Self> {
+        let mut command = process::Command::new("unshare");
+        command.args(["--mount", "--propagation=private", env!("CARGO_BIN_EXE_forebay-fs-test-server")]);
+        Ok(Self(command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?))
+    }
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        self.0.kill().ok();
+        self.0.wait().ok();
+    }
+}
+
+/// Runs a test on a rig that is yet to be started.
+pub fn with_rig(test: impl FnOnce(&mut Rig) -> Result<()>) -> Result<()> {
+    if !rustix::process::geteuid().is_root() || !Path::new("/dev/fuse").exists() {
+        return forebay_testkit::skip("mounting needs root and /dev/fuse");
+    }
+    // Unlike the system's folder for temporary files, this is on a disk.
+    let folder = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR"))?;
+    fs::create_dir(folder.path().join("mount"))?;
+    let config = Config {
+        cache: vec![CacheFolder { path: folder.path().join("cache"), quota: 512 * MIB }],
+        mounts: vec![("/".into(), STORE.into())],
+        min_free_bytes: 0,
+        memory_bytes: 256 * MIB,
+        ttl_millis: 600_000,
+        timeout_millis: 60_000,
+        bytes_per_second: None,
+        passthrough: None,
+    };
+    test(&mut Rig { config, objects: BTreeMap::new(), server: Server::spawn()?, seeds: 0, folder })
+}
+
+/// Runs a test with passthrough, as far as the kernel has it, and then without.
+pub fn both_ways(test: impl Fn(&mut Rig) -> Result<()>) -> Result<()> {
+    [true, false].into_iter().try_for_each(|passthrough| {
+        let with_way = |rig: &mut Rig| {
+            rig.config.passthrough = Some(passthrough);
+            test(rig)
+        };
+        with_rig(with_way).with_context(|| format!("passthrough: {passthrough}"))
+    })
+}
+
+impl Rig {
+    pub fn call<T: DeserializeOwned>(&mut self, command: Command) -> Result<T> {
+        let line = serde_json::to_string(&command)? + "\n";
+        self.server.0.stdin.as_mut().context("no input")?.write_all(line.as_bytes())?;
+        let mut answer = String::new();
+        BufReader::new(self.server.0.stdout.as_mut().context("no output")?).read_line(&mut answer)?;
+        serde_json::from_str::<Result<T, String>>(&answer)
+            .context("the server has ended")?
+            .map_err(|error| anyhow!(error))
+    }
+
+    pub fn start(&mut self) -> Result<()> {
+        self.call(Command::Start(self.config.clone(), self.folder.path().join("mount")))
+    }
+
+    pub fn apply(&mut self) -> Result<()> {
+        self.call(Command::Apply(self.config.clone()))
+    }
+
+    /// Kills the server. Its successor has the same objects, a healthy store and counts of zero, and is not started.
+    pub fn kill(&mut self) -> Result<()> {
+        self.server = Server::spawn()?;
+        let objects = self.objects.iter().map(|(key, object)| (key.clone(), Some(*object))).collect();
+        self.change(Change::Objects(objects)).map(drop)
+    }
+
+    /// Flushes, kills and starts.
+    pub fn restart(&mut self) -> Result<()> {
+        self.call::<()>(Command::Flush)?;
+        self.kill()?;
+        self.start()
+    }
+
+    pub fn change(&mut self, change: Change) -> Result<Counts> {
+        self.call(Command::Store(STORE.into(), change))
+    }
+
+    /// Puts a new version of each key.
+    pub fn put_all(&mut self, keys: &[String], size: u64) -> Result<()> {
+        let mut objects = Vec::new();
+        for key in keys {
+            self.seeds += 1;
+            let object = MockObject { seed: self.seeds, size };
+            self.objects.insert(key.clone(), object);
+            objects.push((key.clone(), Some(object)));
+        }
+        self.change(Change::Objects(objects)).map(drop)
+    }
+
+    pub fn put(&mut self, key: &str, size: u64) -> Result<MockObject> {
+        self.put_all(&[key.into()], size)?;
+        Ok(self.objects[key])
+    }
+
+    /// Puts `count` objects whose keys have this start, and returns the keys in order.
+    pub fn put_many(&mut self, prefix: &str, count: usize, size: u64) -> Result<Vec<String>> {
+        let keys: Vec<String> = (0..count).map(|number| format!("{prefix}{number:06}")).collect();
+        self.put_all(&keys, size)?;
+        Ok(keys)
+    }
+
+    pub fn delete(&mut self, key: &str) -> Result<()> {
+        self.objects.remove(key);
+        self.change(Change::Objects(vec![(key.into(), None)])).map(drop)
+    }
+
+    pub fn fail(&mut self, fault: Option<Fault>) -> Result<()> {
+        self.change(Change::Fault(fault)).map(drop)
+    }
+
+    pub fn counts(&mut self) -> Result<Counts> {
+        self.change(Change::Objects(Vec::new()))
+    }
+
+    pub fn report(&mut self) -> Result<Report> {
+        self.call(Command::Report)
+    }
+
+    /// A path of the server's namespace, from outside.
+    pub fn inside(&self, path: &Path) -> PathBuf {
+        format!("/proc/{}/root{}", self.server.0.id(), path.display()).into()
+    }
+
+    pub fn scratch(&self, name: &str) -> PathBuf {
+        self.folder.path().join(name)
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.inside(&self.scratch("mount")).join(name)
+    }
+
+    pub fn open(&self, name: &str) -> io::Result<File> {
+        File::open(self.path(name))
+    }
+
+    /// Fails unless the file is what the store has now.
+    pub fn check(&self, key: &str) -> Result<()> {
+        check_whole(&self.open(key)?, self.objects[key]).with_context(|| key.to_owned())
+    }
+
+    /// The same, with nothing from the kernel's page cache.
+    pub fn check_uncached(&self, key: &str) -> Result<()> {
+        rustix::fs::fadvise(self.open(key)?, 0, None, rustix::fs::Advice::DontNeed)?;
+        self.check(key)
+    }
+
+    pub fn list(&self, folder: &str) -> io::Result<Vec<String>> {
+        fs::read_dir(self.path(folder))?.map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned())).collect()
+    }
+
+    /// The cache's files of objects' data.
+    pub fn data_files(&self) -> Vec<PathBuf> {
+        let folders = self.config.cache.iter().map(|folder| self.inside(&folder.path).join("forebay-native/data"));
+        folders.flat_map(|folder| everything_under(&folder)).filter(|path| path.is_file()).collect()
+    }
+}
+
+fn everything_under(path: &Path) -> Vec<PathBuf> {
+    let entries = fs::read_dir(path).into_iter().flatten().flatten();
+    entries.flat_map(|entry| everything_under(&entry.path())).chain([path.to_owned()]).collect()
+}
+
+/// As `du` counts. Names are read first and files examined later, so a file and its successor are not both counted.
+pub fn disk_usage(folder: &Path) -> u64 {
+    everything_under(folder).iter().filter_map(|path| path.metadata().ok()).map(|file| file.blocks() * 512).sum()
+}
+
+pub fn check_range(file: &File, object: MockObject, range: Range<u64>) -> Result<()> {
+    let mut bytes = vec![0; (range.end - range.start) as usize];
+    file.read_exact_at(&mut bytes, range.start)?;
+    assert!(bytes == object.bytes(range.clone()), "wrong bytes in {range:?} of {object:?}");
+    Ok(())
+}
+
+pub fn check_whole(file: &File, object: MockObject) -> Result<()> {
+    let size = file.metadata()?.len();
+    ensure!(size == object.size, "it has {size} bytes, not {}", object.size);
+    for start in (0..size).step_by(MIB as usize) {
+        check_range(file, object, start..size.min(start + MIB))?;
+    }
+    ensure!(file.read_at(&mut [0], size)? == 0, "it goes on past its size");
+    Ok(())
+}
+
+pub fn errno<T>(result: Result<T, impl Into<anyhow::Error>>) -> Option<Errno> {
+    result.err().and_then(|error| Errno::from_io_error(error.into().downcast_ref()?))
+}
+
+/// A shared mapping of a whole file.
+pub struct Mapping(*mut std::ffi::c_void, usize);
+
+#[allow(unsafe_code, reason = "mmap has no safe wrapper")]
+impl Mapping {
+    pub fn new(file: &File) -> Result<Self> {
+        let length = file.metadata()?.len() as usize;
+        // SAFETY: it is a new mapping, at an address of the kernel's choice.
+        Ok(Self(
+            unsafe { rustix::mm::mmap(std::ptr::null_mut(), length, ProtFlags::READ, MapFlags::SHARED, file, 0) }?,
+            length,
+        ))
+    }
+
+    pub fn bytes(&self) -> &[u8] {
+        // SAFETY: it is mapped for as long as `self` lives.
+        unsafe { std::slice::from_raw_parts(self.0.cast(), self.1) }
+    }
+}
+
+#[allow(unsafe_code, reason = "munmap has no safe wrapper")]
+impl Drop for Mapping {
+    fn drop(&mut self) {
+        // SAFETY: no slice of it is left.
+        unsafe { rustix::mm::munmap(self.0, self.1) }.ok();
+    }
+}
