@@ -25,6 +25,8 @@ pub mod programs;
 mod relay;
 mod s3;
 mod sandbox;
+#[cfg(feature = "client")]
+pub mod series;
 mod skip;
 #[cfg(feature = "client")]
 mod stand_in_checks;

@@ -113,7 +113,7 @@ fn run(command: Command) -> Result<()> {
 fn sweep<'a>(folders: impl Iterator<Item = &'a Path>) -> Result<()> {
     let failure = |folder: &Path| {
         let error = forebay_fs::remove_cache(folder).err()?;
-        Some(format!("cannot remove the cache in {}: {error}", folder.display()))
+        Some(format!("{}: {error}", folder.display()))
     };
     let failures: Vec<String> = folders.filter_map(failure).collect();
     if !failures.is_empty() {

@@ -90,7 +90,7 @@ pub struct Served {
 impl Served {
     pub async fn mount(engine: Engine, dir: PathBuf) -> Result<Self> {
         blocking(move || {
-            let session = engine.filesystem.mount(&dir).with_context(|| format!("cannot mount {}", dir.display()))?;
+            let session = engine.filesystem.mount(&dir)?;
             let (waiter, (ended, end)) = (session.clone(), oneshot::channel::<()>());
             std::thread::Builder::new().name("session".into()).spawn(move || {
                 waiter.wait();
@@ -117,7 +117,7 @@ impl Served {
             // What is there now may be a successor's.
             let unmounted = if self.mounted.ensure_in_place().is_ok() { self.session.unmount() } else { Ok(()) };
             self.engine.filesystem.flush().context("cannot record what is cached")?;
-            unmounted.context("cannot unmount")
+            Ok(unmounted?)
         })
         .await
     }

@@ -14,7 +14,10 @@ pub fn run() -> anyhow::Result<ExitCode> {
     let program = beside.unwrap_or_else(|| PROGRAM.into());
     let error = Command::new(&program).args(super::arguments().into_iter().skip(1)).exec();
     if error.kind() == ErrorKind::NotFound {
-        bail!("{PROGRAM} is neither beside this program nor on PATH; install it from the same archive or checkout");
+        bail!(
+            "{PROGRAM} is neither beside this program nor on PATH; take it from the release's archive, \
+             or run `cargo install --locked --path crates/node/mount` in a checkout"
+        );
     }
     Err(error).with_context(|| format!("cannot start {}", program.display()))
 }

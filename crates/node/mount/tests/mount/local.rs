@@ -2,17 +2,26 @@
 
 use std::fs;
 use std::os::unix::fs::{MetadataExt, chown};
+use std::path::Path;
 use std::process::Command;
 
 use anyhow::{Context, Result};
 use forebay_testkit::bytes::random;
-use forebay_testkit::{or_skip, programs};
+use forebay_testkit::{Missing, or_skip, programs};
 use rustix::process::{Pid, Signal, kill_process};
 
-use crate::machine::{ACCESS_KEY, FOREBAY, FOREBAY_FS, Machine, SECRET_KEY};
+use crate::machine::{ACCESS_KEY, FOREBAY_FS, Machine, SECRET_KEY};
 
-const USER: u32 = 54321;
-const AS_USER: [&str; 4] = ["--reuid=54321", "--regid=54321", "--clear-groups", "--pdeathsig=KILL"];
+/// `nobody`: fusermount3 needs a user with a name.
+const USER: u32 = 65534;
+const AS_USER: [&str; 4] = ["--reuid=65534", "--regid=65534", "--clear-groups", "--pdeathsig=KILL"];
+
+/// It is of another package, which `cargo test --workspace` builds.
+fn forebay() -> Result<String> {
+    let path = Path::new(FOREBAY_FS).with_file_name("forebay");
+    let missing = || Missing("forebay is not built; run `cargo test --workspace`".into());
+    Ok(path.is_file().then(|| path.display().to_string()).ok_or_else(missing)?)
+}
 
 /// `before` is variables, and then the program.
 fn mount(machine: &Machine, before: &[&str], url: &str, dir: &str) -> Command {
@@ -29,11 +38,12 @@ fn read_as_user(machine: &Machine, file: &str) -> Result<String> {
 
 #[test]
 fn root_mounts_for_itself_and_finds_its_cache_again() -> Result<()> {
+    let Some(forebay) = or_skip(forebay())? else { return Ok(()) };
     let Some(machine) = Machine::new("mine")? else { return Ok(()) };
     let data = random(2 << 20)?;
     machine.bucket.put("pics/big", &data)?;
     machine.bucket.put("pics/note", "hello")?;
-    let command = || mount(&machine, &[FOREBAY], &machine.url("pics"), "mnt");
+    let command = || mount(&machine, &[&forebay], &machine.url("pics"), "mnt");
 
     let first = machine.start("first", command().arg("--runtime-option=transfers=8"))?;
     first.says("Mounted ")?;
@@ -42,7 +52,9 @@ fn root_mounts_for_itself_and_finds_its_cache_again() -> Result<()> {
     assert!(format!("{:#}", read_as_user(&machine, "mnt/note").unwrap_err()).contains("Permission denied"));
     assert_eq!(fs::metadata(machine.path("home/.cache/forebay/mounts"))?.mode() & 0o777, 0o700);
     assert!(machine.refusal(&mut command())?.contains("already mounted"));
-    assert!(machine.refusal(&mut mount(&machine, &[FOREBAY], &machine.url("pics"), "other"))?.contains("--cache-path"));
+    assert!(
+        machine.refusal(&mut mount(&machine, &[&forebay], &machine.url("pics"), "other"))?.contains("--cache-path")
+    );
     kill_process(Pid::from_raw(first.id().try_into()?).context("no pid")?, Signal::INT)?;
     assert!(first.wait()?.success() && machine.mounts_on("mnt")?.is_empty(), "{}", first.log()?);
     assert!(!first.log()?.contains("CANARY"));
@@ -64,6 +76,7 @@ fn root_mounts_for_itself_and_finds_its_cache_again() -> Result<()> {
 
 #[test]
 fn a_mistake_is_told_before_anything_is_mounted() -> Result<()> {
+    let Some(forebay) = or_skip(forebay())? else { return Ok(()) };
     let Some(machine) = Machine::new("mistakes")? else { return Ok(()) };
     machine.bucket.put("1", "1")?;
     machine.replace("wrong", "CANARY-wrong-key")?;
@@ -78,7 +91,7 @@ fn a_mistake_is_told_before_anything_is_mounted() -> Result<()> {
         (&url, "full", &[], "is not empty"),
         (&url, "inner", &["--cache-path=inner/cache"], "inside the mount"),
     ] {
-        let said = machine.refusal(mount(&machine, &[FOREBAY], url, dir).args(flags))?;
+        let said = machine.refusal(mount(&machine, &[&forebay], url, dir).args(flags))?;
         let error = said.lines().last().unwrap_or_default();
         assert!(error.starts_with("error: ") && error.contains(cause) && !said.contains("CANARY"), "{said}");
     }
@@ -86,15 +99,36 @@ fn a_mistake_is_told_before_anything_is_mounted() -> Result<()> {
     Ok(())
 }
 
+#[test]
+fn the_engine_is_found_on_the_path_or_else_named() -> Result<()> {
+    let Some(forebay) = or_skip(forebay())? else { return Ok(()) };
+    let Some(machine) = Machine::new("alone")? else { return Ok(()) };
+    fs::write(machine.path("forebay"), "")?;
+    machine.run("mount", &["--bind", &forebay, "forebay"])?;
+    let said = machine.refusal(&mut mount(&machine, &["./forebay"], "s3://no-such-bucket", "mnt"))?;
+    assert!(said.starts_with("error: forebay-fs is neither beside"), "{said}");
+
+    let path = format!("PATH={}", Path::new(FOREBAY_FS).with_file_name("").display());
+    let said = machine.refusal(&mut mount(
+        &machine,
+        &[&path, "./forebay", "--log-format=json"],
+        "s3://no-such-bucket",
+        "mnt",
+    ))?;
+    let last: serde_json::Value = serde_json::from_str(said.lines().last().unwrap_or_default())?;
+    assert!(last["level"] == "ERROR" && last["message"].to_string().contains("NoSuchBucket"), "{said}");
+    Ok(())
+}
+
 /// Sets the namespace up as a distribution does: `fusermount3` is set-user-ID, and all may open `/dev/fuse`.
-fn install_fuse(machine: &Machine, fusermount: &str) -> Result<()> {
+fn install_fuse(machine: &Machine, forebay: &str, fusermount: &str) -> Result<()> {
     fs::create_dir(machine.path("bin"))?;
     machine.run("mount", &["-t", "tmpfs", "-o", "mode=755", "tmpfs", "bin"])?;
     machine.run("install", &["-m", "4755", fusermount, "bin"])?;
     machine.run("mknod", &["-m", "666", "bin/fuse", "c", "10", "229"])?;
     machine.run("mount", &["--bind", "bin/fuse", "/dev/fuse"])?;
     // The checkout may be in a folder that only root can enter.
-    for (program, name) in [(FOREBAY, "bin/forebay"), (FOREBAY_FS, "bin/forebay-fs")] {
+    for (program, name) in [(forebay, "bin/forebay"), (FOREBAY_FS, "bin/forebay-fs")] {
         fs::write(machine.seen(name), "")?;
         machine.run("mount", &["--bind", program, name])?;
     }
@@ -104,9 +138,10 @@ fn install_fuse(machine: &Machine, fusermount: &str) -> Result<()> {
 #[test]
 fn a_user_mounts_without_root() -> Result<()> {
     let Some(fusermount) = or_skip(programs::find("fusermount3"))? else { return Ok(()) };
+    let Some(forebay) = or_skip(forebay())? else { return Ok(()) };
     let Some(machine) = Machine::new("unprivileged")? else { return Ok(()) };
     machine.bucket.put("note", "hello")?;
-    install_fuse(&machine, &fusermount.to_string_lossy())?;
+    install_fuse(&machine, &forebay, &fusermount.to_string_lossy())?;
     fs::create_dir(machine.path("home"))?;
     chown(machine.path("home"), Some(USER), Some(USER))?;
     let path = format!("PATH={}:/usr/bin:/bin", machine.path("bin").display());

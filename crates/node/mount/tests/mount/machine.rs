@@ -11,7 +11,6 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use forebay_testkit::{Bucket, KeyedS3, Missing, Process, Relay, S3, Sandbox, Shared, command, eventually, or_skip};
 
-pub const FOREBAY: &str = env!("CARGO_BIN_EXE_forebay-fs");
 pub const FOREBAY_FS: &str = env!("CARGO_BIN_EXE_forebay-fs");
 pub const ACCESS_KEY: &str = "reader";
 pub const SECRET_KEY: &str = "CANARY-right-key";

@@ -5,6 +5,4 @@ mod check;
 mod local;
 mod machine;
 mod pod;
-#[path = "../../../../operator/tests/common/series.rs"]
-mod series;
 mod serve;

@@ -6,10 +6,9 @@ use anyhow::{Context, Result, ensure};
 use forebay_fs_api::load::{self, Call, Outcome};
 use forebay_fs_api::report::{Evicted, Report};
 use forebay_testkit::bytes::random;
-use forebay_testkit::{eventually, eventually_eq};
+use forebay_testkit::{eventually, eventually_eq, series};
 
 use crate::machine::{FOREBAY_FS, Machine, SECRET_KEY};
-use crate::series;
 
 const MIB: usize = 1 << 20;
 
@@ -117,7 +116,7 @@ fn a_load_fills_the_cache_an_eviction_frees_it_and_the_metrics_count_both() -> R
 
     let metrics = server.http("GET", "/metrics")?.1;
     assert!(metrics.contains(&format!("\nforebay_fs_evicted_bytes_total {MIB}\n")), "{metrics}");
-    series::assert_served(&metrics, |name| name.starts_with(series::OF_FUSE_PODS), &["namespace"])
+    series::ensure_served(&metrics, |name| name.starts_with(series::OF_FUSE_PODS), &["namespace"])
 }
 
 #[test]

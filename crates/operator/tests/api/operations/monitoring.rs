@@ -1,13 +1,10 @@
 use anyhow::Result;
 use forebay_api::names::annotation::RUNTIME_KIND;
-use forebay_testkit::{ControlPlane, eventually_eq};
+use forebay_testkit::{ControlPlane, eventually_eq, series};
 use serde_json::json;
 
 use super::Replica;
 use crate::world::{Lab, bucket, object};
-
-#[path = "../../common/series.rs"]
-mod series;
 
 pub fn all_that_is_named_is_served(plane: &ControlPlane, operator: &Replica) -> Result<()> {
     let lab = Lab::new(plane, "figures")?;
@@ -28,7 +25,7 @@ pub fn all_that_is_named_is_served(plane: &ControlPlane, operator: &Replica) -> 
         r#"forebay_health{state="Available"} 1"#,
     ])?;
 
-    series::assert_served(&metrics, |name| !name.starts_with(series::OF_FUSE_PODS), &[])?;
+    series::ensure_served(&metrics, |name| !name.starts_with(series::OF_FUSE_PODS), &[])?;
 
     lab.delete("dataset/pics")?;
     eventually_eq("its series to go", false, || Ok(operator.get("/metrics")?.1.contains("\"pics\"")))

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use regex::Regex;
 use serde_json::Value;
 
@@ -12,7 +12,7 @@ pub const OF_FUSE_PODS: &str = "forebay_fs_";
 const DEPLOY: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../deploy");
 
 /// Each series that `is_served` picks by its name must be in `metrics`, with the labels that the scrape does not add.
-pub fn assert_served(metrics: &str, is_served: fn(&str) -> bool, of_scrape: &[&str]) -> Result<()> {
+pub fn ensure_served(metrics: &str, is_served: fn(&str) -> bool, of_scrape: &[&str]) -> Result<()> {
     let (selector, matcher) = (Regex::new(r"\b(forebay_\w+)(\{[^}]*\})?")?, Regex::new(r#"((\w+)=)[~]?("[^"]*")"#)?);
     for file in ["monitoring/alerts.yaml", "monitoring/grafana/forebay.json", "../docs/operations.md"] {
         let text = fs::read_to_string(format!("{DEPLOY}/{file}"))?;
@@ -21,7 +21,7 @@ pub fn assert_served(metrics: &str, is_served: fn(&str) -> bool, of_scrape: &[&s
         }
         let text = text.replace("\\\"", "\"");
         let named: Vec<_> = selector.captures_iter(&text).filter(|found| is_served(&found[1])).collect();
-        assert!(!named.is_empty(), "{file}");
+        ensure!(!named.is_empty(), "{file} names none of these series");
         for found in named {
             // A plain value must occur. Of a pattern or a variable, only the label is known.
             let labels = matcher.captures_iter(found.get(2).map_or("", |labels| labels.as_str()));
@@ -32,7 +32,7 @@ pub fn assert_served(metrics: &str, is_served: fn(&str) -> bool, of_scrape: &[&s
             let mut samples =
                 metrics.lines().filter(is_named).filter(|line| file.ends_with(".md") || !line.starts_with('#'));
             let has_labels = |line: &str| labels.iter().all(|label| line.contains(label));
-            assert!(samples.any(has_labels), "{file}: {}\n{metrics}", &found[0]);
+            ensure!(samples.any(has_labels), "{file}: {}\n{metrics}", &found[0]);
         }
     }
     Ok(())
