@@ -1,73 +1,11 @@
 //! `forebay up`, `status` and `doctor`, on faults that real kubelets and a real store bring about.
 
-use std::process::Command;
-
-use anyhow::{Result, ensure};
-use forebay_testkit::{Cluster, Kubectl, Pod, Wait, or_skip};
+use anyhow::Result;
 use serde_json::json;
 
+use crate::commands::scene::Scene;
+
 const CANARY: &str = "CANARY-91c4";
-
-struct Scene {
-    cluster: Cluster,
-    kubectl: Kubectl,
-    namespace: String,
-}
-
-impl Scene {
-    fn new(name: &str) -> Result<Option<Self>> {
-        let Some(cluster) = or_skip(Cluster::attach())? else { return Ok(None) };
-        let (namespace, kubectl) = cluster.namespace(name)?;
-        cluster.s3().bucket(&namespace)?.put("hello", "world")?;
-        kubectl.apply(cluster.s3().secret("keys"))?;
-        Ok(Some(Self { cluster, kubectl, namespace }))
-    }
-
-    /// The exit code, and all that it printed.
-    fn forebay(&self, line: &str) -> Result<(i32, String)> {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_forebay"));
-        let variables = self.kubectl.command();
-        command.envs(variables.get_envs().filter_map(|(name, value)| Some((name, value?))));
-        let output = command.args(["-n", &self.namespace]).args(line.split(' ')).output()?;
-        Ok((output.status.code().unwrap(), String::from_utf8([output.stdout, output.stderr].concat())?))
-    }
-
-    fn up(&self, name: &str, secret: &str, endpoint: &str) -> Result<()> {
-        let (code, said) =
-            self.forebay(&format!("up {name} s3://{} --secret {secret} --endpoint {endpoint}", self.namespace))?;
-        ensure!(code == 0, "{said}");
-        Ok(())
-    }
-
-    fn reader(&self, claim: &str, node: &str) -> Pod {
-        Pod::new(&format!("{claim}-reader"), &["cat", "/data/hello"]).with_claim(claim, "/data").on_node(node)
-    }
-
-    fn until(&self, line: &str, expected: i32, words: &[&str]) -> Result<()> {
-        Wait::seconds(240).until(line, || {
-            let (code, said) = self.forebay(line)?;
-            let missing = words.iter().find(|it| !said.contains(*it));
-            ensure!(code == expected && missing.is_none(), "exit code {code}, and no {missing:?} in:\n{said}");
-            println!("$ forebay {line}\n{said}");
-            Ok(())
-        })
-    }
-
-    /// Waits with a cheaper call than `doctor`.
-    fn await_text(&self, what: &str, words: &str) -> Result<()> {
-        Wait::seconds(240).until(words, || {
-            let text = self.kubectl.run(&["get", what, "-o=yaml"])?;
-            ensure!(text.contains(words), "{text}");
-            Ok(())
-        })
-    }
-}
-
-impl Drop for Scene {
-    fn drop(&mut self) {
-        let _ = self.kubectl.run(&["delete", "namespace", &self.namespace, "--wait=false"]);
-    }
-}
 
 #[test]
 fn it_names_a_wrong_key_an_unreachable_store_and_a_missing_image() -> Result<()> {
@@ -75,10 +13,10 @@ fn it_names_a_wrong_key_an_unreachable_store_and_a_missing_image() -> Result<()>
     let (kubectl, relay) = (&scene.kubectl, scene.cluster.s3_relay()?);
     let wrong = json!({"access-key": "CANARY-id", "secret-key": CANARY});
     kubectl.apply(json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "wrong"}, "stringData": wrong}))?;
-    scene.up("key", "wrong", &relay.endpoint())?;
+    scene.up_on_rclone("key", "wrong", &relay.endpoint())?;
     // The test's own server, on a port where it does not listen.
-    scene.up("endpoint", "keys", "http://relay.storage.svc:9")?;
-    scene.up("image", "keys", &relay.endpoint())?;
+    scene.up_on_rclone("endpoint", "keys", "http://relay.storage.svc:9")?;
+    scene.up_on_rclone("image", "keys", &relay.endpoint())?;
     let image = json!({"spec": {"fuse": {"image": "localhost/absent", "imageTag": "1", "imagePullPolicy": "Never"}}});
     kubectl.run(&["patch", "thinruntime/image", "--type=merge", "-p", &image.to_string()])?;
     scene.until("doctor", 0, &["✓ Operator       Available", "✓ RBAC", "ready on 2 of 2 nodes", "3 of 3 ready"])?;
@@ -116,7 +54,7 @@ fn it_names_a_wrong_key_an_unreachable_store_and_a_missing_image() -> Result<()>
 fn slow_it_names_a_node_with_no_csi_pod() -> Result<()> {
     let Some(scene) = Scene::new("doctor-csi")? else { return Ok(()) };
     let relay = scene.cluster.s3_relay()?;
-    scene.up("data", "keys", &relay.endpoint())?;
+    scene.up_on_rclone("data", "keys", &relay.endpoint())?;
     let system = scene.cluster.kubectl().in_namespace("forebay-system");
     // With OnDelete, the other node's pod is left running.
     let pin = |strategy: &str, node: Option<&str>| {

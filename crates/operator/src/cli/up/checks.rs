@@ -27,7 +27,12 @@ pub fn has_ended(pod: &Value) -> bool {
 /// The operator keeps such a check's pod, and starts another once it is gone. Returns whether one is due.
 pub async fn repeat(cluster: &Cluster, namespace: &str, runtime: &str) -> bool {
     let (api, mut is_due) = (Api::<Pod>::namespaced(cluster.client.clone(), namespace), false);
-    for pod in pods(cluster, namespace, runtime).await.iter().filter(|pod| has_ended(pod)) {
+    let pods = pods(cluster, namespace, runtime).await;
+    if !pods.iter().any(has_ended) {
+        return false;
+    }
+    // A retry that is under way may have asked the store too early.
+    for pod in &pods {
         is_due |= cluster.ask("delete a check's pod", api.delete(name(pod), &DeleteParams::default())).await.is_ok();
     }
     is_due

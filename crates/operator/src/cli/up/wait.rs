@@ -20,7 +20,7 @@ const LAST_LOOK: Duration = Duration::from_millis(500);
 const LONGEST_SILENCE: Duration = Duration::from_secs(10);
 
 /// Reasons that no wait will cure.
-const FINAL: [&str; 11] = [
+const FINAL: [&str; 10] = [
     "InvalidSpec",
     "NameTaken",
     "ImmutableField",
@@ -31,8 +31,8 @@ const FINAL: [&str; 11] = [
     "NotAllowed",
     "SourceNotFound",
     "SharingDenied",
-    reason::SOURCE_UNREADABLE,
 ];
+const AFTER_CHECK: &str = "It stays. Mend the store or the Secret, or correct the command, and run it again";
 
 pub struct Wait<'a> {
     pub cluster: &'a Cluster,
@@ -67,9 +67,16 @@ impl Wait<'_> {
                     // The runtime hears first, and its Dataset repeats it.
                     match conditions.iter().rfind(|it| !it.holds()) {
                         _ if is_check_due => {}
-                        None if is_checking => {
+                        // The verdict of the check before stands until this one has its own.
+                        why if is_checking && why.is_none_or(|why| why.reason == reason::SOURCE_UNREADABLE) => {
                             last = "A pod is checking the sources.".into();
                             progress.step(&last);
+                        }
+                        Some(why) if why.reason == reason::SOURCE_UNREADABLE => {
+                            if conditions.iter().all(|it| it.reason == why.reason) {
+                                let cause = plain(&why.message);
+                                bail!("{cause}\nDataset {namespace}/{name} is not ready. {AFTER_CHECK}")
+                            }
                         }
                         None => return Ok(live),
                         Some(why) if FINAL.contains(&why.reason.as_str()) && conditions.last() == Some(why) => {
