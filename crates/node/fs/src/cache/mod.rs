@@ -110,11 +110,6 @@ impl Cache {
         }
     }
 
-    /// Makes a file the first to be evicted.
-    pub fn demote(&self, id: Id) {
-        self.policy.demote(id);
-    }
-
     /// Makes a file the last to be evicted.
     pub fn promote(&self, id: Id) {
         self.policy.touch(id);

@@ -69,11 +69,6 @@ impl Policy {
         self.last_use(id).store(self.clock.load(Relaxed).max(1), Relaxed);
     }
 
-    /// Makes a file the first to go.
-    pub fn demote(&self, id: Id) {
-        self.last_use(id).store(0, Relaxed);
-    }
-
     /// How long a file has been unused. One that has not been used since the start is the oldest.
     pub fn age(&self, id: Id) -> u64 {
         match self.last_use(id).load(Relaxed) {

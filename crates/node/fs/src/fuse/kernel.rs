@@ -18,6 +18,8 @@ use crate::index::Id;
 
 /// No file has this name, since it is not UTF-8.
 const NO_NAME: &[u8] = b"\xff";
+/// A folder that takes no notice for this long counts as busy.
+const BUSY: Duration = Duration::from_secs(1);
 
 pub struct Kernel {
     device: RwLock<Option<Arc<Device>>>,
@@ -66,13 +68,15 @@ impl Kernel {
 
     /// The same, for a caller whose own answer the folder may be waiting for.
     pub fn invalidate_unless_busy(self: &Arc<Self>, folder: Id, names: Vec<String>) {
-        let (done, is_done) = mpsc::channel();
+        let (progress, has_progress) = mpsc::channel();
         let kernel = self.clone();
         self.runtime.spawn_blocking(move || {
-            kernel.invalidate(folder, &names);
-            done.send(())
+            for names in names.chunks(50) {
+                kernel.invalidate(folder, names);
+                progress.send(()).ok();
+            }
         });
-        is_done.recv_timeout(Duration::from_millis(200)).ok();
+        while has_progress.recv_timeout(BUSY).is_ok() {}
     }
 
     /// Drops an inode's pages and attributes. It blocks while they are being read.

@@ -86,7 +86,7 @@ impl Reader {
         let mut state = download.state.lock();
         state.check_failure()?;
         // Several requests share a window, and each is aligned so that the next read adds no sliver to it.
-        let step = (1 << (length(range) / 4).max(PIECE_BYTES).ilog2()).min(self.limiter.fetch_bytes());
+        let step = (1 << (length(range) / 16).max(PIECE_BYTES).ilog2()).min(self.limiter.fetch_bytes());
         let range = range.start..range.end.next_multiple_of(step).min(download.object.size);
         for part in self.missing(download, &state, &range)?.into_iter().flat_map(|gap| split(gap, step)) {
             // A quarter is kept for the reads that somebody waits for.

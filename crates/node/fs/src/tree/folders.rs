@@ -134,11 +134,12 @@ impl Folders {
         }
     }
 
-    /// Notes that the index no longer has all of a folder's names.
-    pub fn forget_listing(&mut self, folder: Id) {
-        if let Some(state) = self.states.get_mut(&folder) {
+    /// Notes that the index is about to lose some of a folder's names. Says whether that ends a lease.
+    pub fn forget_listing(&mut self, folder: Id) -> bool {
+        self.states.get_mut(&folder).is_some_and(|state| {
             state.listed = None;
-        }
+            state.lease_end.take().is_some()
+        })
     }
 
     pub fn take_due(&mut self, ttl: Duration) -> Due {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use forebay_fs_api::report::is_valid_name;
 use forebay_fs_api::store::Store;
 
-use super::{PAGE, Tree};
+use super::Tree;
 use crate::error::{Error, Result};
 use crate::index::{Id, Node, now};
 use crate::source::Source;
@@ -107,21 +107,11 @@ impl Tree {
             // This waits for the lookups under way, so the names below are all that the kernel can know.
             self.kernel.invalidate(*inode, &removed);
             if let Some(root) = was.root {
-                self.invalidate_entries(*inode, root)?;
+                let names = |page: &[(Id, Node)]| page.iter().map(|(_, node)| node.name.clone()).collect::<Vec<_>>();
+                self.for_each_page(root, |page| self.kernel.invalidate(*inode, &names(page)))?;
             }
         }
         Ok(())
-    }
-
-    fn invalidate_entries(&self, inode: Id, folder: Id) -> Result<()> {
-        let mut after = String::new();
-        loop {
-            let page = self.index.read(|index| index.children(folder, &after, PAGE))?;
-            let names: Vec<String> = page.into_iter().map(|(_, node)| node.name).collect();
-            let Some(last) = names.last() else { return Ok(()) };
-            after = last.clone();
-            self.kernel.invalidate(inode, &names);
-        }
     }
 }
 

@@ -12,7 +12,7 @@ use parking_lot::Mutex;
 use tokio::sync::{Notify, watch};
 
 use super::folders::Listed;
-use super::update::{Changes, matches};
+use super::update::{Changes, matches, retire, set_name, touch_folder};
 use super::{PAGE, Tree};
 use crate::error::{Error, Result, blocking};
 use crate::index::{Content, Id, Node, Writer};
@@ -228,8 +228,7 @@ impl Pass {
             (Some((id, node)), Kind::Folder) if !node.is_folder() => self.displaced.push((id, node.name)),
             _ => {}
         }
-        let child =
-            self.tree.set_name(index, (self.folder, self.node.root), name, Some(kind), &mut self.changes.lock())?;
+        let child = set_name(index, (self.folder, self.node.root), name, Some(kind), &mut self.changes.lock())?;
         self.seen.extend(child.map(|(id, _)| id));
         Ok(())
     }
@@ -262,13 +261,13 @@ impl Pass {
         let mut changes = changes.lock();
         let ids = index.child_ids(self.folder, "", usize::MAX)?;
         for id in ids.iter().filter(|id| **id < self.first_new && self.seen.binary_search(id).is_err()) {
-            self.tree.retire(index, *id, index.node(*id)?, &mut changes)?;
+            retire(index, *id, index.node(*id)?, &mut changes)?;
         }
         for (name, kind) in std::mem::take(&mut self.beside_folders) {
             if index.child(self.folder, &name)?.is_some_and(|(_, node)| node.is_folder()) {
                 self.hide(&name);
             } else {
-                self.tree.set_name(index, (self.folder, self.node.root), &name, Some(&kind), &mut changes)?;
+                set_name(index, (self.folder, self.node.root), &name, Some(&kind), &mut changes)?;
             }
         }
         for (id, name) in std::mem::take(&mut self.displaced) {
@@ -276,7 +275,7 @@ impl Pass {
                 self.hide(&name);
             }
         }
-        Tree::touch_folder(index, self.folder, &changes)?;
+        touch_folder(index, self.folder, &changes)?;
         let node = index.node(self.folder)?;
         if !node.is_listed() {
             index.update(self.folder, &Node { content: Content::Folder { is_listed: true, prunes }, ..node })?;

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use forebay_fs_api::store::Kind;
 
-use super::update::Changes;
+use super::update::{Changes, retire, set_name, touch_folder};
 use super::{Folder, Tree};
 use crate::error::{Error, Result, blocking};
 use crate::index::{Id, Node};
@@ -147,10 +147,10 @@ impl Tree {
         let (child, is_touched) = self.index.write(|index| {
             let root = index.node(folder)?.root;
             if let Some((id, node)) = index.child(folder, name)?.filter(|(id, _)| Some(*id) == unwanted) {
-                self.retire(index, id, node, &mut changes)?;
+                retire(index, id, node, &mut changes)?;
             }
-            let child = self.set_name(index, (folder, root), name, kind, &mut changes)?;
-            Ok((child, Self::touch_folder(index, folder, &changes)?))
+            let child = set_name(index, (folder, root), name, kind, &mut changes)?;
+            Ok((child, touch_folder(index, folder, &changes)?))
         })?;
         if is_touched || !changes.outdated.is_empty() {
             self.kernel.invalidate_later(self.inode(folder), changes.outdated);

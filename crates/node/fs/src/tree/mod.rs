@@ -104,6 +104,17 @@ impl Tree {
         })
     }
 
+    /// Calls `visit` with all entries that the index has of a folder, some at a time.
+    fn for_each_page(&self, folder: Id, mut visit: impl FnMut(&[(Id, Node)])) -> Result<()> {
+        let mut after = String::new();
+        loop {
+            let page = self.index.read(|index| index.children(folder, &after, PAGE))?;
+            let Some((_, last)) = page.last() else { return Ok(()) };
+            after.clone_from(&last.name);
+            visit(&page);
+        }
+    }
+
     /// Calls `visit` for each node that the index has under a folder. A folder comes after its content.
     pub fn walk(&self, folder: Id, visit: &mut dyn FnMut(Id, &Node) -> Result<()>) -> Result<()> {
         // Each open folder, with its node and its entries that are still to be visited, the last first.

@@ -25,6 +25,8 @@ impl Tree {
         for (id, since) in retired {
             let age = now() - since;
             if age < SETTLING_SECONDS || self.kernel.holds(id) {
+                // What is cached of it cannot be fetched again.
+                self.cache.promote(id);
                 continue;
             }
             self.walk(id, &mut |id, _| self.queue_removal(id, &mut unwanted))?;
@@ -85,13 +87,20 @@ impl Tree {
 
     fn prune_folder(&self, folder: Id, mut children: Vec<(Id, Node)>) -> Result<()> {
         // A folder's name stays in the kernel: without it, a process inside would lose its path.
-        let files = children.iter().filter(|(_, node)| !node.is_folder()).map(|(_, node)| node.name.clone());
-        self.kernel.invalidate_unless_busy(self.inode(folder), files.collect());
+        let invalidate_files = |nodes: &[(Id, Node)]| {
+            let files = nodes.iter().filter(|(id, node)| !node.is_folder() && self.kernel.holds(*id));
+            self.kernel.invalidate_unless_busy(self.inode(folder), files.map(|(_, node)| node.name.clone()).collect());
+        };
+        invalidate_files(&children);
         children.retain(|(id, _)| !self.kernel.holds(*id));
         if children.is_empty() {
             return Ok(());
         }
-        self.folders.lock().forget_listing(folder);
+        let was_leased = self.folders.lock().forget_listing(folder);
+        if was_leased {
+            // Nothing would tell the kernel of changes to the other names.
+            self.for_each_page(folder, invalidate_files)?;
+        }
         self.index.write(|index| {
             if let Ok(node @ Node { content: Content::Folder { prunes, .. }, .. }) = index.node(folder) {
                 let content = Content::Folder { is_listed: false, prunes: prunes.wrapping_add(1) };

@@ -2,7 +2,6 @@
 
 use forebay_fs_api::store::Kind;
 
-use super::Tree;
 use crate::error::Result;
 use crate::index::{Content, Id, Node, Writer, now};
 
@@ -23,49 +22,45 @@ pub(super) fn matches(node: &Node, kind: &Kind) -> bool {
     }
 }
 
-impl Tree {
-    /// Makes a name stand for `kind`, and returns its node. Another version gets another node.
-    pub(super) fn set_name(
-        &self,
-        index: &mut Writer,
-        (folder, root): (Id, Id),
-        name: &str,
-        kind: Option<&Kind>,
-        changes: &mut Changes,
-    ) -> Result<Option<(Id, Node)>> {
-        if let Some((id, node)) = index.child(folder, name)? {
-            if kind.is_some_and(|kind| matches(&node, kind)) {
-                return Ok(Some((id, node)));
-            }
-            self.retire(index, id, node, changes)?;
+/// Makes a name stand for `kind`, and returns its node. Another version gets another node.
+pub(super) fn set_name(
+    index: &mut Writer,
+    (folder, root): (Id, Id),
+    name: &str,
+    kind: Option<&Kind>,
+    changes: &mut Changes,
+) -> Result<Option<(Id, Node)>> {
+    if let Some((id, node)) = index.child(folder, name)? {
+        if kind.is_some_and(|kind| matches(&node, kind)) {
+            return Ok(Some((id, node)));
         }
-        let (modified, content) = match kind {
-            None => return Ok(None),
-            Some(Kind::Folder) => (now(), Content::Folder { is_listed: false, prunes: 0 }),
-            Some(Kind::File(object)) => {
-                (object.modified, Content::File { size: object.size, version: object.version.clone() })
-            }
-        };
-        let node = Node { parent: folder, root, name: name.into(), modified, content };
-        changes.has_any = true;
-        Ok(Some((index.insert(&node)?, node)))
+        retire(index, id, node, changes)?;
     }
-
-    pub(super) fn retire(&self, index: &mut Writer, id: Id, node: Node, changes: &mut Changes) -> Result<()> {
-        index.retire(id, &node)?;
-        self.cache.demote(id);
-        changes.has_any = true;
-        changes.outdated.push(node.name);
-        Ok(())
-    }
-
-    /// Moves the time of a listed folder that has changed, by which programs notice that. Says whether it did.
-    pub(super) fn touch_folder(index: &mut Writer, folder: Id, changes: &Changes) -> Result<bool> {
-        let node = index.node(folder)?;
-        let is_touched = changes.has_any && node.is_listed();
-        if is_touched {
-            index.update(folder, &Node { modified: now(), ..node })?;
+    let (modified, content) = match kind {
+        None => return Ok(None),
+        Some(Kind::Folder) => (now(), Content::Folder { is_listed: false, prunes: 0 }),
+        Some(Kind::File(object)) => {
+            (object.modified, Content::File { size: object.size, version: object.version.clone() })
         }
-        Ok(is_touched)
+    };
+    let node = Node { parent: folder, root, name: name.into(), modified, content };
+    changes.has_any = true;
+    Ok(Some((index.insert(&node)?, node)))
+}
+
+pub(super) fn retire(index: &mut Writer, id: Id, node: Node, changes: &mut Changes) -> Result<()> {
+    index.retire(id, &node)?;
+    changes.has_any = true;
+    changes.outdated.push(node.name);
+    Ok(())
+}
+
+/// Moves the time of a listed folder that has changed, by which programs notice that. Says whether it did.
+pub(super) fn touch_folder(index: &mut Writer, folder: Id, changes: &Changes) -> Result<bool> {
+    let node = index.node(folder)?;
+    let is_touched = changes.has_any && node.is_listed();
+    if is_touched {
+        index.update(folder, &Node { modified: now(), ..node })?;
     }
+    Ok(is_touched)
 }

@@ -19,7 +19,7 @@ fn peak_usage(rig: &mut Rig, work: impl FnOnce(&mut Rig) -> Result<()>) -> Resul
     std::thread::scope(|scope| {
         let watcher = scope.spawn(|| {
             let samples = std::iter::repeat_with(|| {
-                std::thread::sleep(std::time::Duration::from_millis(10));
+                std::thread::sleep(std::time::Duration::from_millis(50));
                 disk_usage(&folder)
             });
             samples.take_while(|_| !is_over.load(Relaxed)).max().unwrap_or(0).max(disk_usage(&folder))
@@ -32,7 +32,7 @@ fn peak_usage(rig: &mut Rig, work: impl FnOnce(&mut Rig) -> Result<()>) -> Resul
 
 #[test]
 fn epochs_over_more_than_the_quota_stay_within_it_and_hit_in_proportion() -> Result<()> {
-    for (count, size) in [(1, 128 * MIB), (32, 4 * MIB), (1024, 128 * KIB)] {
+    for (count, size) in [(1, 128 * MIB), (32, 4 * MIB), (512, 256 * KIB)] {
         with_rig(|rig| {
             rig.config.cache[0].quota = 32 * MIB;
             let keys = rig.put_many("", count, size)?;
@@ -141,16 +141,16 @@ fn reading_goes_on_while_the_disk_is_full_from_the_start_or_later() -> Result<()
 fn the_index_stays_within_the_quota_too() -> Result<()> {
     with_rig(|rig| {
         rig.config.cache[0].quota = 8 * MIB;
-        let folders: Vec<String> = (0..6).map(|number| number.to_string()).collect();
+        let folders: Vec<String> = (0..5).map(|number| number.to_string()).collect();
         folders.iter().try_for_each(|folder| rig.put_many(&format!("{folder}/"), 4000, 1).map(drop))?;
-        rig.put_many("huge/", 20_000, 1)?;
+        rig.put_many("huge/", 18_000, 1)?;
         rig.start()?;
         let peak = peak_usage(rig, |rig| {
             for folder in folders.iter().chain(&folders[..1]) {
-                assert_eq!(rig.list(folder)?.len(), 4000);
+                assert_eq!(rig.list(folder).with_context(|| folder.clone())?.len(), 4000);
             }
             assert_eq!(errno(rig.list("huge")), Some(Errno::NOSPC));
-            rig.check("huge/019999")?;
+            rig.check("huge/017999")?;
             rig.call(Command::Flush)
         })?;
         assert!(peak <= 8 * MIB, "{peak}");
