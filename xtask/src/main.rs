@@ -69,7 +69,7 @@ fn run(task: Task) -> Result<()> {
         Task::Dist(options) => dist::run(&options),
         Task::Images { archive } => image::save_all(&tools::install()?, &cargo::build_forebay()?, &archive),
         Task::Tools => {
-            println!("{}", tools::install()?.bin().display());
+            println!("{}", tools::install_for_tests()?.bin().display());
             Ok(())
         }
     }

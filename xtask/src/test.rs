@@ -42,7 +42,7 @@ pub fn run(options: &Options) -> Result<()> {
     };
     progress::catch_interrupts()?;
     // The downloads need the network and the build the processors, so they go side by side.
-    let installing = cfg!(target_os = "linux").then(|| std::thread::spawn(tools::install));
+    let installing = cfg!(target_os = "linux").then(|| std::thread::spawn(tools::install_for_tests));
     // Before the cluster, which would compete for the processors and has no way to a registry.
     progress::step("Building the tests")?;
     let built = cargo::show(cargo::command().args(["test", "--workspace", "--no-run"]));
@@ -54,6 +54,9 @@ pub fn run(options: &Options) -> Result<()> {
     #[cfg(target_os = "linux")]
     if crate::cluster::is_possible() {
         let image = if alluxio { crate::image::alluxio::build()? } else { crate::image::juicefs::build()? };
+        if slow {
+            tools::environments::install_clients(&tools::install()?)?;
+        }
         return crate::cluster::Owned::with_forebay("test", keep, |session| {
             session.load_image(image)?;
             progress::step("Running the tests")?;

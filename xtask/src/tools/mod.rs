@@ -6,7 +6,9 @@
 pub mod alluxio;
 mod conda;
 pub mod debian;
+pub mod environments;
 pub mod juicefs;
+mod stores;
 
 use std::fs::{self, File, TryLockError};
 use std::os::unix::fs::symlink;
@@ -113,6 +115,13 @@ pub fn install() -> Result<Tools> {
     } else {
         debian::report_missing();
     }
+    Ok(tools)
+}
+
+/// Also installs the servers that only the tests need.
+pub fn install_for_tests() -> Result<Tools> {
+    let tools = install()?;
+    stores::install(&tools)?;
     Ok(tools)
 }
 
