@@ -166,7 +166,8 @@ fn of_key(options: &Options, name: &str, key: &str) -> Result<Provider, ConfigEr
         Some(_) => {
             return Err(options.error(
                 name,
-                "must be a service account's JSON key; name any other kind in GOOGLE_APPLICATION_CREDENTIALS",
+                "must be a service account's JSON key; for another kind, set GOOGLE_APPLICATION_CREDENTIALS and \
+                 use the cloud identity",
             ));
         }
         None => return Err(options.error(name, "must be a service account's JSON key")),

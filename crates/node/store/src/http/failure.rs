@@ -37,8 +37,13 @@ impl Failure {
     }
 
     pub fn kind(&self, status: StatusCode) -> ErrorKind {
-        const REFUSALS: &[&str] =
-            &["ExpiredToken", "InvalidToken", "TokenRefreshRequired", "NoAuthenticationInformation"];
+        const REFUSALS: &[&str] = &[
+            "ExpiredToken",
+            "InvalidToken",
+            "TokenRefreshRequired",
+            "NoAuthenticationInformation",
+            "InvalidAuthenticationInfo",
+        ];
         match status.as_u16() {
             401 | 403 | 407 => ErrorKind::Denied,
             _ if REFUSALS.contains(&self.code.as_str()) => ErrorKind::Denied,

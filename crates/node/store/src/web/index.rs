@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 use std::sync::LazyLock;
 
+use forebay_fs_api::store::StoreError;
 use percent_encoding::percent_decode_str;
 use regex::Regex;
 use reqwest::Url;
@@ -24,19 +25,38 @@ static ANCHOR: LazyLock<Result<Regex, regex::Error>> =
 /// What servers write even in the index of an empty folder.
 const SIGNS_OF_AN_INDEX: &[&str] = &["index of ", "directory listing", "<pre>\n</pre>", "parent directory"];
 
-pub(super) async fn read(reply: Reply) -> Result<Vec<Link>> {
-    let mut reply = reply.ok().await?;
-    let page = if reply.is_html() { reply.bytes().await? } else { Vec::new() };
-    links(&String::from_utf8_lossy(&page), reply.url()).ok_or_else(|| reply.is_not("a folder's index page"))
+pub(super) struct Index {
+    pub links: Vec<Link>,
+    /// For a page that only its links make an index: the error if they are all dead.
+    pub doubt: Option<StoreError>,
 }
 
-/// `None` for a page that is no index, such as a maintenance notice or a login form.
-fn links(page: &str, folder: &Url) -> Option<Vec<Link>> {
+/// Fails for a page that is no index, such as a maintenance notice or a login form.
+pub(super) async fn read(reply: Reply, asked: &Url) -> Result<Index> {
+    let mut reply = reply.ok().await?;
+    let page = if reply.is_html() { reply.bytes().await? } else { Vec::new() };
+    let (links, has_sign) = parse(&String::from_utf8_lossy(&page), reply.url());
+    let error = reply.is_not("a folder's index page");
+    if has_sign {
+        return Ok(Index { links, doubt: None });
+    }
+    let has_data = links.iter().any(|link| !matches!(link, Link::Other(name) if may_be_page(name)));
+    if has_data && reply.url().path() == asked.path() { Ok(Index { links, doubt: Some(error) }) } else { Err(error) }
+}
+
+/// HTML under any other name is a server's notice, or a folder's index.
+pub(super) fn may_be_page(path: &str) -> bool {
+    const EXTENSIONS: &[&str] = &["html", "htm", "xhtml", "shtml", "php", "asp", "aspx", "jsp", "cgi"];
+    path.rsplit_once('.').is_some_and(|(_, extension)| EXTENSIONS.contains(&extension.to_ascii_lowercase().as_str()))
+}
+
+/// The links to entries, and whether the page says that it is an index.
+fn parse(page: &str, folder: &Url) -> (Vec<Link>, bool) {
     if !folder.path().ends_with('/') {
-        return None;
+        return (Vec::new(), false);
     }
     let (mut links, mut seen, mut has_way_up) = (Vec::new(), HashSet::new(), false);
-    for anchor in ANCHOR.as_ref().ok()?.captures_iter(page) {
+    for anchor in ANCHOR.iter().flat_map(|anchor| anchor.captures_iter(page)) {
         let Some(target) = anchor.iter().skip(1).flatten().next().map(|target| target.as_str()) else { continue };
         has_way_up |= matches!(target, ".." | "../");
         let target = quick_xml::escape::unescape(target).unwrap_or(target.into());
@@ -49,7 +69,7 @@ fn links(page: &str, folder: &Url) -> Option<Vec<Link>> {
         let page = page.to_ascii_lowercase();
         SIGNS_OF_AN_INDEX.iter().any(|sign| page.contains(sign))
     };
-    (!links.is_empty() || has_way_up || has_sign()).then_some(links)
+    (links, has_way_up || has_sign())
 }
 
 /// Links that sort the page or lead elsewhere are no entries.
@@ -76,8 +96,8 @@ mod tests {
 
     use super::*;
 
-    fn parse(page: &str) -> Option<Vec<Link>> {
-        links(page, &"https://h.example/a%20b/".parse().unwrap())
+    fn links(page: &str) -> Vec<Link> {
+        parse(page, &"https://h.example/a%20b/".parse().unwrap()).0
     }
 
     #[test]
@@ -91,17 +111,7 @@ mod tests {
             Link::Other("x#&y".into()),
             Link::Unusable("a/b".into()),
         ];
-        assert_eq!(parse(page).unwrap(), expected);
-    }
-
-    #[test]
-    fn an_empty_index_is_told_from_a_notice() {
-        assert_eq!(parse("<title>Index of /a b/</title>"), Some(Vec::new()));
-        assert_eq!(
-            parse(r#"<h1>Back soon</h1><a href="/">Home</a><a href="https://status.example/">Status</a>"#),
-            None
-        );
-        assert_eq!(parse(""), None);
+        assert_eq!(links(page), expected);
     }
 
     proptest! {
@@ -110,12 +120,12 @@ mod tests {
         #[test]
         fn a_linked_name_comes_back(name in "[^/\u{fffd}]{1,12}") {
             prop_assume!(address::is_plain(&name));
-            prop_assert_eq!(parse(&format!(r#"<a href="{}">"#, address::component(&name))), Some(vec![Link::Other(name)]));
+            prop_assert_eq!(links(&format!(r#"<a href="{}">"#, address::component(&name))), [Link::Other(name)]);
         }
 
         #[test]
         fn no_page_gives_a_name_that_leaves_the_folder(page in r#"(<a href=|["'>/.\\ ]|%2[eEfF]|&#46;|x){0,24}"#) {
-            for link in parse(&page).unwrap_or_default() {
+            for link in links(&page) {
                 if let Link::Folder(name) | Link::Other(name) = link {
                     prop_assert!(address::is_plain(&name) && !name.contains('/'), "{name:?}");
                 }

@@ -14,7 +14,7 @@ use futures::stream::{self, BoxStream, StreamExt, TryStreamExt};
 use http::header::RANGE;
 use http::{HeaderMap, Method};
 
-use self::index::Link;
+use self::index::{Index, Link, may_be_page};
 use crate::http::address::{self, is_plain, join};
 use crate::http::{Body, Http, Reply, Request, Result, invalid, range_header};
 use crate::options::Options;
@@ -86,12 +86,13 @@ impl Web {
         })
     }
 
-    async fn get_index(&self, folder: &str) -> Result<Reply> {
-        self.0.http.send(self.request(Method::GET, folder, "/")?).await
+    async fn index(&self, folder: &str) -> Result<Index> {
+        let request = self.request(Method::GET, folder, "/")?;
+        index::read(self.0.http.send(request.clone()).await?, &request.url).await
     }
 
     async fn has_index(&self, folder: &str) -> Result<bool> {
-        match index::read(self.get_index(folder).await?).await {
+        match self.index(folder).await {
             Ok(_) => Ok(true),
             Err(error) if error.kind == ErrorKind::Unavailable => Err(error),
             Err(_) => Ok(false),
@@ -136,7 +137,7 @@ impl Web {
 impl Store for Web {
     async fn lookup(&self, path: &str) -> Result<Option<Kind>> {
         if path.is_empty() {
-            return index::read(self.get_index("").await?).await.map(|_| Some(Kind::Folder));
+            return self.index("").await.map(|_| Some(Kind::Folder));
         }
         if !is_plain(path) {
             return Ok(None);
@@ -154,9 +155,15 @@ impl Store for Web {
     fn list(&self, folder: &str) -> BoxStream<'static, Result<Entry>> {
         let (web, folder) = (self.clone(), folder.to_owned());
         let entries = async move {
-            let links = index::read(web.get_index(&folder).await?).await?;
+            let Index { links, doubt } = web.index(&folder).await?;
             let entries = stream::iter(links).map(move |link| web.clone().entry(folder.clone(), link));
-            Ok(entries.buffered(PARALLEL_HEADS).filter_map(|entry| std::future::ready(entry.transpose())))
+            let mut entries = entries
+                .buffered(PARALLEL_HEADS)
+                .filter_map(|entry| std::future::ready(entry.transpose()))
+                .boxed()
+                .fuse();
+            let first = entries.next().await.or(doubt.map(Err));
+            Ok(stream::iter(first).chain(entries))
         };
         stream::once(entries).try_flatten().boxed()
     }
@@ -183,10 +190,4 @@ impl Store for Web {
 
 fn is_missing(reply: &Reply) -> bool {
     matches!(reply.status().as_u16(), 404 | 410)
-}
-
-/// HTML under any other name is a server's notice, or a folder's index.
-fn may_be_page(path: &str) -> bool {
-    let extension = path.rsplit_once('.').map(|(_, extension)| extension.to_ascii_lowercase());
-    extension.is_some_and(|extension| ["html", "htm", "xhtml", "shtml", "xht"].contains(&extension.as_str()))
 }

@@ -1,0 +1,10 @@
+//! What the tests of every store share.
+
+pub mod contract;
+mod mount;
+mod programs;
+mod server;
+
+pub use mount::{Mount, Source};
+pub use programs::{Program, client, node, rsa_key};
+pub use server::{Request, Response, Server, tunnel_to};
