@@ -15,7 +15,7 @@ pub use given::{Given, Setting};
 pub use location::{Backend, Location};
 pub use redact::Redactor;
 pub use resolve::{Parameters, Resolved, s3_provider};
-pub use spellings::{normalize, runs_a_program};
+pub use spellings::{find as find_option, normalize, runs_a_program};
 
 /// One mount of a Dataset, validated without reading any Secret.
 #[derive(Clone)]

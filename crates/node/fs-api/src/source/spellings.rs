@@ -115,7 +115,7 @@ pub(super) fn stems(store: Backend, name: &str) -> impl Iterator<Item = &str> {
 }
 
 /// rclone's name and the type of a mount's option, if this store has it.
-pub(super) fn find(store: Backend, spelling: &str) -> Option<(&'static str, Kind)> {
+pub fn find(store: Backend, spelling: &str) -> Option<(&'static str, Kind)> {
     let rows = match store {
         Backend::S3 => S3,
         Backend::Gcs => GCS,
