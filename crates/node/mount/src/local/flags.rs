@@ -12,6 +12,8 @@ use rustix::process::{getegid, geteuid};
 
 use super::variables::{self, Variables};
 
+/// Lower than a node's, since there is no kubelet that would evict pods.
+const MIN_FREE_SPACE: &str = "2%";
 /// Each of these says who may enter the mount.
 const ACCESS_OPTIONS: [&str; 4] = ["dir_mode", "dir_perms", "default_permissions", "allow_other"];
 
@@ -48,6 +50,7 @@ pub fn in_terms_of_flags(message: &str) -> String {
         ("spec.fuse.options.", "--runtime-option "),
         ("spec.tieredstore.levels[0].quota", "--cache"),
         ("the runtime's spec.tieredstore", "--cache or --cache-path"),
+        ("move them to encryptOptions", "give them with --secret-option"),
         ("to encryptOptions", "with --secret-option"),
         ("the Secret of", "the file of"),
         ("; other sources need a ThinRuntimeProfile of their own", ""),
@@ -89,6 +92,9 @@ fn runtime_options(arguments: &MountArguments) -> Result<BTreeMap<String, String
             options.insert(name.into(), id.to_string());
         }
     }
+    if !is_chosen("min_free_space") && !is_chosen("vfs_cache_min_free_space") {
+        options.insert("min-free-space".into(), MIN_FREE_SPACE.into());
+    }
     ensure!(geteuid().is_root() || !arguments.allow_other, "--allow-other needs root");
     // The kernel keeps other users out of a user's mount, and lets them into root's.
     if geteuid().is_root() && !arguments.allow_other && !ACCESS_OPTIONS.into_iter().any(is_chosen) {
@@ -119,6 +125,8 @@ fn cache_home(variables: Variables) -> Result<PathBuf> {
 #[cfg(test)]
 mod tests {
     use clap::Parser;
+    use forebay_fs_api::options;
+    use forebay_fs_api::settings::FreeSpace;
 
     use super::*;
 
@@ -173,6 +181,13 @@ mod tests {
             ["s3://b/a d", "s3://b/a e --anonymous", "s3://b/b d"].map(|line| parse(line).unwrap().cache.remove(0));
         assert!(a.path.starts_with("/home/me/.cache/forebay/mounts") && a.quota == 10 << 30, "{a:?}");
         assert!(a == again && a != b);
+    }
+
+    #[test]
+    fn a_default_gives_way_to_an_option_in_any_spelling() {
+        let floor = |line| options::settings(&parse(line).unwrap()).unwrap().min_free_space;
+        assert_eq!(floor("s3://b d"), FreeSpace::Share(0.02));
+        assert_eq!(floor("s3://b d --runtime-option vfs-cache-min-free-space=1G"), FreeSpace::Bytes(1 << 30));
     }
 
     #[test]

@@ -93,7 +93,7 @@ fn make_cache(cache: &Path, dir: &Path) -> Result<PathBuf> {
         cache.display()
     );
     let made = DirBuilder::new().recursive(true).mode(0o700).create(cache);
-    made.map(|()| cache.into()).with_context(|| format!("cannot make {}; pass another --cache-path", cache.display()))
+    made.map(|()| cache.into()).with_context(|| format!("--cache-path: cannot make {}", cache.display()))
 }
 
 /// Tells of the first that a listing meets, and never ends.
