@@ -16,7 +16,7 @@ pub struct Mapping {
 
 impl Mapping {
     pub fn new(file: &File) -> Result<Self> {
-        let length = usize::try_from(file.metadata()?.len())?;
+        let length = usize::try_from(rustix::fs::fstat(file)?.st_size)?;
         // SAFETY: the kernel chooses the address, so the mapping replaces nothing.
         let address = unsafe { mmap(ptr::null_mut(), length, ProtFlags::READ, MapFlags::SHARED, file, 0) }?;
         Ok(Self { address, length })

@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Instant;
 
 use anyhow::{Context, Result, anyhow, ensure};
+use rustix::fs::{AtFlags, FileType, statat};
 
 use crate::content::Content;
 use crate::mapping::Mapping;
@@ -86,9 +87,12 @@ pub fn walk(folder: &Path, expected_files: usize) -> Result<f64> {
     let began = Instant::now();
     let (mut folders, mut files) = (vec![folder.to_owned()], 0);
     while let Some(folder) = folders.pop() {
-        for entry in fs::read_dir(&folder).with_context(|| format!("listing {}", folder.display()))? {
+        let handle = File::open(&folder).with_context(|| format!("opening {}", folder.display()))?;
+        for entry in fs::read_dir(&folder)? {
             let entry = entry?;
-            if entry.metadata()?.is_dir() {
+            // Not `metadata`, whose `statx` asks for the birth time too. s3fs 1.97 never answers that.
+            let stat = statat(&handle, entry.file_name(), AtFlags::SYMLINK_NOFOLLOW)?;
+            if FileType::from_raw_mode(stat.st_mode).is_dir() {
                 folders.push(entry.path());
             } else {
                 files += 1;

@@ -15,6 +15,9 @@ pub mod throughput;
 mod warm;
 pub mod way;
 
+/// The native engine's floor under the free space, since the host's disk may be nearly full.
+pub const LOW_FLOOR: (&str, &str) = ("min-free-space", "256Mi");
+
 #[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
 pub enum Engine {
     Native,

@@ -30,7 +30,10 @@ impl Scene {
     /// Mounts at the folder `name`, with only what a cache needs.
     pub fn mount_s3fs(&self, name: &str) -> Result<()> {
         let (program, cache) = (format!("{NODE_TOOLS}/share/s3fs/bin/s3fs"), self.folder(&format!("caches/{name}")));
-        let options = format!("ro,allow_other,use_path_request_style,url={},use_cache={cache}", self.endpoint());
+        let options = format!(
+            "ro,allow_other,use_path_request_style,free_space_ratio=1,url={},use_cache={cache}",
+            self.endpoint()
+        );
         let pod = self.pod(name, BUSYBOX_IMAGE, &[&program, &self.name, &self.folder(name), "-f", "-o", &options]);
         self.start_mount(name, &self.with_keys(pod.with_node_tools(), ""))
     }

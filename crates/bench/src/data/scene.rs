@@ -5,8 +5,8 @@ use forebay_testkit::cluster::layout::JUICEFS_IMAGE;
 use forebay_testkit::{Bucket, Cluster, Kubectl, Pod, Relay, valkey};
 use serde_json::{Value, json};
 
-use super::Engine;
 use super::rig::LATENCY;
+use super::{Engine, LOW_FLOOR};
 
 pub const NODE: &str = "node1";
 pub const BYTES_PER_SECOND: usize = 50 << 20;
@@ -93,7 +93,8 @@ impl Scene {
                 (mount["mountPoint"], mount["options"]) =
                     (format!("s3://{}/{}", self.name, dataset.prefix).into(), json!({"endpoint": self.endpoint()}));
                 runtime["profileName"] = if dataset.engine == Engine::Native { "native" } else { "rclone" }.into();
-                runtime["fuse"]["options"] = dataset.options.iter().copied().collect::<Value>();
+                let floor = (dataset.engine == Engine::Native).then_some(LOW_FLOOR);
+                runtime["fuse"]["options"] = dataset.options.iter().copied().chain(floor).collect::<Value>();
                 "ThinRuntime"
             }
             Engine::Juicefs => {

@@ -13,6 +13,7 @@ use forebay_testkit::{Process, Sandbox};
 use rustix::mount::{UnmountFlags, unmount};
 
 use super::stand_in::BUCKET;
+use crate::data::LOW_FLOOR;
 
 const PATIENCE: Duration = Duration::from_secs(120);
 
@@ -56,7 +57,7 @@ impl Program {
         // As in a FUSE pod, the kernel then checks no permissions.
         command.args(["--anonymous", "--allow-other"]);
         command.args([format!("--endpoint=http://{}", spec.store), "--region=us-east-1".into()]);
-        let own = spec.options.iter().map(|(name, value)| format!("{name}={value}"));
+        let own = spec.options.iter().chain([&LOW_FLOOR]).map(|(name, value)| format!("{name}={value}"));
         command.args(self.options.iter().cloned().chain(own).map(|option| format!("--runtime-option={option}")));
         // None of the user's own keys or proxies may apply.
         for (name, _) in std::env::vars_os() {
