@@ -12,7 +12,7 @@ use rustix::io::Errno;
 
 use super::entries::Shared;
 use super::{Admission, Cache};
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::index::{Data, Id, Place};
 use crate::ranges::{Ranges, length};
 
@@ -127,7 +127,7 @@ impl Cache {
         }
         self.entries.mark_changed(&shared, &mut entry);
         if let Some(Err(error)) = written? {
-            self.note_failure(Error::io("write to", &self.folders[place.folder as usize].path, error));
+            self.note_failure(format!("cannot write to {}: {error}", self.disk_name(place.folder as usize)));
         }
         Ok(is_written)
     }
@@ -161,7 +161,7 @@ impl Cache {
                     if let Err(error) = folder.create_file(id, place.nonce, size) {
                         self.writing.fetch_sub(bytes, Relaxed);
                         self.release(place.folder, bytes);
-                        self.note_failure(Error::io("write to", &folder.path, error));
+                        self.note_failure(format!("cannot write to {}: {error}", self.disk_name(position)));
                         return Ok(None);
                     }
                     entry.data = Some(Data { place, size, disk_bytes: 0, ranges: Ranges::default() });

@@ -68,6 +68,14 @@ impl Cache {
         }
     }
 
+    /// For people, who do not know the folder by the path that it has in a pod.
+    pub(super) fn disk_name(&self, position: usize) -> String {
+        match self.folders.len() {
+            1 => "the cache's disk".into(),
+            _ => format!("the disk of the cache's path {}", position + 1),
+        }
+    }
+
     /// Reports a failure for a while.
     pub fn note_failure(&self, message: impl Display) {
         let message = message.to_string();
@@ -84,21 +92,24 @@ impl Cache {
             first.restore();
             self.index.save(first.disk_space(floor).map_or(0, |disk| disk.free));
         }
-        let describe = |folder: &Folder| {
-            let path = folder.path.display();
+        let describe = |(position, folder): (usize, &Folder)| {
+            let name = self.disk_name(position);
             match folder.disk_space(floor) {
-                Err(error) => Some(format!("cannot examine the disk of {path}: {error}")),
-                Ok(disk) if !disk.has_inodes => Some(format!("the disk of {path} is short of inodes")),
-                Ok(disk) if disk.free < disk.floor.saturating_add(FLOOR_MARGIN) => Some(format!(
-                    "the disk of {path} is full down to its floor of {} MiB free, so the cache stays under its quota: \
-                     free space there, or lower the quota or min-free-space",
-                    disk.floor >> 20
-                )),
+                Err(error) => Some(format!("cannot examine {name}: {error}")),
+                Ok(disk) if !disk.has_inodes => Some(format!("{name} is short of inodes")),
+                Ok(disk) if disk.free < disk.floor.saturating_add(FLOOR_MARGIN) => {
+                    let (unit, shift) = if disk.floor < 10 << 30 { ("MiB", 20) } else { ("GiB", 30) };
+                    Some(format!(
+                        "{name} is full down to its floor of {} {unit} free, so the cache stays under its quota: free \
+                         space there, or lower the option min-free-space",
+                        disk.floor >> shift
+                    ))
+                }
                 Ok(_) => None,
             }
         };
         let refusal = self.index.refusal().map(|cause| format!("cannot write the cache's index: {cause}"));
-        let problem = self.folders.iter().find_map(describe).or(refusal);
+        let problem = self.folders.iter().enumerate().find_map(describe).or(refusal);
         if std::mem::replace(&mut *self.problems.disks.lock(), problem.clone()) != problem
             && let Some(problem) = problem
         {
