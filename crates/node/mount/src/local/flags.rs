@@ -146,6 +146,7 @@ mod tests {
             "AWS_ENDPOINT_URL" => "http://127.0.0.1:1",
             "AZURE_STORAGE_ACCOUNT" => "mine",
             "AZURE_STORAGE_KEY" => "a2V5",
+            "GOOGLE_APPLICATION_CREDENTIALS" => "/key.json",
             "HF_TOKEN" => "hub",
             _ => return None,
         };
@@ -165,6 +166,8 @@ mod tests {
             ("s3://b d", "access_key_id endpoint secret_access_key session_token"),
             ("s3://b d --anonymous", "endpoint"),
             ("s3://b d --option url=http://other --option akId=a --option akSecret=b", "akId akSecret url"),
+            ("gs://b d", "service_account_file"),
+            ("gs://b d --cloud-identity", ""),
             ("hf://org/model d", "token"),
             ("az://container d", "account key"),
             ("wasbs://container@other.blob.core.windows.net d", ""),

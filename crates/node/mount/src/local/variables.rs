@@ -72,7 +72,9 @@ pub fn complete(mount: &mut MountConfig, arguments: &MountArguments, variables: 
     let is_other = |(name, value): &(&str, String)| {
         *name == "account" && variables("AZURE_STORAGE_ACCOUNT").is_some_and(|own| own != *value)
     };
-    let is_wanted = !arguments.anonymous && !implied.iter().any(is_other);
+    // Google's chain reads the same variable, and takes more kinds of file from it than a service account's key.
+    let is_left_to_chain = arguments.cloud_identity && store == Backend::Gcs;
+    let is_wanted = !arguments.anonymous && !is_left_to_chain && !implied.iter().any(is_other);
     let keys: Vec<_> = of_keys.iter().filter(|_| is_wanted).filter_map(lookup).collect();
     let origin = match keys.first() {
         Some((_, variable, _)) => format!("the keys of ${variable}"),
