@@ -166,3 +166,22 @@ pub struct Loader {
     /// Other fields that are set and have no effect, each like `spec.loadMetadata`.
     pub ignored: Vec<String>,
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{from_value, json};
+
+    use super::*;
+
+    #[test]
+    fn a_bandwidth_limit_is_kept_or_the_load_is_refused() {
+        let outcome = |limit: &str, options| {
+            let spec = json!({"dataset": {"name": "pics"}, "options": {BANDWIDTH_LIMIT: limit}});
+            let request = Request::new(&DataLoad::new("warm", from_value(spec).unwrap())).unwrap();
+            request.require_limit(&Loader { options, ..Loader::default() }).map_err(|error| error.to_string())
+        };
+        assert_eq!([outcome("50Mi", &[BANDWIDTH_LIMIT]), outcome("off", &[])], [Ok(()), Ok(())]);
+        assert!(outcome("50Mi", &[]).unwrap_err().contains("this engine cannot limit a load"));
+        assert!(outcome("fast", &[BANDWIDTH_LIMIT]).unwrap_err().contains("spec.options.bandwidthLimit: write"));
+    }
+}
