@@ -79,7 +79,10 @@ impl Run<'_> {
         }
         let is_starting = |pod: &&Pod| pods::phase(pod) == "Pending" && !spread::was_gated_when_last_tried(pod);
         let has_passed = |start: &_, span| pass.has_passed(start, span);
-        let faults: Vec<String> = pods.iter().filter(is_starting).filter_map(|it| fault(it, &has_passed)).collect();
+        let mut faults: Vec<String> = pods.iter().filter(is_starting).filter_map(|it| fault(it, &has_passed)).collect();
+        // A new Dataset's claim is bound a moment after the Dataset is ready.
+        let is_young = || job.creation_timestamp().is_some_and(|start| !pass.has_passed(&start, PATIENCE));
+        faults.retain(|fault| !(fault.contains("unbound immediate PersistentVolumeClaims") && is_young()));
         if faults.is_empty() {
             return Error::waiting(LOADING, format!("Job {name} is loading"));
         }

@@ -121,10 +121,11 @@ impl Wait<'_> {
     }
 }
 
-/// What a ready pair warns of, such as an empty source.
+/// What the check of a ready pair warns of. The nodes' warnings may be from before the new settings.
 pub fn warnings(live: &[DynamicObject]) -> Vec<String> {
+    const OF_CHECK: [&str; 3] = [notice::SOURCE_EMPTY, notice::SOURCE_NOT_CHECKED, notice::KEYS_HIDDEN];
     let conditions = live.last().map(conditions).unwrap_or_default().into_iter();
-    conditions.filter(|condition| notice::ALL.contains(&condition.type_.as_str())).map(|it| it.message).collect()
+    conditions.filter(|condition| OF_CHECK.contains(&condition.type_.as_str())).map(|it| it.message).collect()
 }
 
 /// That of the runtime.
