@@ -9,6 +9,7 @@ mod init;
 mod kernel;
 mod mount;
 mod opens;
+mod read_ahead;
 mod replies;
 mod session;
 mod waiting;

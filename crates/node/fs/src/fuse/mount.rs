@@ -5,7 +5,6 @@ use std::fs::File;
 use std::io::IoSliceMut;
 use std::mem::MaybeUninit;
 use std::os::fd::{AsRawFd, OwnedFd};
-use std::os::unix::fs::MetadataExt;
 use std::os::unix::net::UnixStream;
 use std::path::Path;
 use std::process::Command;
@@ -18,9 +17,6 @@ use crate::error::{Error, Result};
 
 const NAME: &str = "forebay";
 const HELPER: &str = "fusermount3";
-/// The kernel reads exactly what was asked for only up to this, and ahead of anything larger. It is also how much a
-/// mapping reads around a fault.
-const READ_AHEAD_KIB: u32 = 2048;
 
 /// Mounts read-only, and returns the descriptor to serve. Only a mount by root is open to other users.
 pub fn mount(folder: &Path, enforces_permissions: bool) -> Result<OwnedFd> {
@@ -72,14 +68,4 @@ fn run(helper: &mut Command, action: &str, folder: &Path) -> Result<()> {
         return Ok(());
     }
     Err(Error::io(action, folder, String::from_utf8_lossy(&output.stderr).trim()))
-}
-
-/// Waits until the mount answers, then raises its read-ahead, which `INIT` can only lower. That needs root.
-pub fn tune(folder: &Path) -> Result<()> {
-    let device = folder.metadata().map_err(|error| Error::io("examine", folder, error))?.dev();
-    let path = format!("/sys/class/bdi/{}:{}/read_ahead_kb", rustix::fs::major(device), rustix::fs::minor(device));
-    if let Err(error) = std::fs::write(path, READ_AHEAD_KIB.to_string()) {
-        tracing::debug!(%error, "the kernel keeps its default read-ahead");
-    }
-    Ok(())
 }

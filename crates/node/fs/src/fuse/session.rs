@@ -9,7 +9,7 @@ use tokio::runtime::Handle;
 
 use super::dispatch::Server;
 use super::init::MAX_WRITE;
-use super::mount;
+use super::{mount, read_ahead};
 use crate::cache::Buffer;
 use crate::error::{Error, Result};
 
@@ -30,7 +30,7 @@ impl Session {
     ) -> Result<Self> {
         let folder = folder.canonicalize().map_err(|error| Error::io("mount", folder, error))?;
         let descriptor = mount::mount(&folder, enforces_permissions)?;
-        match serve(descriptor).and_then(|session| mount::tune(&folder).map(|()| session)) {
+        match serve(descriptor).and_then(|session| read_ahead::raise(&folder).map(|()| session)) {
             Ok(session) => Ok(Self { folder: Some(folder), ..session }),
             Err(error) => mount::unmount(&folder).and(Err(error)),
         }

@@ -11,10 +11,10 @@ use forebay_testkit::{eventually, eventually_eq};
 use rustix::io::Errno;
 
 use crate::protocol::Command;
-use crate::rig::{KIB, MIB, Rig, both_ways, check_range, disk_usage, errno, with_rig};
+use crate::rig::{KIB, MIB, Rig, both_ways, check_range, disk_usage, errno, joined, with_rig};
 
 /// The most disk space that the first cache folder took during `work`.
-fn peak_usage(rig: &mut Rig, work: impl FnOnce(&mut Rig) -> Result<()>) -> Result<u64> {
+fn peak_usage(rig: &mut Rig, work: impl FnOnce(&mut Rig) -> Result<()> + Send) -> Result<u64> {
     let (folder, is_over) = (rig.inside(&rig.config.cache[0].path), AtomicBool::new(false));
     std::thread::scope(|scope| {
         let watcher = scope.spawn(|| {
@@ -24,9 +24,10 @@ fn peak_usage(rig: &mut Rig, work: impl FnOnce(&mut Rig) -> Result<()>) -> Resul
             });
             samples.take_while(|_| !is_over.load(Relaxed)).max().unwrap_or(0).max(disk_usage(&folder))
         });
-        let result = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| work(rig)));
+        let result = scope.spawn(|| work(rig)).join();
         is_over.store(true, Relaxed);
-        result.unwrap().map(|()| watcher.join().unwrap())
+        joined(result)?;
+        Ok(joined(watcher.join()))
     })
 }
 
@@ -107,7 +108,7 @@ fn a_quota_larger_than_the_disk_stops_at_the_floor_and_gives_way_to_others() -> 
         let problem = eventually("the report", || rig.report()?.cache_problem.context("no problem"))?;
         assert!(problem.contains("floor of 16 MiB"), "{problem}");
         fs::write(disk.join("somebody's"), vec![1; 12 << 20])?;
-        eventually("the cache to shrink", || Ok(ensure!(free()? >= 16 * MIB)))
+        eventually_eq("the cache to shrink", true, || Ok(free()? >= 16 * MIB))
     })
 }
 
@@ -130,7 +131,8 @@ fn reading_goes_on_while_the_disk_is_full_from_the_start_or_later() -> Result<()
             let index = rig.inside(&rig.config.cache[0].path).join("forebay-native/index.redb");
             eventually("caching to resume", || {
                 keys.iter().try_for_each(|key| rig.check_uncached(key))?;
-                Ok(ensure!(rig.report()?.cached_bytes >= 2000 * KIB && index.metadata()?.len() > 0))
+                ensure!(rig.report()?.cached_bytes >= 2000 * KIB && index.metadata()?.len() > 0);
+                Ok(())
             })?;
         }
         Ok(())

@@ -1,8 +1,8 @@
 //! Edits of the settings and mounts, under readers.
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use forebay_fs::mock::{Fault, MockObject};
-use forebay_testkit::{Wait, eventually, eventually_eq};
+use forebay_testkit::{Wait, eventually_eq};
 use rustix::io::Errno;
 
 use crate::protocol::{Change, Command};
@@ -25,7 +25,7 @@ fn a_smaller_quota_applies_under_a_reader() -> Result<()> {
         let file = rig.open(&keys[0])?;
         rig.config.cache[0].quota = 10 * MIB;
         rig.apply()?;
-        eventually("the cut", || Ok(ensure!(disk_usage(&rig.config.cache[0].path) <= 10 * MIB)))?;
+        eventually_eq("the cut", true, || Ok(disk_usage(&rig.config.cache[0].path) <= 10 * MIB))?;
         assert!(rig.report()?.cached_bytes > 5 * MIB);
         check_whole(&file, rig.objects[&keys[0]])
     })

@@ -61,7 +61,7 @@ fn scattered_reads_fetch_little_more_than_they_read() -> Result<()> {
             let file = rig.open("table")?;
             let mut random = fastrand::Rng::with_seed(size);
             for _ in 0..40 {
-                let start = random.u64(1..(object.size - size) / 4096) * 4096;
+                let start = random.u64(1..(object.size - size) / 4096) * 4096 + size / MIB;
                 check_range(&file, object, start..start + size)?;
             }
             let fetched = rig.counts()?.bytes;

@@ -109,7 +109,8 @@ fn a_limit_holds_a_load_back_and_a_load_with_no_caller_ends() -> Result<()> {
         eventually("it to start and stop", || {
             let before = rig.counts()?.bytes;
             std::thread::sleep(std::time::Duration::from_secs(2));
-            Ok(anyhow::ensure!(before > 0 && rig.counts()?.bytes == before))
+            anyhow::ensure!(before > 0 && rig.counts()?.bytes == before);
+            Ok(())
         })?;
         assert!(rig.counts()?.bytes <= (began.elapsed().as_secs() + 1) * MIB);
         eventually("its end", || call(&folder, &Call::Poll { load })?.outcome.context("it runs")).map(drop)

@@ -15,7 +15,7 @@ use forebay_testkit::eventually;
 use rustix::io::Errno;
 
 use crate::protocol::Command;
-use crate::rig::{KIB, MIB, Rig, disk_usage, with_rig};
+use crate::rig::{KIB, MIB, Rig, disk_usage, joined, with_rig};
 
 const KEYS: [&str; 8] = ["a", "b", "c", "c/d", "e/f", "e/g", "e/h/i", "j/k"];
 const FAULTS: [Fault; 6] =
@@ -161,7 +161,7 @@ fn run(seed: u64) -> Result<()> {
 fn run_all(seeds: std::ops::Range<u64>) -> Result<()> {
     std::thread::scope(|scope| {
         let runs: Vec<_> = seeds.map(|seed| scope.spawn(move || run(seed))).collect();
-        runs.into_iter().try_for_each(|run| run.join().unwrap())
+        runs.into_iter().try_for_each(|run| joined(run.join()))
     })
 }
 

@@ -50,7 +50,8 @@ fn a_file_that_completes_under_one_reader_opens_for_the_next() -> Result<()> {
         eventually("passthrough", || {
             let before = requests(rig, "read")?;
             rig.check_uncached("other")?;
-            Ok(ensure!(requests(rig, "read")? == before))
+            ensure!(requests(rig, "read")? == before);
+            Ok(())
         })
     })
 }
@@ -95,7 +96,8 @@ fn small_files_soon_open_with_no_request() -> Result<()> {
         eventually("free opens", || {
             let before = [requests(rig, "open")?, requests(rig, "read")?, requests(rig, "lookup")?];
             keys.iter().try_for_each(|key| rig.check(key))?;
-            Ok(ensure!([requests(rig, "open")?, requests(rig, "read")?, requests(rig, "lookup")?] == before))
+            ensure!([requests(rig, "open")?, requests(rig, "read")?, requests(rig, "lookup")?] == before);
+            Ok(())
         })?;
         assert!(!rig.report()?.passthrough);
         rig.check("large")

@@ -4,7 +4,7 @@ use std::os::unix::process::ExitStatusExt;
 use std::process::{Command, Stdio};
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use forebay_fs::mock::Fault;
 use forebay_testkit::{Wait, eventually, eventually_eq};
 use rustix::io::Errno;
@@ -107,7 +107,7 @@ fn a_cold_read_rides_out_a_short_outage() -> Result<()> {
         let file = rig.open("file")?;
         rig.fail(Some(Fault::Unavailable))?;
         let reader = std::thread::spawn(move || crate::rig::check_whole(&file, object));
-        eventually("some tries", || Ok(ensure!(rig.counts()?.reads > 2)))?;
+        eventually_eq("some tries", true, || Ok(rig.counts()?.reads > 2))?;
         rig.fail(None)?;
         reader.join().unwrap()
     })
@@ -144,7 +144,7 @@ fn a_signal_ends_a_reader_that_waits_for_a_store() -> Result<()> {
         for (program, name) in [("cat", "file"), ("cat", "unknown"), ("ls", "")] {
             let before = calls(rig)?;
             let mut reader = Command::new(program).arg(rig.path(name)).stdout(Stdio::null()).spawn()?;
-            eventually("its call", || Ok(ensure!(calls(rig)? > before)))?;
+            eventually_eq("its call", true, || Ok(calls(rig)? > before))?;
             rig.check_uncached("cached")?;
             rustix::process::kill_process(rustix::process::Pid::from_child(&reader), rustix::process::Signal::TERM)?;
             let status = Wait::seconds(60).until("its end", || reader.try_wait()?.context("it runs"))?;

@@ -226,6 +226,11 @@ pub fn check_whole(file: &File, object: MockObject) -> Result<()> {
     Ok(())
 }
 
+/// A thread's value, or its panic.
+pub fn joined<T>(result: std::thread::Result<T>) -> T {
+    result.unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+}
+
 pub fn errno<T>(result: Result<T, impl Into<anyhow::Error>>) -> Option<Errno> {
     result.err().and_then(|error| Errno::from_io_error(error.into().downcast_ref()?))
 }
