@@ -11,6 +11,7 @@ use super::way::{Route, Way};
 pub fn measure(rig: &mut Rig, plan: &Plan) -> Result<Vec<Cell>> {
     let routes: Vec<_> = rig.routes.iter().filter(|route| route.way != Way::Disk).collect();
     let mut cells = Vec::new();
+    rig.throttle(true);
     for workload in plan.cold() {
         let mut cell = Cell::new(workload, State::Cold);
         cell.bucket_seconds = Some(bucket::time(rig.relay, rig.bucket, workload)?);
@@ -22,6 +23,7 @@ pub fn measure(rig: &mut Rig, plan: &Plan) -> Result<Vec<Cell>> {
         cell.print_progress();
         cells.push(cell);
     }
+    rig.throttle(false);
     Ok(cells)
 }
 

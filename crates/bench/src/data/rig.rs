@@ -111,7 +111,6 @@ pub struct Samples {
 impl Rig<'_> {
     /// Measures, and prints the tables.
     pub fn run(mut self, plan: &Plan) -> Result<()> {
-        self.throttle(true);
         let cold = cold::measure(&mut self, plan)?;
         warm::fill_caches(&mut self, plan)?;
         let warm = warm::measure(&mut self, plan)?;
@@ -120,17 +119,9 @@ impl Rig<'_> {
         Ok(())
     }
 
-    fn throttle(&self, is_on: bool) {
+    pub fn throttle(&self, is_on: bool) {
         self.relay.throttle(is_on.then_some(self.bytes_per_second));
         self.relay.delay(if is_on { LATENCY } else { Duration::ZERO });
-    }
-
-    /// Runs a job that is not timed, at the bucket's full speed.
-    pub fn prepare(&mut self, job: &Job) -> Result<()> {
-        self.throttle(false);
-        let result = self.reader.run(job);
-        self.throttle(true);
-        result.map(drop)
     }
 
     pub fn has(&self, way: Way) -> bool {

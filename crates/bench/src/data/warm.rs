@@ -1,4 +1,6 @@
 //! Reads of files that are wholly in the engines' caches.
+//!
+//! The bucket is not throttled, which favours an engine that asks it about each file that it opens.
 
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
@@ -14,7 +16,7 @@ use super::way::{Route, Way};
 /// A hot pass can take milliseconds, so a round repeats it for this long.
 const HOT_SECONDS: f64 = 0.2;
 /// A way that has spent this long on a pattern sits out its remaining rounds.
-const PATIENCE: Duration = Duration::from_secs(12);
+const PATIENCE: Duration = Duration::from_secs(8);
 /// JuiceFS does not cache every block of a large file's first read.
 const MOST_FILLS: usize = 4;
 
@@ -26,7 +28,7 @@ pub fn fill_caches(rig: &mut Rig, plan: &Plan) -> Result<()> {
             for _ in 0..if workload.pattern.counts_files() { 1 } else { MOST_FILLS } {
                 let before = rig.relay.traffic().downloaded;
                 let job = Job::Verify { root: route.root.clone(), workload };
-                rig.prepare(&job).with_context(|| format!("filling the cache of {}", route.way.title()))?;
+                rig.reader.run(&job).with_context(|| format!("filling the cache of {}", route.way.title()))?;
                 if rig.await_quiet() - before < workload.bytes() / 100 {
                     break;
                 }
@@ -54,7 +56,9 @@ pub fn measure(rig: &mut Rig, plan: &Plan) -> Result<Vec<Cell>> {
         }
         if workload.pattern != Pattern::Walk {
             if rig.has(Way::ByHand) {
+                rig.throttle(true);
                 emptied.bucket_seconds = Some(bucket::time(rig.relay, rig.bucket, workload)?);
+                rig.throttle(false);
             }
             emptied.print_progress();
             cells.push(emptied);
@@ -71,7 +75,7 @@ fn take_turn(rig: &mut Rig, route: &Route, workload: Workload, emptied: &mut Cel
     let time = |seconds| Job::Time { root: route.root.clone(), workload, seconds };
     if workload.pattern != Pattern::Walk {
         let cache = route.server(workload.pattern.group()).map(|server| server.cache.clone());
-        rig.prepare(&Job::Evict { root: route.root.clone(), workload, cache })?;
+        rig.reader.run(&Job::Evict { root: route.root.clone(), workload, cache })?;
     }
     rig.sample(route, workload, &time(0.0), emptied)?;
     rig.sample(route, workload, &time(HOT_SECONDS), hot)

@@ -1,13 +1,15 @@
 //! A source of a million objects: listing time, memory, and a restart on a full cache.
 
-use std::fs;
+use std::fs::{self, File};
+use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use forebay_bench_reader::{Job, MIB, Object};
 use forebay_testkit::Sandbox;
+use rustix::fs::{Advice, fadvise};
 
 use super::mount::{Mount, Program, Spec};
 use super::stand_in::{Catalog, StandIn};
@@ -96,11 +98,10 @@ fn restart(program: &Program, reader: &mut Reader, trial: Trial, layout: Layout)
     eprintln!("Filling the cache");
     let files = (spec.quota / SIZE) as usize;
     reader.run(&read((0..files).map(|index| layout.key(index)).collect())).inspect_err(|_| mount.print_log())?;
-    let last = read(vec![layout.key(files - 1)]);
 
     let mut table = Table::new("A restart on a full cache");
     for is_killed in [false, true] {
-        reader.run(&last)?;
+        let cached = read(vec![find_cached(&store, &spec.point, (0..files).map(|index| layout.key(index)))?]);
         std::thread::sleep(SETTLING);
         table.start_row(if is_killed { "After `SIGKILL`" } else { "After `SIGTERM`" }.into());
         let used = format!("{} of {} MiB", grouped(disk_mib(&mount.cache)), grouped((spec.quota / MIB) as f64));
@@ -113,7 +114,7 @@ fn restart(program: &Program, reader: &mut Reader, trial: Trial, layout: Layout)
 
         let (began, reads) = (Instant::now(), store.reads());
         mount = program.mount(&sandbox, &spec)?;
-        reader.run(&last).inspect_err(|_| mount.print_log())?;
+        reader.run(&cached).inspect_err(|_| mount.print_log())?;
         let (seconds, target) = (began.elapsed().as_secs_f64(), format!("{MOST_RESTART_SECONDS} s"));
         table.set(
             "To the first read",
@@ -123,6 +124,19 @@ fn restart(program: &Program, reader: &mut Reader, trial: Trial, layout: Layout)
     }
     table.print();
     Ok(())
+}
+
+/// A full cache need not hold what was read last.
+fn find_cached(store: &StandIn, root: &Path, keys: impl Iterator<Item = String>) -> Result<String> {
+    for key in keys {
+        let (before, mut file) = (store.reads(), File::open(root.join(&key))?);
+        fadvise(&file, 0, None, Advice::DontNeed)?;
+        io::copy(&mut file, &mut io::sink())?;
+        if store.reads() == before {
+            return Ok(key);
+        }
+    }
+    bail!("the cache holds no file")
 }
 
 fn memory(mount: &Mount) -> Result<String> {
