@@ -34,6 +34,11 @@ pub fn tell(stage: &Stage, profile: &str) -> Result<Report> {
     kubectl.create(stage.s3.secret(SECRET))?;
     let example = std::fs::read_to_string(cargo::workspace_root().join(EXAMPLE))?;
     kubectl.apply(example.replace(&format!("profileName: {EXAMPLES_PROFILE}"), &format!("profileName: {profile}")))?;
+    if profile == EXAMPLES_PROFILE {
+        // A developer's disk is often under the default floor of free space, where nothing is cached.
+        let floor = json!({"spec": {"fuse": {"options": {"min-free-space": "256Mi"}}}});
+        kubectl.run(&["patch", "thinruntime", NAME, "--type=merge", "--patch", &floor.to_string()])?;
+    }
     progress::wait_for("the Dataset to be Bound", || {
         let status = &kubectl.get(&["dataset", NAME])?["status"];
         ensure!(status["phase"] == "Bound", "{status}");

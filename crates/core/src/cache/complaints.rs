@@ -6,6 +6,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use forebay_api::names::label;
 use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt;
 
@@ -44,6 +45,9 @@ pub(super) fn gather(
     let words = container["readinessProbe"]["exec"]["command"].as_array().into_iter().flatten();
     let command: Vec<String> = words.filter_map(|it| it.as_str().map(String::from)).collect();
     let mut pods = health::pods(component, pass)?;
+    // A pod of the engine that the runtime had before an edit has another probe.
+    let engine = set.body["metadata"]["labels"][label::ENGINE].as_str();
+    pods.retain(|pod| pod.labels().get(label::ENGINE).map(String::as_str) == engine);
     pods.retain(|it| !command.is_empty() && is_suspect(it, pass));
     pods.truncate(MOST_ASKED);
     if pods.is_empty() {

@@ -1,17 +1,14 @@
 //! The pod that runs `forebay-fs check`, and what its verdict means to a user.
 
-use std::collections::BTreeMap;
-
 use forebay_core::Result;
 use forebay_core::admin::Totals;
 use forebay_core::cache::{Binding, SourceCheck, Verdict};
 use forebay_fs_api::program;
 use forebay_thin::{FuseSpec, parts};
-use k8s_openapi::api::core::v1::ResourceRequirements;
 use serde_json::{from_value, json};
 
 use crate::model::Model;
-use crate::{fuse, report};
+use crate::{fuse, report, resources};
 
 const ROLE: &str = "thin-check";
 const NOBODY: i64 = 65532;
@@ -31,7 +28,7 @@ pub(crate) fn render(model: &Model, binding: &Binding) -> Result<SourceCheck> {
     spec.node_selector = own.node_selector.clone();
     spec.node_selector.entry("kubernetes.io/os".into()).or_insert("linux".into());
     spec.pod_metadata = own.pod_metadata.clone();
-    spec.resources = Some(resources(own.resources.as_ref())?);
+    spec.resources = Some(resources::for_one_off_pod(own.resources.as_ref()));
     spec.volume_mounts = own.volume_mounts.clone();
     spec.volume_mounts.iter_mut().for_each(|mount| mount.mount_propagation = None);
     // The FUSE pod reads the user's files as root, whatever their modes.
@@ -56,14 +53,6 @@ pub(crate) fn render(model: &Model, binding: &Binding) -> Result<SourceCheck> {
     check.pod_metadata.labels.extend(component.selector);
     check.pod_metadata.labels.insert("role".into(), ROLE.into());
     Ok(check)
-}
-
-/// Small requests, so that it finds a node. A namespace's quota may demand limits, so it has the FUSE pod's.
-fn resources(of_fuse: Option<&ResourceRequirements>) -> Result<ResourceRequirements> {
-    let mut limits: BTreeMap<_, _> = of_fuse.and_then(|resources| resources.limits.clone()).unwrap_or_default();
-    limits.retain(|name, _| ["cpu", "memory"].contains(&name.as_str()));
-    let limits = Some(limits).filter(|limits| !limits.is_empty());
-    Ok(from_value(json!({"requests": {"cpu": "1m", "memory": "32Mi"}, "limits": limits}))?)
 }
 
 pub(crate) fn verdict(message: &str, binding: &Binding) -> Option<Verdict> {

@@ -63,6 +63,19 @@ pub(crate) fn with_requests(
     Ok(resources)
 }
 
+/// For a check or a sweep: small requests, so that it displaces no other pod. A namespace's quota may demand limits, so
+/// it has the FUSE pod's.
+pub(crate) fn for_one_off_pod(of_fuse: Option<&ResourceRequirements>) -> ResourceRequirements {
+    let mut limits = of_fuse.and_then(|resources| resources.limits.clone()).unwrap_or_default();
+    limits.retain(|name, _| [CPU, MEMORY].contains(&name.as_str()));
+    let requests = [(CPU, "1m"), (MEMORY, "32Mi")].map(|(name, amount)| (name.into(), Quantity(amount.into())));
+    ResourceRequirements {
+        requests: Some(requests.into()),
+        limits: Some(limits).filter(|limits| !limits.is_empty()),
+        claims: None,
+    }
+}
+
 fn and_cache(cache: &Cache) -> &'static str {
     if cache.memory_bytes() > 0 { " and the cache in memory" } else { "" }
 }

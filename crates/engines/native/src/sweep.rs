@@ -4,7 +4,7 @@ use forebay_api::names::label;
 use forebay_core::cache::Sweep;
 use k8s_openapi::api::core::v1::{Container, PodTemplateSpec};
 
-use crate::{PROFILE, cache, fuse};
+use crate::{PROFILE, cache, fuse, resources};
 
 /// The FUSE pod with only its cache. Nothing for another engine's pod, or for a cache that goes with its pod.
 pub(crate) fn render(template: &PodTemplateSpec) -> Option<Sweep> {
@@ -25,7 +25,7 @@ pub(crate) fn render(template: &PodTemplateSpec) -> Option<Sweep> {
         command: Some(fuse::command(&["sweep"].into_iter().chain(folders).collect::<Vec<_>>())),
         image: serving.image,
         image_pull_policy: serving.image_pull_policy,
-        resources: serving.resources,
+        resources: Some(resources::for_one_off_pod(serving.resources.as_ref())),
         security_context: serving.security_context,
         termination_message_policy: serving.termination_message_policy,
         volume_mounts: Some(mounts),

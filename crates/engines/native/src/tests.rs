@@ -183,7 +183,7 @@ fn the_check_has_the_runtimes_identity_and_network() {
 fn mistakes_name_their_object_field_and_fix() {
     let mounts = |mounts: Value| json!({"mounts": mounts});
     let writable = json!({"mounts": bucket()["mounts"], "accessModes": ["ReadWriteMany"]});
-    let owned = json!({"mounts": bucket()["mounts"], "owner": {"uid": -1, "gid": 0}});
+    let owned = json!({"mounts": bucket()["mounts"], "owner": {"uid": -1, "gid": 0, "user": "", "group": ""}});
     let deep = mounts(json!([{"mountPoint": "s3://bucket", "path": "/a".repeat(2048)}]));
     let limit = |memory: &str, options: Value| json!({"fuse": {"options": options, "resources": {"limits": {"memory": memory}}}});
     for (dataset, spec, start, fix) in [

@@ -76,7 +76,11 @@ impl Scene {
         self.apply("Dataset", json!({"accessModes": [access_mode], "mounts": mounts}))
     }
 
-    pub fn runtime(&self, quota: &str, fuse: Value) -> Result<()> {
+    pub fn runtime(&self, quota: &str, mut fuse: Value) -> Result<()> {
+        // This machine's disk may be under the default floor, where nothing is cached.
+        if self.profile == "native" && fuse["options"]["min-free-space"].is_null() {
+            fuse["options"]["min-free-space"] = "256Mi".into();
+        }
         let level = json!({"mediumtype": "SSD", "path": LEVEL_PATH, "quota": quota});
         let spec = json!({"profileName": self.profile, "fuse": fuse, "tieredstore": {"levels": [level]}});
         self.apply("ThinRuntime", spec)

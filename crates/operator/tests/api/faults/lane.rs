@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, ensure};
 use forebay_core::admin::Output;
 use forebay_testkit::faults::{Names, Rig, State};
-use forebay_testkit::{ControlPlane, Mirror, Options, StandInNodes, block_on, eventually, resource};
+use forebay_testkit::{ControlPlane, Mirror, Options, StandInChecks, StandInNodes, block_on, eventually, resource};
 use kube::api::{DynamicObject, Patch};
 use kube::{Api, Client};
 use serde_json::{Value, from_value, json};
@@ -33,6 +33,7 @@ pub struct Cluster {
     pub mirror: Arc<Mirror>,
     client: Client,
     _nodes: StandInNodes,
+    _checks: StandInChecks,
 }
 
 impl Cluster {
@@ -41,7 +42,8 @@ impl Cluster {
         world::install_crds(&plane)?;
         let client = plane.client()?;
         let mirror = Arc::new(Mirror::start(&client, &KINDS.map(|(version, kind)| resource(version, kind)))?);
-        Ok((plane, Self { mirror, _nodes: StandInNodes::start(&client)?, client }))
+        let checks = StandInChecks::start(&client, |_| Some(StandInChecks::PASSED.into()))?;
+        Ok((plane, Self { mirror, _nodes: StandInNodes::start(&client)?, _checks: checks, client }))
     }
 }
 
@@ -78,7 +80,7 @@ impl<'a> Lane<'a> {
             "run",
             "--metrics-addr=0",
             "--engines",
-            subject.engine,
+            if subject.kind == "ThinRuntime" { "thin" } else { subject.engine },
             "--runtime-node-port-range",
             State::PORTS,
         ]);

@@ -37,7 +37,7 @@ fn with_life(subject: Subject, trials: fn(&Life, &mut Rng) -> Result<Counts>) ->
 fn quick(life: &Life, random: &mut Rng) -> Result<Counts> {
     let faults = match life.lane.subject.engine {
         "thin" | "nodeconfig" => ("stale lists", trials::stale_lists(life, random, 3)?),
-        "juicefs" => ("failed calls and watches", trials::storm(life, random)?),
+        "juicefs" | "native" => ("failed calls and watches", trials::storm(life, random)?),
         engine => {
             let kill = if engine == "alluxio" { Fault::KillAfter } else { Fault::KillBefore };
             ("kills", trials::at_write(life, random.usize(..life.most_writes() / 3), &kill)?)
@@ -83,7 +83,7 @@ macro_rules! for_engines {
     };
 }
 
-for_engines!(thin, alluxio, jindocache, juicefs, nodeconfig);
+for_engines!(native, thin, alluxio, jindocache, juicefs, nodeconfig);
 
 /// A request of each kind in every second of it would be about 1,000 for each operator.
 const MOST_REQUESTS_IN_OUTAGE: usize = 400;

@@ -83,6 +83,19 @@ pub fn thin() -> Subject {
     subject
 }
 
+/// It has no workers, so a new quota stands for scaling.
+pub fn native() -> Subject {
+    let mut subject = cache_engine("native", "ThinRuntime", json!({"profileName": "native"}));
+    subject.scale = cache("3Gi");
+    subject.answer = |_, _| Output::new(true, r#"{"capacityBytes": 1024, "cachedBytes": 512}"#, "");
+    subject.knobs.extend(common_knobs(vec![
+        knob(1, "fuse.networkMode", &[json!("HostNetwork")]),
+        knob(1, "fuse.options", &[json!({"memory": "1Gi"}), json!({"timeout": "5s"})]),
+        knob(1, "disablePrometheus", &[json!(true)]),
+    ]));
+    subject
+}
+
 pub fn alluxio() -> Subject {
     let mut subject = cache_engine("alluxio", "AlluxioRuntime", json!({}));
     subject.knobs.extend(common_knobs(vec![

@@ -96,7 +96,7 @@ fn a_runtime_moves_from_rclone_and_back_and_leaves_no_cache_behind() -> Result<(
     };
     scene.bucket.put("a", "alpha")?;
     scene.dataset("ReadOnlyMany", &[scene.mount("s3", "")])?;
-    scene.runtime("16Mi", json!({}))?;
+    scene.runtime("16Mi", json!({"networkMode": "HostNetwork"}))?;
     scene.pod("reader", "sleep inf").start(&scene.kubectl)?;
     let read = || scene.exec("reader", "cat /data/s3/a; grep ' /data ' /proc/mounts | tail -n 1 | cut -d ' ' -f 3");
     assert_eq!(read()?, "alphafuse.rclone\n");
@@ -107,6 +107,8 @@ fn a_runtime_moves_from_rclone_and_back_and_leaves_no_cache_behind() -> Result<(
     scene.delete_fuse_pod()?;
     eventually_eq("the native mount", "alphafuse.forebay\n", read)?;
     await_only("native")?;
+    let port = scene.fuse_pod()?["spec"]["containers"][0]["ports"][0]["hostPort"].as_u64().unwrap();
+    assert!((20000..=26000).contains(&port), "{port}");
 
     edit("rclone")?;
     scene.kubectl.run(&["delete", "pod", "reader", "--timeout=120s"])?;

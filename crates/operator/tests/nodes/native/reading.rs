@@ -28,6 +28,9 @@ fn a_cache_serves_a_reader_through_restarts_and_outages_and_goes_with_its_datase
     let downloaded = scene.relay.traffic().downloaded;
     scene.delete_fuse_pod()?;
     eventually_eq("the repaired mount", bytes::sha256(&old), checksum)?;
+    scene.kill("forebay-fs")?;
+    eventually_eq("a restart", 1, || Ok(scene.fuse_pod()?["status"]["containerStatuses"][0]["restartCount"].take()))?;
+    eventually_eq("the mount after a kill", bytes::sha256(&old), checksum)?;
     assert!(scene.relay.traffic().downloaded - downloaded < MIB as u64 / 4);
     let status = scene.await_status(|status| status["cacheStates"]["cached"] == "8.00MiB")?;
     let figures = &status["cacheStates"];
@@ -45,7 +48,10 @@ fn a_cache_serves_a_reader_through_restarts_and_outages_and_goes_with_its_datase
         !condition(status, "SourceFailing").is_null()
     })?;
     assert_eq!(condition(&status, "Ready")["status"], "True");
-    assert_eq!(scene.pod("late", "wc -c < /data/s3/big").run(&scene.kubectl)?.trim(), new.len().to_string());
+    // A check that fails now stops no pod either.
+    scene.secret("s3", json!({"id": "another", "key": "another"}))?;
+    scene.await_status(|status| status["phase"] == "Failed")?;
+    assert_eq!(scene.pod("late", "sha256sum < /data/s3/big").run(&scene.kubectl)?[..64], bytes::sha256(&new));
 
     scene.kubectl.run(&["delete", "pod", "reader", "--timeout=120s"])?;
     scene.kubectl.run(&["delete", "dataset", "data", "--timeout=150s"])?;
@@ -83,5 +89,15 @@ fn a_load_fills_the_cache_that_a_reader_then_opens_by_passthrough() -> Result<()
     } else {
         assert_eq!(scene.report()?["passthrough"], true);
     }
+
+    // No disk has this much free, so the cache gets no room. Reads go on.
+    scene.runtime("64Mi", json!({"options": {"passthrough": "on", "min-free-space": "1Pi"}}))?;
+    let status = scene.await_status(|status| !condition(status, "CacheLimited").is_null())?;
+    let message = condition(&status, "CacheLimited")["message"].as_str().unwrap();
+    assert!(message.contains("min-free-space") && message.ends_with("(node node1)"), "{message}");
+    assert_eq!(status["phase"], "Bound");
+    let read = scene.pod("uncached", "sha256sum < '/data/s3/day 1/a'").run(&scene.kubectl)?;
+    assert_eq!(read[..64], bytes::sha256(&content));
+    assert!(disk_usage(&scene.cache()) < 3 * MIB as u64);
     Ok(())
 }
