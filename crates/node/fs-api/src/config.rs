@@ -19,6 +19,8 @@ pub struct Config {
     pub cache: Vec<CacheFolder>,
     /// The user and group of the Dataset's `owner`.
     pub owner: Option<(u32, u32)>,
+    /// Whether the Dataset has a `ReadWrite` access mode.
+    pub is_writable: bool,
     /// Whether mounts with no keys use the cloud identity of the process.
     pub cloud_identity: bool,
 }
@@ -31,6 +33,8 @@ pub struct MountConfig {
     pub mount_point: String,
     /// Where it appears: absolute, and with no `.`, `..` or doubled slash.
     pub path: String,
+    /// Whether it may not be written, even in a writable Dataset.
+    pub read_only: bool,
     /// The options that are written in the Dataset, as the user spelled them.
     pub options: BTreeMap<String, String>,
     /// The options from Secrets, each with the file that holds its value.

@@ -25,6 +25,16 @@ pub struct Report {
     pub evicted_bytes: u64,
     /// Calls of readers that failed.
     pub errors: u64,
+    /// Bytes that the stores have taken.
+    pub written_bytes: u64,
+    /// Changes that a store did not get.
+    pub write_errors: u64,
+    /// The opens for writing that have not been closed.
+    pub open_writers: u64,
+    /// Why the last write failed, for ten minutes or until its file is stored.
+    pub write_problem: Option<String>,
+    /// The paths of the writable mounts whose stores have been found to lack conditional writes.
+    pub unconditional: Vec<String>,
     /// Whether complete files are opened with kernel passthrough.
     pub passthrough: bool,
     /// Why the cache takes less than its quota, if it does: its disk is at the floor, full or failing.

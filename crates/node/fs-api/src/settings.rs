@@ -30,6 +30,8 @@ pub struct Settings {
     pub bytes_per_second: Option<u64>,
     /// Whether the kernel reads complete files straight from the cache.
     pub passthrough: Passthrough,
+    /// Whether it is mounted for writing. Each mount says whether it may be written.
+    pub is_writable: bool,
     /// The owner of all files.
     pub uid: u32,
     /// The group of all files.
@@ -53,6 +55,7 @@ impl Settings {
             timeout: Duration::from_secs(60),
             bytes_per_second: None,
             passthrough: Passthrough::Auto,
+            is_writable: false,
             uid: 0,
             gid: 0,
             file_mode: 0o444,

@@ -30,6 +30,12 @@ pub enum Error {
     /// The index may not grow.
     #[error("the names of the files do not fit in the cache: raise the quota, or free space on its disk")]
     IndexFull,
+    /// The cache has no room for a write.
+    #[error("{0}")]
+    NoRoom(String),
+    /// A program asks for what cannot be, which is no fault of the file system.
+    #[error("{0}")]
+    Refused(Errno),
     /// The index cannot be read or written.
     #[error("the cache's index failed: {0}")]
     Index(String),
@@ -49,7 +55,10 @@ impl Error {
             Self::Stale | Self::Store(StoreError { kind: ErrorKind::Changed, .. }) => Errno::STALE,
             Self::Store(StoreError { kind: ErrorKind::Denied, .. }) => Errno::ACCESS,
             Self::NotFound(_) => Errno::NOENT,
-            Self::IndexFull => Errno::NOSPC,
+            Self::Store(StoreError { kind: ErrorKind::TooLong, .. }) => Errno::NAMETOOLONG,
+            Self::Store(StoreError { kind: ErrorKind::Unsupported, .. }) => Errno::OPNOTSUPP,
+            Self::IndexFull | Self::NoRoom(_) | Self::Store(StoreError { kind: ErrorKind::Full, .. }) => Errno::NOSPC,
+            Self::Refused(errno) => *errno,
             Self::Store(_) | Self::InUse(_) | Self::Format(..) | Self::Index(_) | Self::Other(_) => Errno::IO,
         }
     }

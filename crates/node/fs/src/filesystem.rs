@@ -19,9 +19,12 @@ use crate::metrics::Metrics;
 use crate::read::Reader;
 use crate::tree::{Folder, Mount, ROOT, Tree};
 use crate::tuning::Tuning;
+use crate::write::Writes;
 
 /// How long opening waits for the cache's recovery. After that, cached data is served while it goes on.
 const RECOVERY_WAIT: Duration = Duration::from_millis(500);
+/// How long closing waits for stores. The next start aborts the uploads that are left.
+const CLOSING_WAIT: Duration = Duration::from_secs(5);
 /// Each of the kernel's threads has a buffer, and one may be started for each time this much of the budget.
 const MEMORY_PER_THREAD: u64 = 8 << 20;
 
@@ -33,8 +36,9 @@ pub(crate) struct Parts {
     pub tree: Arc<Tree>,
     pub reader: Arc<Reader>,
     pub loads: Arc<Loads>,
+    pub writes: Arc<Writes>,
     /// As they were at the start.
-    settings: Settings,
+    pub settings: Settings,
     runtime: Handle,
     started: Instant,
 }
@@ -51,7 +55,8 @@ impl Filesystem {
         let tree = Arc::new(Tree::new(index, cache.clone(), kernel, Arc::<Tuning>::default(), metrics));
         let reader = Arc::new(Reader::new(tree.clone(), settings.memory_bytes / 8 * 3));
         let loads = Arc::new(Loads::new(tree.clone(), reader.clone()));
-        let parts = Parts { tree, reader, loads, settings: settings.clone(), runtime, started: Instant::now() };
+        let writes = Arc::new(Writes::new(tree.clone(), reader.clone()));
+        let parts = Parts { tree, reader, loads, writes, settings: settings.clone(), runtime, started: Instant::now() };
         let filesystem = Self(Arc::new(parts));
         filesystem.apply(settings, mounts)?;
         let (recovered, is_recovered) = mpsc::channel();
@@ -73,16 +78,15 @@ impl Filesystem {
         self.0.tree.set_mounts(&mounts)
     }
 
-    /// Mounts it read-only, as the type `fuse.forebay`, and returns once it serves.
+    /// Mounts it as the type `fuse.forebay`, and returns once it serves.
     pub fn mount(&self, folder: &Path) -> Result<Session> {
-        Session::mount(folder, self.0.settings.enforces_permissions, |descriptor| self.serve(descriptor))
+        Session::mount(folder, &self.0.settings, |descriptor| self.serve(descriptor))
     }
 
     /// Serves a descriptor of `/dev/fuse` that somebody else has mounted. Keep `self` for as long as it does.
     pub fn serve(&self, descriptor: OwnedFd) -> Result<Session> {
-        let Parts { tree, reader, loads, settings, runtime, .. } = &*self.0;
-        let server = Server::new(descriptor, (tree.clone(), reader.clone(), loads.clone()), settings);
-        Session::start(server, runtime, (settings.memory_bytes / MEMORY_PER_THREAD).clamp(2, 64) as usize)
+        let threads = (self.0.settings.memory_bytes / MEMORY_PER_THREAD).clamp(2, 64);
+        Session::start(Server::new(descriptor, &self.0), &self.0.runtime, threads as usize)
     }
 
     /// Its figures and problems, but for those that only the caller knows: of the stores' traffic and the settings.
@@ -101,6 +105,11 @@ impl Filesystem {
             cache_problem: tree.cache.problem(),
             source_problem: tree.source_problem(),
             hidden: tree.hidden(),
+            written_bytes: metrics.written_bytes.get(),
+            write_errors: metrics.write_errors.get(),
+            write_problem: self.0.writes.problem(),
+            open_writers: self.0.writes.open_writers(),
+            unconditional: tree.unconditional_mounts(),
             ..Report::default()
         }
     }
@@ -155,6 +164,13 @@ impl Filesystem {
     /// Adds its metrics, whose names start with `forebay_fs_`.
     pub fn register_metrics(&self, registry: &mut Registry) {
         self.0.tree.metrics.register(registry);
+    }
+
+    /// Call it before the process ends. It gives up what has not been synced, aborts its uploads, and flushes.
+    pub fn close(&self) -> Result<()> {
+        let writes = self.0.writes.clone();
+        self.0.runtime.block_on(async { tokio::time::timeout(CLOSING_WAIT, writes.close()).await.ok() });
+        self.flush()
     }
 
     /// Makes all that is cached survive the end of the process. It also happens every second.

@@ -6,6 +6,7 @@
 //! | Module | Job |
 //! |---|---|
 //! | `fuse` | The kernel's protocol, and the choice between its fast paths |
+//! | `write` | Staging changes, uploading them, and renaming |
 //! | `load`, `read` | Fetching ranges, reading ahead, and the memory that this takes |
 //! | `tree` | Names, their versions and their freshness |
 //! | `source` | Retries and deadlines around a store |
@@ -26,6 +27,7 @@ mod source;
 mod tree;
 mod tuning;
 mod upkeep;
+mod write;
 
 pub use crate::cache::remove_cache;
 pub use crate::error::{Error, Result};

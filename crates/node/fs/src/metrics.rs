@@ -13,6 +13,9 @@ pub struct Metrics {
     pub miss_bytes: Counter,
     pub evicted_bytes: Counter,
     pub errors: Counter,
+    pub written_bytes: Counter,
+    pub write_errors: Counter,
+    pub write_problem: Gauge,
     pub cached_bytes: Gauge,
     pub capacity_bytes: Gauge,
     pub cache_problem: Gauge,
@@ -29,6 +32,9 @@ impl Default for Metrics {
             miss_bytes: Counter::default(),
             evicted_bytes: Counter::default(),
             errors: Counter::default(),
+            written_bytes: Counter::default(),
+            write_errors: Counter::default(),
+            write_problem: Gauge::default(),
             cached_bytes: Gauge::default(),
             capacity_bytes: Gauge::default(),
             cache_problem: Gauge::default(),
@@ -57,6 +63,8 @@ impl Metrics {
             ("forebay_fs_miss_bytes", "Bytes that readers got from a store", &self.miss_bytes),
             ("forebay_fs_evicted_bytes", "Bytes removed from the cache", &self.evicted_bytes),
             ("forebay_fs_errors", "Requests of the kernel that failed", &self.errors),
+            ("forebay_fs_written_bytes", "Bytes that stores have taken", &self.written_bytes),
+            ("forebay_fs_write_errors", "Changes that a store did not get", &self.write_errors),
         ] {
             registry.register(name, help, counter.clone());
         }
@@ -65,6 +73,7 @@ impl Metrics {
             ("forebay_fs_capacity_bytes", "The sum of the quotas", &self.capacity_bytes),
             ("forebay_fs_cache_problem", "1 while the cache's disk is short of space or failing", &self.cache_problem),
             ("forebay_fs_source_problem", "1 while a source cannot be read", &self.source_problem),
+            ("forebay_fs_write_problem", "1 for ten minutes after a write has failed", &self.write_problem),
             ("forebay_fs_passthrough", "1 while cached files are opened with kernel passthrough", &self.passthrough),
         ] {
             registry.register(name, help, gauge.clone());

@@ -28,6 +28,15 @@ impl Ranges {
             || self.overlapping(range).first().is_some_and(|held| held.start <= range.start && range.end <= held.end)
     }
 
+    pub fn iter(&self) -> impl Iterator<Item = &Range<u64>> {
+        self.0.iter()
+    }
+
+    /// The parts of `range` that are in the set, in order.
+    pub fn within<'a>(&'a self, range: &'a Range<u64>) -> impl Iterator<Item = Range<u64>> + 'a {
+        self.overlapping(range).iter().map(|held| intersection(held, range))
+    }
+
     /// The parts of `range` that are not in the set, in order.
     pub fn gaps(&self, range: &Range<u64>) -> Vec<Range<u64>> {
         gaps(range, self.overlapping(range).iter().cloned())

@@ -33,9 +33,16 @@ pub fn start(parts: &Arc<Parts>, runtime: &Handle) {
         parts.reader.release_idle();
         parts.loads.cancel_abandoned();
         cache.trim()?;
+        parts.writes.trim();
+        tree.local.lock().forget_old(tree.tuning.timeout());
+        tree.metrics.write_problem.set(parts.writes.problem().is_some().into());
         cache.check_disks();
         tree.metrics.cache_problem.set(cache.problem().is_some().into());
         tree.metrics.source_problem.set(tree.source_problem().is_some().into());
+        Ok(())
+    });
+    every(5000, |parts| {
+        tokio::spawn(parts.writes.uploads.clone().abort_abandoned());
         Ok(())
     });
     every(2000, |parts| {

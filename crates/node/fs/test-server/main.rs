@@ -8,7 +8,7 @@ use std::ffi::CString;
 use std::sync::Arc;
 use std::time::Duration;
 
-use forebay_fs::mock::MockStore;
+use forebay_fs::mock::{Contents, MockObject, MockStore};
 use forebay_fs::{Filesystem, Mount};
 use forebay_fs_api::settings::{FreeSpace, Passthrough, Settings};
 use prometheus_client::registry::Registry;
@@ -16,14 +16,15 @@ use rustix::mount::MountFlags;
 use serde_json::{Value, json};
 use tokio::runtime::Runtime;
 
-use crate::protocol::{Change, Command, Config};
+use crate::protocol::{Change, Command, Config, Saved};
 
 const TIME_LIMIT: Duration = Duration::from_secs(300);
 
 struct Server {
     runtime: Runtime,
     stores: BTreeMap<String, Arc<MockStore>>,
-    filesystem: Option<Filesystem>,
+    /// Several stand for several nodes. Commands go to the first.
+    filesystems: Vec<Filesystem>,
 }
 
 fn main() -> Result<(), Box<dyn Error>> {
@@ -31,7 +32,7 @@ fn main() -> Result<(), Box<dyn Error>> {
         std::thread::sleep(TIME_LIMIT);
         std::process::exit(1);
     });
-    let mut server = Server { runtime: Runtime::new()?, stores: BTreeMap::new(), filesystem: None };
+    let mut server = Server { runtime: Runtime::new()?, stores: BTreeMap::new(), filesystems: Vec::new() };
     for line in std::io::stdin().lines() {
         let answer = server.run(serde_json::from_str(&line?)?).map_err(|error| error.to_string());
         println!("{}", json!(answer));
@@ -47,12 +48,14 @@ impl Server {
                 match change {
                     Change::Objects(objects) => {
                         for (key, object) in objects {
-                            state.objects.remove(&key);
-                            state.objects.extend(object.map(|object| (key, object)));
+                            state.contents.objects.remove(&key);
+                            state.contents.objects.extend(object.map(|object| (key, object)));
                         }
                     }
                     Change::Fault(fault) => state.fault = fault,
                     Change::DelayMillis(millis) => state.delay = Duration::from_millis(millis),
+                    Change::ChangesUntilSilence(changes) => state.changes_until_silence = Some(changes),
+                    Change::CannotCopy => state.cannot_copy = true,
                     Change::Commit(commit) => state.commit = Some(commit),
                 }
                 json!(state.counts)
@@ -69,7 +72,7 @@ impl Server {
                     session.wait();
                     std::process::exit(1);
                 });
-                self.filesystem = Some(filesystem);
+                self.filesystems.push(filesystem);
                 Value::Null
             }
             Command::Apply(config) => {
@@ -85,18 +88,43 @@ impl Server {
                 json!(text)
             }
             Command::Evict(path) => json!(self.filesystem()?.evict(&path)?),
+            Command::Close => json!(self.filesystem()?.close()?),
+            Command::Save(name, folder) => {
+                let Contents { objects, uploads, written, numbers } =
+                    self.stores.entry(name).or_default().state().contents.clone();
+                for (seed, (_, bytes)) in written {
+                    let path = folder.join(seed.to_string());
+                    if !path.exists() {
+                        std::fs::write(path, bytes)?;
+                    }
+                }
+                json!(Saved { objects, uploads: uploads.into_keys().collect(), numbers })
+            }
+            Command::Restore(name, folder, Saved { objects, uploads, numbers }) => {
+                let read = |object: &MockObject| {
+                    Some((
+                        object.seed,
+                        (String::new(), std::fs::read(folder.join(object.seed.to_string())).ok()?.into()),
+                    ))
+                };
+                let written = objects.values().filter_map(read).collect();
+                let uploads = uploads.into_iter().map(|id| (id, BTreeMap::new())).collect();
+                self.stores.entry(name).or_default().state().contents = Contents { objects, uploads, written, numbers };
+                Value::Null
+            }
             Command::Flush => json!(self.filesystem()?.flush()?),
         })
     }
 
     fn filesystem(&self) -> Result<&Filesystem, &'static str> {
-        self.filesystem.as_ref().ok_or("it has not been started")
+        self.filesystems.first().ok_or("it has not been started")
     }
 
     fn mounts(&mut self, config: &Config) -> Vec<Mount> {
         let mount = |(path, name): &(String, String)| Mount {
             path: path.clone(),
             identity: name.clone(),
+            is_writable: config.writable.contains(path),
             store: self.stores.entry(name.clone()).or_default().clone(),
         };
         config.mounts.iter().map(mount).collect()
@@ -107,6 +135,7 @@ fn settings(config: &Config) -> Settings {
     Settings {
         min_free_space: FreeSpace::Bytes(config.min_free_bytes),
         memory_bytes: config.memory_bytes,
+        is_writable: !config.writable.is_empty(),
         metadata_ttl: Duration::from_millis(config.ttl_millis),
         timeout: Duration::from_millis(config.timeout_millis),
         bytes_per_second: config.bytes_per_second,

@@ -1,5 +1,6 @@
 //! What the tests tell their server: one line of JSON each way.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use forebay_fs::mock::{Fault, MockObject};
@@ -11,6 +12,8 @@ pub struct Config {
     pub cache: Vec<CacheFolder>,
     /// Each mount's path, and the name of its store.
     pub mounts: Vec<(String, String)>,
+    /// The paths of the mounts that may be written. With none, the file system is read-only.
+    pub writable: Vec<String>,
     pub min_free_bytes: u64,
     pub memory_bytes: u64,
     pub ttl_millis: u64,
@@ -32,6 +35,20 @@ pub enum Command {
     Metrics,
     Evict(String),
     Flush,
+    Close,
+    /// Writes what a store holds to a folder, and answers with it.
+    Save(String, PathBuf),
+    /// Gives a store what has been saved to that folder.
+    Restore(String, PathBuf, Saved),
+}
+
+/// What a store holds. The bytes of each version that was written are in a file, which its seed names.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Saved {
+    pub objects: BTreeMap<String, MockObject>,
+    /// The unfinished ones.
+    pub uploads: Vec<String>,
+    pub numbers: u64,
 }
 
 /// Each is answered with the store's counts.
@@ -42,4 +59,6 @@ pub enum Change {
     Fault(Option<Fault>),
     DelayMillis(u64),
     Commit(String),
+    ChangesUntilSilence(u64),
+    CannotCopy,
 }

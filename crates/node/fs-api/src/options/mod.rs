@@ -18,6 +18,10 @@ pub fn settings(config: &Config) -> Result<Settings, ConfigError> {
     layout::check_mounts(&config.mounts)?;
     layout::check_cache(&config.cache)?;
     let (mut settings, mut umask) = (Settings::new(config.cache.clone()), 0);
+    settings.is_writable = config.is_writable && !is_read_only(config);
+    if settings.is_writable {
+        (settings.file_mode, settings.folder_mode) = (0o666, 0o777);
+    }
     for choice in choices(config)? {
         match choice {
             Choice::Memory(bytes) => settings.memory_bytes = bytes,
@@ -65,6 +69,7 @@ pub fn fixed(settings: &Settings) -> BTreeMap<&'static str, String> {
         ("the cache's folders", folders.join("\n")),
         ("memory", settings.memory_bytes.to_string()),
         ("passthrough", format!("{:?}", settings.passthrough)),
+        ("the access modes", settings.is_writable.to_string()),
         ("uid", settings.uid.to_string()),
         ("gid", settings.gid.to_string()),
         ("file-mode", settings.file_mode.to_string()),

@@ -30,6 +30,8 @@ pub struct Entry {
     pub pins: u32,
     /// The folders and disk space of files that were unlinked while pinned.
     pub unlinked: Vec<(u32, u64)>,
+    /// Staged files, beside which the cache takes nothing of it.
+    pub stagings: u32,
     /// How the file's last miss was judged.
     pub newcomer: Option<Newcomer>,
     is_changed: bool,

@@ -53,7 +53,7 @@ impl Cache {
     }
 
     /// Searches all files for one to evict.
-    fn evict_any(&self, folder: Option<u32>, may_evict: &dyn Fn(Id) -> bool) -> Result<bool> {
+    pub(super) fn evict_any(&self, folder: Option<u32>, may_evict: &dyn Fn(Id) -> bool) -> Result<bool> {
         let mut rounds = 0;
         while rounds < 2 {
             let (is_evicted, has_wrapped) = self.evict_sampled(folder, may_evict)?;
@@ -118,7 +118,7 @@ impl Cache {
     }
 
     /// Returns the bytes that were cached. `entry` is `shared`, locked.
-    fn remove(&self, shared: &Shared, entry: &mut Entry) -> Option<u64> {
+    pub(super) fn remove(&self, shared: &Shared, entry: &mut Entry) -> Option<u64> {
         let data = entry.data.take()?;
         if let Some(folder) = self.folders.get(data.place.folder as usize) {
             folder.remove_file(entry.id, data.place.nonce);

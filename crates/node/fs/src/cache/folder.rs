@@ -89,6 +89,11 @@ impl Folder {
         }
     }
 
+    /// The disk space of this many blocks of a file, whose list of extents grows too.
+    pub fn space_of(&self, blocks: u64) -> u64 {
+        blocks * (self.block_size + 8)
+    }
+
     pub fn file_path(&self, id: Id, nonce: u64) -> PathBuf {
         self.path.join(format!("data/{:02x}/{id:x}-{nonce:x}", id % SUBFOLDERS))
     }

@@ -7,6 +7,7 @@ use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
+use forebay_fs_api::store::Object;
 use rustix::fs::OFlags;
 use rustix::io::Errno;
 
@@ -19,7 +20,7 @@ use crate::ranges::{Ranges, length};
 /// What direct I/O needs of offsets, lengths and buffers.
 const ALIGNMENT: usize = 4096;
 /// What a file's name and inode take on the disk.
-const FILE_OVERHEAD: u64 = 512;
+pub(super) const FILE_OVERHEAD: u64 = 512;
 
 /// Memory to read into. It grows as needed.
 #[derive(Default)]
@@ -63,6 +64,10 @@ impl Cache {
             result = read(buffer, OFlags::empty());
         }
         match result {
+            // A writer has taken the file meanwhile.
+            Ok(()) if self.is_writable && !self.inspect(id, |data| data.is_some_and(|data| data.place == place))? => {
+                Ok(None)
+            }
             Ok(()) => Ok(Some(&buffer[wanted])),
             Err(error) => self.remove_damaged(id, place, &error).map(|()| None),
         }
@@ -103,13 +108,13 @@ impl Cache {
         Ok(self.open_checked(id, place, size, OFlags::empty())?.map(|file| (pin, file)))
     }
 
-    /// Writes fetched bytes of a file of `size` bytes, and says whether they are cached now.
-    pub fn write(&self, id: Id, size: u64, offset: u64, bytes: &[u8], admission: &Admission) -> Result<bool> {
+    /// Writes fetched bytes of a file's version, and says whether they are cached now.
+    pub fn write(&self, id: Id, object: &Object, offset: u64, bytes: &[u8], admission: &Admission) -> Result<bool> {
         let range = offset..offset + bytes.len() as u64;
         let shared = self.entries.get(id)?;
-        let Some((place, reserved)) = self.admit(&shared, size, &range, admission)? else { return Ok(false) };
+        let Some((place, reserved)) = self.admit(&shared, object, &range, admission)? else { return Ok(false) };
         // Writing past the end of a file that was cut short would hide the cut.
-        let file = self.open_checked(id, place, size, OFlags::WRONLY);
+        let file = self.open_checked(id, place, object.size, OFlags::WRONLY);
         let written = file.map(|file| file.map(|file| file.write_all_at(bytes, offset)));
         self.writing.fetch_sub(reserved, Relaxed);
         let mut entry = shared.lock();
@@ -132,29 +137,33 @@ impl Cache {
         Ok(is_written)
     }
 
+    /// Whether a node still has this version.
+    pub fn is_current(&self, id: Id, object: &Object) -> bool {
+        let current = || self.index.read(|index| index.node(id)).ok().and_then(|node| node.object());
+        !self.is_writable || current().is_some_and(|current| current.is_same_version(object))
+    }
+
     /// Makes room for a range, and makes its file if need be. Returns the file and the bytes reserved.
     fn admit(
         &self,
         shared: &Shared,
-        size: u64,
+        object: &Object,
         range: &Range<u64>,
         admission: &Admission,
     ) -> Result<Option<(Place, u64)>> {
         let mut entry = shared.lock();
-        let id = entry.id;
+        let (id, size) = (entry.id, object.size);
         let newcomer = self.policy.miss(id, range, entry.newcomer);
         entry.newcomer = Some(newcomer);
-        if !self.is_recovered() {
-            return Ok(None);
-        }
         loop {
+            if !self.is_recovered.initialized() || entry.stagings > 0 || !self.is_current(id, object) {
+                return Ok(None);
+            }
             let existing = entry.data.as_ref().map(|data| data.place);
-            let roomiest = || (0..self.folders.len()).max_by_key(|position| self.room(*position)).unwrap_or(0);
-            let position = existing.map_or_else(roomiest, |place| place.folder as usize);
+            let position = existing.map_or_else(|| self.roomiest(), |place| place.folder as usize);
             let folder = &self.folders[position];
             let blocks = range.start / folder.block_size..range.end.div_ceil(folder.block_size);
-            // The file's list of extents grows too.
-            let bytes = length(&blocks) * (folder.block_size + 8) + if existing.is_none() { FILE_OVERHEAD } else { 0 };
+            let bytes = folder.space_of(length(&blocks)) + if existing.is_none() { FILE_OVERHEAD } else { 0 };
             if self.reserve(position, bytes) {
                 let place = existing.unwrap_or_else(|| Place { folder: position as u32, nonce: fastrand::u64(..) });
                 if existing.is_none() {

@@ -11,11 +11,12 @@ mod io;
 mod policy;
 mod recovery;
 mod space;
+mod staged;
 
 use std::path::Path;
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicU64};
 
 use forebay_fs_api::settings::{FreeSpace, Settings};
 use parking_lot::Mutex;
@@ -26,6 +27,7 @@ pub use self::folder::{Folder, remove_cache};
 pub use self::io::{Buffer, Pin};
 use self::policy::Policy;
 use self::space::Problems;
+pub use self::staged::Staged;
 use crate::error::Result;
 use crate::index::{Data, Id, Index};
 use crate::metrics::Metrics;
@@ -46,7 +48,9 @@ pub struct Cache {
     /// Held for a whole flush, so that records are written in order.
     flushing: Mutex<()>,
     /// Nothing is written until the files that a crash left behind are gone or counted.
-    is_recovered: AtomicBool,
+    is_recovered: tokio::sync::SetOnce<()>,
+    /// Whether files are changed in place, so that a node's version can change.
+    pub is_writable: bool,
     problems: Problems,
 }
 
@@ -70,7 +74,8 @@ impl Cache {
             pinned: AtomicU64::new(0),
             hand: Mutex::new(0),
             flushing: Mutex::new(()),
-            is_recovered: AtomicBool::new(false),
+            is_recovered: tokio::sync::SetOnce::new(),
+            is_writable: settings.is_writable,
             problems: Problems::default(),
         };
         cache.apply(settings);
@@ -115,7 +120,7 @@ impl Cache {
         self.policy.touch(id);
     }
 
-    pub fn is_recovered(&self) -> bool {
-        self.is_recovered.load(Relaxed)
+    pub async fn wait_for_recovery(&self) {
+        self.is_recovered.wait().await;
     }
 }

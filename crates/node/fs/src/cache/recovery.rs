@@ -29,7 +29,7 @@ impl Cache {
             Ok(_) => self.count_unrecorded(id),
             Err(_) => self.evict(id).map(drop),
         })?;
-        self.is_recovered.store(true, Relaxed);
+        self.is_recovered.set(()).ok();
         Ok(())
     }
 

@@ -37,6 +37,15 @@ impl Cache {
         in_quota.min(self.room_on_disk(folder))
     }
 
+    pub(super) fn roomiest(&self) -> usize {
+        (0..self.folders.len()).max_by_key(|position| self.room(*position)).unwrap_or(0)
+    }
+
+    /// Whether a folder is past its quota or its disk's floor.
+    pub fn is_over(&self) -> bool {
+        (0..self.folders.len()).any(|position| self.room(position) < 0)
+    }
+
     fn room_on_disk(&self, folder: &Folder) -> i128 {
         let writing = i128::from(self.writing.load(Relaxed));
         match folder.disk_space(*self.floor.lock()) {

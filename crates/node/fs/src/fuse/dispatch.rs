@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use forebay_fs_api::load;
 use forebay_fs_api::report::is_valid_name;
-use forebay_fs_api::settings::{Passthrough, Settings};
+use forebay_fs_api::settings::Passthrough;
 use prometheus_client::metrics::histogram::Histogram;
 use rustix::io::Errno;
 use zerocopy::{FromBytes, IntoBytes};
@@ -21,18 +21,23 @@ use super::replies::{self, Ownership};
 use super::waiting::Waiting;
 use crate::cache::Buffer;
 use crate::error::{Error, Result};
+use crate::filesystem::Parts;
 use crate::load::Loads;
 use crate::read::{Reader, Started};
-use crate::tree::{Answer, Tree};
+use crate::tree::{Answer, DirEntry, Tree};
+use crate::write::Writes;
 
 pub struct Server {
     pub(super) device: Arc<Device>,
     pub(super) tree: Arc<Tree>,
     reader: Arc<Reader>,
     loads: Arc<Loads>,
+    pub(super) writes: Arc<Writes>,
+    /// The handle of the next folder that is opened in a writable mount.
+    next_handle: AtomicU64,
     opens: Opens,
-    waiting: Arc<Waiting>,
-    ownership: Ownership,
+    pub(super) waiting: Arc<Waiting>,
+    pub(super) ownership: Ownership,
     passthrough: Passthrough,
     /// What `INIT` agreed on.
     features: AtomicU64,
@@ -40,18 +45,28 @@ pub struct Server {
     durations: [Histogram; TIMED.len()],
 }
 
-const TIMED: [(u32, &str); 4] =
-    [(opcode::LOOKUP, "lookup"), (opcode::OPEN, "open"), (opcode::READ, "read"), (opcode::READDIRPLUS, "readdir")];
+/// The size that a writable file system shows, since a store has none and a file may be larger than the cache.
+const WRITABLE_BYTES: u64 = 1 << 50;
+
+const TIMED: [(u32, &str); 7] = [
+    (opcode::WRITE, "write"),
+    (opcode::FLUSH, "close"),
+    (opcode::FSYNC, "fsync"),
+    (opcode::LOOKUP, "lookup"),
+    (opcode::OPEN, "open"),
+    (opcode::READ, "read"),
+    (opcode::READDIRPLUS, "readdir"),
+];
 
 /// A request that is owed one reply.
 #[derive(Clone, Copy)]
-struct Request {
-    header: InHeader,
+pub(super) struct Request {
+    pub(super) header: InHeader,
     received: Instant,
 }
 
 /// Why a request gets an errno.
-enum Refusal {
+pub(super) enum Refusal {
     /// It is the right answer.
     Expected(Errno),
     Failed(Error),
@@ -65,28 +80,30 @@ impl From<Errno> for Refusal {
 
 impl From<Error> for Refusal {
     fn from(error: Error) -> Self {
-        Self::Failed(error)
+        match error {
+            Error::Refused(errno) => Self::Expected(errno),
+            error => Self::Failed(error),
+        }
     }
 }
 
-fn parse<T: FromBytes>(body: &[u8]) -> Result<(T, &[u8]), Errno> {
+pub(super) fn parse<T: FromBytes>(body: &[u8]) -> Result<(T, &[u8]), Errno> {
     T::read_from_prefix(body).map_err(|_| Errno::INVAL)
 }
 
 impl Server {
-    pub fn new(
-        descriptor: std::os::fd::OwnedFd,
-        (tree, reader, loads): (Arc<Tree>, Arc<Reader>, Arc<Loads>),
-        settings: &Settings,
-    ) -> Self {
+    pub(crate) fn new(descriptor: std::os::fd::OwnedFd, parts: &Parts) -> Self {
+        let Parts { tree, reader, loads, writes, settings, .. } = parts;
         let device = Arc::new(Device::new(descriptor));
         Self {
             opens: Opens::new(tree.clone(), reader.clone(), device.clone(), settings.passthrough),
             durations: TIMED.map(|(_, name)| tree.metrics.request_duration(name)),
             device,
-            tree,
-            reader,
-            loads,
+            tree: tree.clone(),
+            reader: reader.clone(),
+            loads: loads.clone(),
+            writes: writes.clone(),
+            next_handle: AtomicU64::new(1),
             waiting: Arc::default(),
             ownership: Ownership::new(settings),
             passthrough: settings.passthrough,
@@ -104,7 +121,10 @@ impl Server {
     }
 
     fn dispatch(self: &Arc<Self>, request: Request, body: &[u8], buffer: &mut Buffer) -> Result<(), Refusal> {
-        let inode = request.header.inode;
+        let (inode, is_writable) = (request.header.inode, self.tree.cache.is_writable);
+        if is_writable && self.dispatch_change(request, body)? {
+            return Ok(());
+        }
         match request.header.opcode {
             opcode::INIT => self.init(request, body)?,
             opcode::LOOKUP => self.lookup(request, body)?,
@@ -117,12 +137,21 @@ impl Server {
                 self.opens.release(inode);
                 self.reply(request, &[]);
             }
-            opcode::OPENDIR if !self.has(feature::NO_OPENDIR_SUPPORT) => {
+            opcode::OPENDIR if is_writable && self.tree.is_writable(inode)? => {
+                let opened = OpenOut { handle: self.next_handle.fetch_add(1, Relaxed), ..OpenOut::default() };
+                self.reply(request, &[opened.as_bytes()]);
+            }
+            opcode::OPENDIR if is_writable || !self.has(feature::NO_OPENDIR_SUPPORT) => {
                 let opened = OpenOut { flags: abi::FOPEN_KEEP_CACHE | abi::FOPEN_CACHE_DIR, ..OpenOut::default() };
                 self.reply(request, &[opened.as_bytes()]);
             }
             opcode::READDIR | opcode::READDIRPLUS => self.readdir(request, parse(body)?.0)?,
-            opcode::RELEASEDIR | opcode::DESTROY => self.reply(request, &[]),
+            opcode::RELEASEDIR => {
+                self.tree.close_folder(parse(body)?.0);
+                self.reply(request, &[]);
+            }
+            opcode::DESTROY => self.reply(request, &[]),
+            opcode::STATFS if is_writable => self.reply(request, &[replies::statfs(WRITABLE_BYTES, 0).as_bytes()]),
             opcode::STATFS => {
                 let cached = self.tree.metrics.cached_bytes.get().unsigned_abs();
                 self.reply(request, &[replies::statfs(self.tree.cache.capacity(), cached).as_bytes()]);
@@ -134,7 +163,6 @@ impl Server {
                 return Err(Errno::AGAIN.into());
             }
             opcode::INTERRUPT | opcode::FORGET | opcode::BATCH_FORGET => {}
-            code if opcode::CHANGES.contains(&code) => return Err(Errno::ROFS.into()),
             // The kernel then does without, and does not ask again.
             _ => return Err(Errno::NOSYS.into()),
         }
@@ -146,10 +174,11 @@ impl Server {
     }
 
     fn init(&self, request: Request, body: &[u8]) -> Result<(), Errno> {
-        let (reply, features) = super::init::negotiate(body, self.passthrough)?;
+        let (reply, features) = super::init::negotiate(body, self.passthrough, self.tree.cache.is_writable)?;
         self.features.store(features, Relaxed);
         let why = match self.passthrough {
             Passthrough::Off => "the settings say so",
+            _ if self.tree.cache.is_writable => "the file system is writable",
             _ if self.has(feature::PASSTHROUGH) => "the kernel has it",
             _ => "the kernel lacks it",
         };
@@ -185,7 +214,15 @@ impl Server {
     }
 
     fn read(self: &Arc<Self>, request: Request, read: ReadIn, buffer: &mut Buffer) -> Result<()> {
-        match self.reader.read(request.header.inode, read.offset..read.offset + u64::from(read.size), buffer)? {
+        let (inode, range) = (request.header.inode, read.offset..read.offset + u64::from(read.size));
+        if self.tree.cache.is_writable && self.writes.has_draft(inode) {
+            self.reply_later(request, self.writes.clone().read(inode, range), |server, request, bytes| {
+                server.reply(request, &[&bytes]);
+                Ok(())
+            });
+            return Ok(());
+        }
+        match self.reader.read(inode, range, buffer)? {
             Started::Done(bytes) => self.reply(request, &[bytes]),
             Started::Pending(pending) => {
                 self.reply_later(request, self.reader.clone().finish(pending), |server, request, parts| {
@@ -199,13 +236,19 @@ impl Server {
 
     fn readdir(self: &Arc<Self>, request: Request, read: ReadIn) -> Result<()> {
         let InHeader { inode, opcode, .. } = request.header;
-        let reply = move |server: &Self, request: Request, validity: Duration| {
-            let validity = (opcode == opcode::READDIRPLUS).then_some(validity);
-            let most = replies::most_entries(read.size as usize, validity.is_some());
-            let entries = server.tree.readdir(inode, read.offset, most)?;
+        let has_attributes = opcode == opcode::READDIRPLUS;
+        let most = replies::most_entries(read.size as usize, has_attributes);
+        let send = move |server: &Self, request: Request, entries: Vec<DirEntry>| {
             entries.iter().for_each(|entry| server.opens.note_told(&entry.attributes));
-            server.reply(request, &[&server.ownership.entries(&entries, read.size as usize, validity)]);
+            server.reply(request, &[&server.ownership.entries(&entries, read.size as usize, has_attributes)]);
             Ok(())
+        };
+        if read.handle != 0 {
+            self.reply_later(request, self.tree.clone().readdir_writable(inode, read.handle, read.offset, most), send);
+            return Ok(());
+        }
+        let reply = move |server: &Self, request: Request, validity: Duration| {
+            send(server, request, server.tree.readdir(inode, read.offset, most, validity)?)
         };
         if let Some(validity) = self.tree.prepare_readdir_cached(inode, read.offset)? {
             return reply(self, request, validity);
@@ -232,10 +275,14 @@ impl Server {
         work: impl Future<Output = Result<T>> + Send + 'static,
         reply: impl FnOnce(&Self, Request, T) -> Result<()> + Send + 'static,
     ) {
-        let work = self.waiting.run(request.header.unique, work);
+        let registration = self.waiting.register(request.header.unique);
         let server = self.clone();
         tokio::spawn(async move {
-            match work.await.map(|result| result.and_then(|value| reply(&server, request, value))) {
+            match registration
+                .unless_interrupted(work)
+                .await
+                .map(|result| result.and_then(|value| reply(&server, request, value)))
+            {
                 Some(Ok(())) => {}
                 Some(Err(error)) => server.refuse(request, error.into()),
                 None => server.refuse(request, Errno::INTR.into()),
@@ -243,12 +290,12 @@ impl Server {
         });
     }
 
-    fn reply(&self, request: Request, parts: &[&[u8]]) {
+    pub(super) fn reply(&self, request: Request, parts: &[&[u8]]) {
         self.device.reply(request.header.unique, parts);
         self.observe(request);
     }
 
-    fn refuse(&self, request: Request, refusal: Refusal) {
+    pub(super) fn refuse(&self, request: Request, refusal: Refusal) {
         let errno = match refusal {
             Refusal::Expected(errno) => errno,
             Refusal::Failed(error) => {
@@ -261,7 +308,7 @@ impl Server {
         self.observe(request);
     }
 
-    fn observe(&self, request: Request) {
+    pub(super) fn observe(&self, request: Request) {
         if let Some(position) = TIMED.iter().position(|(opcode, _)| *opcode == request.header.opcode) {
             self.durations[position].observe(request.received.elapsed().as_secs_f64());
         }

@@ -6,12 +6,12 @@ use zerocopy::FromBytes;
 
 use super::abi::{InitIn, InitOut, MAJOR, MINOR, feature};
 
-/// The largest request that is not a read. A buffer for requests needs a page more.
-pub const MAX_WRITE: usize = 32 << 10;
 /// The version of Linux 3.15, from which the reply has its full size.
 const MIN_MINOR: u32 = 23;
 
 const WANTED: u64 = feature::ASYNC_READ
+    | feature::ATOMIC_O_TRUNC
+    | feature::BIG_WRITES
     | feature::HAS_IOCTL_DIR
     | feature::DO_READDIRPLUS
     | feature::ASYNC_DIO
@@ -21,8 +21,13 @@ const WANTED: u64 = feature::ASYNC_READ
     | feature::NO_OPENDIR_SUPPORT
     | feature::INIT_EXT;
 
+/// The most data in one request. A buffer for requests needs a page more.
+pub fn max_write(is_writable: bool) -> usize {
+    if is_writable { 1 << 20 } else { 32 << 10 }
+}
+
 /// The reply to `INIT`, and the features that both sides have.
-pub fn negotiate(request: &[u8], passthrough: Passthrough) -> Result<(InitOut, u64), Errno> {
+pub fn negotiate(request: &[u8], passthrough: Passthrough, is_writable: bool) -> Result<(InitOut, u64), Errno> {
     let (init, rest) = InitIn::read_from_prefix(request).map_err(|_| Errno::PROTO)?;
     if init.major != MAJOR || init.minor < MIN_MINOR {
         return Err(Errno::PROTO);
@@ -31,7 +36,9 @@ pub fn negotiate(request: &[u8], passthrough: Passthrough) -> Result<(InitOut, u
     if offered & feature::INIT_EXT != 0 {
         offered |= u32::read_from_prefix(rest).map_or(0, |(high, _)| u64::from(high) << 32);
     }
-    let features = offered & if passthrough == Passthrough::Off { WANTED } else { WANTED | feature::PASSTHROUGH };
+    // The kernel opens no inode both ways, so a file that is read with passthrough could not be written.
+    let features =
+        offered & if passthrough == Passthrough::Off || is_writable { WANTED } else { WANTED | feature::PASSTHROUGH };
     let reply = InitOut {
         major: MAJOR,
         minor: MINOR,
@@ -41,7 +48,7 @@ pub fn negotiate(request: &[u8], passthrough: Passthrough) -> Result<(InitOut, u
         // Reads that wait for a store must not hold up those of cached files.
         max_background: 4096,
         congestion_threshold: 4096,
-        max_write: MAX_WRITE as u32,
+        max_write: max_write(is_writable) as u32,
         time_granularity: 1,
         max_pages: 256,
         // With more, the mount could not be a layer of an overlay.
@@ -59,7 +66,8 @@ mod tests {
 
     #[test]
     fn takes_passthrough_only_if_it_is_offered_and_wanted() {
-        let has_it = |request: &[u32], wish| negotiate(request.as_bytes(), wish).unwrap().1 & feature::PASSTHROUGH != 0;
+        let has_it =
+            |request: &[u32], wish| negotiate(request.as_bytes(), wish, false).unwrap().1 & feature::PASSTHROUGH != 0;
         assert!(has_it(&[7, 41, 0, !0, !0], Passthrough::Auto));
         assert!(!has_it(&[7, 41, 0, !0, !0], Passthrough::Off));
         assert!(!has_it(&[7, 38, 0, !0, 0b111], Passthrough::On));

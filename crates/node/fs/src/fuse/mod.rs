@@ -3,6 +3,7 @@
 //! No crate both registers passthrough files and serves a descriptor whose session another process began.
 
 mod abi;
+mod changes;
 mod device;
 mod dispatch;
 mod init;

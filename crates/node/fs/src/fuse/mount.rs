@@ -9,6 +9,7 @@ use std::os::unix::net::UnixStream;
 use std::path::Path;
 use std::process::Command;
 
+use forebay_fs_api::settings::Settings;
 use rustix::io::Errno;
 use rustix::mount::{MountFlags, UnmountFlags};
 use rustix::net::{RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags};
@@ -18,19 +19,22 @@ use crate::error::{Error, Result};
 const NAME: &str = "forebay";
 const HELPER: &str = "fusermount3";
 
-/// Mounts read-only, and returns the descriptor to serve. Only a mount by root is open to other users.
-pub fn mount(folder: &Path, enforces_permissions: bool) -> Result<OwnedFd> {
+/// Mounts, and returns the descriptor to serve. Only a mount by root is open to other users.
+pub fn mount(folder: &Path, settings: &Settings) -> Result<OwnedFd> {
     let device = Path::new("/dev/fuse");
     let file = File::options().read(true).write(true).open(device).map_err(|error| Error::io("open", device, error))?;
-    let permissions = if enforces_permissions { ",default_permissions" } else { "" };
+    let permissions = if settings.enforces_permissions { ",default_permissions" } else { "" };
     let (uid, gid) = (rustix::process::getuid().as_raw(), rustix::process::getgid().as_raw());
     let options =
         format!("fd={},rootmode=40000,user_id={uid},group_id={gid},allow_other{permissions}", file.as_raw_fd());
     let options = CString::new(options).map_err(|error| Error::io("mount", folder, error))?;
-    let flags = MountFlags::RDONLY | MountFlags::NOSUID | MountFlags::NODEV | MountFlags::NOATIME;
+    let (access, flags) = if settings.is_writable { ("rw", MountFlags::empty()) } else { ("ro", MountFlags::RDONLY) };
+    let flags = flags | MountFlags::NOSUID | MountFlags::NODEV | MountFlags::NOATIME;
     match rustix::mount::mount(NAME, folder, format!("fuse.{NAME}"), flags, options.as_c_str()) {
         Ok(()) => Ok(file.into()),
-        Err(Errno::PERM) => mount_by_helper(folder, &format!("ro,noatime,fsname={NAME},subtype={NAME}{permissions}")),
+        Err(Errno::PERM) => {
+            mount_by_helper(folder, &format!("{access},noatime,fsname={NAME},subtype={NAME}{permissions}"))
+        }
         Err(error) => Err(Error::io("mount", folder, error)),
     }
 }

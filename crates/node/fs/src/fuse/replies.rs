@@ -1,7 +1,5 @@
 //! Attributes and folder entries as the kernel takes them.
 
-use std::time::Duration;
-
 use forebay_fs_api::settings::Settings;
 use rustix::fs::FileType;
 use zerocopy::IntoBytes;
@@ -9,7 +7,7 @@ use zerocopy::IntoBytes;
 use super::abi::{Attr, AttrOut, Dirent, EntryOut, StatfsOut};
 use crate::tree::{Answer, Attributes, DirEntry};
 
-/// The attributes of a file never change, and the kernel is told when those of a folder do.
+/// A file's attributes change only through the kernel, and the kernel is told when those of a folder do.
 const ATTRIBUTE_SECONDS: u64 = 365 * 24 * 3600;
 /// Programs size their reads by this, which the kernel counts as scattered ones.
 const BLOCK_SIZE: u32 = 4096;
@@ -65,13 +63,15 @@ impl Ownership {
         }
     }
 
-    /// As many entries as fit in `size`. With a validity, each comes with its attributes.
-    pub fn entries(&self, entries: &[DirEntry], size: usize, validity: Option<Duration>) -> Vec<u8> {
+    /// As many entries as fit in `size`.
+    pub fn entries(&self, entries: &[DirEntry], size: usize, has_attributes: bool) -> Vec<u8> {
         let mut reply = Vec::with_capacity(size);
         for entry in entries {
             let start = reply.len();
-            if let Some(validity) = validity {
-                reply.extend(self.entry_out(&Answer { found: Some(entry.attributes), validity }).as_bytes());
+            if has_attributes {
+                reply.extend(
+                    self.entry_out(&Answer { found: Some(entry.attributes), validity: entry.validity }).as_bytes(),
+                );
             }
             let dirent = Dirent {
                 inode: entry.attributes.inode,

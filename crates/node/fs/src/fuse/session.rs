@@ -4,11 +4,12 @@ use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use forebay_fs_api::settings::Settings;
 use parking_lot::{Condvar, Mutex};
 use tokio::runtime::Handle;
 
 use super::dispatch::Server;
-use super::init::MAX_WRITE;
+use super::init::max_write;
 use super::{mount, read_ahead};
 use crate::cache::Buffer;
 use crate::error::{Error, Result};
@@ -22,14 +23,14 @@ pub struct Session {
 }
 
 impl Session {
-    /// Mounts at `folder`, and serves with what `server` makes of the descriptor.
+    /// Mounts at `folder`, and serves with what `serve` makes of the descriptor.
     pub(crate) fn mount(
         folder: &Path,
-        enforces_permissions: bool,
+        settings: &Settings,
         serve: impl FnOnce(OwnedFd) -> Result<Self>,
     ) -> Result<Self> {
         let folder = folder.canonicalize().map_err(|error| Error::io("mount", folder, error))?;
-        let descriptor = mount::mount(&folder, enforces_permissions)?;
+        let descriptor = mount::mount(&folder, settings)?;
         match serve(descriptor).and_then(|session| read_ahead::raise(&folder).map(|()| session)) {
             Ok(session) => Ok(Self { folder: Some(folder), ..session }),
             Err(error) => mount::unmount(&folder).and(Err(error)),
@@ -80,7 +81,7 @@ impl Drop for Ending {
 }
 
 fn serve(server: &Arc<Server>) {
-    let mut message = vec![0; MAX_WRITE + 4096];
+    let mut message = vec![0; max_write(server.tree.cache.is_writable) + 4096];
     let mut buffer = Buffer::default();
     while !server.tree.index.is_broken() {
         match server.device.receive(&mut message) {

@@ -14,31 +14,40 @@ const GRACE: Duration = Duration::from_secs(2);
 #[derive(Default)]
 pub struct Waiting(Mutex<HashMap<u64, Arc<Notify>>>);
 
+/// A request that waits.
+pub struct Registration {
+    waiting: Arc<Waiting>,
+    unique: u64,
+    signal: Arc<Notify>,
+}
+
 impl Waiting {
-    /// Registers a request at once. The future gives what `work` gives, or `None` if the request is interrupted.
-    pub fn run<T, F: Future<Output = T>>(
-        self: &Arc<Self>,
-        unique: u64,
-        work: F,
-    ) -> impl Future<Output = Option<T>> + use<T, F> {
-        let signal = self.0.lock().entry(unique).or_default().clone();
-        let waiting = self.clone();
-        async move {
-            let interrupted = async {
-                signal.notified().await;
-                tokio::time::sleep(GRACE).await;
-            };
-            let result = tokio::select! {
-                result = work => Some(result),
-                () = interrupted => None,
-            };
-            waiting.0.lock().remove(&unique);
-            result
-        }
+    pub fn register(self: &Arc<Self>, unique: u64) -> Registration {
+        Registration { waiting: self.clone(), unique, signal: self.0.lock().entry(unique).or_default().clone() }
     }
 
     /// Says whether the request is waiting.
     pub fn interrupt(&self, unique: u64) -> bool {
         self.0.lock().get(&unique).inspect(|signal| signal.notify_one()).is_some()
+    }
+}
+
+impl Registration {
+    /// What `work` gives, or `None` if the request is interrupted.
+    pub async fn unless_interrupted<T>(&self, work: impl Future<Output = T>) -> Option<T> {
+        let interrupted = async {
+            self.signal.notified().await;
+            tokio::time::sleep(GRACE).await;
+        };
+        tokio::select! {
+            result = work => Some(result),
+            () = interrupted => None,
+        }
+    }
+}
+
+impl Drop for Registration {
+    fn drop(&mut self) {
+        self.waiting.0.lock().remove(&self.unique);
     }
 }

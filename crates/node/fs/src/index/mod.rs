@@ -17,7 +17,7 @@ use parking_lot::RwLock;
 use redb::{CompactionMode, Database, Durability, ReadableDatabase};
 
 pub use self::reader::Reader;
-pub use self::records::{Content, Data, Id, Node, Place};
+pub use self::records::{Content, Data, Id, Node, Place, UploadRecord};
 use self::storage::Storage;
 pub use self::storage::is_full;
 pub use self::writer::Writer;

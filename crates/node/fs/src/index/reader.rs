@@ -5,7 +5,7 @@ use std::ops::Bound;
 use redb::{ReadTransaction, ReadableTable, TableDefinition};
 use serde::de::DeserializeOwned;
 
-use super::records::{DATA, Data, Id, NAMES, NODES, Node, RETIRED, USAGE};
+use super::records::{DATA, Data, Id, NAMES, NODES, Node, RETIRED, UPLOADS, USAGE, UploadRecord};
 use crate::error::{Error, Result};
 
 /// One state of the index.
@@ -32,12 +32,24 @@ impl Reader {
         ids.into_iter().map(|id| Ok((id, get(&nodes, id)?.ok_or(Error::Stale)?))).collect()
     }
 
+    pub fn child_ids(&self, folder: Id) -> Result<Vec<Id>> {
+        child_ids(&self.0.open_table(NAMES)?, folder, "", usize::MAX)
+    }
+
+    pub fn uploads(&self) -> Result<Vec<(Id, UploadRecord)>> {
+        self.page(UPLOADS, 0, usize::MAX)
+    }
+
     /// The path of a node within its source.
     pub fn path(&self, node: &Node) -> Result<String> {
         let mut names = vec![node.name.clone()];
         let mut parent = node.parent;
         while parent != node.root {
             let folder = self.node(parent)?;
+            if folder.parent == parent {
+                // It was retired before a rename took its folder to another mount.
+                return Err(Error::Stale);
+            }
             parent = folder.parent;
             names.push(folder.name);
         }

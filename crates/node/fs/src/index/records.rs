@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::ranges::Ranges;
 
-/// An inode number. Each version of an object has its own, and none is used twice.
+/// An inode number. None is used twice. Each version of an object has its own, unless it was written through it.
 pub type Id = u64;
 
 /// Each [`Node`], retired or not.
@@ -23,6 +23,8 @@ pub const MOUNT_PATHS: TableDefinition<&str, Id> = TableDefinition::new("mount_p
 pub const DATA: TableDefinition<Id, &[u8]> = TableDefinition::new("data");
 /// For each cache folder, the sums of its files' disk space and of their cached bytes.
 pub const USAGE: TableDefinition<u32, (u64, u64)> = TableDefinition::new("usage");
+/// Each [`UploadRecord`].
+pub const UPLOADS: TableDefinition<Id, &[u8]> = TableDefinition::new("uploads");
 /// [`STARTS`] and [`WEIGHT`].
 pub const COUNTERS: TableDefinition<&str, u64> = TableDefinition::new("counters");
 /// How often the index has been opened. It is the high part of new ids, so a crash cannot lead to a reused one.
@@ -57,13 +59,23 @@ pub enum Content {
     },
 }
 
+/// The version of a file that no store has yet.
+const UNSTORED: &str = "\0";
+
+impl Content {
+    pub fn new_file() -> Self {
+        Self::File { size: 0, version: UNSTORED.into() }
+    }
+}
+
 impl Node {
+    /// `None` for a folder, and for a file that no store has yet.
     pub fn object(&self) -> Option<Object> {
         match &self.content {
-            Content::File { size, version } => {
+            Content::File { size, version } if version != UNSTORED => {
                 Some(Object { size: *size, version: version.clone(), modified: self.modified })
             }
-            Content::Folder { .. } => None,
+            Content::File { .. } | Content::Folder { .. } => None,
         }
     }
 
@@ -118,4 +130,14 @@ impl Data {
     pub fn is_complete(&self) -> bool {
         self.ranges.contains(&(0..self.size))
     }
+}
+
+/// An upload in parts that has been started, and may have been neither finished nor aborted.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct UploadRecord {
+    /// The root of its source.
+    pub root: Id,
+    pub path: String,
+    /// The store's name for it.
+    pub id: String,
 }

@@ -4,8 +4,8 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use redb::{ReadableTable, Table, WriteTransaction};
 
-use super::records::{COUNTERS, DATA, MOUNT_PATHS, NAMES, NODES, RETIRED, ROOTS, STARTS, USAGE, WEIGHT};
-use super::{Content, Data, Id, Index, Node, now, reader};
+use super::records::{COUNTERS, DATA, MOUNT_PATHS, NAMES, NODES, RETIRED, ROOTS, STARTS, UPLOADS, USAGE, WEIGHT};
+use super::{Content, Data, Id, Index, Node, UploadRecord, now, reader};
 use crate::error::{Error, Result};
 
 /// One transaction.
@@ -28,6 +28,7 @@ pub(super) fn count_start(transaction: &WriteTransaction) -> Result<(u64, u64)> 
     transaction.open_table(DATA)?;
     transaction.open_table(USAGE)?;
     transaction.open_table(RETIRED)?;
+    transaction.open_table(UPLOADS)?;
     let mut counters = transaction.open_table(COUNTERS)?;
     let starts = counters.get(STARTS)?.map_or(0, |starts| starts.value()) + 1;
     counters.insert(STARTS, starts)?;
@@ -78,15 +79,36 @@ impl<'a> Writer<'a> {
             return Err(Error::IndexFull);
         }
         let id = self.index.next_id.fetch_add(1, Relaxed);
-        self.weight += node.weight();
         self.names.insert((node.parent, node.name.as_bytes()), id)?;
         self.update(id, node)?;
         Ok(id)
     }
 
-    /// Rewrites a node whose parent, name and version stay the same.
+    /// Gives a retired node a name again, which must be free.
+    pub fn place(&mut self, id: Id, node: &Node) -> Result<()> {
+        self.retired.remove(id)?;
+        self.names.insert((node.parent, node.name.as_bytes()), id)?;
+        self.update(id, node)
+    }
+
+    /// Writes a node's record, and leaves the names alone.
     pub fn update(&mut self, id: Id, node: &Node) -> Result<()> {
-        self.nodes.insert(id, postcard::to_stdvec(node)?.as_slice())?;
+        let old = self.nodes.insert(id, postcard::to_stdvec(node)?.as_slice())?;
+        let old: Option<Node> = old.map(|bytes| postcard::from_bytes(bytes.value())).transpose()?;
+        self.weight = (self.weight + node.weight()).saturating_sub(old.map_or(0, |old| old.weight()));
+        self.has_changes = true;
+        Ok(())
+    }
+
+    pub fn add_upload(&mut self, upload: &UploadRecord) -> Result<Id> {
+        let id = self.index.next_id.fetch_add(1, Relaxed);
+        self.transaction.open_table(UPLOADS)?.insert(id, postcard::to_stdvec(upload)?.as_slice())?;
+        self.has_changes = true;
+        Ok(id)
+    }
+
+    pub fn remove_upload(&mut self, id: Id) -> Result<()> {
+        self.transaction.open_table(UPLOADS)?.remove(id)?;
         self.has_changes = true;
         Ok(())
     }
@@ -155,7 +177,6 @@ impl<'a> Writer<'a> {
             if known.is_none() {
                 let content = Content::Folder { is_listed: false, prunes: 0 };
                 let node = Node { parent: id, root: id, name: String::new(), modified: now(), content };
-                self.weight += node.weight();
                 self.update(id, &node)?;
                 table.insert(mount, id)?;
             }

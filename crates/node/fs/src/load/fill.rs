@@ -1,13 +1,11 @@
 //! Fetching a load's files.
 
+use forebay_fs_api::load::Progress;
+use futures::TryStreamExt;
 use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
-use std::time::Duration;
-
-use forebay_fs_api::load::Progress;
-use futures::TryStreamExt;
 
 use super::Job;
 use super::select::Selection;
@@ -20,9 +18,7 @@ use crate::read::{Limiter, Purpose};
 impl Job {
     /// Fetches until all is cached, or the cache is full of it. The progress then says what is on the disk.
     pub(super) async fn fill(&self, selection: &Arc<Selection>) -> Result<()> {
-        while !self.tree.cache.is_recovered() {
-            tokio::time::sleep(Duration::from_millis(100)).await;
-        }
+        self.tree.cache.wait_for_recovery().await;
         let before = self.count(selection, true).await?;
         let limiter = Arc::new(Limiter::default());
         limiter.set(self.bytes_per_second);

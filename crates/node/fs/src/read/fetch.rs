@@ -180,6 +180,10 @@ impl Fetch {
 
     async fn explain(&self, error: Error) -> Error {
         let Error::Store(StoreError { kind: ErrorKind::Changed, message }) = &error else { return error };
+        let is_written_here = self.reader.tree.local.lock().file(self.download.id).is_some();
+        if is_written_here || self.reader.has_moved(&self.download) {
+            return Error::Stale;
+        }
         match self.reader.tree.clone().note_changed(self.download.id, &self.download.node).await {
             Ok(false) => {
                 let cause = format!("{message}, yet the store says that {} has not changed", self.download.path);
@@ -243,8 +247,8 @@ impl Fetch {
         let bytes = std::mem::take(&mut self.buffer);
         let bytes = Bytes::from_owner(Held { _permit: permit.split(bytes.len() >> 10), bytes });
         let (cache, copy, admission) = (self.reader.tree.cache.clone(), bytes.clone(), self.purpose.admission.clone());
-        let (id, size, offset) = (self.download.id, self.download.object.size, piece.range.start);
-        let is_cached = blocking(move || cache.write(id, size, offset, &copy, &admission)).await?;
+        let (download, offset) = (self.download.clone(), piece.range.start);
+        let is_cached = blocking(move || cache.write(download.id, &download.object, offset, &copy, &admission)).await?;
         self.download.deliver(piece, bytes, is_cached);
         self.delivered += 1;
         Ok(())

@@ -70,7 +70,7 @@ impl Reader {
     /// Reads a range up to the end of the file, or starts fetching it. It may block on the disk, but not on a store.
     pub fn read<'a>(self: &Arc<Self>, id: Id, range: Range<u64>, buffer: &'a mut Buffer) -> Result<Started<'a>> {
         let cache = &self.tree.cache;
-        let known = self.downloads.lock().get(&id).cloned();
+        let known = self.known(id);
         let cached = cache.read(id, range.clone(), buffer)?;
         let download = match (known, cached) {
             (Some(download), _) => download,
@@ -91,12 +91,15 @@ impl Reader {
 
     /// Waits for the rest of a read, and returns its bytes in order.
     pub async fn finish(self: Arc<Self>, pending: Pending) -> Result<Vec<Bytes>> {
-        let Pending { download, range, mut parts } = pending;
+        let Pending { mut download, range, mut parts } = pending;
         for _ in 0..PLANS {
-            if let Some(bytes) = self.collect(download.id, parts).await? {
-                return Ok(bytes);
+            match self.collect(download.id, parts).await {
+                Ok(Some(bytes)) => return Ok(bytes),
+                Ok(None) | Err(Error::Stale) if self.has_moved(&download) => download = self.download(download.id)?,
+                Ok(None) => {}
+                Err(error) => return Err(error),
             }
-            parts = self.plan(&download, &range)?;
+            parts = self.plan(&download, &(range.start..range.end.min(download.object.size).max(range.start)))?;
         }
         Err(Error::Other("the cache keeps losing what is written to it".into()))
     }
@@ -120,7 +123,7 @@ impl Reader {
 
     /// Notes that the kernel reads a whole cached file by itself.
     pub fn note_passthrough(self: &Arc<Self>, id: Id, size: u64) {
-        let known = self.downloads.lock().get(&id).cloned();
+        let known = self.known(id);
         match known {
             Some(download) => self.note_read(&download, &(0..size), false),
             None => self.tree.cache.count_hit(id, size),
@@ -140,7 +143,34 @@ impl Reader {
         self.forget_if_done(download);
     }
 
+    /// Whether this node has written or renamed the file since the download began.
+    fn has_moved(&self, download: &Download) -> bool {
+        let is_other = |now: Download| {
+            now.path != download.path
+                || !now.object.is_same_version(&download.object)
+                || now.node.root != download.node.root
+        };
+        self.tree.cache.is_writable && Download::new(&self.tree, download.id).is_ok_and(is_other)
+    }
+
+    /// Drops what is in memory of a file that is being written or has been renamed.
+    pub fn forget(&self, id: Id) {
+        self.downloads.lock().remove(&id);
+    }
+
+    fn known(&self, id: Id) -> Option<Arc<Download>> {
+        let download = self.downloads.lock().get(&id).cloned()?;
+        if self.has_moved(&download) {
+            self.forget(id);
+            return None;
+        }
+        Some(download)
+    }
+
     fn download(&self, id: Id) -> Result<Arc<Download>> {
+        if let Some(download) = self.known(id) {
+            return Ok(download);
+        }
         let download = Arc::new(Download::new(&self.tree, id)?);
         Ok(self.downloads.lock().entry(id).or_insert(download).clone())
     }

@@ -23,6 +23,8 @@ pub struct Mount {
     pub identity: String,
     /// Its client.
     pub store: Arc<dyn Store>,
+    /// It takes effect only if the file system and the store are writable too.
+    pub is_writable: bool,
 }
 
 #[derive(Default)]
@@ -89,6 +91,7 @@ impl Tree {
                 let create = || Source::new(mount.path.clone(), root, inode, self.tuning.clone(), self.metrics.clone());
                 let source = old.sources.get(&root).cloned().unwrap_or_else(|| Arc::new(create()));
                 source.set_store(Some(mount.store.clone()));
+                source.set_writable(mount.is_writable && self.cache.is_writable && mount.store.writer().is_some());
                 new.sources.insert(root, source);
             }
             Ok(())

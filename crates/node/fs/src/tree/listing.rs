@@ -51,6 +51,7 @@ struct Pass {
     node: Node,
     /// What comes before the names of hidden keys.
     prefix: String,
+    started: Instant,
     /// Nodes from this id on are newer than the pass.
     first_new: Id,
     seen: Vec<Id>,
@@ -85,7 +86,9 @@ impl Tree {
     /// Makes the index as new as the store was at `since`, or with `None` as new as usual.
     pub async fn list(self: &Arc<Self>, folder: Id, since: Option<Instant>) -> Result<()> {
         let node = self.index.read(|index| index.node(folder))?;
-        if since.is_none() && node.is_listed() && self.validity(folder, &*self.source(&node)?).is_some() {
+        let source = self.source(&node)?;
+        let since = since.or(source.is_writable().then(Instant::now));
+        if since.is_none() && node.is_listed() && self.validity(folder, &source).is_some() {
             return Ok(());
         }
         loop {
@@ -133,6 +136,7 @@ impl Tree {
                 folder,
                 node: self.index.read(|index| index.node(folder))?,
                 prefix: if path.is_empty() { format!("{mount}/") } else { format!("{mount}/{path}/") },
+                started: Instant::now(),
                 first_new: self.index.next_id(),
                 seen: Vec::new(),
                 beside_folders: Vec::new(),
@@ -140,7 +144,7 @@ impl Tree {
                 hidden: Hidden::default(),
                 changes: changes.clone(),
             };
-            let started = Instant::now();
+            let started = pass.started;
             let generation = source.generation();
             match pass.run(&mut attempts, (mount, &path), listing, &mut furthest).await {
                 Ok(entries) => {
@@ -189,6 +193,11 @@ impl Pass {
         blocking(move || self.finish()).await
     }
 
+    /// Whether this node has changed a name since the store was asked.
+    fn is_outdated_for(&self, name: &str, current: Option<Id>) -> bool {
+        self.tree.local.lock().is_newer(self.folder, name, current, self.started)
+    }
+
     fn hide(&mut self, name: &str) {
         self.hidden.add(&format!("{}{name}", self.prefix));
     }
@@ -220,7 +229,11 @@ impl Pass {
     }
 
     fn add_one(&mut self, index: &mut Writer, name: &str, kind: &Kind) -> Result<()> {
-        match (index.child(self.folder, name)?, kind) {
+        let current = index.child(self.folder, name)?;
+        if self.is_outdated_for(name, current.as_ref().map(|(id, _)| *id)) {
+            return Ok(());
+        }
+        match (current, kind) {
             (Some((_, node)), Kind::File(_)) if node.is_folder() => {
                 self.beside_folders.push((name.into(), kind.clone()));
                 return Ok(());
@@ -261,7 +274,10 @@ impl Pass {
         let mut changes = changes.lock();
         let ids = index.child_ids(self.folder, "", usize::MAX)?;
         for id in ids.iter().filter(|id| **id < self.first_new && self.seen.binary_search(id).is_err()) {
-            retire(index, *id, index.node(*id)?, &mut changes)?;
+            let node = index.node(*id)?;
+            if !self.is_outdated_for(&node.name, Some(*id)) {
+                retire(index, *id, node, &mut changes)?;
+            }
         }
         for (name, kind) in std::mem::take(&mut self.beside_folders) {
             if index.child(self.folder, &name)?.is_some_and(|(_, node)| node.is_folder()) {

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use forebay_fs_api::store::Kind;
 
-use super::update::{Changes, retire, set_name, touch_folder};
+use super::update::{Changes, matches, retire, set_name, touch_folder};
 use super::{Folder, Tree};
 use crate::error::{Error, Result, blocking};
 use crate::index::{Id, Node};
@@ -14,7 +14,7 @@ use crate::source::{PATIENCE, Source};
 /// The longest that the kernel keeps a missing name, or one that could not be checked.
 const BRIEFLY: Duration = Duration::from_secs(2);
 
-/// What `stat` shows. For a file it never changes.
+/// What `stat` shows. For a file it changes only through this node's kernel.
 #[derive(Clone, Copy, Debug)]
 pub struct Attributes {
     pub inode: Id,
@@ -30,20 +30,10 @@ pub struct Answer {
     pub validity: Duration,
 }
 
-impl Attributes {
-    pub(super) fn of(inode: Id, node: &Node) -> Self {
-        Self { inode, size: node.size(), modified: node.modified }
-    }
-}
-
 impl Answer {
     fn new(found: Option<Attributes>, validity: Duration) -> Self {
         // The kernel is not told of new names, so it must soon ask again for one that is missing.
         Self { found, validity: if found.is_some() { validity } else { validity.min(BRIEFLY) } }
-    }
-
-    fn of(child: Option<(Id, Node)>, validity: Duration) -> Self {
-        Self::new(child.map(|(id, node)| Attributes::of(id, &node)), validity)
     }
 }
 
@@ -51,8 +41,19 @@ impl Tree {
     pub fn attributes(&self, inode: Id) -> Result<Attributes> {
         Ok(match self.folder(inode)? {
             Folder::AboveMounts(_) => Attributes { inode, size: None, modified: self.layout().modified },
-            Folder::InSource(_, node) => Attributes::of(inode, &node),
+            Folder::InSource(_, node) => self.attributes_of(inode, &node),
         })
+    }
+
+    pub(super) fn attributes_of(&self, inode: Id, node: &Node) -> Attributes {
+        match self.cache.is_writable.then(|| self.local.lock().file(inode)).flatten() {
+            Some(file) => Attributes { inode, size: Some(file.size), modified: file.modified },
+            None => Attributes { inode, size: node.size(), modified: node.modified },
+        }
+    }
+
+    fn answer(&self, child: Option<(Id, Node)>, validity: Duration) -> Answer {
+        Answer::new(child.map(|(id, node)| self.attributes_of(id, &node)), validity)
     }
 
     /// How long the kernel may keep what could not be checked.
@@ -74,8 +75,11 @@ impl Tree {
             }
         };
         let source = self.source(&node)?;
+        if source.is_writable() {
+            return Ok(None);
+        }
         match self.validity(folder, &source).filter(|_| node.is_listed()) {
-            Some(validity) => Ok(Some(Answer::of(self.index.read(|index| index.child(folder, name))?, validity))),
+            Some(validity) => Ok(Some(self.answer(self.index.read(|index| index.child(folder, name))?, validity))),
             None if source.is_down() => self.stale_answer(folder, &node, name),
             None => Ok(None),
         }
@@ -84,12 +88,15 @@ impl Tree {
     /// What the index has, however old.
     fn stale_answer(&self, folder: Id, node: &Node, name: &str) -> Result<Option<Answer>> {
         let child = self.index.read(|index| index.child(folder, name))?;
-        Ok((child.is_some() || node.is_listed()).then(|| Answer::of(child, self.stale_validity())))
+        Ok((child.is_some() || node.is_listed()).then(|| self.answer(child, self.stale_validity())))
     }
 
     /// Asks the store, after [`Self::lookup_cached`] had no answer. If the store fails or is slow, the index answers.
     pub async fn lookup(self: Arc<Self>, parent: Id, name: String) -> Result<Answer> {
         let Folder::InSource(folder, node) = self.folder(parent)? else { return Err(Error::Stale) };
+        if self.source(&node)?.is_writable() {
+            return Ok(self.fresh_answer(self.clone().check_writable(folder, name).await?));
+        }
         let budget = self.folders.lock().count_lookup(folder);
         if let Some(budget) = budget {
             self.start_listing(folder, budget);
@@ -110,7 +117,7 @@ impl Tree {
             Err(_) => check.await,
         };
         let child = outcome.map_err(|error| Error::Other(error.to_string()))??;
-        Ok(Answer::of(child, self.tuning.ttl().saturating_sub(started.elapsed())))
+        Ok(self.answer(child, self.tuning.ttl().saturating_sub(started.elapsed())))
     }
 
     pub(super) fn note_slow(&self, source: &Source) {
@@ -123,8 +130,28 @@ impl Tree {
     pub async fn check_name(self: Arc<Self>, folder: Id, name: String) -> Result<Option<(Id, Node)>> {
         let (node, path) = self.node_and_path(folder)?;
         let path = if path.is_empty() { name.clone() } else { format!("{path}/{name}") };
+        let asked = Instant::now();
         let kind = self.source(&node)?.lookup(&path).await?;
-        blocking(move || self.with_room(|| self.replace_name(folder, &name, kind.as_ref(), None))).await
+        self.record_name(folder, name, kind, asked).await
+    }
+
+    /// Puts in the index what the store said of a name when it was asked.
+    pub(super) async fn record_name(
+        self: Arc<Self>,
+        folder: Id,
+        name: String,
+        kind: Option<Kind>,
+        asked: Instant,
+    ) -> Result<Option<(Id, Node)>> {
+        let known = self.index.read(|index| index.child(folder, &name))?;
+        if known
+            .as_ref()
+            .zip(kind.as_ref())
+            .map_or(known.is_none() && kind.is_none(), |((_, node), kind)| matches(node, kind))
+        {
+            return Ok(known);
+        }
+        blocking(move || self.with_room(|| self.replace_name(folder, &name, kind.as_ref(), asked, None))).await
     }
 
     pub fn node_and_path(&self, id: Id) -> Result<(Node, String)> {
@@ -141,12 +168,17 @@ impl Tree {
         folder: Id,
         name: &str,
         kind: Option<&Kind>,
+        asked: Instant,
         unwanted: Option<Id>,
     ) -> Result<Option<(Id, Node)>> {
         let mut changes = Changes::default();
         let (child, is_touched) = self.index.write(|index| {
             let root = index.node(folder)?.root;
-            if let Some((id, node)) = index.child(folder, name)?.filter(|(id, _)| Some(*id) == unwanted) {
+            let current = index.child(folder, name)?;
+            if self.local.lock().is_newer(folder, name, current.as_ref().map(|(id, _)| *id), asked) {
+                return Ok((current, false));
+            }
+            if let Some((id, node)) = current.filter(|(id, _)| Some(*id) == unwanted) {
                 retire(index, id, node, &mut changes)?;
             }
             let child = set_name(index, (folder, root), name, kind, &mut changes)?;
@@ -181,7 +213,13 @@ impl Tree {
             Ok((node, named))
         })?;
         if named.is_some_and(|(named, _)| named == id) {
-            self.replace_name(node.parent, &node.name, node.object().map(Kind::File).as_ref(), Some(id))?;
+            self.replace_name(
+                node.parent,
+                &node.name,
+                node.object().map(Kind::File).as_ref(),
+                Instant::now(),
+                Some(id),
+            )?;
         }
         Ok(())
     }

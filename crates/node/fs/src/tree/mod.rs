@@ -3,11 +3,13 @@
 mod folders;
 mod layout;
 mod listing;
+mod local;
 mod lookup;
 mod readdir;
 mod refresh;
 mod sweep;
 mod update;
+mod writable;
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -20,8 +22,11 @@ use tokio::sync::Semaphore;
 use self::folders::Folders;
 use self::layout::Layout;
 pub use self::layout::{Folder, Mount, ROOT};
+use self::local::Local;
+pub use self::local::LocalFile;
 pub use self::lookup::{Answer, Attributes};
 pub use self::readdir::DirEntry;
+use self::writable::Snapshots;
 use crate::cache::Cache;
 use crate::error::{Error, Result};
 use crate::fuse::Kernel;
@@ -41,6 +46,8 @@ pub struct Tree {
     pub kernel: Arc<Kernel>,
     pub tuning: Arc<Tuning>,
     pub metrics: Arc<Metrics>,
+    pub local: Mutex<Local>,
+    snapshots: Mutex<Snapshots>,
     layout: RwLock<Arc<Layout>>,
     /// Held while the layout is replaced.
     editing: Mutex<()>,
@@ -69,6 +76,8 @@ impl Tree {
             kernel,
             tuning,
             metrics,
+            local: Mutex::default(),
+            snapshots: Mutex::default(),
             layout: RwLock::default(),
             editing: Mutex::default(),
             folders: Mutex::default(),
@@ -85,7 +94,25 @@ impl Tree {
 
     /// The source that a node belongs to, unless its mount has been removed.
     pub fn source(&self, node: &Node) -> Result<Arc<Source>> {
-        self.layout.read().sources.get(&node.root).cloned().ok_or(Error::Stale)
+        self.source_of_root(node.root).ok_or(Error::Stale)
+    }
+
+    pub fn source_of_root(&self, root: Id) -> Option<Arc<Source>> {
+        self.layout.read().sources.get(&root).cloned()
+    }
+
+    /// The paths of the writable mounts whose stores have no conditional writes.
+    pub fn unconditional_mounts(&self) -> Vec<String> {
+        self.layout()
+            .sources
+            .values()
+            .filter(|source| source.lacks_conditions())
+            .map(|source| source.mount_path.clone())
+            .collect()
+    }
+
+    pub fn has_hidden(&self, folder: Id) -> bool {
+        self.hidden.lock().contains_key(&folder)
     }
 
     pub fn source_problem(&self) -> Option<String> {

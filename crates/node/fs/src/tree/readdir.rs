@@ -8,17 +8,19 @@ use std::time::Duration;
 
 use super::{Attributes, Folder, Tree};
 use crate::error::{Error, Result};
-use crate::index::Id;
+use crate::index::{Id, Node};
 use crate::source::PATIENCE;
 
 /// The offsets of `.` and `..` are 1 and 2.
-const DOTS: u64 = 2;
+pub(super) const DOTS: u64 = 2;
 
 pub struct DirEntry {
     pub name: String,
     pub attributes: Attributes,
     /// Where reading goes on after it.
     pub offset: u64,
+    /// How long the kernel may keep it.
+    pub validity: Duration,
 }
 
 impl Tree {
@@ -56,39 +58,45 @@ impl Tree {
     }
 
     /// The entries after `offset`, of which there are at least `limit` unless the folder ends.
-    pub fn readdir(&self, inode: Id, offset: u64, limit: usize) -> Result<Vec<DirEntry>> {
-        let mut entries = Vec::new();
-        let mut parent = self.layout.read().paths.get(&inode).map(|path| path.parent);
-        match self.folder(inode)? {
+    pub fn readdir(&self, inode: Id, offset: u64, limit: usize, validity: Duration) -> Result<Vec<DirEntry>> {
+        let (folder, node) = match self.folder(inode)? {
+            Folder::InSource(folder, node) => (folder, node),
             Folder::AboveMounts(children) => {
+                let mut entries = self.dots(inode, None, offset);
                 for ((name, child), offset) in children.into_iter().zip(DOTS + 1..).filter(|(_, at)| *at > offset) {
-                    entries.push(DirEntry { name, attributes: self.attributes(child)?, offset });
+                    entries.push(DirEntry { name, attributes: self.attributes(child)?, offset, validity });
                 }
+                return Ok(entries);
             }
-            Folder::InSource(folder, node) => {
-                parent.get_or_insert_with(|| self.inode(node.parent));
-                self.folders.lock().note_in_kernel(folder);
-                let children = self.index.read(|index| {
-                    if !index.node(folder)?.is_listed() {
-                        return Err(Error::IndexFull);
-                    }
-                    let last = if offset > DOTS { Some(index.node(offset)?) } else { None };
-                    match last {
-                        Some(last) if last.parent != folder => Err(Error::Stale),
-                        last => index.children(folder, &last.map(|last| last.name).unwrap_or_default(), limit),
-                    }
-                })?;
-                for (id, node) in children {
-                    entries.push(DirEntry { attributes: Attributes::of(id, &node), name: node.name, offset: id });
-                }
+        };
+        self.folders.lock().note_in_kernel(folder);
+        let children = self.index.read(|index| {
+            if !index.node(folder)?.is_listed() {
+                return Err(Error::IndexFull);
             }
+            let last = if offset > DOTS { Some(index.node(offset)?) } else { None };
+            match last {
+                Some(last) if last.parent != folder => Err(Error::Stale),
+                last => index.children(folder, &last.map(|last| last.name).unwrap_or_default(), limit),
+            }
+        })?;
+        let mut entries = self.dots(inode, Some(&node), offset);
+        for (id, node) in children {
+            entries.push(DirEntry { attributes: self.attributes_of(id, &node), name: node.name, offset: id, validity });
         }
-        let dots = [(".", inode, 1), ("..", parent.unwrap_or(inode), DOTS)].into_iter().filter(|(.., at)| *at > offset);
+        Ok(entries)
+    }
+
+    /// Those of `.` and `..` that come after `offset`.
+    pub(super) fn dots(&self, inode: Id, node: Option<&Node>, offset: u64) -> Vec<DirEntry> {
+        let above = self.layout.read().paths.get(&inode).map(|path| path.parent);
+        let parent = above.or_else(|| node.map(|node| self.inode(node.parent))).unwrap_or(inode);
         let dot = |(name, inode, offset): (&str, Id, u64)| DirEntry {
             name: name.into(),
             attributes: Attributes { inode, size: None, modified: 0 },
             offset,
+            validity: Duration::ZERO,
         };
-        Ok(dots.map(dot).chain(entries).collect())
+        [(".", inode, 1), ("..", parent, DOTS)].into_iter().filter(|(.., at)| *at > offset).map(dot).collect()
     }
 }

@@ -12,3 +12,4 @@ mod outages;
 mod protocol;
 mod rig;
 mod versions;
+mod writing;

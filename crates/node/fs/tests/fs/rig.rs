@@ -17,7 +17,7 @@ use rustix::mm::{MapFlags, ProtFlags};
 use serde::de::DeserializeOwned;
 use tempfile::TempDir;
 
-use crate::protocol::{Change, Command, Config};
+use crate::protocol::{Change, Command, Config, Saved};
 
 pub const KIB: u64 = 1 << 10;
 pub const MIB: u64 = 1 << 20;
@@ -61,6 +61,7 @@ pub fn with_rig(test: impl FnOnce(&mut Rig) -> Result<()>) -> Result<()> {
     let config = Config {
         cache: vec![CacheFolder { path: folder.path().join("cache"), quota: 512 * MIB }],
         mounts: vec![("/".into(), STORE.into())],
+        writable: Vec::new(),
         min_free_bytes: 0,
         memory_bytes: 256 * MIB,
         ttl_millis: 600_000,
@@ -103,9 +104,44 @@ impl Rig {
 
     /// Kills the server. Its successor has the same objects, a healthy store and counts of zero, and is not started.
     pub fn kill(&mut self) -> Result<()> {
+        let saved = self.saved()?;
         self.server = Server::spawn()?;
-        let objects = self.objects.iter().map(|(key, object)| (key.clone(), Some(*object))).collect();
-        self.change(Change::Objects(objects)).map(drop)
+        self.call(Command::Restore(STORE.into(), self.scratch("saved"), saved))
+    }
+
+    /// What [`STORE`] holds now, with all that has been written to it.
+    pub fn saved(&mut self) -> Result<Saved> {
+        fs::create_dir_all(self.scratch("saved"))?;
+        self.call(Command::Save(STORE.into(), self.scratch("saved")))
+    }
+
+    pub fn keys(&mut self) -> Result<Vec<String>> {
+        Ok(self.saved()?.objects.into_keys().collect())
+    }
+
+    /// An object's bytes, from the store itself.
+    pub fn stored(&mut self, key: &str) -> Result<Option<Vec<u8>>> {
+        let saved = self.saved()?;
+        let read = |object: MockObject| {
+            fs::read(self.scratch("saved").join(object.seed.to_string()))
+                .unwrap_or_else(|_| object.bytes(0..object.size))
+        };
+        Ok(saved.objects.get(key).copied().map(read))
+    }
+
+    /// Starts it with `/` writable.
+    pub fn start_writable(&mut self) -> Result<()> {
+        self.config.writable = vec!["/".into()];
+        self.start()
+    }
+
+    /// Starts another file system on the same store, with a cache of its own, and returns its root.
+    pub fn start_other_node(&mut self) -> Result<PathBuf> {
+        let (mut config, folder) = (self.config.clone(), self.scratch("other-mount"));
+        config.cache[0].path = self.scratch("other-cache");
+        fs::create_dir(&folder)?;
+        self.call::<()>(Command::Start(config, folder.clone()))?;
+        Ok(self.inside(&folder))
     }
 
     /// Flushes, kills and starts.
@@ -226,6 +262,22 @@ pub fn check_whole(file: &File, object: MockObject) -> Result<()> {
     Ok(())
 }
 
+/// Closes a file, with the error that dropping it would hide.
+#[allow(unsafe_code, reason = "close has no safe wrapper that gives its error")]
+pub fn close(file: File) -> io::Result<()> {
+    let descriptor = std::os::fd::IntoRawFd::into_raw_fd(file);
+    unsafe extern "C" {
+        fn close(descriptor: i32) -> i32;
+    }
+    // SAFETY: nothing else owns the descriptor.
+    if unsafe { close(descriptor) } == 0 { Ok(()) } else { Err(io::Error::last_os_error()) }
+}
+
+/// Bytes that differ from those of every other seed.
+pub fn content(seed: u64, size: u64) -> Vec<u8> {
+    MockObject { seed: 100_000 + seed, size }.bytes(0..size)
+}
+
 /// A thread's value, or its panic.
 pub fn joined<T>(result: std::thread::Result<T>) -> T {
     result.unwrap_or_else(|panic| std::panic::resume_unwind(panic))
@@ -241,12 +293,28 @@ pub struct Mapping(*mut std::ffi::c_void, usize);
 #[allow(unsafe_code, reason = "mmap has no safe wrapper")]
 impl Mapping {
     pub fn new(file: &File) -> Result<Self> {
+        Self::with(file, ProtFlags::READ)
+    }
+
+    pub fn writable(file: &File) -> Result<Self> {
+        Self::with(file, ProtFlags::READ | ProtFlags::WRITE)
+    }
+
+    fn with(file: &File, access: ProtFlags) -> Result<Self> {
         let length = file.metadata()?.len() as usize;
         // SAFETY: it is a new mapping, at an address of the kernel's choice.
-        Ok(Self(
-            unsafe { rustix::mm::mmap(std::ptr::null_mut(), length, ProtFlags::READ, MapFlags::SHARED, file, 0) }?,
-            length,
-        ))
+        Ok(Self(unsafe { rustix::mm::mmap(std::ptr::null_mut(), length, access, MapFlags::SHARED, file, 0) }?, length))
+    }
+
+    pub fn write(&mut self, offset: usize, bytes: &[u8]) {
+        // SAFETY: it is mapped for as long as `self` lives.
+        let mapped: &mut [u8] = unsafe { std::slice::from_raw_parts_mut(self.0.cast(), self.1) };
+        mapped[offset..offset + bytes.len()].copy_from_slice(bytes);
+    }
+
+    pub fn sync(&self) -> Result<()> {
+        // SAFETY: the range is this mapping.
+        Ok(unsafe { rustix::mm::msync(self.0, self.1, rustix::mm::MsyncFlags::SYNC) }?)
     }
 
     pub fn bytes(&self) -> &[u8] {

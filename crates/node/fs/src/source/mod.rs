@@ -1,17 +1,21 @@
 //! One mount's store, with retries, a deadline and a record of its health.
 
+mod attempts;
+mod calls;
+
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::time::{Duration, Instant};
 
-use forebay_fs_api::store::{ErrorKind, Kind, Store, StoreError};
+use forebay_fs_api::store::Store;
 use futures::StreamExt;
 use parking_lot::Mutex;
-use prometheus_client::metrics::histogram::Histogram;
 use tokio::sync::{OnceCell, watch};
 
-use crate::error::{Error, Result};
+pub use self::attempts::{Activity, Attempts};
+pub use self::calls::writer;
+use crate::error::Result;
 use crate::index::Id;
 use crate::metrics::Metrics;
 use crate::tuning::Tuning;
@@ -20,8 +24,6 @@ use crate::tuning::Tuning;
 pub const PATIENCE: Duration = Duration::from_secs(3);
 /// How long the failure of one path is reported.
 const FAILURE_LINGERS: Duration = Duration::from_secs(60);
-/// A wrong reply is asked for this often. An unavailable store is tried until the deadline.
-const TRIES_OF_A_WRONG_REPLY: u32 = 3;
 
 pub struct Source {
     pub mount_path: String,
@@ -39,6 +41,7 @@ pub struct Source {
     /// Counts the changes of commit. Listings of an earlier one are outdated.
     generation: AtomicU64,
     is_checking: AtomicBool,
+    is_writable: AtomicBool,
 }
 
 struct Connection {
@@ -58,19 +61,6 @@ struct Outage {
     probed: Instant,
 }
 
-/// The tries of one call.
-pub struct Attempts<'a> {
-    source: &'a Source,
-    path: &'a str,
-    durations: Histogram,
-    connection: watch::Receiver<Option<Arc<Connection>>>,
-    /// When the call last got further.
-    progress: Instant,
-    /// When this try began, until it gets its first answer.
-    asked: Option<Instant>,
-    failures: u32,
-}
-
 impl Source {
     pub fn new(mount_path: String, root: Id, inode: Id, tuning: Arc<Tuning>, metrics: Arc<Metrics>) -> Self {
         Self {
@@ -84,6 +74,7 @@ impl Source {
             commit: Mutex::default(),
             generation: AtomicU64::new(0),
             is_checking: AtomicBool::new(false),
+            is_writable: AtomicBool::new(false),
         }
     }
 
@@ -99,20 +90,22 @@ impl Source {
         });
     }
 
-    pub fn attempts<'a>(&'a self, operation: &'static str, path: &'a str) -> Attempts<'a> {
-        Attempts {
-            source: self,
-            path,
-            durations: self.metrics.store_duration(operation),
-            connection: self.connection.subscribe(),
-            progress: Instant::now(),
-            asked: None,
-            failures: 0,
-        }
+    pub fn is_writable(&self) -> bool {
+        self.is_writable.load(Relaxed)
     }
 
-    pub async fn lookup(&self, path: &str) -> Result<Option<Kind>> {
-        self.attempts("lookup", path).run(|store| async move { store.lookup(path).await }).await
+    pub fn set_writable(&self, is_writable: bool) {
+        self.is_writable.store(is_writable, Relaxed);
+    }
+
+    /// Whether it is writable, and its store has been found to have no conditional writes.
+    pub fn lacks_conditions(&self) -> bool {
+        let connection = self.connection.borrow().clone().filter(|_| self.is_writable());
+        connection.is_some_and(|connection| connection.store.writer().is_some_and(|writer| writer.lacks_conditions()))
+    }
+
+    pub fn count_written(&self, bytes: u64) {
+        self.metrics.written_bytes.inc_by(bytes);
     }
 
     /// Moves a source with commits to its latest.
@@ -190,96 +183,6 @@ impl Source {
                 // The fault is the whole store's, so it is over when the store is back.
                 health.failure = None;
                 health.outage = Some(Outage { cause: error.to_string(), probed: Instant::now() });
-            }
-        }
-    }
-}
-
-impl Attempts<'_> {
-    /// The store for the next try.
-    pub async fn store(&mut self) -> Result<Arc<dyn Store>> {
-        let connection = self.connection.borrow_and_update().clone().ok_or(Error::Stale)?;
-        let source = self.source;
-        let pin = || async { connection.store.pin().await.map(|commit| source.note_commit(commit)) };
-        self.wait(connection.pinned.get_or_try_init(pin)).await?;
-        self.asked = Some(Instant::now());
-        Ok(connection.store.clone())
-    }
-
-    /// Waits for one answer of the store.
-    pub async fn wait<T>(&mut self, answer: impl Future<Output = Result<T, StoreError>>) -> Result<T> {
-        let timeout = self.source.tuning.timeout();
-        // A first try that stalls leaves time for another connection.
-        let patience = if self.failures == 0 { timeout / 4 } else { timeout };
-        let unavailable = |message: String| Err(StoreError::new(ErrorKind::Unavailable, message).into());
-        tokio::select! {
-            biased;
-            answer = answer => {
-                if let Some(asked) = self.asked.take() {
-                    self.durations.observe(asked.elapsed().as_secs_f64());
-                }
-                Ok(answer?)
-            }
-            _ = self.connection.changed() => unavailable("the mount was edited".into()),
-            () = tokio::time::sleep_until((self.progress + patience).into()) => {
-                unavailable(format!("the store sent nothing for {:.0?}", self.progress.elapsed()))
-            }
-        }
-    }
-
-    /// Notes that the call got further than before, which restarts its deadline.
-    pub fn advance(&mut self) {
-        self.progress = Instant::now();
-        self.failures = 0;
-    }
-
-    pub fn succeed(self) {
-        let mut health = self.source.health.lock();
-        health.outage = None;
-        health.failure.take_if(|(_, path, _)| path == self.path);
-    }
-
-    /// Pauses before another try, or returns the error if there should be none.
-    pub async fn retry(&mut self, error: Error) -> Result<()> {
-        let Error::Store(StoreError { kind, message }) = &error else { return Err(error) };
-        self.failures += 1;
-        let left = self.source.tuning.timeout().saturating_sub(self.progress.elapsed());
-        let pause = Duration::from_millis(25 << self.failures.min(6)).mul_f64(0.5 + fastrand::f64());
-        let is_final = match kind {
-            ErrorKind::Changed => return Err(error),
-            ErrorKind::Denied => true,
-            ErrorKind::Invalid => self.failures >= TRIES_OF_A_WRONG_REPLY,
-            ErrorKind::Unavailable => left <= pause,
-        };
-        let was_down = self.source.is_down();
-        if is_final || self.progress.elapsed() > PATIENCE {
-            self.source.note_outage(message.clone());
-        }
-        if is_final {
-            if !was_down {
-                self.source.health.lock().failure = Some((Instant::now(), self.path.into(), message.clone()));
-            }
-            return Err(error);
-        }
-        tokio::time::sleep(pause).await;
-        Ok(())
-    }
-
-    async fn run<T, F>(mut self, call: impl Fn(Arc<dyn Store>) -> F) -> Result<T>
-    where
-        F: Future<Output = Result<T, StoreError>>,
-    {
-        loop {
-            let result = match self.store().await {
-                Ok(store) => self.wait(call(store)).await,
-                Err(error) => Err(error),
-            };
-            match result {
-                Ok(value) => {
-                    self.succeed();
-                    return Ok(value);
-                }
-                Err(error) => self.retry(error).await?,
             }
         }
     }

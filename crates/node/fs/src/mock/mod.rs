@@ -1,5 +1,7 @@
 //! A store in memory, for tests. An object's bytes follow from a seed, so they take no memory.
 
+mod writing;
+
 use std::collections::BTreeMap;
 use std::ops::{Bound, Range};
 use std::sync::Arc;
@@ -8,6 +10,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use bytes::Bytes;
 use forebay_fs_api::store::{Entry, ErrorKind, Kind, Object, Store, StoreError};
+use forebay_fs_api::write::WritableStore;
 use futures::stream::{self, BoxStream, StreamExt, TryStreamExt};
 use parking_lot::{Mutex, MutexGuard};
 use serde::{Deserialize, Serialize};
@@ -24,8 +27,12 @@ pub struct MockStore(Arc<Mutex<State>>);
 /// What a test may change and look at.
 #[derive(Default)]
 pub struct State {
-    /// By key.
-    pub objects: BTreeMap<String, MockObject>,
+    /// What it holds.
+    pub contents: Contents,
+    /// It makes this many more changes. The last of them and all later ones are never answered.
+    pub changes_until_silence: Option<u64>,
+    /// Whether it lacks the calls that copy within a store.
+    pub cannot_copy: bool,
     /// What [`Store::pin`] gives.
     pub commit: Option<String>,
     /// What is wrong with it.
@@ -34,6 +41,29 @@ pub struct State {
     pub delay: Duration,
     /// What it has been asked.
     pub counts: Counts,
+}
+
+/// All that a store would keep.
+#[derive(Clone, Default)]
+pub struct Contents {
+    /// By key.
+    pub objects: BTreeMap<String, MockObject>,
+    /// The parts of each unfinished upload, by their tags.
+    pub uploads: BTreeMap<String, BTreeMap<String, Bytes>>,
+    /// The token and the bytes of each version that was written, by its seed.
+    pub written: BTreeMap<u64, (String, Bytes)>,
+    /// How many versions, uploads and parts it has named.
+    pub numbers: u64,
+}
+
+impl Contents {
+    /// A range of an object that it holds.
+    pub fn bytes(&self, object: MockObject, range: Range<u64>) -> Vec<u8> {
+        match self.written.get(&object.seed) {
+            Some((_, bytes)) => bytes[range.start as usize..range.end as usize].to_vec(),
+            None => object.bytes(range),
+        }
+    }
 }
 
 /// One version of an object.
@@ -62,6 +92,10 @@ pub enum Fault {
     EmptyBody,
     /// Each body is longer than was asked for, and wrong.
     LongBody,
+    /// Every change is refused.
+    ReadOnly,
+    /// The next change is made, and its answer is lost.
+    LostAnswer,
 }
 
 /// Calls and bytes, from the start.
@@ -69,6 +103,14 @@ pub enum Fault {
 pub struct Counts {
     /// Calls of [`Store::lookup`].
     pub lookups: u64,
+    /// Calls of [`WritableStore::head`].
+    pub heads: u64,
+    /// Calls that change it.
+    pub changes: u64,
+    /// Those that it will never answer.
+    pub silenced: u64,
+    /// The bytes of their bodies.
+    pub uploaded_bytes: u64,
     /// Pages of listings.
     pub pages: u64,
     /// Calls of [`Store::read`].
@@ -93,8 +135,12 @@ impl MockObject {
         bytes
     }
 
+    fn object(&self) -> Object {
+        Object { size: self.size, version: self.seed.to_string(), modified: 1_700_000_000 }
+    }
+
     fn kind(&self) -> Kind {
-        Kind::File(Object { size: self.size, version: self.seed.to_string(), modified: 1_700_000_000 })
+        Kind::File(self.object())
     }
 }
 
@@ -130,13 +176,17 @@ impl MockStore {
         let state = self.state();
         let mut entries = Vec::new();
         while entries.len() < PAGE {
-            let next = state.objects.range((start, Bound::Unbounded)).next();
+            let next = state.contents.objects.range((start, Bound::Unbounded)).next();
             let Some((key, rest, object)) =
                 next.and_then(|(key, object)| Some((key, key.strip_prefix(prefix)?, object)))
             else {
                 return (entries, None);
             };
             start = Bound::Excluded(key.clone());
+            if rest.is_empty() {
+                // The folder's own marker.
+                continue;
+            }
             entries.push(match rest.split_once('/').filter(|_| !is_flat) {
                 Some(("", _)) => Entry::Unusable(key.clone()),
                 Some((name, _)) => {
@@ -173,8 +223,9 @@ impl Store for MockStore {
         self.answer(|counts| counts.lookups += 1).await?;
         let state = self.state();
         let prefix = format!("{path}/");
-        let is_folder = state.objects.range(prefix.clone()..).next().is_some_and(|(key, _)| key.starts_with(&prefix));
-        Ok(if is_folder { Some(Kind::Folder) } else { state.objects.get(path).map(MockObject::kind) })
+        let is_folder =
+            state.contents.objects.range(prefix.clone()..).next().is_some_and(|(key, _)| key.starts_with(&prefix));
+        Ok(if is_folder { Some(Kind::Folder) } else { state.contents.objects.get(path).map(MockObject::kind) })
     }
 
     fn list(&self, folder: &str) -> BoxStream<'static, Result<Entry, StoreError>> {
@@ -193,7 +244,8 @@ impl Store for MockStore {
     ) -> Result<BoxStream<'static, Result<Bytes, StoreError>>, StoreError> {
         let fault = self.answer(|counts| counts.reads += 1).await?;
         let mut state = self.state();
-        let found = state.objects.get(path).copied().filter(|object| object.seed.to_string() == wanted.version);
+        let found =
+            state.contents.objects.get(path).copied().filter(|object| object.seed.to_string() == wanted.version);
         let object = found.ok_or_else(|| StoreError::new(ErrorKind::Changed, "412 Precondition Failed"))?;
         state.counts.bytes += length(&range);
         let range = match fault {
@@ -204,7 +256,16 @@ impl Store for MockStore {
             Some(Fault::CutShort) => range.start..range.start + length(&range).div_ceil(2),
             _ => range,
         };
-        Ok(stream::iter(split(range, CHUNK)).map(move |chunk| Ok(object.bytes(chunk).into())).boxed())
+        let written = state.contents.written.get(&object.seed).map(|(_, bytes)| bytes.clone());
+        let bytes = move |chunk: Range<u64>| match &written {
+            Some(bytes) => bytes.slice(chunk.start as usize..chunk.end as usize),
+            None => object.bytes(chunk).into(),
+        };
+        Ok(stream::iter(split(range, CHUNK)).map(bytes).map(Ok).boxed())
+    }
+
+    fn writer(&self) -> Option<&dyn WritableStore> {
+        Some(self)
     }
 
     async fn pin(&self) -> Result<Option<String>, StoreError> {

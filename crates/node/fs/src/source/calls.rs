@@ -1,0 +1,65 @@
+//! The calls to a store that need nothing but retries around them.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use forebay_fs_api::store::{ErrorKind, Kind, Object, Store, StoreError};
+use forebay_fs_api::write::WritableStore;
+use futures::TryStreamExt;
+
+use super::{Activity, Source};
+use crate::error::Result;
+use crate::ranges::length;
+
+pub fn writer(store: &Arc<dyn Store>) -> Result<&dyn WritableStore, StoreError> {
+    store.writer().ok_or_else(|| StoreError::new(ErrorKind::Unsupported, "this kind of source cannot be written"))
+}
+
+impl Source {
+    pub async fn lookup(&self, path: &str) -> Result<Option<Kind>> {
+        self.attempts("lookup", path).run(|store| async move { store.lookup(path).await }).await
+    }
+
+    pub async fn head(&self, path: &str) -> Result<Option<Object>> {
+        self.attempts("lookup", path).run(|store| async move { writer(&store)?.head(path).await }).await
+    }
+
+    /// A short range of an object, past the cache.
+    pub async fn read(&self, path: &str, object: &Object, range: Range<u64>) -> Result<Bytes> {
+        let (range, wanted) = (&range, length(&range) as usize);
+        let read = |store: Arc<dyn Store>| async move {
+            let mut body = store.read(path, object, range.clone()).await?;
+            let mut bytes = Vec::with_capacity(wanted);
+            while let Some(chunk) = body.try_next().await?.filter(|_| bytes.len() <= wanted) {
+                bytes.extend_from_slice(&chunk);
+            }
+            let wrong = || StoreError::new(ErrorKind::Unavailable, format!("the store sent a wrong length of {path}"));
+            if bytes.len() == wanted { Ok(bytes.into()) } else { Err(wrong()) }
+        };
+        self.attempts("read", path).run(read).await
+    }
+
+    /// Makes a call that changes the store, which may have to copy `bytes` before it answers.
+    pub async fn change<T, F>(
+        &self,
+        path: &str,
+        bytes: u64,
+        activity: Arc<Activity>,
+        call: impl Fn(Arc<dyn Store>) -> F,
+    ) -> Result<T>
+    where
+        F: Future<Output = Result<T, StoreError>>,
+    {
+        self.attempts("write", path).for_change(bytes, activity).run(call).await
+    }
+
+    /// Says whether the folder is new.
+    pub async fn put_folder(&self, path: &str) -> Result<bool> {
+        self.change(path, 0, Arc::default(), |store| async move { writer(&store)?.put_folder(path).await }).await
+    }
+
+    pub async fn delete_folder(&self, path: &str) -> Result<()> {
+        self.change(path, 0, Arc::default(), |store| async move { writer(&store)?.delete_folder(path).await }).await
+    }
+}

@@ -1,0 +1,122 @@
+//! Making a draft the store's version.
+
+use std::sync::Arc;
+
+use forebay_fs_api::store::{ErrorKind, Object, StoreError};
+
+use super::parts::Sending;
+use super::upload::{part_range, put, target};
+use super::{OpenFile, Writes};
+use crate::error::{Error, Result, blocking};
+use crate::index::{Content, Id, Node};
+use crate::source::Source;
+
+impl Writes {
+    /// Returns once the store has all that has been written to the file.
+    ///
+    /// A shell closes a copy of its descriptor before the command writes. So at a close, a file that has only been
+    /// emptied waits for its release: otherwise each `>` would destroy the good object first.
+    pub async fn sync(self: Arc<Self>, id: Id, is_close: bool) -> Result<()> {
+        let Some(file) = self.file(id) else { return Ok(()) };
+        let _paths = self.paths.read().await;
+        let _turn = file.turn.lock().await;
+        if is_close && file.draft.lock().as_ref().is_some_and(|draft| draft.needs_upload() && draft.is_only_emptied()) {
+            return Ok(());
+        }
+        self.commit(&file).await
+    }
+
+    /// At the release of a file's last writer. A program that has been told of a failure gets no upload behind its back.
+    pub(super) async fn commit_last(self: &Arc<Self>, file: &Arc<OpenFile>) {
+        let told = file.draft.lock().as_ref().and_then(|draft| draft.sync_error.clone());
+        if let Err(error) = match told {
+            Some(error) => Err(error),
+            None => self.commit(file).await,
+        } {
+            self.abandon(file, &error).await;
+        }
+    }
+
+    /// The caller has the file's turn.
+    pub(super) async fn commit(self: &Arc<Self>, file: &Arc<OpenFile>) -> Result<()> {
+        let (size, base) = match file.draft.lock().as_ref() {
+            Some(draft) if draft.needs_upload() => (draft.size, draft.base.clone()),
+            draft => return draft.and_then(|draft| draft.failure.clone()).map_or(Ok(()), Err),
+        };
+        let _sending = Sending::new(self);
+        let (_, path, source) = self.locate(file.id)?;
+        let result = self.upload(file, &source, &path, size, base).await.map_err(|error| match error {
+            Error::Store(StoreError { kind: ErrorKind::Changed, message }) => {
+                StoreError::new(ErrorKind::Changed, format!("somebody else has changed the object: {message}")).into()
+            }
+            error => error,
+        });
+        match self.note_outcome(&source, &path, result) {
+            Ok(object) => self.note_stored(file, object).await,
+            Err(error) => {
+                if let Some(draft) = file.draft.lock().as_mut() {
+                    draft.sync_error = Some(error.clone());
+                }
+                let is_final = file.draft.lock().as_ref().is_some_and(|draft| draft.failure.is_some());
+                if is_final || matches!(error, Error::Store(StoreError { kind: ErrorKind::Changed, .. })) {
+                    self.abandon(file, &error).await;
+                }
+                Err(error)
+            }
+        }
+    }
+
+    async fn upload(
+        self: &Arc<Self>,
+        file: &Arc<OpenFile>,
+        source: &Source,
+        path: &str,
+        size: u64,
+        base: Option<Object>,
+    ) -> Result<Object> {
+        if size <= part_range(0).end {
+            file.draft.lock().iter_mut().for_each(|draft| draft.drop_upload());
+            return put(source, &target(path.into(), base), self.content(file), size).await;
+        }
+        let tags = self.send_all_parts(file).await?;
+        let upload = file.draft.lock().as_ref().map(|draft| draft.upload.clone()).ok_or(Error::Stale)?;
+        let finished = upload.get().ok_or(Error::Stale)?.finish(&tags, size).await;
+        // It may have worked unseen, and a later try, with other content, could not tell itself from this one.
+        finished.inspect_err(|error| file.draft.lock().iter_mut().for_each(|draft| draft.failure = Some(error.clone())))
+    }
+
+    async fn note_stored(self: &Arc<Self>, file: &Arc<OpenFile>, object: Object) -> Result<()> {
+        let (writes, id) = (self.clone(), file.id);
+        Self::with_draft(file, move |draft| {
+            let content = Content::File { size: object.size, version: object.version.clone() };
+            draft.note_stored(object);
+            writes.tree.index.write(|index| {
+                let node = Node { content, modified: draft.modified, ..index.node(id)? };
+                writes.tree.local.lock().note_name(node.parent, &node.name);
+                index.set_data(id, None)?;
+                index.update(id, &node)
+            })?;
+            writes.publish(id, draft);
+            Ok(())
+        })
+        .await
+    }
+
+    /// Gives up a draft. Its writers get `error` from now on, and its name stands for what the store has.
+    pub(super) async fn abandon(self: &Arc<Self>, file: &Arc<OpenFile>, error: &Error) {
+        let was_told = {
+            let mut draft = file.draft.lock();
+            let Some(draft) = draft.as_mut() else { return };
+            draft.failure.get_or_insert(error.clone());
+            draft.drop_upload();
+            self.publish(file.id, draft);
+            draft.sync_error.replace(error.clone()).is_some()
+        };
+        if !was_told && let Ok((node, path)) = self.tree.node_and_path(file.id) {
+            let report = |source: Arc<Source>| self.note_outcome(&source, &path, Err::<(), _>(error.clone()));
+            self.tree.source(&node).and_then(report).ok();
+        }
+        let (tree, id) = (self.tree.clone(), file.id);
+        blocking(move || tree.disown(id)).await.ok();
+    }
+}

@@ -1,0 +1,214 @@
+//! Renaming. A store has no rename, so all is copied first, and nothing is deleted until every copy exists.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use forebay_fs_api::store::Object;
+use futures::{StreamExt, TryStreamExt};
+use parking_lot::Mutex;
+use rustix::io::Errno;
+
+use super::names::Name;
+use super::upload::target;
+use super::{Hold, Writes};
+use crate::error::{Error, Result, blocking};
+use crate::index::{Content, Id, Node};
+use crate::source::writer;
+
+const OBJECTS_AT_ONCE: usize = 16;
+/// A folder with more entries is refused with `EXDEV`, at which `mv` copies it by itself.
+const MAX_ENTRIES: usize = 100_000;
+
+/// A file or folder that moves.
+struct Moved {
+    id: Id,
+    /// Its path below what is renamed: empty, or with a slash before it.
+    suffix: String,
+    /// `None` for a folder.
+    object: Option<Object>,
+    is_empty_folder: bool,
+    /// Its copy, once that exists.
+    copy: Mutex<Option<Object>>,
+}
+
+impl Writes {
+    pub async fn rename(self: Arc<Self>, from: (Id, String), to: (Id, String), may_replace: bool) -> Result<()> {
+        let find = || {
+            let (from, to) = (self.name(from.0, from.1.clone())?, self.name(to.0, to.1.clone())?);
+            let (id, node) = self.child(&from)?.ok_or(Error::Refused(Errno::NOENT))?;
+            let replaced = self.child(&to)?;
+            match replaced.as_ref().map(|(_, replaced)| (node.is_folder(), replaced.is_folder())) {
+                Some(_) if !may_replace => Err(Error::Refused(Errno::EXIST)),
+                Some((true, false)) => Err(Error::Refused(Errno::NOTDIR)),
+                Some((false, true)) => Err(Error::Refused(Errno::ISDIR)),
+                _ => Ok((from, to, id, node.is_folder(), replaced.map(|(replaced, _)| replaced))),
+            }
+        };
+        let (.., is_folder, _) = find()?;
+        let _paths =
+            if is_folder { (None, Some(self.paths.write().await)) } else { (Some(self.paths.read().await), None) };
+        // Paths may have changed during the wait.
+        let (from, to, id, _, replaced) = find()?;
+        let result = if is_folder {
+            self.rename_folder(&from, &to, id, replaced).await
+        } else {
+            self.rename_file(&from, &to, id, replaced).await
+        };
+        let taken = |error: Error| {
+            if !may_replace && error.errno() == Errno::STALE { Error::Refused(Errno::EXIST) } else { error }
+        };
+        self.note_outcome(&to.source, &to.path, result.map_err(taken))?;
+        self.keep_folder(from.folder).await;
+        Ok(())
+    }
+
+    async fn rename_file(self: &Arc<Self>, from: &Name, to: &Name, id: Id, replaced: Option<Id>) -> Result<()> {
+        let Hold { file, .. } = &self.hold(id, false);
+        let _turn = file.turn.lock().await;
+        self.commit(file).await?;
+        let replaced = replaced.map(|replaced| self.hold(replaced, false));
+        let mut _replaced_turn = None;
+        let mut replaces = None;
+        if let Some(Hold { file, .. }) = &replaced {
+            _replaced_turn = Some(file.turn.lock().await);
+            replaces = self.tree.index.read(|index| index.node(file.id))?.object();
+            self.preserve(file).await?;
+        }
+        let moved = [self.describe(id, String::new())?];
+        let copied = self.copy(from, to, &moved[0], replaces).await;
+        copied.inspect_err(|_| replaced.iter().for_each(|replaced| self.set_unlinked(&replaced.file, false)))?;
+        if let Some(replaced) = &replaced {
+            self.evict(replaced.file.id).await?;
+        }
+        self.finish_rename(from, to, &moved).await
+    }
+
+    async fn rename_folder(self: &Arc<Self>, from: &Name, to: &Name, id: Id, replaced: Option<Id>) -> Result<()> {
+        if let Some(replaced) = replaced {
+            self.check_empty(replaced).await?;
+        }
+        let moved = self.find_all(id).await?;
+        let failure = Mutex::new(None);
+        // A copy that is under way is awaited, since it may arrive after it was dropped.
+        let pending = futures::stream::iter(&moved).take_while(|_| std::future::ready(failure.lock().is_none()));
+        let failed = &failure;
+        let copy = |moved| async move {
+            if let Err(error) = self.copy(from, to, moved, None).await {
+                *failed.lock() = Some(error);
+            }
+        };
+        pending.for_each_concurrent(OBJECTS_AT_ONCE, copy).await;
+        if let Some(error) = failure.into_inner() {
+            let copies = moved.iter().filter_map(|moved| Some((moved.suffix.clone(), moved.copy.lock().clone()?)));
+            self.delete_all(to, copies.collect()).await.ok();
+            return Err(error);
+        }
+        self.finish_rename(from, to, &moved).await
+    }
+
+    /// A folder and all that is under it, afresh and synced. A folder comes before its content.
+    async fn find_all(self: &Arc<Self>, folder: Id) -> Result<Vec<Moved>> {
+        let mut found = vec![self.describe(folder, String::new())?];
+        let mut next = 0;
+        while let Some(Moved { id, suffix, object, .. }) = found.get(next) {
+            if object.is_none() {
+                let (id, suffix) = (*id, suffix.clone());
+                self.tree.list(id, Some(Instant::now())).await?;
+                let children = self.tree.index.read(|index| index.children(id, "", MAX_ENTRIES))?;
+                if found.len() + children.len() > MAX_ENTRIES {
+                    return Err(Error::Refused(Errno::XDEV));
+                }
+                found[next].is_empty_folder = children.is_empty();
+                for (child, node) in children {
+                    if let Some(file) = self.file(child) {
+                        let _turn = file.turn.lock().await;
+                        self.commit(&file).await?;
+                    }
+                    found.push(self.describe(child, format!("{suffix}/{}", node.name))?);
+                }
+            }
+            next += 1;
+        }
+        Ok(found)
+    }
+
+    fn describe(&self, id: Id, suffix: String) -> Result<Moved> {
+        let node = self.tree.index.read(|index| index.node(id))?;
+        let object = if node.is_folder() { None } else { Some(node.object().ok_or(Error::Stale)?) };
+        Ok(Moved { id, suffix, object, is_empty_folder: false, copy: Mutex::default() })
+    }
+
+    async fn copy(&self, from: &Name, to: &Name, moved: &Moved, replaces: Option<Object>) -> Result<()> {
+        let path = &format!("{}{}", from.path, moved.suffix);
+        let target = &target(format!("{}{}", to.path, moved.suffix), replaces);
+        let Some(object) = &moved.object else {
+            return if moved.is_empty_folder { to.source.put_folder(&target.path).await.map(drop) } else { Ok(()) };
+        };
+        let mut copy = None;
+        if Arc::ptr_eq(&from.source, &to.source) {
+            let call = |store| async move { writer(&store)?.copy(path, object, target).await };
+            copy = to.source.change(&target.path, object.size, Arc::default(), call).await?;
+        }
+        if copy.is_none() {
+            copy = Some(self.uploads.transfer((&from.source, path, object), &to.source, target.clone()).await?);
+        }
+        *moved.copy.lock() = copy;
+        Ok(())
+    }
+
+    /// Points the nodes, with their cached data and open files, at the copies. Then deletes the originals.
+    async fn finish_rename(self: &Arc<Self>, from: &Name, to: &Name, moved: &[Moved]) -> Result<()> {
+        let copies: Vec<_> = moved.iter().map(|moved| (moved.id, moved.copy.lock().clone())).collect();
+        let (writes, folder, name) = (self.clone(), to.folder, to.name.clone());
+        blocking(move || writes.point_at_copies(&copies, (folder, &name))).await?;
+        let deleted = async {
+            let originals = moved.iter().filter_map(|moved| Some((moved.suffix.clone(), moved.object.clone()?)));
+            self.delete_all(from, originals.collect()).await?;
+            for folder in moved.iter().rev().filter(|moved| moved.object.is_none()) {
+                from.source.delete_folder(&format!("{}{}", from.path, folder.suffix)).await?;
+            }
+            Ok(())
+        };
+        // After an error the kernel keeps the old name for the moved node, while both names exist.
+        deleted.await.inspect_err(|_| {
+            drop(self.tree.kernel.invalidate_later(self.tree.inode(from.folder), vec![from.name.clone()]))
+        })
+    }
+
+    /// The first node is the one that is renamed.
+    fn point_at_copies(&self, copies: &[(Id, Option<Object>)], to: (Id, &str)) -> Result<()> {
+        self.tree.index.write(|index| {
+            let Some((first, _)) = copies.first() else { return Ok(()) };
+            let root = self.tree.move_local(index, *first, to)?;
+            for (id, copy) in copies {
+                let mut node = Node { root, ..index.node(*id)? };
+                if let Some(copy) = copy {
+                    node.content = Content::File { size: copy.size, version: copy.version.clone() };
+                }
+                self.tree.local.lock().note_name(node.parent, &node.name);
+                index.update(*id, &node)?;
+            }
+            Ok(())
+        })?;
+        for (id, copy) in copies {
+            self.reader.forget(*id);
+            if let Some(file) = self.file(*id) {
+                file.draft.lock().iter_mut().for_each(|draft| draft.base = copy.clone());
+            }
+        }
+        Ok(())
+    }
+
+    /// Deletes just these versions. One that somebody has replaced meanwhile is theirs, and stays.
+    async fn delete_all(&self, under: &Name, objects: Vec<(String, Object)>) -> Result<()> {
+        let delete = |(suffix, object): (String, Object)| async move {
+            let (path, object) = (&format!("{}{suffix}", under.path), &object);
+            let call = |store| async move { writer(&store)?.delete(path, Some(object)).await };
+            match under.source.change(path, 0, Arc::default(), call).await {
+                Err(error) if error.errno() != Errno::STALE => Err(error),
+                _ => Ok(()),
+            }
+        };
+        futures::stream::iter(objects).map(Ok).try_for_each_concurrent(OBJECTS_AT_ONCE, delete).await
+    }
+}

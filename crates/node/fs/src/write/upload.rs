@@ -1,0 +1,260 @@
+//! Uploads: whole, or in parts. One in parts is recorded in the index, so that it is aborted even after a crash.
+
+use std::collections::HashSet;
+use std::ops::Range;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+
+use bytes::Bytes;
+use forebay_fs_api::store::Object;
+use forebay_fs_api::write::{Body, Target};
+use futures::future::BoxFuture;
+use futures::{StreamExt, TryStreamExt};
+use parking_lot::Mutex;
+
+use crate::error::{Error, Result, blocking};
+use crate::index::{Id, UploadRecord};
+use crate::ranges::{length, split};
+use crate::source::{Activity, Source, writer};
+use crate::tree::Tree;
+
+/// A body is read in pieces of this size.
+pub const CHUNK_BYTES: u64 = 512 << 10;
+/// How many parts have each size. A store takes 10,000, and a file's size is not known when its first parts go up.
+const PARTS: [(u32, u64); 3] = [(4000, 8 << 20), (3000, 64 << 20), (3000, 1 << 30)];
+pub const MAX_FILE_BYTES: u64 = part_range(9999).end;
+const COPIED_PARTS_AT_ONCE: usize = 4;
+
+/// Gives ranges of a file.
+pub type Content = Arc<dyn Fn(Range<u64>) -> BoxFuture<'static, Result<Bytes>> + Send + Sync>;
+
+pub const fn part_range(mut part: u32) -> Range<u64> {
+    let (mut start, mut tier) = (0, 0);
+    while tier + 1 < PARTS.len() && part >= PARTS[tier].0 {
+        start += PARTS[tier].0 as u64 * PARTS[tier].1;
+        part -= PARTS[tier].0;
+        tier += 1;
+    }
+    start + part as u64 * PARTS[tier].1..start + (part as u64 + 1) * PARTS[tier].1
+}
+
+/// The parts that hold a range.
+pub fn parts_of(range: &Range<u64>) -> Range<u32> {
+    let part_at = |mut offset: u64| {
+        let mut first = 0;
+        for (count, size) in PARTS {
+            if offset / size < u64::from(count) {
+                return first + (offset / size) as u32;
+            }
+            (first, offset) = (first + count, offset - u64::from(count) * size);
+        }
+        first
+    };
+    if range.is_empty() { 0..0 } else { part_at(range.start)..part_at(range.end - 1) + 1 }
+}
+
+pub fn target(path: String, replaces: Option<Object>) -> Target {
+    Target { path, replaces, token: format!("{:032x}", fastrand::u128(..)) }
+}
+
+/// Stores the first `size` bytes of `content` in one request.
+pub async fn put(source: &Source, target: &Target, content: Content, size: u64) -> Result<Object> {
+    send(source, &target.path, content, 0..size, |store, body| async move { writer(&store)?.put(target, body).await })
+        .await
+}
+
+/// Makes a call with a body. If reading the body fails, that is the error.
+async fn send<T, F>(
+    source: &Source,
+    path: &str,
+    content: Content,
+    range: Range<u64>,
+    call: impl Fn(Arc<dyn forebay_fs_api::store::Store>, Body) -> F,
+) -> Result<T>
+where
+    F: Future<Output = Result<T, forebay_fs_api::store::StoreError>>,
+{
+    let (activity, bytes) = (Arc::new(Activity::default()), length(&range));
+    let (failed, mut failure) = tokio::sync::mpsc::unbounded_channel();
+    let seen = activity.clone();
+    let open = move || {
+        let (content, seen, failed) = (content.clone(), seen.clone(), failed.clone());
+        let chunks = futures::stream::iter(split(range.clone(), CHUNK_BYTES)).then(move |chunk| {
+            let read = content(chunk.clone());
+            // The file has been truncated meanwhile.
+            async move {
+                read.await
+                    .and_then(|bytes| if bytes.len() as u64 == length(&chunk) { Ok(bytes) } else { Err(Error::Stale) })
+            }
+        });
+        let report = move |error: Error| {
+            failed.send(error.clone()).ok();
+            std::io::Error::other(error)
+        };
+        chunks.inspect_ok(move |_| seen.note()).map_err(report).boxed()
+    };
+    let body = Body { length: bytes, open: Arc::new(open) };
+    let value = tokio::select! {
+        biased;
+        Some(error) = failure.recv() => Err(error),
+        result = source.change(path, 0, activity, |store| call(store, body.clone())) => {
+            result.map_err(|error| failure.try_recv().unwrap_or(error))
+        }
+    }?;
+    source.count_written(bytes);
+    Ok(value)
+}
+
+pub struct Uploads {
+    tree: Arc<Tree>,
+    /// The records whose uploads are in use, or are being aborted.
+    busy: Mutex<HashSet<Id>>,
+}
+
+/// An upload in parts. Dropping it aborts it, unless it has finished.
+pub struct Upload {
+    uploads: Arc<Uploads>,
+    record: Id,
+    id: String,
+    source: Arc<Source>,
+    target: Target,
+    has_finished: AtomicBool,
+}
+
+impl Uploads {
+    pub fn new(tree: Arc<Tree>) -> Self {
+        Self { tree, busy: Mutex::default() }
+    }
+
+    pub async fn start(self: &Arc<Self>, source: Arc<Source>, target: Target) -> Result<Upload> {
+        let wanted = &target;
+        let start = |store| async move { writer(&store)?.start_upload(wanted).await };
+        let id = source.change(&target.path, 0, Arc::default(), start).await?;
+        let record = UploadRecord { root: source.root, path: target.path.clone(), id: id.clone() };
+        let uploads = self.clone();
+        let record = blocking(move || {
+            let record = uploads.tree.index.write(|index| {
+                let id = index.add_upload(&record)?;
+                uploads.busy.lock().insert(id);
+                Ok(id)
+            })?;
+            uploads.tree.index.sync().map(|()| record)
+        });
+        Ok(Upload {
+            uploads: self.clone(),
+            record: record.await?,
+            id,
+            source,
+            target,
+            has_finished: AtomicBool::new(false),
+        })
+    }
+
+    /// Copies an object through this node, from any source to any other.
+    pub async fn transfer(
+        self: &Arc<Self>,
+        (from, path, object): (&Arc<Source>, &str, &Object),
+        to: &Arc<Source>,
+        target: Target,
+    ) -> Result<Object> {
+        let origin = Arc::new((from.clone(), path.to_owned(), object.clone()));
+        let content: Content = Arc::new(move |range| {
+            let origin = origin.clone();
+            Box::pin(async move { origin.0.read(&origin.1, &origin.2, range).await })
+        });
+        if object.size <= part_range(0).end {
+            return put(to, &target, content, object.size).await;
+        }
+        let upload = self.start(to.clone(), target).await?;
+        let send = |part: u32| {
+            upload.put_part(part, content.clone(), part_range(part).start..part_range(part).end.min(object.size))
+        };
+        let tags: Vec<String> = futures::stream::iter(parts_of(&(0..object.size)))
+            .map(send)
+            .buffered(COPIED_PARTS_AT_ONCE)
+            .try_collect()
+            .await?;
+        upload.finish(&tags, object.size).await
+    }
+
+    /// Aborts the uploads that a crash or an outage has left.
+    pub async fn abort_abandoned(self: Arc<Self>) {
+        for (record, _) in self.tree.index.read(|index| index.uploads()).unwrap_or_default() {
+            if self.busy.lock().insert(record) {
+                self.end(record, true).await;
+            }
+        }
+    }
+
+    /// Aborts those in use too.
+    pub async fn abort_all(self: &Arc<Self>) {
+        let records = self.tree.index.read(|index| index.uploads()).unwrap_or_default();
+        futures::future::join_all(records.iter().map(|(record, _)| self.end(*record, true))).await;
+    }
+
+    /// Removes a busy record. It stays, for another try, if its upload must be aborted and that fails.
+    async fn end(self: &Arc<Self>, record: Id, aborts: bool) {
+        let result = async {
+            let uploads = self.tree.index.read(|index| index.uploads())?;
+            let upload = uploads.iter().find(|(id, _)| *id == record && aborts).map(|(_, upload)| upload);
+            if let Some((upload, source)) =
+                upload.and_then(|upload| Some((upload, self.tree.source_of_root(upload.root)?)))
+            {
+                let abort = |store| async move { writer(&store)?.abort_upload(&upload.path, &upload.id).await };
+                source.change(&upload.path, 0, Arc::default(), abort).await?;
+            }
+            let index = self.tree.index.clone();
+            blocking(move || index.write(|index| index.remove_upload(record))).await
+        };
+        if let Err(error) = result.await {
+            tracing::warn!("an unfinished upload cannot be aborted yet: {error}");
+        }
+        self.busy.lock().remove(&record);
+    }
+}
+
+impl Upload {
+    pub async fn put_part(&self, part: u32, content: Content, range: Range<u64>) -> Result<String> {
+        let call = |store, body| async move { writer(&store)?.put_part(&self.target, &self.id, part, body).await };
+        send(&self.source, &self.target.path, content, range, call).await
+    }
+
+    /// `None` if the store cannot copy a part of the version that is replaced.
+    pub async fn copy_part(&self, part: u32, range: Range<u64>) -> Result<Option<String>> {
+        let range = &range;
+        let call = |store| async move { writer(&store)?.copy_part(&self.target, &self.id, part, range.clone()).await };
+        self.source.change(&self.target.path, length(range), Arc::default(), call).await
+    }
+
+    pub async fn finish(&self, tags: &[String], size: u64) -> Result<Object> {
+        let call = |store| async move { writer(&store)?.finish_upload(&self.target, &self.id, tags, size).await };
+        let object = self.source.change(&self.target.path, size, Arc::default(), call).await?;
+        self.has_finished.store(true, Relaxed);
+        Ok(object)
+    }
+}
+
+impl Drop for Upload {
+    fn drop(&mut self) {
+        let (uploads, record, aborts) = (self.uploads.clone(), self.record, !self.has_finished.load(Relaxed));
+        if let Ok(runtime) = tokio::runtime::Handle::try_current() {
+            runtime.spawn(async move { uploads.end(record, aborts).await });
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_parts_cover_a_file_with_no_gap() {
+        for part in 0..10_000 {
+            let range = part_range(part);
+            assert_eq!(range.start, part.checked_sub(1).map_or(0, |before| part_range(before).end));
+            assert_eq!(parts_of(&range), part..part + 1);
+        }
+        assert_eq!(MAX_FILE_BYTES >> 30, 3218);
+    }
+}
