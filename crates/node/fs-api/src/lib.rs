@@ -13,3 +13,4 @@ pub mod settings;
 pub mod source;
 pub mod store;
 pub mod units;
+pub mod write;

@@ -7,6 +7,8 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use futures::stream::BoxStream;
 
+use crate::write::WritableStore;
+
 /// One source: a bucket's prefix, a web folder or a repository.
 ///
 /// Paths are relative to the source and have no slash at either end; the root is the empty path. A call makes one
@@ -39,6 +41,11 @@ pub trait Store: Send + Sync {
     /// All other calls stay at one commit until the next call of this. Other sources make no request.
     async fn pin(&self) -> Result<Option<String>, StoreError> {
         Ok(None)
+    }
+
+    /// The way to change the source. `None` for one that takes no writes.
+    fn writer(&self) -> Option<&dyn WritableStore> {
+        None
     }
 }
 
@@ -106,6 +113,12 @@ pub enum ErrorKind {
     Unavailable,
     /// The reply is not what was asked for, or the bucket does not exist.
     Invalid,
+    /// The bucket has reached its quota.
+    Full,
+    /// The store takes no key of this length.
+    TooLong,
+    /// The store cannot make this change.
+    Unsupported,
 }
 
 /// What stores have asked for and received. All stores of a process share one.
