@@ -37,12 +37,31 @@ impl TokenServices {
     }
 
     pub async fn sign<C: SigningCredential>(&self, signer: &Signer<C>, request: &mut Request) -> Result<()> {
+        self.sign_for(signer, request, None).await
+    }
+
+    /// Puts the signature into the address, for somebody else to use.
+    pub async fn presign<C: SigningCredential>(
+        &self,
+        signer: &Signer<C>,
+        request: &mut Request,
+        lifetime: Duration,
+    ) -> Result<()> {
+        self.sign_for(signer, request, Some(lifetime)).await
+    }
+
+    async fn sign_for<C: SigningCredential>(
+        &self,
+        signer: &Signer<C>,
+        request: &mut Request,
+        lifetime: Option<Duration>,
+    ) -> Result<()> {
         let unusable = |cause: &dyn fmt::Display| invalid(format!("the request cannot be signed: {cause}"));
         let (mut parts, ()) = http::Request::new(()).into_parts();
         parts.method = request.method.clone();
         parts.uri = request.url.as_str().parse().map_err(|cause| unusable(&cause))?;
         parts.headers = std::mem::take(&mut request.headers);
-        signer.sign(&mut parts, None).await.map_err(|error| self.explain(&error))?;
+        signer.sign(&mut parts, lifetime).await.map_err(|error| self.explain(&error))?;
         request.headers = parts.headers;
         if parts.uri.query() != request.url.query() {
             request.url.set_query(parts.uri.query());

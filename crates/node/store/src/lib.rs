@@ -2,6 +2,7 @@
 //!
 //! Requests are signed by reqsign and sent by reqwest. Each reply is checked here against what was asked.
 
+mod access;
 mod bucket;
 mod http;
 mod hub;
@@ -16,6 +17,7 @@ use forebay_fs_api::config::{ConfigError, MountConfig};
 use forebay_fs_api::source::{Backend, Source};
 use forebay_fs_api::store::{Store, Traffic};
 
+pub use crate::access::Access;
 use crate::bucket::{Azure, Gcs, Prefix, S3};
 use crate::http::Http;
 use crate::options::Options;
@@ -29,17 +31,15 @@ pub struct Connection {
 }
 
 /// Validates the mount at `spec.mounts[index]` and reads its Secrets' files. It makes no request.
-///
-/// With `cloud_identity`, a bucket with no keys is read as the process's cloud identity.
 pub fn connect(
     index: usize,
     mount: &MountConfig,
-    cloud_identity: bool,
+    access: impl Into<Access>,
     traffic: Arc<Traffic>,
 ) -> Result<Connection, ConfigError> {
     let variables =
         std::env::vars_os().filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)));
-    connect_in(variables.collect(), index, mount, cloud_identity, traffic)
+    connect_in(variables.collect(), index, mount, access, traffic)
 }
 
 /// As [`connect`], with these variables for proxies, regions and identities in place of the process's.
@@ -47,10 +47,10 @@ pub fn connect_in(
     environment: HashMap<String, String>,
     index: usize,
     mount: &MountConfig,
-    cloud_identity: bool,
+    access: impl Into<Access>,
     traffic: Arc<Traffic>,
 ) -> Result<Connection, ConfigError> {
-    let options = Options::read(Source::parse(index, mount)?, environment, cloud_identity)?;
+    let options = Options::read(Source::parse(index, mount)?, environment, access.into())?;
     let http = Http::new(&options, traffic)?;
     let store: Arc<dyn Store> = match options.backend() {
         Backend::S3 => Arc::new(Prefix::new(S3::new(&options, http)?, &options)),

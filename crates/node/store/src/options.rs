@@ -8,23 +8,21 @@ use forebay_fs_api::source::{Backend, Redactor, Resolved, Source};
 use http::HeaderValue;
 use reqwest::Url;
 
+use crate::Access;
+
 pub(crate) struct Options {
     source: Source,
     resolved: Resolved,
     /// It holds no empty value.
     pub environment: HashMap<String, String>,
-    cloud_identity: bool,
+    pub access: Access,
 }
 
 impl Options {
-    pub fn read(
-        source: Source,
-        mut environment: HashMap<String, String>,
-        cloud_identity: bool,
-    ) -> Result<Self, ConfigError> {
-        let resolved = source.resolve(|setting| read_text(&setting.field, &setting.value))?;
+    pub fn read(source: Source, mut environment: HashMap<String, String>, access: Access) -> Result<Self, ConfigError> {
+        let resolved = resolve(&source)?;
         environment.retain(|_, value| !value.is_empty());
-        Ok(Self { source, resolved, environment, cloud_identity })
+        Ok(Self { source, resolved, environment, access })
     }
 
     pub fn backend(&self) -> Backend {
@@ -42,6 +40,11 @@ impl Options {
 
     pub fn bucket(&self) -> &str {
         self.root().split('/').next().unwrap_or_default()
+    }
+
+    /// Within the bucket, with no slash at either end.
+    pub fn prefix(&self) -> &str {
+        self.root().split_once('/').map_or("", |(_, prefix)| prefix)
     }
 
     pub fn get(&self, name: &str) -> Option<&str> {
@@ -88,7 +91,7 @@ impl Options {
 
     /// Whether a mount with no keys may look for the identity of the process.
     pub fn uses_cloud_identity(&self) -> bool {
-        self.flag("env_auth").unwrap_or(self.cloud_identity)
+        self.flag("env_auth").unwrap_or(self.access.cloud_identity)
     }
 
     pub fn redactor(&self) -> Redactor {
@@ -111,6 +114,10 @@ impl Options {
         let setting = self.source.settings.get(name);
         setting.map_or_else(|| format!("spec.mounts[{}]", self.source.index), |setting| setting.field.clone())
     }
+}
+
+pub(crate) fn resolve(source: &Source) -> Result<Resolved, ConfigError> {
+    source.resolve(|setting| read_text(&setting.field, &setting.value))
 }
 
 fn read_text(field: &str, path: &str) -> Result<String, ConfigError> {

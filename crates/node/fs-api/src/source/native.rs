@@ -7,7 +7,12 @@ const SCHEMES: &str = "must start with s3://, gs://, az://, wasbs://, abfss://, 
                        sources need a ThinRuntimeProfile of their own";
 
 /// They tune rclone's client, and this one has nothing like them.
-const NO_EFFECT: &[&str] = &["use_accept_encoding_gzip", "sign_accept_encoding", "use_x_id", "might_gzip"];
+#[rustfmt::skip]
+const NO_EFFECT: &[&str] = &[
+    "use_accept_encoding_gzip", "sign_accept_encoding", "use_x_id", "might_gzip", "upload_cutoff", "chunk_size",
+    "copy_cutoff", "upload_concurrency", "max_upload_parts", "disable_checksum", "use_multipart_etag",
+    "use_multipart_uploads", "use_unsigned_payload", "use_data_integrity_protections",
+];
 
 /// Each has an effect only beside one of the others.
 const DEPENDENT: &[(&str, &[&str])] = &[
@@ -98,6 +103,12 @@ impl Source {
     fn set_aside_what_has_no_effect(&mut self) {
         let alone = DEPENDENT.iter().filter(|(_, others)| !self.has_any(others)).map(|(name, _)| name);
         let mut unused: Vec<&str> = NO_EFFECT.iter().chain(alone).copied().collect();
+        if self.written_flag("directory_markers") == Some(false) {
+            unused.push("directory_markers");
+        }
+        if self.written_flag("bucket_policy_only") == Some(true) {
+            unused.push("object_acl");
+        }
         // The first of a store's ways to authenticate is used.
         let ways: &[&str] = match self.location.store {
             Backend::Gcs => &["service_account_credentials", "service_account_file", "access_token"],
@@ -113,6 +124,12 @@ impl Source {
         };
         unused.extend(ways.iter().filter(|name| self.has(name)).skip(1));
         self.ignored.extend(unused.into_iter().filter_map(|name| Some(self.settings.remove(name)?.field)));
+    }
+
+    /// `None` also for one that is in a Secret.
+    fn written_flag(&self, name: &str) -> Option<bool> {
+        let setting = self.settings.get(name).filter(|setting| !setting.is_secret_file)?;
+        setting.kind.parse(&setting.value).ok()?.as_bool()
     }
 
     fn has_any(&self, names: &[&str]) -> bool {
@@ -138,6 +155,13 @@ mod tests {
         let ignored =
             ["colour", "might-gzip", "role_external_id"].map(|name| format!("option {name:?} of spec.mounts[2]"));
         assert_eq!(parse("s3://b", &options).unwrap().ignored_options(), ignored);
+        let options = [("bucket_policy_only", "yes"), ("directory_markers", "false"), ("object_acl", "private")];
+        let ignored = ["directory_markers", "object_acl"].map(|name| format!("option {name:?} of spec.mounts[2]"));
+        assert_eq!(parse("gs://b", &options).unwrap().ignored_options(), ignored);
+        assert_eq!(
+            parse("s3://b", &[("chunk_size", "8M"), ("directory_markers", "")]).unwrap().ignored_options().len(),
+            1
+        );
         let two_ways = parse("az://c", &[("account", "a"), ("key", "aw=="), ("sas_url", "https://a/?sig=1")]);
         assert_eq!(two_ways.unwrap().ignored_options(), [r#"option "sas_url" of spec.mounts[2]"#]);
     }

@@ -33,7 +33,12 @@ pub(super) fn pages<B: Bucket>(bucket: Arc<B>, query: Query) -> BoxStream<'stati
 /// `root` is the length of the mount's own prefix.
 pub(super) fn entries<B: Bucket>(bucket: Arc<B>, query: Query, root: usize) -> BoxStream<'static, Result<Entry>> {
     let mut names = Names { root, folder: query.prefix.len(), is_grouped: query.is_grouped, given: HashSet::new() };
-    pages(bucket, query).map_ok(move |page| stream::iter(names.of(page)).map(Ok)).try_flatten().boxed()
+    let entries = move |mut page: Page<B::Token>| {
+        page.objects.retain(|(key, _)| !B::is_hidden(&key[root..]));
+        page.prefixes.retain(|prefix| !B::is_hidden(&prefix[root..]));
+        stream::iter(names.of(page)).map(Ok)
+    };
+    pages(bucket, query).map_ok(entries).try_flatten().boxed()
 }
 
 struct Names {

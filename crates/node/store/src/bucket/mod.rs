@@ -4,24 +4,54 @@ mod azure;
 mod gcs;
 mod listing;
 mod s3;
+mod write;
 
 use std::ops::Range;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use forebay_fs_api::store::{Entry, ErrorKind, Kind, Object, Store};
+use forebay_fs_api::store::{Entry, ErrorKind, Kind, Object, Store, StoreError};
+use forebay_fs_api::write::WritableStore;
 use futures::stream::{BoxStream, TryStreamExt};
 
+use self::write::Findings;
+use self::write::protocol::WritableBucket;
 pub(crate) use self::{azure::Azure, gcs::Gcs, s3::S3};
 use crate::http::address::{is_plain, join};
 use crate::http::{Body, Result, invalid};
 use crate::options::Options;
+
+const LONGEST_KEY: usize = 1024;
 
 /// The calls that S3, GCS and Azure have in common.
 #[async_trait]
 pub(crate) trait Bucket: Send + Sync + 'static {
     /// Says where the next page starts.
     type Token: Clone + PartialEq + Send + Sync;
+
+    /// The hidden folder for the parts of uploads, in a store that keeps them as objects.
+    const UPLOADS_FOLDER: Option<&str> = None;
+    /// The metadata that makes an object a folder's marker, in a store where a slash at its end does not.
+    const FOLDER_METADATA: Option<&str> = None;
+
+    /// In the unit in which the store limits it.
+    fn key_length(key: &str) -> usize {
+        key.len()
+    }
+
+    fn check_length(key: &str) -> Result<()> {
+        match Self::key_length(key) {
+            ..=LONGEST_KEY => Ok(()),
+            length => Err(StoreError::new(
+                ErrorKind::TooLong,
+                format!("the key has a length of {length}, and the store takes {LONGEST_KEY}"),
+            )),
+        }
+    }
+
+    fn is_hidden(path: &str) -> bool {
+        Self::UPLOADS_FOLDER.is_some_and(|hidden| path.split('/').any(|name| name == hidden))
+    }
 
     async fn head(&self, key: &str) -> Result<Option<Kind>>;
 
@@ -61,12 +91,13 @@ pub(crate) struct Prefix<B> {
     /// With no slash at either end.
     root: String,
     page_size: u32,
+    findings: Findings,
 }
 
 impl<B: Bucket> Prefix<B> {
     pub fn new(bucket: B, options: &Options) -> Self {
-        let root = options.root().split_once('/').map_or("", |(_, prefix)| prefix).to_owned();
-        Self { bucket: Arc::new(bucket), root, page_size: options.count("list_chunk").unwrap_or(1000) }
+        let page_size = options.count("list_chunk").unwrap_or(1000);
+        Self { bucket: Arc::new(bucket), root: options.prefix().into(), page_size, findings: Findings::default() }
     }
 
     fn prefix(&self, folder: &str) -> String {
@@ -87,18 +118,25 @@ impl<B: Bucket> Prefix<B> {
         });
         pages.try_next().await
     }
+
+    /// What a listing shows at exactly this key. Unlike a HEAD, it needs no key to decrypt with.
+    async fn listed(&self, key: &str) -> Result<Option<Kind>> {
+        let objects = self.first(key.into()).await?.map(|page| page.objects).unwrap_or_default();
+        Ok(objects.into_iter().find(|(listed, _)| listed == key).map(|(_, kind)| kind))
+    }
 }
 
 #[async_trait]
-impl<B: Bucket> Store for Prefix<B> {
+impl<B: WritableBucket> Store for Prefix<B> {
     async fn lookup(&self, path: &str) -> Result<Option<Kind>> {
         if path.is_empty() {
             return self.first(self.prefix("")).await.map(|_| Some(Kind::Folder));
         }
-        if !is_plain(path) {
+        if !is_plain(path) || B::is_hidden(path) {
             return Ok(None);
         }
         let key = join(&self.root, path);
+        B::check_length(&key)?;
         match futures::join!(self.first(self.prefix(path)), self.bucket.head(&key)) {
             (Ok(Some(_)), _) => Ok(Some(Kind::Folder)),
             // Keys that may read and not list.
@@ -106,8 +144,7 @@ impl<B: Bucket> Store for Prefix<B> {
             (Err(error), _) => Err(error),
             // Where a policy allows listing only under a prefix, S3 refuses the HEAD of a missing key.
             (Ok(None), Err(error)) if error.kind == ErrorKind::Denied => {
-                let objects = self.first(key.clone()).await?.map(|page| page.objects).unwrap_or_default();
-                if objects.iter().any(|(listed, _)| *listed == key) { Err(error) } else { Ok(None) }
+                self.listed(&key).await?.map_or(Ok(None), |_| Err(error))
             }
             (Ok(None), found) => found,
         }
@@ -126,6 +163,10 @@ impl<B: Bucket> Store for Prefix<B> {
             return Err(invalid(format!("no file can have the path {path:?}")));
         }
         self.bucket.get(&join(&self.root, path), object, range).await
+    }
+
+    fn writer(&self) -> Option<&dyn WritableStore> {
+        Some(self)
     }
 }
 

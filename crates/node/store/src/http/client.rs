@@ -14,7 +14,7 @@ const IDLE_TIMEOUT: Duration = Duration::from_secs(15);
 
 /// A client that uses the environment's proxies, and one that uses none.
 pub(super) fn pair(options: &Options) -> Result<(Client, Client), ConfigError> {
-    let tls = tls::config(options.ca_cert()).map_err(|problem| options.error("ca_cert", problem))?;
+    let tls = tls::config(options.ca_cert(), &options.access).map_err(|problem| options.error("ca_cert", problem))?;
     let build = |proxies: Vec<Proxy>| {
         // With no ALPN it speaks HTTP/1.1, so that each range in flight has a connection to itself.
         let builder = Client::builder()

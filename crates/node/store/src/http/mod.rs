@@ -3,9 +3,11 @@
 pub(crate) mod address;
 mod client;
 mod failure;
+mod payload;
 mod range;
+mod refusal;
 mod reply;
-mod tls;
+pub(crate) mod tls;
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -14,12 +16,14 @@ use bytes::Bytes;
 use forebay_fs_api::config::ConfigError;
 use forebay_fs_api::source::Redactor;
 use forebay_fs_api::store::{ErrorKind, StoreError, Traffic};
-use http::header::{ACCEPT_ENCODING, IF_MATCH, IF_UNMODIFIED_SINCE, RANGE};
+use forebay_fs_api::write;
+use http::header::{ACCEPT_ENCODING, CONTENT_LENGTH, IF_MATCH, IF_UNMODIFIED_SINCE, RANGE};
 use http::{HeaderMap, HeaderValue, Method};
 use reqwest::{Client, Url};
 
+pub(crate) use self::payload::{Payload, concatenate, in_memory};
 pub(crate) use self::range::{Body, Version, range_header};
-pub(crate) use self::reply::Reply;
+pub(crate) use self::reply::{Reply, has_root};
 use crate::options::Options;
 
 pub(crate) type Result<T, E = StoreError> = std::result::Result<T, E>;
@@ -31,12 +35,19 @@ pub(crate) struct Request {
     pub method: Method,
     pub url: Url,
     pub headers: HeaderMap,
+    pub body: Option<write::Body>,
 }
 
 impl Request {
     pub fn new(method: Method, url: &str) -> Result<Self> {
         let url = Url::parse(url).map_err(|cause| invalid(format!("the store's address is not valid: {cause}")))?;
-        Ok(Self { method, url, headers: HeaderMap::new() })
+        Ok(Self { method, url, headers: HeaderMap::new(), body: None })
+    }
+
+    /// Also sets the length, which Azure's signature covers.
+    pub fn with_body(mut self, body: Option<write::Body>) -> Self {
+        self.headers.extend(body.as_ref().map(|body| (CONTENT_LENGTH, body.length.into())));
+        Self { body, ..self }
     }
 
     /// The request that a redirect to `target` asks for.
@@ -75,11 +86,13 @@ impl Http {
     }
 
     /// Follows redirects, up to a reply for which `stop` holds.
+    ///
+    /// A write follows none: it would lose its condition on the way, or change something else than was meant.
     pub async fn send_until(&self, mut request: Request, stop: impl Fn(&Reply) -> bool) -> Result<Reply> {
         let mut redirects = 0;
         loop {
             let reply = self.execute(&self.0.client, request.clone(), None).await?;
-            let Some(target) = reply.redirect().filter(|_| !stop(&reply)) else {
+            let Some(target) = reply.redirect().filter(|_| request.method.is_safe() && !stop(&reply)) else {
                 return Ok(reply);
             };
             if redirects == MOST_REDIRECTS {
@@ -101,12 +114,13 @@ impl Http {
     }
 
     async fn execute(&self, client: &Client, request: Request, body: Option<Bytes>) -> Result<Reply> {
-        let Request { method, url, mut headers } = request;
+        let Request { method, url, mut headers, body: streamed } = request;
         // After signing, because proxies rewrite this header.
         headers.entry(ACCEPT_ENCODING).or_insert(HeaderValue::from_static("identity"));
         let mut sent = reqwest::Request::new(method.clone(), url);
         *sent.headers_mut() = headers;
-        *sent.body_mut() = body.map(Into::into);
+        *sent.body_mut() =
+            body.map(Into::into).or_else(|| streamed.map(|body| reqwest::Body::wrap_stream((body.open)())));
         self.0.traffic.requests.fetch_add(1, Relaxed);
         match client.execute(sent).await {
             Ok(response) => Ok(Reply::new(self.clone(), method, response)),

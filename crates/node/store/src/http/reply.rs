@@ -1,6 +1,6 @@
 //! A reply whose body is still to be read.
 
-use std::time::UNIX_EPOCH;
+use std::time::{SystemTime, UNIX_EPOCH};
 
 use bytes::Bytes;
 use forebay_fs_api::store::{ErrorKind, Object, StoreError};
@@ -56,6 +56,26 @@ impl Reply {
     pub fn modified(&self) -> Option<i64> {
         let time = httpdate::parse_http_date(self.header("last-modified")?).ok()?;
         time.duration_since(UNIX_EPOCH).ok()?.as_secs().try_into().ok()
+    }
+
+    /// The time of the write that this answers, in seconds since 1970.
+    pub fn written_at(&self) -> i64 {
+        let date = self.header("last-modified").or(self.header("date"));
+        let time = date.and_then(|date| httpdate::parse_http_date(date).ok()).unwrap_or_else(SystemTime::now);
+        time.duration_since(UNIX_EPOCH).map_or(0, |time| time.as_secs().cast_signed())
+    }
+
+    /// The object that a write has made, which its ETag identifies.
+    pub async fn into_written(self, size: u64) -> Result<Object> {
+        let version = self.etag().ok_or_else(|| self.invalid("the reply to a write has no ETag"))?.into();
+        let object = Object { size, version, modified: self.written_at() };
+        self.discard().await;
+        Ok(object)
+    }
+
+    /// For an error that was found in the body of a success.
+    pub fn with_failure(self, body: &str) -> Self {
+        Self { failure: Some(Failure::parse(body)), ..self }
     }
 
     pub fn is_html(&self) -> bool {
@@ -160,7 +180,7 @@ impl Reply {
     }
 }
 
-fn has_root(document: &str, root: &str) -> bool {
+pub(crate) fn has_root(document: &str, root: &str) -> bool {
     use quick_xml::events::Event;
     let mut reader = quick_xml::Reader::from_str(document);
     loop {

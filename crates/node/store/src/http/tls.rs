@@ -4,7 +4,7 @@ use std::sync::{Arc, LazyLock};
 
 use tokio_rustls::rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use tokio_rustls::rustls::client::{WebPkiServerVerifier, verify_server_name};
-use tokio_rustls::rustls::crypto::ring;
+use tokio_rustls::rustls::crypto::{WebPkiSupportedAlgorithms, ring};
 use tokio_rustls::rustls::pki_types::pem::PemObject;
 use tokio_rustls::rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use tokio_rustls::rustls::server::ParsedCertificate;
@@ -12,24 +12,38 @@ use tokio_rustls::rustls::{
     CertificateError, ClientConfig, DigitallySignedStruct, Error, RootCertStore, SignatureScheme,
 };
 
+use crate::Access;
+
 static SYSTEM_ROOTS: LazyLock<RootCertStore> = LazyLock::new(|| {
     let mut roots = RootCertStore::empty();
     roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
     roots
 });
 
-/// Trusts the system's authorities, and the certificates in `pem`.
-pub(super) fn config(pem: Option<&str>) -> Result<ClientConfig, String> {
-    const DAMAGED: &str = "holds a damaged certificate; give the certificates in PEM";
-    let own: Result<Vec<_>, _> = CertificateDer::pem_slice_iter(pem.unwrap_or_default().as_bytes()).collect();
-    let own = own.ok().filter(|own| pem.is_none() || !own.is_empty()).ok_or(DAMAGED)?;
+const DAMAGED: &str = "holds a damaged certificate; give the certificates in PEM";
+
+pub(crate) fn certificates(pem: &str) -> Result<Vec<CertificateDer<'static>>, &'static str> {
+    let all: Result<Vec<_>, _> = CertificateDer::pem_slice_iter(pem.as_bytes()).collect();
+    let all = all.ok().filter(|all| !all.is_empty()).ok_or(DAMAGED)?;
+    let (_, damaged) = RootCertStore::empty().add_parsable_certificates(all.clone());
+    if damaged == 0 { Ok(all) } else { Err(DAMAGED) }
+}
+
+/// Trusts the system's authorities, the certificates in `pem`, and what the Dataset's other mounts trust.
+pub(super) fn config(pem: Option<&str>, access: &Access) -> Result<ClientConfig, String> {
+    let pems = pem.into_iter().chain(access.ca_certs.iter().map(String::as_str));
+    let own = pems.map(certificates).collect::<Result<Vec<_>, _>>()?.concat();
     let mut roots = SYSTEM_ROOTS.clone();
-    own.iter().try_for_each(|certificate| roots.add(certificate.clone())).map_err(|_| DAMAGED)?;
+    roots.add_parsable_certificates(own.clone());
 
     #[expect(deprecated, reason = "the operator uses ring too, and aws-lc would take long to compile")]
     let provider = Arc::new(ring::default_provider());
     let builder = ClientConfig::builder_with_provider(provider.clone()).with_safe_default_protocol_versions();
     let builder = builder.map_err(|cause| cause.to_string())?;
+    if access.trusts_any_certificate {
+        let verifier = AnyCertificate(provider.signature_verification_algorithms);
+        return Ok(builder.dangerous().with_custom_certificate_verifier(Arc::new(verifier)).with_no_client_auth());
+    }
     if own.is_empty() {
         return Ok(builder.with_root_certificates(roots).with_no_client_auth());
     }
@@ -86,5 +100,44 @@ impl ServerCertVerifier for OrSelfSigned {
 
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
         self.usual.supported_verify_schemes()
+    }
+}
+
+/// Checks nothing. Anybody can make a certificate that passes, so its signature proves nothing either.
+#[derive(Debug)]
+struct AnyCertificate(WebPkiSupportedAlgorithms);
+
+impl ServerCertVerifier for AnyCertificate {
+    fn verify_server_cert(
+        &self,
+        _: &CertificateDer,
+        _: &[CertificateDer],
+        _: &ServerName,
+        _: &[u8],
+        _: UnixTime,
+    ) -> Result<ServerCertVerified, Error> {
+        Ok(ServerCertVerified::assertion())
+    }
+
+    fn verify_tls12_signature(
+        &self,
+        _: &[u8],
+        _: &CertificateDer,
+        _: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, Error> {
+        Ok(HandshakeSignatureValid::assertion())
+    }
+
+    fn verify_tls13_signature(
+        &self,
+        _: &[u8],
+        _: &CertificateDer,
+        _: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, Error> {
+        Ok(HandshakeSignatureValid::assertion())
+    }
+
+    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
+        self.0.supported_schemes()
     }
 }

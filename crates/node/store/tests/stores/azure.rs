@@ -16,7 +16,8 @@ use reqsign_core::time::Timestamp;
 use reqsign_core::{Context, Signer};
 use serde_json::json;
 
-use crate::support::{Mount, Program, Request, Response, Server, client, contract, node, rsa_key, tunnel_to};
+use crate::support::writing::{self, assert_fails, target};
+use crate::support::{Mount, Program, Request, Response, Server, Source, client, contract, node, rsa_key, tunnel_to};
 
 const ACCOUNT: &str = "survey";
 
@@ -49,7 +50,7 @@ impl Azurite {
         Ok(azurite)
     }
 
-    fn send(&self, method: &str, target: &str, headers: &[(&str, &str)], body: &[u8]) -> Result<()> {
+    fn send(&self, method: &str, target: &str, headers: &[(&str, &str)], body: &[u8]) -> Result<http::HeaderMap> {
         let request = http::Request::builder().method(method).uri(format!("{}/{target}", self.url));
         let request = request.header("x-ms-version", "2021-02-12").header("content-length", body.len());
         let (mut parts, body) = headers
@@ -68,7 +69,7 @@ impl Azurite {
                 .execute(http::Request::from_parts(parts, body).try_into()?)
                 .await?;
             ensure!(reply.status().is_success(), "{}", reply.text().await?);
-            Ok(())
+            Ok(reply.headers().clone())
         })
     }
 
@@ -224,5 +225,38 @@ fn a_wrong_container_or_key_is_told_with_the_cause_first() -> Result<()> {
     let error = azurite.anonymous("data").secret("key", "d3Jvbmc=").connect().list("").unwrap_err();
     assert!(error.kind == ErrorKind::Denied && error.message.starts_with("InvalidAuthenticationInfo"), "{error:?}");
     assert!(azurite.anonymous("data").secret("key", "not base64").refusal().contains("Base64"));
+    Ok(())
+}
+
+#[test]
+fn the_contract_of_writes_holds() -> Result<()> {
+    let Some(azurite) = AZURITE.get()? else { return Ok(()) };
+    let source = azurite.mount("data/writes").connect();
+    writing::holds(&source);
+    let requests = source.requests();
+    source.create("small", "x");
+    assert_eq!((source.requests(), source.writer().lacks_conditions()), (requests + 1, false));
+    assert_fails(Source::run(source.writer().put_folder("small")), ErrorKind::Changed);
+    // As rclone marks a folder.
+    azurite.put("writes/theirs/", Some(b""));
+    Source::run(source.writer().delete_folder("theirs"))?;
+    assert_eq!(source.names(""), ["small"]);
+    assert_fails(azurite.mount("absent").connect().put(&target("file", None), "x"), ErrorKind::Invalid);
+    Ok(())
+}
+
+#[test]
+fn each_new_blob_has_the_tier_and_its_type() -> Result<()> {
+    let Some(azurite) = AZURITE.get()? else { return Ok(()) };
+    let mount = azurite.mount("data/tiered");
+    let source = mount.clone().option("access_tier", "cool").connect();
+    let object = source.create("put.json", "{}");
+    source.upload(&target("uploaded.json", None), "{}")?;
+    mount.connect().copy("put.json", &object, &target("copied", None))?.unwrap();
+    for name in ["put.json", "uploaded.json", "copied"] {
+        let headers = azurite.send("HEAD", &format!("data/tiered/{name}"), &[], b"")?;
+        assert_eq!([&headers["x-ms-access-tier"], &headers["content-type"]], ["Cool", "application/json"]);
+    }
+    assert!(mount.option("access_tier", "tepid").refusal().contains("hot, cool, cold or archive"));
     Ok(())
 }

@@ -9,7 +9,8 @@ use forebay_testkit::{Shared, block_on, or_skip, programs};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
 
-use crate::support::{Mount, Program, Response, Server, client, contract, rsa_key};
+use crate::support::writing::{self, body, target};
+use crate::support::{Mount, Program, Response, Server, Source, client, contract, rsa_key};
 
 static GCS: Shared<Program> = Shared::new(|| {
     Program::start("fake-gcs-server", |folder, address| {
@@ -102,5 +103,74 @@ fn each_way_to_authenticate_sends_its_token_on_every_page() -> Result<()> {
     let claims: Value = serde_json::from_slice(&BASE64_URL_SAFE_NO_PAD.decode(assertion.split('.').nth(1).unwrap())?)?;
     assert!(claims["iss"] == "me@p.test" && claims["scope"].as_str().unwrap().ends_with("read_only"), "{claims}");
     assert!(mount.secret("service_account_file", "CANARY").refusal().ends_with("must be a service account's JSON key"));
+    Ok(())
+}
+
+fn get(server: &Program, resource: &str) -> Value {
+    let url = format!("http://{}/storage/v1/b/data/o{resource}", server.address);
+    serde_json::from_slice(&block_on(async { client("").get(url).send().await?.bytes().await }).unwrap()).unwrap()
+}
+
+#[test]
+fn the_contract_of_writes_holds_and_no_part_is_left() -> Result<()> {
+    let Some(server) = GCS.get()? else { return Ok(()) };
+    let source = mount(server, "data/writes").connect();
+    source.create("first", "x");
+    let requests = source.requests();
+    source.create("second", "x");
+    assert_eq!((source.requests(), source.writer().lacks_conditions()), (requests + 1, false));
+    writing::holds(&source);
+    // Unlike Google, this server ignores the condition of a compose.
+    assert!(source.writer().lacks_conditions());
+    assert_eq!(get(server, "?prefix=writes/")["items"].as_array().map_or(0, Vec::len), 0);
+    Ok(())
+}
+
+#[test]
+fn many_parts_are_composed_in_rounds_and_hidden_from_every_mount() -> Result<()> {
+    let Some(server) = GCS.get()? else { return Ok(()) };
+    let (source, target) = (mount(server, "data/many/parts").connect(), target("file", None));
+    let (writer, above) = (source.writer(), mount(server, "data/many").connect());
+    let parts: Vec<_> = (0..70).map(|number| format!("{number},")).collect();
+    let upload = Source::run(writer.start_upload(&target))?;
+    let sends = parts.iter().zip(0..).map(|(part, number)| writer.put_part(&target, &upload, number, body(part)));
+    let tags = Source::run(futures::future::try_join_all(sends))?;
+    assert_eq!((above.all_names(), above.names("parts"), source.lookup(".forebay-uploads")?), (vec![], vec![], None));
+    let object = Source::run(writer.finish_upload(&target, &upload, &tags, parts.concat().len() as u64))?;
+    source.assert_holds("file", &object, parts.concat());
+    assert_eq!(get(server, "?prefix=many/")["items"].as_array().map(Vec::len), Some(1));
+    Ok(())
+}
+
+#[test]
+fn each_write_has_its_condition_and_the_options_and_keeps_the_old_key() -> Result<()> {
+    let Some(server) = GCS.get()? else { return Ok(()) };
+    let address = server.address;
+    let gateway = Server::start(move |request| {
+        request.forward(address).replacing(r#""kind":"storage#object","#, r#""kmsKeyName":"k/cryptoKeyVersions/3","#)
+    });
+    let mount = Mount::new("gs://data/options").option("endpoint", gateway.url()).option("user_project", "payer");
+    let source = mount.option("object_acl", "projectPrivate").option("storage_class", "NEARLINE").connect();
+    put(server, "options/a.json", Some(b"old"));
+    let old = source.object("a.json");
+    let new = source.upload(&target("a.json", Some(&old)), "new")?;
+    let copy = source.copy("a.json", &new, &target("b.json", None))?.unwrap();
+    source.put(&target("b.json", Some(&copy)), "put")?;
+
+    let writes: Vec<_> = gateway.requests().into_iter().filter(|request| request.method == "POST").collect();
+    for write in &writes {
+        let either = |one, other| write.parameter(one).or(write.parameter(other)).unwrap_or_default();
+        assert_eq!(
+            [either("predefinedAcl", "destinationPredefinedAcl"), either("kmsKeyName", "destinationKmsKeyName")],
+            ["projectPrivate", "k"]
+        );
+        assert!(write.body.contains(r#""storageClass":"NEARLINE""#) && write.parameter("userProject").is_some());
+        let is_part = write.path().starts_with("/upload/") && write.body.contains(".forebay-uploads");
+        assert!(
+            is_part || write.parameter("ifGenerationMatch").is_some() && write.body.contains("contentType"),
+            "{write:?}"
+        );
+    }
+    assert_eq!(writes[2].parameter("ifSourceGenerationMatch"), Some(new.version));
     Ok(())
 }

@@ -9,5 +9,6 @@ mod gateway;
 mod gcs;
 mod hub;
 mod minio;
+mod s3_writes;
 mod support;
 mod web;

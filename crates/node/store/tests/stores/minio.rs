@@ -5,7 +5,9 @@ use std::process::Command;
 
 use anyhow::{Result, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
+use forebay_fs_api::config::{Config, MountConfig};
 use forebay_fs_api::store::{Entry, ErrorKind, Kind};
+use forebay_store::Access;
 use forebay_testkit::pki::Authority;
 use forebay_testkit::{Shared, block_on, eventually, programs};
 use md5::{Digest, Md5};
@@ -17,19 +19,20 @@ use crate::support::{Mount, Program, client, contract, tunnel_to};
 
 const KEYS: (&str, &str) = ("reader-id", "CANARY-secret");
 /// Not the one that a client starts with.
-const REGION: &str = "eu-north-1";
+pub const REGION: &str = "eu-north-1";
 
-static PLAIN: Shared<Minio> = Shared::new(|| Minio::start(false));
-static TLS: Shared<Minio> = Shared::new(|| Minio::start(true));
+pub static PLAIN: Shared<Minio> = Shared::new(|| Minio::start(false, &[]));
+pub static TLS: Shared<Minio> = Shared::new(|| Minio::start(true, &[]));
+pub static KMS: Shared<Minio> = Shared::new(|| Minio::start(false, &[("MINIO_KMS_AUTO_ENCRYPTION", "on")]));
 
-struct Minio {
-    program: Program,
+pub struct Minio {
+    pub program: Program,
     url: String,
-    ca: String,
+    pub ca: String,
 }
 
 impl Minio {
-    fn start(has_tls: bool) -> Result<Self> {
+    fn start(has_tls: bool, variables: &[(&str, &str)]) -> Result<Self> {
         let authority = Authority::new()?;
         let program = Program::start("minio", |folder, address| {
             if has_tls {
@@ -41,6 +44,8 @@ impl Minio {
             minio.args(["server", "buckets", "--quiet", "--certs-dir=.", "--address", &address.to_string()]);
             minio.envs([("MINIO_ROOT_USER", KEYS.0), ("MINIO_ROOT_PASSWORD", KEYS.1), ("MINIO_SITE_REGION", REGION)]);
             minio.envs([("MINIO_BROWSER", "off"), ("MINIO_UPDATE", "off")]);
+            minio.env("MINIO_KMS_SECRET_KEY", format!("test-key:{}", BASE64_STANDARD.encode([7; 32])));
+            minio.envs(variables.iter().copied());
             Ok(minio)
         })?;
         let url = format!("{}://{}", if has_tls { "https" } else { "http" }, program.address);
@@ -49,7 +54,23 @@ impl Minio {
         Ok(minio)
     }
 
-    fn send(&self, method: &str, target: &str, headers: &[(&str, &str)], body: &[u8]) -> Result<()> {
+    pub fn send(&self, method: &str, target: &str, headers: &[(&str, &str)], body: &[u8]) -> Result<()> {
+        self.ask(method, target, headers, body).map(drop)
+    }
+
+    /// Empty if the object has none of this name.
+    pub fn header(&self, target: &str, name: &str) -> String {
+        let (headers, _) = self.ask("HEAD", target, &[], b"").unwrap();
+        headers.get(name).map_or("", |value| value.to_str().unwrap()).into()
+    }
+
+    pub fn ask(
+        &self,
+        method: &str,
+        target: &str,
+        headers: &[(&str, &str)],
+        body: &[u8],
+    ) -> Result<(http::HeaderMap, String)> {
         let request = http::Request::builder().method(method).uri(format!("{}/{target}", self.url));
         let (mut parts, body) = headers
             .iter()
@@ -65,7 +86,7 @@ impl Minio {
             signer.sign(&mut parts, None).await?;
             let reply = client(&self.ca).execute(http::Request::from_parts(parts, body).try_into()?).await?;
             ensure!(reply.status().is_success(), "{}", reply.text().await?);
-            Ok(())
+            Ok((reply.headers().clone(), reply.text().await?))
         })
     }
 
@@ -74,11 +95,11 @@ impl Minio {
         self.send(if content.is_some() { "PUT" } else { "DELETE" }, &target, &[], content.unwrap_or_default()).unwrap();
     }
 
-    fn anonymous(&self, root: &str) -> Mount {
+    pub fn anonymous(&self, root: &str) -> Mount {
         Mount::new(format!("s3://{root}")).option("fs.s3a.endpoint", &self.url)
     }
 
-    fn mount(&self, root: &str) -> Mount {
+    pub fn mount(&self, root: &str) -> Mount {
         self.anonymous(root).secret("aws.accessKeyId", KEYS.0).secret("aws.secretKey", KEYS.1)
     }
 }
@@ -188,5 +209,21 @@ fn an_object_under_the_users_own_key_is_read_with_that_key() -> Result<()> {
     }
     assert!(mount.connect().lookup("file").is_err());
     assert!(mount.secret("sse_customer_key", "short").refusal().contains("32 bytes"));
+    Ok(())
+}
+
+#[test]
+fn one_mounts_ca_serves_all_and_the_check_can_be_turned_off() -> Result<()> {
+    let Some(minio) = TLS.get()? else { return Ok(()) };
+    minio.put("trust/file", Some(b"private"));
+    let with_ca = |pem: &str| MountConfig {
+        mount_point: "s3://other".into(),
+        options: [("ca.crt".into(), pem.into())].into(),
+        ..MountConfig::default()
+    };
+    let mounts = vec![with_ca("-----BEGIN CERTIFICATE-----"), with_ca(&minio.ca)];
+    for access in [Access::new(&Config { mounts, ..Config::default() }, false), Access::new(&Config::default(), true)] {
+        assert_eq!(minio.mount("data/trust").with_access(access).connect().text("file"), "private");
+    }
     Ok(())
 }

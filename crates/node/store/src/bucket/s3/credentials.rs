@@ -1,4 +1,4 @@
-//! Chooses who an S3 mount reads as.
+//! Chooses who an S3 mount acts as.
 
 use std::sync::Arc;
 
@@ -6,8 +6,7 @@ use forebay_fs_api::config::ConfigError;
 use forebay_fs_api::source::value;
 use reqsign_aws_v4::{
     AssumeRoleCredentialProvider, AssumeRoleWithWebIdentityCredentialProvider, Credential, DefaultCredentialProvider,
-    ECSCredentialProvider, RequestSigner, S3ExpressSessionGrant, S3ExpressSessionMode, S3ExpressSessionProvider,
-    StaticCredentialProvider,
+    ECSCredentialProvider, RequestSigner, S3ExpressSessionGrant, S3ExpressSessionProvider, StaticCredentialProvider,
 };
 use reqsign_core::{Context, ProvideCredentialDyn, Signer};
 
@@ -34,7 +33,7 @@ pub(super) fn signer(
     };
     if endpoint.is_express() {
         let sessions = S3ExpressSessionProvider::new(options.bucket(), provider).with_region(region);
-        provider = Arc::new(sessions.with_grant(S3ExpressSessionGrant::new(S3ExpressSessionMode::ReadOnly)));
+        provider = Arc::new(sessions.with_grant(S3ExpressSessionGrant::maximum_allowed()));
     }
     Ok(Some(match options.is_on("v2_auth") {
         true => Signer::new(context.clone(), provider, SignatureV2::new(endpoint.bucket_in_host())),

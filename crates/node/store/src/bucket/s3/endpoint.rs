@@ -81,6 +81,16 @@ impl Endpoint {
         }
     }
 
+    pub fn bucket(&self) -> &str {
+        &self.bucket
+    }
+
+    pub fn is_aws(&self) -> bool {
+        let Server::Given(url) = &self.server else { return true };
+        let is_s3 = |host: &str| host.split('.').any(|label| label == "s3" || label.starts_with("s3-"));
+        url.domain().is_some_and(|host| is_s3(host) && host.trim_end_matches(".cn").ends_with(".amazonaws.com"))
+    }
+
     pub fn is_express(&self) -> bool {
         matches!(self.server, Server::Express(_))
     }
@@ -147,7 +157,7 @@ mod tests {
             let options = options.iter().map(|(name, value)| (name.to_string(), value.to_string())).collect();
             let mount = MountConfig { mount_point: format!("s3://{bucket}/x"), options, ..MountConfig::default() };
             let environment = HashMap::from([("AWS_REGION".into(), "ca-west-1".into())]);
-            let options = Options::read(Source::parse(0, &mount).unwrap(), environment, false).unwrap();
+            let options = Options::read(Source::parse(0, &mount).unwrap(), environment, false.into()).unwrap();
             let (endpoint, first) = Endpoint::new(&options).unwrap();
             assert_eq!((endpoint.url(&first).as_str(), first.as_str()), (*url, *region));
         }

@@ -4,6 +4,7 @@ mod credentials;
 mod endpoint;
 mod page;
 mod signature_v2;
+mod write;
 
 use std::ops::Range;
 use std::sync::{Arc, PoisonError, RwLock};
@@ -12,6 +13,7 @@ use async_trait::async_trait;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use forebay_fs_api::config::ConfigError;
 use forebay_fs_api::store::{Kind, Object};
+use forebay_fs_api::write::Body as Upload;
 use http::header::{IF_MATCH, RANGE};
 use http::{HeaderMap, HeaderValue, Method, StatusCode};
 use md5::{Digest, Md5};
@@ -20,6 +22,8 @@ use reqsign_core::Signer;
 
 use self::endpoint::Endpoint;
 use self::page::{ListBucketResult, Token};
+use self::write::Policy;
+use super::write::protocol::WritableBucket;
 use super::{Bucket, Page, Query, if_match};
 use crate::http::{Body, Http, Reply, Request, Result, Version, address, range_header};
 use crate::identity::TokenServices;
@@ -37,6 +41,7 @@ pub(crate) struct S3 {
     object_headers: HeaderMap,
     lists_with_markers: bool,
     lists_encoded: bool,
+    policy: Policy,
 }
 
 /// The bucket in one region.
@@ -62,6 +67,7 @@ impl S3 {
             object_headers: customer_key_headers(options)?,
             lists_with_markers: options.count("list_version") == Some(1),
             lists_encoded: options.flag("list_url_encode").unwrap_or(true),
+            policy: Policy::new(options),
             http,
             services,
             endpoint,
@@ -69,17 +75,25 @@ impl S3 {
     }
 
     /// `resource` follows the bucket's address. If the store names another region, it is asked again there.
-    async fn send(&self, method: Method, resource: &str, headers: HeaderMap) -> Result<Reply> {
+    async fn send(&self, method: Method, resource: &str, headers: HeaderMap, body: Option<Upload>) -> Result<Reply> {
         let target = self.target.read().unwrap_or_else(PoisonError::into_inner).clone();
-        let mut reply = self.send_to(&target, method.clone(), resource, headers.clone()).await?;
+        let mut reply = self.send_to(&target, method.clone(), resource, headers.clone(), body.clone()).await?;
         match self.other_region(&target, &mut reply).await {
-            Some(region) => self.send_to(&self.move_to(&target, region), method, resource, headers).await,
+            Some(region) => self.send_to(&self.move_to(&target, region), method, resource, headers, body).await,
             None => Ok(reply),
         }
     }
 
-    async fn send_to(&self, target: &Target, method: Method, resource: &str, headers: HeaderMap) -> Result<Reply> {
-        let mut request = Request { headers, ..Request::new(method, &format!("{}{resource}", target.url))? };
+    async fn send_to(
+        &self,
+        target: &Target,
+        method: Method,
+        resource: &str,
+        headers: HeaderMap,
+        body: Option<Upload>,
+    ) -> Result<Reply> {
+        let mut request =
+            Request { headers, ..Request::new(method, &format!("{}{resource}", target.url))? }.with_body(body);
         request.headers.extend(self.headers.clone());
         if let Some(signer) = &target.signer {
             self.services.sign(signer, &mut request).await?;
@@ -114,11 +128,7 @@ impl Bucket for S3 {
     type Token = Token;
 
     async fn head(&self, key: &str) -> Result<Option<Kind>> {
-        let reply = self.send(Method::HEAD, &format!("/{}", address::path(key)), self.object_headers.clone()).await?;
-        if reply.status() == StatusCode::NOT_FOUND {
-            return Ok(None);
-        }
-        Ok(Some(Kind::File(reply.ok().await?.object()?)))
+        Ok(self.describe(key).await?.map(|stored| stored.kind))
     }
 
     async fn page(&self, query: &Query, after: Option<&Token>) -> Result<Page<Token>> {
@@ -136,7 +146,7 @@ impl Bucket for S3 {
             ("max-keys", Some(&query.limit.to_string())),
             ("prefix", Some(&query.prefix)),
         ]);
-        let mut reply = self.send(Method::GET, &format!("?{parameters}"), HeaderMap::new()).await?.ok().await?;
+        let mut reply = self.send(Method::GET, &format!("?{parameters}"), HeaderMap::new(), None).await?.ok().await?;
         let listing: ListBucketResult = reply.xml_listing("ListBucketResult").await?;
         listing.into_page().map_err(|cause| reply.invalid(cause))
     }
@@ -144,7 +154,7 @@ impl Bucket for S3 {
     async fn get(&self, key: &str, object: &Object, range: Range<u64>) -> Result<Body> {
         let mut headers = self.object_headers.clone();
         headers.extend([(RANGE, range_header(&range)?), (IF_MATCH, if_match(object)?)]);
-        let mut reply = self.send(Method::GET, &format!("/{}", address::path(key)), headers).await?;
+        let mut reply = self.send(Method::GET, &format!("/{}", address::path(key)), headers, None).await?;
         if reply.status() == StatusCode::NOT_FOUND && reply.failure().await.code == "NoSuchKey" {
             return Err(reply.into_changed().await);
         }

@@ -5,7 +5,7 @@ use forebay_fs_api::store::{Entry, ErrorKind, Kind};
 use super::Source;
 
 /// Sorted.
-const AWKWARD_NAMES: [&str; 6] = [" ends ", "%41+b c", "<&>'\"", "a=1;b,c:d@e", "q?#x", "żółć 数据"];
+pub(super) const AWKWARD_NAMES: [&str; 6] = [" ends ", "%41+b c", "<&>'\"", "a=1;b,c:d@e", "q?#x", "żółć 数据"];
 
 /// `put` writes an object at a path of the source, which starts empty, or deletes it.
 pub fn holds(connect: impl Fn() -> Source, put: impl Fn(&str, Option<&[u8]>)) {

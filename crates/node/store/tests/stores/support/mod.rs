@@ -4,6 +4,7 @@ pub mod contract;
 mod mount;
 mod programs;
 mod server;
+pub mod writing;
 
 pub use mount::{Mount, Source};
 pub use programs::{Program, client, node, rsa_key};

@@ -7,6 +7,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use forebay_fs_api::config::{ConfigError, MountConfig};
 use forebay_fs_api::store::{Entry, Kind, Object, Store, StoreError, Traffic};
+use forebay_store::Access;
 use futures::{StreamExt, TryStreamExt};
 
 /// A port where nothing listens.
@@ -17,14 +18,14 @@ pub struct Mount {
     config: MountConfig,
     secrets: BTreeMap<String, String>,
     environment: HashMap<String, String>,
-    cloud_identity: bool,
+    access: Access,
 }
 
 impl Mount {
     /// Whatever goes wrong, it asks no host but this one.
     pub fn new(address: impl Into<String>) -> Self {
         let config = MountConfig { mount_point: address.into(), ..MountConfig::default() };
-        Self { config, secrets: BTreeMap::new(), environment: HashMap::new(), cloud_identity: false }
+        Self { config, secrets: BTreeMap::new(), environment: HashMap::new(), access: Access::default() }
             .variable("HTTPS_PROXY", NOWHERE)
             .variable("HTTP_PROXY", NOWHERE)
             .variable("NO_PROXY", "127.0.0.1")
@@ -50,7 +51,11 @@ impl Mount {
     }
 
     pub fn with_cloud_identity(self) -> Self {
-        Self { cloud_identity: true, ..self }
+        self.with_access(true.into())
+    }
+
+    pub fn with_access(self, access: Access) -> Self {
+        Self { access, ..self }
     }
 
     pub fn connect(&self) -> Source {
@@ -69,7 +74,7 @@ impl Mount {
         }
         let traffic = Arc::<Traffic>::default();
         let connection =
-            forebay_store::connect_in(self.environment.clone(), 0, &config, self.cloud_identity, traffic.clone())?;
+            forebay_store::connect_in(self.environment.clone(), 0, &config, self.access.clone(), traffic.clone())?;
         Ok(Source { store: connection.store, traffic, _secrets: folder })
     }
 }

@@ -39,6 +39,30 @@ impl Request {
         url.query_pairs().find(|(key, _)| key == name).map(|(_, value)| value.into())
     }
 
+    pub fn without(&self, names: &[&str]) -> Self {
+        let mut request = self.clone();
+        request.headers.retain(|(name, _)| !names.contains(&name.as_str()));
+        request
+    }
+
+    /// What the server at `address` answers to it.
+    pub fn forward(&self, address: SocketAddr) -> Response {
+        let request =
+            super::client("").request(self.method.parse().unwrap(), format!("http://{address}{}", self.target));
+        let request = self.headers.iter().fold(request, |request, (name, value)| request.header(name, value));
+        super::Source::run(async {
+            // A request that its client gave up halfway.
+            if self.header("content-length").parse().is_ok_and(|length: usize| length != self.body.len()) {
+                return Response::new(400, "");
+            }
+            let reply = request.body(self.body.clone()).send().await.unwrap();
+            let (status, headers) = (reply.status().as_u16(), reply.headers().clone());
+            let response = Response::new(status, reply.bytes().await.unwrap());
+            let headers = headers.iter().filter(|(name, _)| *name != "transfer-encoding");
+            headers.fold(response, |response, (name, value)| response.with(name.as_str(), value.to_str().unwrap()))
+        })
+    }
+
     fn read(reader: &mut impl BufRead) -> Option<Self> {
         let mut lines = reader.lines().map_while(Result::ok).take_while(|line| !line.is_empty());
         let first = lines.next()?;
@@ -54,14 +78,14 @@ impl Request {
 #[derive(Clone)]
 pub struct Response {
     status: u16,
-    headers: Vec<(&'static str, String)>,
+    headers: Vec<(String, String)>,
     body: Vec<u8>,
 }
 
 impl Response {
     pub fn new(status: u16, body: impl Into<Vec<u8>>) -> Self {
         let body = body.into();
-        Self { status, headers: vec![("content-length", body.len().to_string())], body }
+        Self { status, headers: vec![("content-length".into(), body.len().to_string())], body }
     }
 
     pub fn html(page: &str) -> Self {
@@ -77,9 +101,9 @@ impl Response {
             .with("content-range", format!("bytes {first}-{last}/{}", content.len()))
     }
 
-    pub fn with(self, name: &'static str, value: impl Into<String>) -> Self {
+    pub fn with(self, name: &str, value: impl Into<String>) -> Self {
         let mut response = self.without(name);
-        response.headers.push((name, value.into()));
+        response.headers.push((name.into(), value.into()));
         response
     }
 
@@ -88,12 +112,18 @@ impl Response {
         self
     }
 
+    pub fn replacing(mut self, old: &str, new: &str) -> Self {
+        self.body = String::from_utf8_lossy(&self.body).replace(old, new).into();
+        let length = self.body.len().to_string();
+        self.with("content-length", length)
+    }
+
     /// Whether the connection can be used again.
     fn write(&self, request: &Request, stream: &mut impl Write) -> io::Result<bool> {
         let headers: String = self.headers.iter().map(|(name, value)| format!("{name}: {value}\r\n")).collect();
         let body = if request.method == "HEAD" { &[] } else { &self.body[..] };
         stream.write_all(&[format!("HTTP/1.1 {} -\r\n{headers}\r\n", self.status).as_bytes(), body].concat())?;
-        Ok(request.method == "HEAD" || self.headers.contains(&("content-length", self.body.len().to_string())))
+        Ok(request.method == "HEAD" || self.headers.contains(&("content-length".into(), self.body.len().to_string())))
     }
 }
 

@@ -1,5 +1,7 @@
 //! Google Cloud Storage, through its JSON API. An object's version is its generation.
 
+mod write;
+
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -16,13 +18,16 @@ use reqsign_google::{
 use serde::Deserialize;
 use serde_json::Value;
 
+use self::write::Policy;
 use super::{Bucket, Page, Query, seconds};
 use crate::http::{Body, Http, Reply, Request, Result, Version, address, range_header};
 use crate::identity::TokenServices;
 use crate::options::Options;
 
 const API: &str = "https://storage.googleapis.com/storage/v1/";
-const SCOPE: &str = "https://www.googleapis.com/auth/devstorage.read_only";
+const READ_SCOPE: &str = "https://www.googleapis.com/auth/devstorage.read_only";
+const WRITE_SCOPE: &str = "https://www.googleapis.com/auth/devstorage.read_write";
+const UPLOADS_FOLDER: &str = ".forebay-uploads";
 const OBJECT_FIELDS: &str = "name,size,generation,updated";
 const PAGE_FIELDS: &str = "kind,nextPageToken,prefixes,items(name,size,generation,updated)";
 
@@ -32,6 +37,9 @@ pub(crate) struct Gcs {
     http: Http,
     services: TokenServices,
     signer: Option<Signer<Credential>>,
+    /// It gets no token until the first write.
+    write_signer: Option<Signer<Credential>>,
+    policy: Policy,
     /// The address of the bucket's objects.
     url: String,
     user_project: Option<String>,
@@ -66,10 +74,22 @@ impl Item {
 impl Gcs {
     pub fn new(options: &Options, http: Http) -> Result<Self, ConfigError> {
         let services = TokenServices::new(http.clone(), options.environment.clone());
-        let signer = provider(options)?
-            .map(|provider| Signer::new(services.context(), provider, RequestSigner::new("storage").with_scope(SCOPE)));
-        let url = format!("{}b/{}/o", options.get("endpoint").unwrap_or(API), address::component(options.bucket()));
-        Ok(Self { http, services, signer, url, user_project: options.get("user_project").map(Into::into) })
+        let signer = |scope| {
+            let signer = RequestSigner::new("storage").with_scope(scope);
+            Ok::<_, ConfigError>(
+                provider(options, scope)?.map(|provider| Signer::new(services.context(), provider, signer)),
+            )
+        };
+        let api = options.get("endpoint").unwrap_or(API);
+        Ok(Self {
+            signer: signer(READ_SCOPE)?,
+            write_signer: signer(WRITE_SCOPE)?,
+            policy: Policy::new(options, api),
+            url: format!("{api}b/{}/o", address::component(options.bucket())),
+            user_project: options.get("user_project").map(Into::into),
+            http,
+            services,
+        })
     }
 
     fn request(&self, key: Option<&str>, parameters: &[(&str, Option<&str>)]) -> Result<Request> {
@@ -89,6 +109,8 @@ impl Gcs {
 #[async_trait]
 impl Bucket for Gcs {
     type Token = String;
+
+    const UPLOADS_FOLDER: Option<&str> = Some(UPLOADS_FOLDER);
 
     async fn head(&self, key: &str) -> Result<Option<Kind>> {
         let reply = self.send(self.request(Some(key), &[("fields", Some(OBJECT_FIELDS))])?).await?;
@@ -139,12 +161,12 @@ impl Bucket for Gcs {
 }
 
 /// `None` is anonymous.
-fn provider(options: &Options) -> Result<Option<Provider>, ConfigError> {
+fn provider(options: &Options, scope: &str) -> Result<Option<Provider>, ConfigError> {
     if let Some(key) = options.get("service_account_credentials") {
-        return of_key(options, "service_account_credentials", key).map(Some);
+        return of_key(options, "service_account_credentials", key, scope).map(Some);
     }
     if let Some(key) = options.file("service_account_file")? {
-        return of_key(options, "service_account_file", &key).map(Some);
+        return of_key(options, "service_account_file", &key, scope).map(Some);
     }
     Ok(match options.get("access_token") {
         Some(token) => Some(Arc::new(TokenCredentialProvider::new(token))),
@@ -157,7 +179,7 @@ fn provider(options: &Options) -> Result<Option<Provider>, ConfigError> {
     })
 }
 
-fn of_key(options: &Options, name: &str, key: &str) -> Result<Provider, ConfigError> {
+fn of_key(options: &Options, name: &str, key: &str, scope: &str) -> Result<Provider, ConfigError> {
     let json: Value = serde_json::from_str(key).unwrap_or_default();
     match json["type"].as_str() {
         Some("service_account") => {}
@@ -173,7 +195,7 @@ fn of_key(options: &Options, name: &str, key: &str) -> Result<Provider, ConfigEr
         None => return Err(options.error(name, "must be a service account's JSON key")),
     }
     let tokens =
-        ServiceAccountTokenCredentialProvider::from_provider(StaticCredentialProvider::new(key)).with_scope(SCOPE);
+        ServiceAccountTokenCredentialProvider::from_provider(StaticCredentialProvider::new(key)).with_scope(scope);
     Ok(Arc::new(match json["token_uri"].as_str() {
         Some(uri) => {
             tokens.with_token_uri(uri).map_err(|_| options.error(name, "has a token_uri that is no address"))?
