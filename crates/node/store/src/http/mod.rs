@@ -121,8 +121,17 @@ impl Http {
         *sent.headers_mut() = headers;
         *sent.body_mut() =
             body.map(Into::into).or_else(|| streamed.map(|body| reqwest::Body::wrap_stream((body.open)())));
-        self.0.traffic.requests.fetch_add(1, Relaxed);
-        match client.execute(sent).await {
+        let spare = sent.try_clone().filter(|_| method.is_safe());
+        let send = |request| {
+            self.0.traffic.requests.fetch_add(1, Relaxed);
+            client.execute(request)
+        };
+        let outcome = match (send(sent).await, spare) {
+            // A store may close a connection without notice, as MinIO does after a write that it has refused.
+            (Err(error), Some(spare)) if !error.is_connect() => send(spare).await,
+            (outcome, _) => outcome,
+        };
+        match outcome {
             Ok(response) => Ok(Reply::new(self.clone(), method, response)),
             Err(error) => Err(self.error(ErrorKind::Unavailable, &failure::of_transport(&error), &method, error.url())),
         }

@@ -26,6 +26,7 @@ static AZURITE: Shared<Azurite> = Shared::new(Azurite::start);
 struct Azurite {
     _program: Program,
     authority: Authority,
+    trusted: String,
     url: String,
     key: String,
 }
@@ -33,10 +34,12 @@ struct Azurite {
 impl Azurite {
     fn start() -> Result<Self> {
         let (authority, key) = (Authority::new()?, BASE64_STANDARD.encode("the account's key"));
+        // To copy a block Azurite asks itself, and trusts only a certificate that is its own authority.
+        let identity = rcgen::generate_simple_self_signed(["127.0.0.1".into()])?;
+        let trusted = authority.certificate() + &identity.cert.pem();
         let program = Program::start("azurite", |folder, address| {
-            let identity = authority.issue(&["127.0.0.1"])?;
-            fs::write(folder.join("cert.pem"), identity.certificate)?;
-            fs::write(folder.join("key.pem"), identity.key)?;
+            fs::write(folder.join("cert.pem"), identity.cert.pem())?;
+            fs::write(folder.join("key.pem"), identity.signing_key.serialize_pem())?;
             let (mut azurite, modules) = node()?;
             azurite.arg(modules.join("node_modules/azurite/dist/src/blob/main.js"));
             azurite.args(["--disableTelemetry", "--inMemoryPersistence", "--silent", "--oauth", "basic"]);
@@ -44,7 +47,8 @@ impl Azurite {
             azurite.env("AZURITE_ACCOUNTS", format!("{ACCOUNT}:{key}"));
             Ok(azurite)
         })?;
-        let azurite = Self { url: format!("https://{}/{ACCOUNT}", program.address), _program: program, authority, key };
+        let azurite =
+            Self { url: format!("https://{}/{ACCOUNT}", program.address), _program: program, authority, trusted, key };
         azurite.send("PUT", "data?restype=container", &[], b"")?;
         azurite.put("shared/file", Some(b"hello"));
         Ok(azurite)
@@ -65,9 +69,7 @@ impl Azurite {
         );
         block_on(async {
             signer.sign(&mut parts, None).await?;
-            let reply = client(&self.authority.certificate())
-                .execute(http::Request::from_parts(parts, body).try_into()?)
-                .await?;
+            let reply = client(&self.trusted).execute(http::Request::from_parts(parts, body).try_into()?).await?;
             ensure!(reply.status().is_success(), "{}", reply.text().await?);
             Ok(reply.headers().clone())
         })
@@ -80,7 +82,7 @@ impl Azurite {
     }
 
     fn trusting(&self, root: &str) -> Mount {
-        Mount::new(format!("az://{root}")).option("ca_cert", self.authority.certificate())
+        Mount::new(format!("az://{root}")).option("ca_cert", &self.trusted)
     }
 
     fn anonymous(&self, root: &str) -> Mount {
@@ -232,7 +234,7 @@ fn a_wrong_container_or_key_is_told_with_the_cause_first() -> Result<()> {
 fn the_contract_of_writes_holds() -> Result<()> {
     let Some(azurite) = AZURITE.get()? else { return Ok(()) };
     let source = azurite.mount("data/writes").connect();
-    writing::holds(&source);
+    assert!(writing::holds(&source));
     let requests = source.requests();
     source.create("small", "x");
     assert_eq!((source.requests(), source.writer().lacks_conditions()), (requests + 1, false));

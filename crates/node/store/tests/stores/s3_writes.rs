@@ -14,10 +14,17 @@ use crate::support::{Mount, Request, Response, Server, Source};
 
 const CONDITIONS: [&str; 2] = ["if-match", "if-none-match"];
 
+/// The keys to which the contract uploads.
+const UPLOADED: &[&str] = &["file", "kept", "large", "a%20%2B%25/b"];
+
+/// Asked for no key, MinIO lists the uploads of all its buckets.
+fn has_upload(minio: &Minio, bucket: &str, key: &str) -> bool {
+    minio.ask("GET", &format!("{bucket}?uploads&prefix={key}"), &[], b"").unwrap().1.contains("<Upload>")
+}
+
 #[track_caller]
-fn assert_no_uploads(minio: &Minio, bucket: &str) {
-    let listing = minio.ask("GET", &format!("{bucket}?uploads"), &[], b"").unwrap().1;
-    assert!(listing.contains("ListMultipartUploadsResult") && !listing.contains("<Upload>"), "{listing}");
+fn assert_no_uploads(minio: &Minio, bucket: &str, keys: &[&str]) {
+    assert_eq!(keys.iter().find(|key| has_upload(minio, bucket, key)), None);
 }
 
 /// An open bucket, so that the gateway may change what is signed.
@@ -51,9 +58,9 @@ fn the_contract_holds_on_a_whole_bucket_which_outlives_its_files() -> Result<()>
     let Some(minio) = PLAIN.get()? else { return Ok(()) };
     minio.send("PUT", "whole", &[], b"")?;
     let source = minio.mount("whole").connect();
-    writing::holds(&source);
+    assert!(writing::holds(&source));
     assert!(!source.writer().lacks_conditions());
-    assert_no_uploads(minio, "whole");
+    assert_no_uploads(minio, "whole", UPLOADED);
     let requests = source.requests();
     source.create("small", "x");
     assert_eq!(source.requests(), requests + 1);
@@ -68,7 +75,7 @@ fn the_contract_holds_on_a_whole_bucket_which_outlives_its_files() -> Result<()>
 fn the_contract_holds_where_every_object_is_encrypted_by_kms() -> Result<()> {
     let Some(minio) = KMS.get()? else { return Ok(()) };
     let source = minio.mount("data/kms").connect();
-    writing::holds(&source);
+    assert!(writing::holds(&source));
     assert!(!source.writer().lacks_conditions());
     source.create("file", "x");
     assert_eq!(minio.header("data/kms/file", "x-amz-server-side-encryption"), "aws:kms");
@@ -80,7 +87,7 @@ fn the_contract_holds_under_the_users_own_key() -> Result<()> {
     let Some(minio) = TLS.get()? else { return Ok(()) };
     let mount = minio.mount("data/own-key").option("ca_cert", &minio.ca);
     let source = mount.clone().secret("sse_customer_key", "0123456789abcdef0123456789abcdef").connect();
-    writing::holds(&source);
+    assert!(writing::holds(&source));
     assert!(!source.writer().lacks_conditions());
     let object = source.create("put", "x");
     source.upload(&target("uploaded", None), "x")?;
@@ -158,7 +165,7 @@ fn a_store_that_ignores_or_refuses_conditions_is_found_out_and_loses_no_race() -
             (vec!["first".into(), "theirs".into()], "theirs".into())
         );
         writing::small_writes_hold(&source);
-        assert_no_uploads(minio, bucket);
+        assert_no_uploads(minio, bucket, UPLOADED);
     }
     Ok(())
 }
@@ -185,8 +192,8 @@ fn a_writer_that_comes_between_the_check_and_the_write_wins() -> Result<()> {
         };
         assert_fails(outcome, ErrorKind::Changed);
         assert_eq!(source.text(&path), "rival");
+        assert_no_uploads(minio, "raced", &[&path]);
     }
-    assert_no_uploads(minio, "raced");
     Ok(())
 }
 
@@ -209,7 +216,7 @@ fn a_write_whose_answer_was_lost_succeeds_at_the_next_attempt() -> Result<()> {
         assert_fails(write(&target), ErrorKind::Unavailable);
         source.assert_holds(&target.path, &write(&target)?, "text");
     }
-    assert_no_uploads(minio, "lossy");
+    assert_no_uploads(minio, "lossy", &["1", "2"]);
     Ok(())
 }
 
@@ -247,7 +254,7 @@ fn each_failure_has_its_kind_whatever_its_status() -> Result<()> {
     }
     assert!(!source.writer().lacks_conditions());
     assert!(gateway.requests().iter().all(|request| request.path() != "/failing" || request.method == "GET"));
-    assert_no_uploads(minio, "failing");
+    assert_no_uploads(minio, "failing", &["file"]);
     Ok(())
 }
 
@@ -266,14 +273,17 @@ fn a_copy_that_is_dropped_aborts_its_upload() -> Result<()> {
     })?;
     let (original, target) = (source.create("original", "x"), target("copy", None));
     let runtime = tokio::runtime::Runtime::new()?;
+    let mut copy = source.writer().copy("original", &original, &target);
     runtime.block_on(async {
         tokio::select! {
-            outcome = source.writer().copy("original", &original, &target) => panic!("{outcome:?}"),
+            outcome = &mut copy => panic!("{outcome:?}"),
             () = HAS_BEGUN.notified() => {}
         }
     });
+    assert!(has_upload(minio, "dropped", "copy"));
+    runtime.block_on(async { drop(copy) });
     eventually("the abort", || {
-        anyhow::ensure!(!minio.ask("GET", "dropped?uploads", &[], b"")?.1.contains("<Upload>"));
+        anyhow::ensure!(!has_upload(minio, "dropped", "copy"));
         Ok(())
     })?;
     assert!(gateway.requests().iter().any(|request| request.method == "DELETE"));

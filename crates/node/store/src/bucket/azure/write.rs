@@ -84,8 +84,7 @@ impl WritableBucket for Azure {
         headers.insert("x-ms-source-range", range_header(&range)?);
         let mut reply = self.send(Method::PUT, &resource, headers, Some(in_memory(""))).await?;
         // As when the account's firewall keeps the store from reading its own blob.
-        if matches!(reply.status().as_u16(), 400..=404 | 409) && reply.failure().await.code == "CannotVerifyCopySource"
-        {
+        if !matches!(reply.status().as_u16(), 201 | 412) && reply.failure().await.code == "CannotVerifyCopySource" {
             return Ok(None);
         }
         match reply.written(false).await {

@@ -159,22 +159,25 @@ impl<B: WritableBucket> Prefix<B> {
     pub(super) async fn try_put_conditions(&self, write: &Write, payload: &Payload, object: Object) -> Result<Object> {
         let is_due = |_: &_| !self.bucket.is_trusted() && self.findings.is_open(Call::Put);
         let Some(_trial) = self.findings.trial.try_lock().ok().filter(is_due) else { return Ok(object) };
+        let size = object.size;
+        let own = || async move { self.describe(&write.key).await.map(|stored| write.own(stored.as_ref(), size)) };
+        let mut present = own().await.ok().flatten();
         for condition in [Condition::Absent, Condition::Version(NO_VERSION.into())] {
-            if write.own(self.describe(&write.key).await.ok().flatten().as_ref(), object.size).is_none() {
+            if present.is_none() {
                 return Ok(object);
             }
-            match self.bucket.put(&write.on(condition.clone()), payload).await {
+            let outcome = self.bucket.put(&write.on(condition.clone()), payload).await;
+            match outcome.map_err(|error| error.kind) {
                 Ok(again) => {
                     self.findings.note(Finding::Ignores(Call::Put));
                     return Ok(again);
                 }
-                Err(error) if error.kind == ErrorKind::Changed => {}
-                Err(error) if error.kind == ErrorKind::Unsupported => self.findings.note_refusal(Call::Put, &condition),
+                Err(ErrorKind::Changed) => {}
+                Err(ErrorKind::Unsupported) => self.findings.note_refusal(Call::Put, &condition),
                 // It may have been stored all the same. The next put makes the trial again.
-                Err(_) => {
-                    return Ok(write.own(self.describe(&write.key).await?.as_ref(), object.size).unwrap_or(object));
-                }
+                Err(_) => return Ok(own().await?.unwrap_or(object)),
             }
+            present = own().await.ok().flatten();
         }
         self.findings.note(Finding::Keeps(Call::Put));
         Ok(object)

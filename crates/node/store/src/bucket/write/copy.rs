@@ -30,12 +30,22 @@ impl<B: WritableBucket> Prefix<B> {
         if size == 0 {
             return self.commit(&write, Commit::Put(&Payload::empty())).await.map(Some);
         }
-        // Parts are only worth their requests if the store keeps the condition of their finish.
-        let condition = if self.findings.lacks(Call::Finish) { Condition::None } else { write.condition.clone() };
-        match self.bucket.copy(source, &write.on(condition)).await {
-            Ok(Some(object)) => Ok(Some(object)),
-            Err(error) if error.kind != ErrorKind::Unsupported => self.unless_own(error, &write, size).await.map(Some),
-            _ => self.copy_in_parts(source, &write).await,
+        match self.bucket.copy(source, &write).await {
+            Ok(Some(object)) => return Ok(Some(object)),
+            Err(error) if error.kind != ErrorKind::Unsupported => {
+                return self.unless_own(error, &write, size).await.map(Some);
+            }
+            _ => {}
+        }
+        match self.copy_in_parts(source, &write).await? {
+            // The caller's own upload would keep the condition no better.
+            None if self.findings.refuses(Call::Put, &write.condition) => {
+                match write.check(self.describe(&write.key).await?.as_ref(), size)? {
+                    None => self.bucket.copy(source, &write.on(Condition::None)).await,
+                    own => Ok(own),
+                }
+            }
+            copied => Ok(copied),
         }
     }
 

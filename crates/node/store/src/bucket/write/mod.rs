@@ -18,6 +18,8 @@ use crate::http::address::{is_plain, join};
 use crate::http::{Payload, Result, invalid};
 
 const MOST_PARTS: u32 = 10_000;
+/// A store may refuse a larger body by closing the connection, which would hide a lost race behind an outage.
+const LARGEST_UNCHECKED: u64 = 4 << 20;
 const UNKNOWN_TYPE: &str = "application/octet-stream";
 
 #[async_trait]
@@ -32,7 +34,7 @@ impl<B: WritableBucket> WritableStore for Prefix<B> {
     async fn put(&self, target: &Target, body: Body) -> Result<Object> {
         let (mut write, payload) = (self.write(target)?, Payload::read(body).await?);
         // An overwrite needs the old object's encryption. And MinIO takes `If-Match` as met when there is no object.
-        if (target.replaces.is_some() || !self.guards_new_objects())
+        if (target.replaces.is_some() || payload.body.length > LARGEST_UNCHECKED || !self.guards_new_objects())
             && let Some(object) = self.prepare(&mut write, payload.body.length).await?
         {
             return Ok(object);

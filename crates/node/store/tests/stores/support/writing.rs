@@ -81,10 +81,10 @@ pub fn assert_fails<T: std::fmt::Debug>(outcome: Result<T, StoreError>, kind: Er
     assert!(outcome.as_ref().is_err_and(|error| error.kind == kind), "{outcome:?} is not {kind:?}");
 }
 
-/// The source starts and ends empty.
-pub fn holds(source: &Source) {
+/// It empties the source. The result is whether the store has copied a part.
+pub fn holds(source: &Source) -> bool {
     small_writes_hold(source);
-    large_writes_hold(source);
+    large_writes_hold(source)
 }
 
 pub fn small_writes_hold(source: &Source) {
@@ -227,7 +227,7 @@ fn bad_input(source: &Source) {
     }
 }
 
-fn large_writes_hold(source: &Source) {
+fn large_writes_hold(source: &Source) -> bool {
     let (writer, content) = (source.writer(), forebay_testkit::bytes::random(PART + 5).unwrap());
     let (creation, size) = (target("large", None), content.len() as u64);
     let upload = Source::run(writer.start_upload(&creation)).unwrap();
@@ -240,7 +240,8 @@ fn large_writes_hold(source: &Source) {
 
     let (append, appended) = (target("large", Some(&object)), [&content[..PART], b"end"].concat());
     let upload = Source::run(writer.start_upload(&append)).unwrap();
-    if let Some(first) = Source::run(writer.copy_part(&append, &upload, 0, 0..PART as u64)).unwrap() {
+    let copied = Source::run(writer.copy_part(&append, &upload, 0, 0..PART as u64)).unwrap();
+    if let Some(first) = copied.clone() {
         let last = Source::run(writer.put_part(&append, &upload, 1, body("end"))).unwrap();
         let object = Source::run(writer.finish_upload(&append, &upload, &[first, last], PART as u64 + 3)).unwrap();
         source.assert_holds("large", &object, appended);
@@ -249,4 +250,5 @@ fn large_writes_hold(source: &Source) {
         Source::run(writer.abort_upload("large", &upload)).unwrap();
     }
     clear(source);
+    copied.is_some()
 }
