@@ -28,11 +28,6 @@ impl Model {
     pub(crate) fn new(runtime: &ThinRuntime, binding: &Binding, image: &str) -> Result<Self> {
         let object = binding.runtime::<ThinRuntime>();
         let spec = &runtime.spec;
-        if !binding.is_read_only() {
-            let problem = "the native profile only reads; for a writable Dataset, give its ThinRuntime \
-                `profileName: rclone`. To only read, remove the field";
-            return Err(binding.invalid("spec.accessModes", problem));
-        }
         let mut defaults = FuseSpec::default();
         defaults.image = image.into();
         defaults.network_mode = Some(NetworkMode::ContainerNetwork);
@@ -52,6 +47,7 @@ impl Model {
             options: fuse.options.clone(),
             cache: cache.folders.clone(),
             owner: owner(binding)?,
+            is_writable: !binding.is_read_only(),
             cloud_identity: !spec.service_account_name.is_empty(),
         };
         resources::follow_memory_limit(&mut config.options, fuse.resources.as_ref(), &cache).map_err(invalid)?;
@@ -81,6 +77,7 @@ fn mount(source: &Source) -> MountConfig {
     let mut mount = MountConfig {
         mount_point: source.mount.mount_point.clone(),
         path: source.path.clone(),
+        read_only: source.mount.read_only,
         ..MountConfig::default()
     };
     for (name, value) in &source.options {
