@@ -41,12 +41,16 @@ impl Server {
         command.args(["--mount", "--propagation=private", env!("CARGO_BIN_EXE_forebay-fs-test-server")]);
         Ok(Self(command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?))
     }
+
+    fn kill(&mut self) {
+        self.0.kill().ok();
+        self.0.wait().ok();
+    }
 }
 
 impl Drop for Server {
     fn drop(&mut self) {
-        self.0.kill().ok();
-        self.0.wait().ok();
+        self.kill();
     }
 }
 
@@ -55,6 +59,9 @@ pub fn with_rig(test: impl FnOnce(&mut Rig) -> Result<()>) -> Result<()> {
     if !rustix::process::geteuid().is_root() || !Path::new("/dev/fuse").exists() {
         return forebay_testkit::skip("mounting needs root and /dev/fuse");
     }
+    // Otherwise each program that another test starts would close this one's files, and so sync them.
+    #[allow(deprecated, reason = "no descriptor passes between tests")]
+    rustix::thread::unshare(rustix::thread::UnshareFlags::FILES)?;
     // Unlike the system's folder for temporary files, this is on a disk.
     let folder = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR"))?;
     fs::create_dir(folder.path().join("mount"))?;
@@ -105,6 +112,7 @@ impl Rig {
     /// Kills the server. Its successor has the same objects, a healthy store and counts of zero, and is not started.
     pub fn kill(&mut self) -> Result<()> {
         let saved = self.saved()?;
+        self.server.kill();
         self.server = Server::spawn()?;
         self.call(Command::Restore(STORE.into(), self.scratch("saved"), saved))
     }
