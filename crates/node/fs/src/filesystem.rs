@@ -23,7 +23,7 @@ use crate::tuning::Tuning;
 /// How long opening waits for the cache's recovery. After that, cached data is served while it goes on.
 const RECOVERY_WAIT: Duration = Duration::from_millis(500);
 /// Each of the kernel's threads has a buffer, and one may be started for each time this much of the budget.
-const MEMORY_PER_THREAD: u64 = 8 << 20;
+const MEMORY_PER_THREAD: u64 = 16 << 20;
 
 /// A cache and the mounts that it serves. Its methods block, so call them off the async workers.
 #[derive(Clone)]
@@ -47,7 +47,7 @@ impl Filesystem {
         let metrics = Arc::<Metrics>::default();
         let index = Arc::new(Index::open(&first.path, settings.memory_bytes / 8)?);
         let cache = Arc::new(Cache::new(folders, index.clone(), metrics.clone(), &settings)?);
-        let kernel = Arc::new(Kernel::new(runtime.clone()));
+        let kernel = Arc::<Kernel>::default();
         let tree = Arc::new(Tree::new(index, cache.clone(), kernel, Arc::<Tuning>::default(), metrics));
         let reader = Arc::new(Reader::new(tree.clone(), settings.memory_bytes / 8 * 3));
         let loads = Arc::new(Loads::new(tree.clone(), reader.clone()));

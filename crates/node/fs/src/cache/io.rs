@@ -10,30 +10,15 @@ use std::sync::atomic::Ordering::Relaxed;
 use rustix::fs::OFlags;
 use rustix::io::Errno;
 
+use super::buffer::{ALIGNMENT, Buffer};
 use super::entries::Shared;
 use super::{Admission, Cache};
 use crate::error::Result;
 use crate::index::{Data, Id, Place};
 use crate::ranges::{Ranges, length};
 
-/// What direct I/O needs of offsets, lengths and buffers.
-const ALIGNMENT: usize = 4096;
 /// What a file's name and inode take on the disk.
 const FILE_OVERHEAD: u64 = 512;
-
-/// Memory to read into. It grows as needed.
-#[derive(Default)]
-pub struct Buffer(Vec<u8>);
-
-impl Buffer {
-    fn aligned(&mut self, length: usize) -> &mut [u8] {
-        if self.0.len() < length + ALIGNMENT {
-            self.0 = vec![0; length + ALIGNMENT];
-        }
-        let start = self.0.as_ptr().align_offset(ALIGNMENT);
-        &mut self.0[start..start + length]
-    }
-}
 
 /// Keeps a complete file from eviction, and its disk space counted, while the kernel reads it.
 pub struct Pin {

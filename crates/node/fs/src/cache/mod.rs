@@ -3,6 +3,7 @@
 //! A file's ranges are readable as soon as they are written, and recorded in the index only after they are synced.
 //! Files are evicted whole, by unlinking, so an open one never changes.
 
+mod buffer;
 mod entries;
 mod eviction;
 mod flush;
@@ -20,10 +21,11 @@ use std::sync::atomic::{AtomicBool, AtomicU64};
 use forebay_fs_api::settings::{FreeSpace, Settings};
 use parking_lot::Mutex;
 
+pub use self::buffer::Buffer;
 use self::entries::Entries;
 pub use self::eviction::Admission;
 pub use self::folder::{Folder, remove_cache};
-pub use self::io::{Buffer, Pin};
+pub use self::io::Pin;
 use self::policy::Policy;
 use self::space::Problems;
 use crate::error::Result;

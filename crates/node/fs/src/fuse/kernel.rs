@@ -2,14 +2,14 @@
 //!
 //! It takes such a notice only between the lookups and listings in that folder. So no answer may wait for one.
 
+use std::collections::HashMap;
+use std::collections::hash_map::Entry;
 use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
-use parking_lot::RwLock;
+use parking_lot::{Mutex, RwLock};
 use rustix::io::Errno;
-use tokio::runtime::Handle;
-use tokio::sync::watch;
-use tokio::task::JoinHandle;
+use tokio::sync::{oneshot, watch};
 use zerocopy::IntoBytes;
 
 use super::abi::{InvalEntry, InvalInode, NOTIFY_INVAL_ENTRY, NOTIFY_INVAL_INODE};
@@ -21,18 +21,19 @@ const NO_NAME: &[u8] = b"\xff";
 /// A folder that takes no notice for this long counts as busy.
 const BUSY: Duration = Duration::from_secs(1);
 
+/// Names to drop, and what to call when they are.
+type Notice = (Vec<String>, Box<dyn FnOnce() + Send>);
+
+#[derive(Default)]
 pub struct Kernel {
     device: RwLock<Option<Arc<Device>>>,
-    runtime: Handle,
-    /// The notices that have not been taken yet.
+    /// Each folder here has a thread of its own. In a pool, notices could fill all the threads that answers need.
+    queues: Mutex<HashMap<Id, Vec<Notice>>>,
+    /// How many folders have a queue.
     queued: watch::Sender<usize>,
 }
 
 impl Kernel {
-    pub fn new(runtime: Handle) -> Self {
-        Self { device: RwLock::default(), runtime, queued: watch::Sender::new(0) }
-    }
-
     /// Says whether it was not connected before. A file system serves one mount.
     pub(super) fn connect(&self, device: Arc<Device>) -> bool {
         let mut connected = self.device.write();
@@ -56,27 +57,52 @@ impl Kernel {
         self.drop_pages(folder);
     }
 
-    /// The same on another thread.
-    pub fn invalidate_later(self: &Arc<Self>, folder: Id, names: Vec<String>) -> JoinHandle<()> {
-        let kernel = self.clone();
-        kernel.queued.send_modify(|queued| *queued += 1);
-        self.runtime.spawn_blocking(move || {
-            kernel.invalidate(folder, &names);
-            kernel.queued.send_modify(|queued| *queued -= 1);
-        })
+    /// The same on another thread. The result is ready when it is done.
+    pub fn invalidate_later(self: &Arc<Self>, folder: Id, names: Vec<String>) -> oneshot::Receiver<()> {
+        let (done, is_done) = oneshot::channel();
+        self.queue(folder, (names, Box::new(move || done.send(()).unwrap_or_default())));
+        is_done
     }
 
     /// The same, for a caller whose own answer the folder may be waiting for.
-    pub fn invalidate_unless_busy(self: &Arc<Self>, folder: Id, names: Vec<String>) {
+    pub fn invalidate_unless_busy(self: &Arc<Self>, folder: Id, names: &[String]) {
         let (progress, has_progress) = mpsc::channel();
-        let kernel = self.clone();
-        self.runtime.spawn_blocking(move || {
-            for names in names.chunks(50) {
-                kernel.invalidate(folder, names);
-                progress.send(()).ok();
-            }
-        });
+        for (names, progress) in names.chunks(50).zip(std::iter::repeat(progress)) {
+            self.queue(folder, (names.to_vec(), Box::new(move || progress.send(()).unwrap_or_default())));
+        }
         while has_progress.recv_timeout(BUSY).is_ok() {}
+    }
+
+    fn queue(self: &Arc<Self>, folder: Id, notice: Notice) {
+        let mut queues = self.queues.lock();
+        match queues.entry(folder) {
+            Entry::Occupied(mut queue) => queue.get_mut().push(notice),
+            Entry::Vacant(queue) => {
+                let kernel = self.clone();
+                match std::thread::Builder::new().name("notify".into()).spawn(move || kernel.send_queued(folder)) {
+                    Ok(_) => queue.insert(Vec::new()).push(notice),
+                    Err(error) => tracing::error!(%error, "cannot start a thread, so the kernel may keep old names"),
+                }
+            }
+        }
+        self.queued.send_replace(queues.len());
+    }
+
+    fn send_queued(&self, folder: Id) {
+        loop {
+            let mut queues = self.queues.lock();
+            let notices = queues.get_mut(&folder).map(std::mem::take).unwrap_or_default();
+            if notices.is_empty() {
+                queues.remove(&folder);
+                self.queued.send_replace(queues.len());
+                return;
+            }
+            drop(queues);
+            for (names, done) in notices {
+                self.invalidate(folder, &names);
+                done();
+            }
+        }
     }
 
     /// Drops an inode's pages and attributes. It blocks while they are being read.

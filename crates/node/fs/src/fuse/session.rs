@@ -81,7 +81,7 @@ impl Drop for Ending {
 
 fn serve(server: &Arc<Server>) {
     let mut message = vec![0; MAX_WRITE + 4096];
-    let mut buffer = Buffer::default();
+    let mut buffer = Buffer::lasting();
     while !server.tree.index.is_broken() {
         match server.device.receive(&mut message) {
             Ok(Some(length)) => server.handle(&message[..length], &mut buffer),

@@ -5,6 +5,7 @@
 use std::collections::VecDeque;
 use std::ops::Range;
 use std::sync::Arc;
+use std::time::Instant;
 
 use super::download::Download;
 use super::{FETCH_BYTES, Reader};
@@ -21,6 +22,8 @@ const MIN_STREAM_BYTES: u64 = 8 << 20;
 /// The same for a reader that began at the file's start, which is more likely to go on.
 const MIN_STREAM_BYTES_FROM_START: u64 = 3 << 20;
 const MAX_WINDOW: u64 = 512 << 20;
+/// Beyond this, a window is what its reader takes in a quarter of a second. More would only share the same link.
+const AMPLE_WINDOW: u64 = 16 << 20;
 /// Files are fetched ahead after this many in order.
 const MIN_FILES: u32 = 3;
 /// A file counts as the next if it is among this many, since readers skip labels and what they have.
@@ -36,6 +39,7 @@ struct Stream {
     span: Range<u64>,
     bytes: u64,
     window: u64,
+    began: Instant,
 }
 
 impl Streams {
@@ -43,7 +47,8 @@ impl Streams {
     pub fn advance(&mut self, read: &Range<u64>, is_waiting: bool, max_window: u64) -> Range<u64> {
         let position = self.0.iter().position(|stream| stream.span.end.abs_diff(read.start) <= SLACK);
         let known = position.and_then(|position| self.0.remove(position));
-        let mut stream = known.unwrap_or(Stream { span: read.clone(), bytes: 0, window: 0 });
+        let mut stream =
+            known.unwrap_or_else(|| Stream { span: read.clone(), bytes: 0, window: 0, began: Instant::now() });
         stream.span = stream.span.start.min(read.start)..stream.span.end.max(read.end);
         stream.bytes += length(read);
         let streak = length(&stream.span);
@@ -55,7 +60,8 @@ impl Streams {
             _ => 0,
         };
         if is_waiting && is_dense {
-            stream.window = earned.min(max_window);
+            let useful = (streak as f64 / stream.began.elapsed().as_secs_f64() / 4.0) as u64;
+            stream.window = earned.min(useful.max(AMPLE_WINDOW)).min(max_window);
         }
         let ahead = stream.span.end..stream.span.end + if is_dense { stream.window } else { 0 };
         self.0.truncate(MAX_READERS - 1);
@@ -140,9 +146,9 @@ mod tests {
     }
 
     #[test]
-    fn a_waiting_reader_in_order_gets_the_whole_window() {
+    fn a_waiting_reader_in_order_gets_a_large_window() {
         let reads = || (0..64).map(|step| step * MIB..(step + 1) * MIB);
-        assert_eq!(windows(reads(), true).last(), Some(&(64 * MIB)));
+        assert!(windows(reads(), true).last() >= Some(&AMPLE_WINDOW));
         assert_eq!(windows(reads(), false).last(), Some(&0));
     }
 

@@ -19,11 +19,8 @@ impl Tree {
                 self.start_listing(folder, u64::MAX);
             }
         }
-        if !due.expired.is_empty() {
-            let tree = self.clone();
-            tokio::task::spawn_blocking(move || {
-                due.expired.into_iter().for_each(|folder| tree.kernel.invalidate(tree.inode(folder), &[]));
-            });
+        for folder in due.expired {
+            self.kernel.invalidate_later(self.inode(folder), Vec::new());
         }
         for source in self.layout().sources.values() {
             source.check_in_background();

@@ -89,7 +89,10 @@ impl Tree {
         // A folder's name stays in the kernel: without it, a process inside would lose its path.
         let invalidate_files = |nodes: &[(Id, Node)]| {
             let files = nodes.iter().filter(|(id, node)| !node.is_folder() && self.kernel.holds(*id));
-            self.kernel.invalidate_unless_busy(self.inode(folder), files.map(|(_, node)| node.name.clone()).collect());
+            self.kernel.invalidate_unless_busy(
+                self.inode(folder),
+                &files.map(|(_, node)| node.name.clone()).collect::<Vec<_>>(),
+            );
         };
         invalidate_files(&children);
         children.retain(|(id, _)| !self.kernel.holds(*id));
