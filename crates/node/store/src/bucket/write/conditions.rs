@@ -198,7 +198,8 @@ impl<B: WritableBucket> Prefix<B> {
             Err(error) if error.kind == ErrorKind::Unsupported => {}
             Err(error) => return Err(error),
         }
-        Ok(None)
+        // Unlike the finish, a check is sent again if the store has closed the connection after its refusal.
+        write.check(self.describe(&write.key).await?.as_ref(), commit.size())
     }
 
     async fn send(&self, write: &Write, commit: Commit<'_>) -> Result<Object> {

@@ -33,7 +33,7 @@ impl<B: WritableBucket> WritableStore for Prefix<B> {
 
     async fn put(&self, target: &Target, body: Body) -> Result<Object> {
         let (mut write, payload) = (self.write(target)?, Payload::read(body).await?);
-        // An overwrite needs the old object's encryption. And MinIO takes `If-Match` as met when there is no object.
+        // An overwrite needs the old object's encryption. And some stores take `If-Match` as met when there is no object.
         if (target.replaces.is_some() || payload.body.length > LARGEST_UNCHECKED || !self.guards_new_objects())
             && let Some(object) = self.prepare(&mut write, payload.body.length).await?
         {
