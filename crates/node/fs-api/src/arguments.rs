@@ -15,6 +15,7 @@ AWS_ENDPOINT_URL, AWS_REGION, AZURE_STORAGE_ACCOUNT and HF_ENDPOINT are read too
 
 Examples:
   forebay mount s3://bucket/pics ~/pics --cache 50Gi
+  forebay mount s3://bucket/results ~/results --writable
   forebay mount hf://ORG/MODEL ~/model --secret-option token=$HOME/hub-token";
 
 /// A source, and how to mount it.
@@ -26,6 +27,10 @@ pub struct MountArguments {
 
     /// An empty folder to show it in. It is made if it is missing
     pub dir: PathBuf,
+
+    /// Let programs change the bucket. A file is in the store when its close or fsync returns
+    #[arg(long)]
+    pub writable: bool,
 
     /// The most disk space for the cache
     #[arg(long, value_name = "SIZE", default_value = "10Gi", value_parser = units::size)]

@@ -12,8 +12,8 @@ pub const RUN_DIR: &str = "/run/forebay-fs";
 pub const PORT: u16 = 9567;
 /// The server's path for Prometheus.
 pub const METRICS_PATH: &str = "/metrics";
-/// The server's path for a [`crate::report::Report`]. Anybody may ask, so it names no key, and says only that a source
-/// or the settings have a problem. `forebay-fs report` in the pod says which.
+/// The server's path for a [`crate::report::Report`]. Anybody may ask, so it names no key, and says only that a source,
+/// a write or the settings have a problem. `forebay-fs report` in the pod says which.
 pub const REPORT_PATH: &str = "/report";
 
 /// What `forebay-fs check` found. As JSON it fits a container's termination message of 4 KiB.

@@ -19,22 +19,26 @@ pub fn rclone_size(text: &str) -> Result<u64, &'static str> {
         return Ok(0);
     }
     let (number, unit) = text.split_at(text.find(char::is_alphabetic).ok_or(FORM)?);
-    let unit = match unit.to_ascii_uppercase().as_bytes() {
-        [b'B'] => String::new(),
-        [prefix] | [prefix, b'I'] | [prefix, b'I', b'B'] => format!("{}i", char::from(*prefix)),
-        _ => return Err(FORM),
+    let power = match unit.to_ascii_uppercase().as_bytes() {
+        [b'B'] => Some(0),
+        [prefix] | [prefix, b'I'] | [prefix, b'I', b'B'] => {
+            b"KMGTPE".iter().zip(1..).find_map(|(known, power)| (known == prefix).then_some(power))
+        }
+        _ => None,
     };
-    forebay_quantity::bytes(&format!("{number}{unit}")).map_err(|_| FORM)
+    let number = number.parse::<f64>().ok().filter(|number| number.is_sign_positive());
+    Ok((number.ok_or(FORM)? * 1024_f64.powi(power.ok_or(FORM)?)).ceil() as u64)
+}
+
+/// Bytes a second, as an [`rclone_size`]. A limit that is too low to read with is raised.
+pub(crate) fn rclone_rate(text: &str) -> Result<Option<u64>, &'static str> {
+    rclone_size(text).map(|bytes| (bytes > 0).then_some(bytes.max(MIN_BYTES_PER_SECOND)))
 }
 
 /// Bytes a second, as a [`size`] with or without `/s`. `0` and `off` are no limit.
 pub fn rate(text: &str) -> Result<Option<u64>, &'static str> {
     let bytes = if text == "off" { Ok(0) } else { size(text.strip_suffix("/s").unwrap_or(text)) };
-    checked_rate(bytes.map_err(|_| "write the bytes a second, such as 100Mi, or off")?)
-}
-
-pub(crate) fn checked_rate(bytes: u64) -> Result<Option<u64>, &'static str> {
-    match bytes {
+    match bytes.map_err(|_| "write the bytes a second, such as 100Mi, or off")? {
         0 => Ok(None),
         MIN_BYTES_PER_SECOND.. => Ok(Some(bytes)),
         _ => Err("write at least 64Ki, in bytes a second, or off"),

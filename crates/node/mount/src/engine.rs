@@ -67,7 +67,7 @@ impl Prepared {
 
     /// Takes the cache. It blocks, and must be called within the runtime.
     pub fn open(self) -> Result<Follower, forebay_fs::Error> {
-        let mounts = self.mounts.iter().map(Connected::mount).collect();
+        let mounts = self.mounts.iter().map(|mount| mount.mount(self.settings.is_writable)).collect();
         let filesystem = Filesystem::open(self.settings.clone(), mounts, Handle::current())?;
         let engine = Engine { filesystem, traffic: self.traffic.clone(), config_problem: Arc::default() };
         Ok(Follower { engine, applied: self })
@@ -133,7 +133,10 @@ impl Follower {
         // A key's id and its secret are two files, and half of a new pair would fail reads.
         ensure!(secrets == sources::secrets_digest(&config.mounts), "a Secret changed while it was being read");
         if (&config, secrets) != (&self.applied.config, self.applied.secrets) {
-            self.engine.filesystem.apply(settings.clone(), mounts.iter().map(Connected::mount).collect())?;
+            // Writing can be forbidden at once. Allowing it needs another mount.
+            let is_writable = settings.is_writable && wanted.is_writable;
+            let served = mounts.iter().map(|mount| mount.mount(is_writable)).collect();
+            self.engine.filesystem.apply(settings.clone(), served)?;
             logs::set_level(options::log_level(&config));
         }
         let in_effect = options::fixed(&settings);

@@ -104,6 +104,8 @@ fn public(mut report: Report) -> Report {
     report.hidden.examples.clear();
     report.source_problem = report.source_problem.map(|_| vague("a source cannot be read"));
     report.config_problem = report.config_problem.map(|_| vague("the latest settings are not in effect"));
+    report.write_problem = report.write_problem.map(|_| vague("a write has not reached its store"));
+    report.unconditional.clear();
     report
 }
 
@@ -114,10 +116,12 @@ mod tests {
     #[test]
     fn the_open_report_says_that_there_is_a_problem_and_names_nothing() {
         let secret = Some("GET s3://payroll/2031.csv: denied".to_owned());
-        let mut report = Report { source_problem: secret.clone(), config_problem: secret, ..Report::default() };
+        let mut report = Report { source_problem: secret.clone(), config_problem: secret.clone(), ..Report::default() };
+        (report.write_problem, report.unconditional) = (secret, vec!["/payroll".into()]);
         report.hidden.add("payroll//2031.csv");
         let shown = public(report);
         assert!(shown.source_problem.is_some() && shown.config_problem.is_some() && shown.hidden.count == 1);
+        assert!(shown.write_problem.is_some());
         assert!(!format!("{shown:?}").contains("payroll"), "{shown:?}");
     }
 }

@@ -11,11 +11,14 @@ use tokio::sync::oneshot;
 use crate::engine::{Engine, Follower, Prepared};
 use crate::mount_point::{self, Mounted};
 use crate::process::{Signals, blocking};
-use crate::{control, http, sources};
+use crate::{control, http, logs, sources};
 
 /// How long a predecessor that is still ending may hold the cache.
 const HANDOVER: Duration = Duration::from_secs(30);
 const HANDOVER_POLL: Duration = Duration::from_millis(100);
+/// How long writers get to close their files, once the process has been told to end.
+const WRITERS_GRACE: Duration = Duration::from_secs(20);
+const WRITERS_POLL: Duration = Duration::from_millis(50);
 const WATCH_PERIOD: Duration = Duration::from_secs(1);
 
 #[derive(clap::Args)]
@@ -54,7 +57,7 @@ pub async fn serve(options: Options) -> Result<()> {
         tracing::info!("mounted at {}", options.mount_point.display());
         loop {
             tokio::select! {
-                () = signals.next() => return Ok(()),
+                () = signals.next() => return served.await_writers(&mut signals).await,
                 ended = served.ended() => return ended.and(mounted.ensure_in_place()),
                 // New pods would wait for good. The kubelet restarts the container, which mounts again.
                 () = tokio::time::sleep(WATCH_PERIOD) => mounted.ensure_in_place()?,
@@ -111,12 +114,33 @@ impl Served {
         Err(anyhow!("the mount can no longer be served: {cause}"))
     }
 
+    /// Serves on until no file is open for writing, the grace is over, or another signal comes.
+    pub async fn await_writers(&self, signals: &mut Signals) -> Result<()> {
+        let writers = || self.engine.filesystem.report().open_writers;
+        if writers() > 0 {
+            logs::note(format!("Waiting up to {} s for files that are open for writing", WRITERS_GRACE.as_secs()));
+        }
+        let closed = async {
+            while writers() > 0 {
+                tokio::time::sleep(WRITERS_POLL).await;
+            }
+        };
+        tokio::select! {
+            _ = tokio::time::timeout(WRITERS_GRACE, closed) => {}
+            () = signals.next() => {}
+        }
+        if writers() > 0 {
+            logs::warning("files are still open for writing; their objects stay as they were last synced");
+        }
+        Ok(())
+    }
+
     /// Unmounts, and records what is cached for the next start. Files that are still open fail when the process ends.
     pub async fn stop(self) -> Result<()> {
         blocking(move || {
             // What is there now may be a successor's.
             let unmounted = if self.mounted.ensure_in_place().is_ok() { self.session.unmount() } else { Ok(()) };
-            self.engine.filesystem.flush().context("cannot record what is cached")?;
+            self.engine.filesystem.close().context("cannot record what is cached")?;
             Ok(unmounted?)
         })
         .await

@@ -7,7 +7,9 @@ use std::sync::Arc;
 use anyhow::{Context, Result, anyhow};
 use forebay_fs::Mount;
 use forebay_fs_api::config::{Config, ConfigError, MountConfig};
+use forebay_fs_api::options;
 use forebay_fs_api::store::{Store, Traffic};
+use forebay_store::Access;
 use sha2::{Digest as _, Sha256};
 
 pub type Digest = [u8; 32];
@@ -31,26 +33,34 @@ pub fn secrets_digest<'a>(mounts: impl IntoIterator<Item = &'a MountConfig>) -> 
 /// A mount's client, and what it was made from.
 #[derive(Clone)]
 pub struct Connected {
-    origin: (MountConfig, bool, Digest),
+    origin: (MountConfig, Access, Digest),
     identity: String,
     store: Arc<dyn Store>,
 }
 
 impl Connected {
-    pub fn mount(&self) -> Mount {
-        Mount { path: self.origin.0.path.clone(), identity: self.identity.clone(), store: self.store.clone() }
+    /// `is_writable` is that of the whole file system.
+    pub fn mount(&self, is_writable: bool) -> Mount {
+        let (config, identity, store) = (&self.origin.0, self.identity.clone(), self.store.clone());
+        let is_writable = is_writable && !config.read_only && store.writer().is_some();
+        Mount { path: config.path.clone(), identity, store, is_writable }
     }
+}
+
+pub fn access(config: &Config) -> Access {
+    Access::new(config, options::trusts_any_certificate(config))
 }
 
 /// A client for each mount. One that has not changed keeps its own from `present`, with its connections and tokens.
 pub fn connect(config: &Config, present: &[Connected], traffic: &Arc<Traffic>) -> Result<Vec<Connected>, ConfigError> {
+    let access = access(config);
     let connect = |(index, mount): (usize, &MountConfig)| {
         // Taken first, so that a Secret that changes while the client is made counts as a further edit.
-        let origin = (mount.clone(), config.cloud_identity, secrets_digest([mount]));
+        let origin = (mount.clone(), access.clone(), secrets_digest([mount]));
         if let Some(unchanged) = present.iter().find(|connected| connected.origin == origin) {
             return Ok(unchanged.clone());
         }
-        let connection = forebay_store::connect(index, mount, config.cloud_identity, traffic.clone())?;
+        let connection = forebay_store::connect(index, mount, access.clone(), traffic.clone())?;
         Ok(Connected { origin, identity: connection.identity, store: connection.store })
     };
     config.mounts.iter().enumerate().map(connect).collect()

@@ -36,7 +36,7 @@ pub fn settings(config: &Config) -> Result<Settings, ConfigError> {
             Choice::FolderMode(mode) => settings.folder_mode = mode,
             Choice::Umask(bits) => umask = bits,
             Choice::DefaultPermissions(is_on) => settings.enforces_permissions = is_on,
-            Choice::LogLevel(_) | Choice::ReadOnly(_) | Choice::AlwaysSo => {}
+            Choice::LogLevel(_) | Choice::ReadOnly | Choice::TrustsAnyCertificate(_) | Choice::AlwaysSo => {}
         }
     }
     settings.file_mode &= !umask;
@@ -53,7 +53,12 @@ pub fn ignored(config: &Config) -> Vec<String> {
 
 /// Whether the option `ro` is on, which makes a Dataset read-only whatever its access modes.
 pub fn is_read_only(config: &Config) -> bool {
-    choices(config).is_ok_and(|choices| choices.contains(&Choice::ReadOnly(true)))
+    choices(config).is_ok_and(|choices| choices.contains(&Choice::ReadOnly))
+}
+
+/// Whether the option `no-check-certificate` is on.
+pub fn trusts_any_certificate(config: &Config) -> bool {
+    choices(config).is_ok_and(|choices| choices.contains(&Choice::TrustsAnyCertificate(true)))
 }
 
 /// The option `log-level`, if it is set.

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use crate::settings::{FreeSpace, MIN_MEMORY_BYTES, Passthrough};
-use crate::source::{normalize, value};
+use crate::source::{normalize, runs_a_program, value};
 use crate::units;
 
 /// The least severe lines that the log has.
@@ -35,10 +35,13 @@ pub(super) enum Choice {
     Umask(u32),
     DefaultPermissions(bool),
     LogLevel(LogLevel),
-    ReadOnly(bool),
+    ReadOnly,
+    TrustsAnyCertificate(bool),
     /// It asks for what the engine does anyway.
     AlwaysSo,
 }
+
+const SHORTEST_TIME: Duration = Duration::from_secs(1);
 
 type Parsed<T> = Result<T, &'static str>;
 
@@ -47,13 +50,20 @@ pub(super) fn choice(name: &str, text: &str) -> Parsed<Option<Choice>> {
     let text = text.trim();
     Ok(Some(match normalize(name).as_str() {
         "memory" => Choice::Memory(memory(text)?),
-        "metadata_ttl" | "dir_cache_time" => Choice::MetadataTtl(time(text)?),
-        "timeout" => Choice::Timeout(time(text)?),
+        "metadata_ttl" if time(text)? < SHORTEST_TIME => return Err("write a time of at least 1s"),
+        "metadata_ttl" | "dir_cache_time" => Choice::MetadataTtl(time(text)?.max(SHORTEST_TIME)),
+        // The time above already includes what the kernel keeps, so changes show no later than this asks.
+        "attr_timeout" if attribute_time(text)? <= SHORTEST_TIME => Choice::AlwaysSo,
+        // It asks to wait without end, which would hang readers.
+        "timeout" if time(text)?.is_zero() => return Ok(None),
+        "timeout" => Choice::Timeout(time(text)?.max(SHORTEST_TIME)),
         "bandwidth_limit" => Choice::BandwidthLimit(units::rate(text)?),
-        "bwlimit" => Choice::BandwidthLimit(units::checked_rate(units::rclone_size(text)?)?),
+        "bwlimit" => Choice::BandwidthLimit(units::rclone_rate(text)?),
         "min_free_space" => Choice::MinFreeSpace(free_space(text)?),
         "vfs_cache_min_free_space" => Choice::MinFreeSpace(FreeSpace::Bytes(units::rclone_size(text)?)),
         "passthrough" => Choice::Passthrough(passthrough(text)?),
+        // The kernel reads the largest as no id at all.
+        "uid" | "gid" if id(text)? == u32::MAX => return Ok(None),
         "uid" => Choice::Uid(id(text)?),
         "gid" => Choice::Gid(id(text)?),
         "file_mode" | "file_perms" => Choice::FileMode(mode(text)?),
@@ -61,10 +71,13 @@ pub(super) fn choice(name: &str, text: &str) -> Parsed<Option<Choice>> {
         "umask" => Choice::Umask(mode(text)?),
         "default_permissions" => Choice::DefaultPermissions(flag(text)?),
         "log_level" => Choice::LogLevel(log_level(text)?),
-        "ro" | "read_only" => Choice::ReadOnly(flag(text)?),
+        "ro" | "read_only" if flag(text)? => Choice::ReadOnly,
+        "ro" | "read_only" => Choice::AlwaysSo,
+        "no_check_certificate" => Choice::TrustsAnyCertificate(flag(text)?),
         "allow_other" if flag(text)? => Choice::AlwaysSo,
         "vfs_cache_mode" if text == "full" => Choice::AlwaysSo,
         "vfs_cache_max_size" | "cache_dir" => return Err("the runtime's spec.tieredstore sets this; remove it"),
+        _ if runs_a_program(name) => return Err("it asks to run a program; remove it"),
         _ => return Ok(None),
     }))
 }
@@ -74,8 +87,12 @@ fn memory(text: &str) -> Parsed<u64> {
 }
 
 fn time(text: &str) -> Parsed<Duration> {
-    let time = value::duration(text).filter(|time| *time >= Duration::from_secs(1));
-    time.ok_or("write a time of at least 1s with its unit, such as 30s, 5m or 1h30m")
+    value::duration(text).ok_or("write a time with its unit, such as 30s, 5m or 1h30m")
+}
+
+/// libfuse's spelling of this option counts seconds.
+fn attribute_time(text: &str) -> Parsed<Duration> {
+    text.parse().map(Duration::from_secs).or_else(|_| time(text))
 }
 
 fn free_space(text: &str) -> Parsed<FreeSpace> {
@@ -101,8 +118,7 @@ fn passthrough(text: &str) -> Parsed<Passthrough> {
 }
 
 fn id(text: &str) -> Parsed<u32> {
-    // The kernel reads the largest as no id at all.
-    text.parse().ok().filter(|id| *id != u32::MAX).ok_or("write a numeric id, such as 1000")
+    text.parse().ok().ok_or("write a numeric id, such as 1000")
 }
 
 fn mode(text: &str) -> Parsed<u32> {

@@ -6,6 +6,7 @@ use proptest::test_runner::RngSeed;
 use super::*;
 use crate::config::MountConfig;
 use crate::settings::{CacheFolder, FreeSpace, MIN_MEMORY_BYTES, Passthrough};
+use crate::source::value::Kind;
 
 fn config(options: &[(&str, &str)]) -> Config {
     Config {
@@ -61,12 +62,49 @@ fn the_datasets_owner_wins_and_unknown_options_are_named() {
 }
 
 #[test]
+fn rclones_options_for_speed_are_named_and_the_others_keep_their_effect() {
+    let for_speed = "attr-timeout=7200 buffer-size=0 checkers=4 contimeout=1s direct-io= low-level-retries=1 \
+        max-buffer-memory=1G max-read-ahead=1M timeout=0 tpslimit=5 transfers=1 use-server-modtime=false user-agent=me \
+        vfs-cache-max-age=1d vfs-cache-poll-interval=1s vfs-read-ahead=1M vfs-read-chunk-size=8M \
+        vfs-read-chunk-size-limit=off vfs-read-chunk-streams=8 vfs-refresh=true vfs-write-back=100ms";
+    let writable = |options: &str| {
+        let options: Vec<_> = options.split(' ').filter_map(|option| option.split_once('=')).collect();
+        Config { is_writable: true, ..config(&options) }
+    };
+    assert_eq!(settings(&writable(for_speed)), settings(&writable("")));
+    assert_eq!(ignored(&writable(for_speed)).len(), for_speed.split(' ').count());
+
+    let others = writable(
+        "attr_timeout=0 bwlimit=.5k default_permissions=yes dir-cache-time=0 dir-perms=775 file-perms=664 gid=+7 \
+         log-level=NOTICE no-check-certificate= read-only=1 ro=no timeout=500ms uid=6 umask=7 \
+         vfs-cache-min-free-space=1.5TiB",
+    );
+    let expected = Settings {
+        metadata_ttl: Duration::from_secs(1),
+        timeout: Duration::from_secs(1),
+        bytes_per_second: Some(64 << 10),
+        min_free_space: FreeSpace::Bytes(3 << 39),
+        uid: 6,
+        gid: 7,
+        file_mode: 0o660,
+        folder_mode: 0o770,
+        enforces_permissions: true,
+        ..Settings::new(others.cache.clone())
+    };
+    assert_eq!((settings(&others), ignored(&others)), (Ok(expected), Vec::new()));
+    assert!(trusts_any_certificate(&others) && !trusts_any_certificate(&writable("no-check-certificate=false")));
+}
+
+#[test]
 fn a_bad_value_is_refused_by_its_name() {
     for option in [
         ("memory", "512m"),
         ("memory", "32Mi"),
         ("metadata-ttl", "60"),
-        ("timeout", "0s"),
+        ("metadata-ttl", "0s"),
+        ("timeout", "5"),
+        ("no-check-certificate", "maybe"),
+        ("password-command", "id"),
         ("bwlimit", "1024"),
         ("min-free-space", "10"),
         ("min-free-space", "100%"),
@@ -119,6 +157,23 @@ proptest! {
     #![proptest_config(ProptestConfig {
         rng_seed: RngSeed::Fixed(1), failure_persistence: None, cases: 2000, ..ProptestConfig::default()
     })]
+
+    #[test]
+    fn any_value_in_rclones_notation_is_accepted(
+        value in "0|off|yes|No|4294967295|\\+?[0-7]{0,4}|[0-9]{0,22}\\.?[0-9]{0,12}([kKMGT](i|iB)?|B|ms|s|h|d|m1s)",
+    ) {
+        for (kind, names) in [
+            (Kind::Time, "dir-cache-time attr-timeout timeout"),
+            (Kind::Size, "bwlimit vfs-cache-min-free-space"),
+            (Kind::Mode, "umask dir-perms file-perms"),
+            (Kind::Count, "uid gid attr-timeout"),
+            (Kind::Flag, "ro allow-other default-permissions no-check-certificate"),
+        ] {
+            for name in names.split(' ').filter(|_| kind.parse(&value).is_ok()) {
+                prop_assert_eq!(settings(&config(&[(name, &value)])).err(), None);
+            }
+        }
+    }
 
     #[test]
     fn any_value_is_refused_by_name_or_gives_settings_that_work(

@@ -1,4 +1,6 @@
 //! Tries a Dataset's sources with no mount: whether each can be listed and read, and how much it holds.
+//!
+//! It writes nothing, so a key that may only read passes for a writable mount too.
 
 mod probe;
 mod tally;
@@ -34,9 +36,10 @@ pub async fn verify(config: &Config) -> SourceCheck {
 
 async fn check(config: &Config, budget: Budget) -> SourceCheck {
     let (budget, deadline) = (&budget, Instant::now() + DEADLINE);
+    let access = crate::sources::access(config);
     let of_mount = |(index, mount): (usize, &MountConfig)| {
         let (path, traffic) = (mount.path.clone(), Arc::clone(&budget.traffic));
-        let connection = forebay_store::connect(index, mount, config.cloud_identity, traffic);
+        let connection = forebay_store::connect(index, mount, access.clone(), traffic);
         async move {
             let store = connection.map_err(|error| error.to_string())?.store;
             let late = |_| format!("the check of all mounts took over {} s", DEADLINE.as_secs());

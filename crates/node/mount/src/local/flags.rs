@@ -6,8 +6,9 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, ensure};
 use forebay_fs_api::arguments::MountArguments;
 use forebay_fs_api::config::{Config, MountConfig};
+use forebay_fs_api::options;
 use forebay_fs_api::settings::CacheFolder;
-use forebay_fs_api::source::{Source, normalize};
+use forebay_fs_api::source::{Backend, Source, normalize};
 use rustix::process::{getegid, geteuid};
 
 use super::variables::{self, Variables};
@@ -16,6 +17,7 @@ use super::variables::{self, Variables};
 const MIN_FREE_SPACE: &str = "2%";
 /// Each of these says who may enter the mount.
 const ACCESS_OPTIONS: [&str; 4] = ["dir_mode", "dir_perms", "default_permissions", "allow_other"];
+const MODE_OPTIONS: [&str; 5] = ["umask", "file_mode", "file_perms", "dir_mode", "dir_perms"];
 
 pub struct Wanted {
     pub config: Config,
@@ -26,7 +28,10 @@ pub struct Wanted {
 pub fn wanted(arguments: &MountArguments, variables: Variables) -> Result<Wanted> {
     let mut mount = mount(arguments)?;
     let keys = variables::complete(&mut mount, arguments, variables);
-    let identity = Source::parse(0, &mount)?.identity();
+    let source = Source::parse(0, &mount)?;
+    let is_bucket = !matches!(source.location.store, Backend::Http | Backend::Hub);
+    ensure!(is_bucket || !arguments.writable, "--writable: only a bucket can be written; remove it");
+    let identity = source.identity();
     let path = match &arguments.cache_path {
         Some(path) => std::path::absolute(path).context("--cache-path")?,
         None => cache_home(variables)?.join("forebay/mounts").join(identity.get(..16).unwrap_or(&identity)),
@@ -36,8 +41,13 @@ pub fn wanted(arguments: &MountArguments, variables: Variables) -> Result<Wanted
         options: runtime_options(arguments)?,
         cache: vec![CacheFolder { path, quota: arguments.cache }],
         owner: None,
+        is_writable: arguments.writable,
         cloud_identity: arguments.cloud_identity,
     };
+    ensure!(
+        !config.is_writable || !options::is_read_only(&config),
+        "--writable and the option ro contradict; keep one"
+    );
     Ok(Wanted { config, keys })
 }
 
@@ -97,10 +107,17 @@ fn runtime_options(arguments: &MountArguments) -> Result<BTreeMap<String, String
     }
     ensure!(geteuid().is_root() || !arguments.allow_other, "--allow-other needs root");
     // The kernel keeps other users out of a user's mount, and lets them into root's.
-    if geteuid().is_root() && !arguments.allow_other && !ACCESS_OPTIONS.into_iter().any(is_chosen) {
-        options.extend(
-            [("dir-mode", "0500"), ("default-permissions", "true")].map(|(name, value)| (name.into(), value.into())),
-        );
+    if geteuid().is_root() && !ACCESS_OPTIONS.into_iter().any(is_chosen) {
+        if !arguments.allow_other {
+            options.insert("dir-mode".into(), if arguments.writable { "0700" } else { "0500" }.into());
+        }
+        if !arguments.allow_other || arguments.writable {
+            options.insert("default-permissions".into(), "true".into());
+        }
+    }
+    // Only the owner may write, here and in copies that keep the modes.
+    if arguments.writable && !MODE_OPTIONS.into_iter().any(is_chosen) {
+        options.insert("umask".into(), "022".into());
     }
     Ok(options)
 }
@@ -125,7 +142,6 @@ fn cache_home(variables: Variables) -> Result<PathBuf> {
 #[cfg(test)]
 mod tests {
     use clap::Parser;
-    use forebay_fs_api::options;
     use forebay_fs_api::settings::FreeSpace;
 
     use super::*;
@@ -194,9 +210,23 @@ mod tests {
     }
 
     #[test]
+    fn a_mount_is_writable_only_when_asked_and_only_for_its_owner() {
+        let settings = |line| options::settings(&parse(line).unwrap()).unwrap();
+        assert!(!settings("s3://b d").is_writable);
+        let writable = settings("s3://b d --writable");
+        assert!(writable.is_writable && writable.file_mode == 0o644 && writable.folder_mode & 0o722 == 0o700);
+        if geteuid().is_root() {
+            let shared = settings("s3://b d --writable --allow-other");
+            assert!(shared.enforces_permissions && shared.folder_mode == 0o755);
+        }
+    }
+
+    #[test]
     fn mistakes_name_the_flag_and_no_secret() {
         for (line, start) in [
             ("ftp://host d", "the URL must start with s3://"),
+            ("hf://o/m d --writable", "--writable: only a bucket"),
+            ("s3://b d --writable --runtime-option ro=true", "--writable and the option ro"),
             ("s3://b d --option CANARY", "--option: write the option's name"),
             ("s3://b d --secret-option secret-key=CANARY", "--secret-option secret-key: cannot read its file"),
             ("s3://b d --option access-key=CANARY", "the source has an access key but no secret key"),

@@ -59,9 +59,10 @@ async fn run(arguments: MountArguments) -> Result<()> {
         cache.display(),
         display_exact(arguments.cache)
     ));
-    logs::note(format!("Mounted {} at {}, read-only. Ctrl-C unmounts it", arguments.url, dir.display()));
+    let mode = if arguments.writable { "writable" } else { "read-only" };
+    logs::note(format!("Mounted {} at {}, {mode}. Ctrl-C unmounts it", arguments.url, dir.display()));
     let outcome = tokio::select! {
-        () = signals.next() => Ok(()),
+        () = signals.next() => served.await_writers(&mut signals).await,
         ended = served.ended() => ended,
         () = name_hidden_keys(&engine) => Ok(()),
     };
@@ -69,6 +70,9 @@ async fn run(arguments: MountArguments) -> Result<()> {
     let report = engine.report();
     let [hits, fetched] = [report.hit_bytes, report.store_bytes].map(display_rounded);
     logs::note(format!("Unmounted {}. It served {hits} from the cache, and fetched {fetched}", dir.display()));
+    if arguments.writable {
+        logs::note(format!("It wrote {} to the store", display_rounded(report.written_bytes)));
+    }
     Ok(())
 }
 
