@@ -53,7 +53,14 @@ pub trait WritableStore: Send + Sync {
     /// Copies exactly this version of an object within the store, with its metadata.
     ///
     /// `None` if the store cannot do that in a way that keeps the target's condition, or not for this size.
-    async fn copy(&self, path: &str, object: &Object, target: &Target) -> Result<Option<Object>, StoreError>;
+    /// If it copies by parts, it tells `log` of the upload before the first of them.
+    async fn copy(
+        &self,
+        path: &str,
+        object: &Object,
+        target: &Target,
+        log: &dyn UploadLog,
+    ) -> Result<Option<Object>, StoreError>;
 
     /// Deletes an object, if given only in that version. A missing one is no error.
     async fn delete(&self, path: &str, only: Option<&Object>) -> Result<(), StoreError>;
@@ -68,6 +75,13 @@ pub trait WritableStore: Send + Sync {
     ///
     /// The version is then checked just before each write, which leaves a moment for a race.
     fn lacks_conditions(&self) -> bool;
+}
+
+/// Learns of the uploads that a store starts by itself, so that they can be aborted after a crash.
+#[async_trait]
+pub trait UploadLog: Send + Sync {
+    /// Takes the id of an upload to the call's target.
+    async fn started(&self, upload: &str);
 }
 
 /// Where a write goes, and on what condition.

@@ -72,10 +72,12 @@ impl Filesystem {
 
     /// Takes new mounts, and those settings that can change, under readers.
     pub fn apply(&self, settings: Settings, mounts: Vec<Mount>) -> Result<()> {
+        let ttl = self.0.tree.tuning.ttl();
         self.0.tree.tuning.apply(&settings);
         self.0.tree.cache.apply(&settings);
         self.0.reader.limiter.set(settings.bytes_per_second);
-        self.0.tree.set_mounts(&mounts)
+        self.0.tree.set_mounts(&mounts)?;
+        if self.0.tree.tuning.ttl() < ttl { self.0.tree.expire_files() } else { Ok(()) }
     }
 
     /// Mounts it as the type `fuse.forebay`, and returns once it serves.

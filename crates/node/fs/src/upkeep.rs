@@ -42,7 +42,7 @@ pub fn start(parts: &Arc<Parts>, runtime: &Handle) {
         Ok(())
     });
     every(5000, |parts| {
-        tokio::spawn(parts.writes.uploads.clone().abort_abandoned());
+        tokio::spawn(parts.writes.uploads.clone().abort_all(false));
         Ok(())
     });
     every(2000, |parts| {

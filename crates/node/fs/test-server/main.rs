@@ -5,6 +5,7 @@ mod protocol;
 use std::collections::BTreeMap;
 use std::error::Error;
 use std::ffi::CString;
+use std::os::fd::AsRawFd;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -32,7 +33,7 @@ fn main() -> Result<(), Box<dyn Error>> {
         std::thread::sleep(TIME_LIMIT);
         std::process::exit(1);
     });
-    let mut server = Server { runtime: Runtime::new()?, stores: BTreeMap::new(), filesystems: Vec::new() };
+    let mut server = Server { runtime: runtime()?, stores: BTreeMap::new(), filesystems: Vec::new() };
     for line in std::io::stdin().lines() {
         let answer = server.run(serde_json::from_str(&line?)?).map_err(|error| error.to_string());
         println!("{}", json!(answer));
@@ -72,6 +73,16 @@ impl Server {
                     session.wait();
                     std::process::exit(1);
                 });
+                self.filesystems.push(filesystem);
+                Value::Null
+            }
+            Command::StartOnDescriptor(config, folder) => {
+                let device = std::fs::File::options().read(true).write(true).open("/dev/fuse")?;
+                let options = CString::new(format!("fd={},rootmode=40000,user_id=0,group_id=0", device.as_raw_fd()))?;
+                rustix::mount::mount("test", folder, "fuse", MountFlags::RDONLY, options.as_c_str())?;
+                let filesystem =
+                    Filesystem::open(settings(&config), self.mounts(&config), self.runtime.handle().clone())?;
+                filesystem.serve(device.into())?;
                 self.filesystems.push(filesystem);
                 Value::Null
             }
@@ -146,4 +157,9 @@ fn settings(config: &Config) -> Settings {
         },
         ..Settings::new(config.cache.clone())
     }
+}
+
+/// With as few threads as the real program has.
+fn runtime() -> std::io::Result<Runtime> {
+    tokio::runtime::Builder::new_multi_thread().worker_threads(2).max_blocking_threads(32).enable_all().build()
 }

@@ -30,6 +30,8 @@ pub enum Command {
     /// Mounts a small disk, of this many bytes.
     Tmpfs(PathBuf, u64),
     Start(Config, PathBuf),
+    /// The server mounts by itself, and hands the descriptor to the file system.
+    StartOnDescriptor(Config, PathBuf),
     Apply(Config),
     Report,
     Metrics,

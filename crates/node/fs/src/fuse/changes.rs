@@ -66,6 +66,7 @@ impl Server {
             // A reader's close must not publish what a writer has half done.
             opcode::FLUSH if parse::<HandleIn>(body)?.0.handle != WRITER => self.reply(request, &[]),
             opcode::FLUSH => self.answer_empty(request, writes.sync(inode, true)),
+            opcode::FSYNC if parse::<HandleIn>(body)?.0.handle == 0 => self.reply(request, &[]),
             opcode::FSYNC => self.answer_empty(request, writes.sync(inode, false)),
             opcode::SETATTR => self.set_attributes(request, parse(body)?.0)?,
             opcode::CREATE => {

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use forebay_fs_api::load;
 use forebay_fs_api::report::is_valid_name;
-use forebay_fs_api::settings::Passthrough;
+use forebay_fs_api::settings::{Passthrough, Settings};
 use prometheus_client::metrics::histogram::Histogram;
 use rustix::io::Errno;
 use zerocopy::{FromBytes, IntoBytes};
@@ -38,7 +38,8 @@ pub struct Server {
     opens: Opens,
     pub(super) waiting: Arc<Waiting>,
     pub(super) ownership: Ownership,
-    passthrough: Passthrough,
+    /// As they were at the start.
+    settings: Settings,
     /// What `INIT` agreed on.
     features: AtomicU64,
     /// For each of [`TIMED`].
@@ -106,7 +107,7 @@ impl Server {
             next_handle: AtomicU64::new(1),
             waiting: Arc::default(),
             ownership: Ownership::new(settings),
-            passthrough: settings.passthrough,
+            settings: settings.clone(),
             features: AtomicU64::new(0),
         }
     }
@@ -174,9 +175,9 @@ impl Server {
     }
 
     fn init(&self, request: Request, body: &[u8]) -> Result<(), Errno> {
-        let (reply, features) = super::init::negotiate(body, self.passthrough, self.tree.cache.is_writable)?;
+        let (reply, features) = super::init::negotiate(body, &self.settings)?;
         self.features.store(features, Relaxed);
-        let why = match self.passthrough {
+        let why = match self.settings.passthrough {
             Passthrough::Off => "the settings say so",
             _ if self.tree.cache.is_writable => "the file system is writable",
             _ if self.has(feature::PASSTHROUGH) => "the kernel has it",

@@ -1,6 +1,6 @@
 //! Agreeing on features with the kernel. They are told by its flags and not its version, since distributions backport.
 
-use forebay_fs_api::settings::Passthrough;
+use forebay_fs_api::settings::{Passthrough, Settings};
 use rustix::io::Errno;
 use zerocopy::FromBytes;
 
@@ -27,11 +27,12 @@ pub fn max_write(is_writable: bool) -> usize {
 }
 
 /// The reply to `INIT`, and the features that both sides have.
-pub fn negotiate(request: &[u8], passthrough: Passthrough, is_writable: bool) -> Result<(InitOut, u64), Errno> {
+pub fn negotiate(request: &[u8], settings: &Settings) -> Result<(InitOut, u64), Errno> {
     let (init, rest) = InitIn::read_from_prefix(request).map_err(|_| Errno::PROTO)?;
     if init.major != MAJOR || init.minor < MIN_MINOR {
         return Err(Errno::PROTO);
     }
+    let &Settings { passthrough, is_writable, memory_bytes, .. } = settings;
     let mut offered = u64::from(init.flags);
     if offered & feature::INIT_EXT != 0 {
         offered |= u32::read_from_prefix(rest).map_or(0, |(high, _)| u64::from(high) << 32);
@@ -39,15 +40,16 @@ pub fn negotiate(request: &[u8], passthrough: Passthrough, is_writable: bool) ->
     // The kernel opens no inode both ways, so a file that is read with passthrough could not be written.
     let features =
         offered & if passthrough == Passthrough::Off || is_writable { WANTED } else { WANTED | feature::PASSTHROUGH };
+    // Reads that wait for a store must not hold up those of cached files. But a write that waits has its data in memory.
+    let max_background = if is_writable { (memory_bytes / (8 << 20)).clamp(12, 4096) as u16 } else { 4096 };
     let reply = InitOut {
         major: MAJOR,
         minor: MINOR,
         max_readahead: init.max_readahead,
         flags: features as u32,
         high_flags: (features >> 32) as u32,
-        // Reads that wait for a store must not hold up those of cached files.
-        max_background: 4096,
-        congestion_threshold: 4096,
+        max_background,
+        congestion_threshold: max_background,
         max_write: max_write(is_writable) as u32,
         time_granularity: 1,
         max_pages: 256,
@@ -66,8 +68,10 @@ mod tests {
 
     #[test]
     fn takes_passthrough_only_if_it_is_offered_and_wanted() {
-        let has_it =
-            |request: &[u32], wish| negotiate(request.as_bytes(), wish, false).unwrap().1 & feature::PASSTHROUGH != 0;
+        let settings = |passthrough| Settings { passthrough, ..Settings::new(Vec::new()) };
+        let has_it = |request: &[u32], wish| {
+            negotiate(request.as_bytes(), &settings(wish)).unwrap().1 & feature::PASSTHROUGH != 0
+        };
         assert!(has_it(&[7, 41, 0, !0, !0], Passthrough::Auto));
         assert!(!has_it(&[7, 41, 0, !0, !0], Passthrough::Off));
         assert!(!has_it(&[7, 38, 0, !0, 0b111], Passthrough::On));

@@ -4,13 +4,16 @@ use std::ops::Range;
 
 use async_trait::async_trait;
 use forebay_fs_api::store::{ErrorKind, Object, StoreError};
-use forebay_fs_api::write::{Body, Target, WritableStore};
+use forebay_fs_api::write::{Body, Target, UploadLog, WritableStore};
 use futures::TryStreamExt;
 
 use super::{Contents, Fault, MockObject, MockStore};
 
 /// Written versions count from here, and those of a test's own objects stay below.
 const FIRST_WRITTEN: u64 = 1 << 30;
+
+/// A larger object is copied by parts.
+const COPIED_AT_ONCE: u64 = 1 << 20;
 
 fn changed() -> StoreError {
     StoreError::new(ErrorKind::Changed, "412 Precondition Failed")
@@ -150,11 +153,24 @@ impl WritableStore for MockStore {
         self.change(|contents| Ok(contents.uploads.remove(upload))).await.map(drop)
     }
 
-    async fn copy(&self, path: &str, object: &Object, target: &Target) -> Result<Option<Object>, StoreError> {
+    async fn copy(
+        &self,
+        path: &str,
+        object: &Object,
+        target: &Target,
+        log: &dyn UploadLog,
+    ) -> Result<Option<Object>, StoreError> {
         if self.state().cannot_copy {
             return Ok(None);
         }
+        // As S3 compatibles do it, for their conditions to hold.
+        let upload = if object.size > COPIED_AT_ONCE { Some(self.start_upload(target).await?) } else { None };
+        if let Some(upload) = &upload {
+            log.started(upload).await;
+            self.change(|contents| contents.add_part(upload, Vec::new())).await?;
+        }
         let original = |contents: &mut Contents| {
+            contents.uploads.retain(|id, _| Some(id) != upload.as_ref());
             Ok(contents.bytes(contents.check(path, Some(object))?.ok_or_else(changed)?, 0..object.size))
         };
         self.change(|contents| contents.store(target, original).map(Some)).await

@@ -9,7 +9,7 @@ use forebay_fs_api::write::WritableStore;
 use futures::TryStreamExt;
 
 use super::{Activity, Source};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::ranges::length;
 
 pub fn writer(store: &Arc<dyn Store>) -> Result<&dyn WritableStore, StoreError> {
@@ -52,6 +52,13 @@ impl Source {
         F: Future<Output = Result<T, StoreError>>,
     {
         self.attempts("write", path).for_change(bytes, activity).run(call).await
+    }
+
+    /// One attempt, which works even after the mount has been removed.
+    pub async fn abort_upload(&self, path: &str, upload: &str) -> Result<()> {
+        let store = self.last_store.lock().clone().ok_or(Error::Stale)?;
+        let aborted = tokio::time::timeout(self.tuning.timeout(), writer(&store)?.abort_upload(path, upload)).await;
+        Ok(aborted.unwrap_or_else(|_| Err(StoreError::new(ErrorKind::Unavailable, "the store gave no answer")))?)
     }
 
     /// Says whether the folder is new.

@@ -33,6 +33,8 @@ pub struct Source {
     pub inode: Id,
     /// `None` once the mount is removed.
     connection: watch::Sender<Option<Arc<Connection>>>,
+    /// It outlasts the mount, for the uploads that are still to be aborted.
+    last_store: Mutex<Option<Arc<dyn Store>>>,
     tuning: Arc<Tuning>,
     metrics: Arc<Metrics>,
     health: Mutex<Health>,
@@ -68,6 +70,7 @@ impl Source {
             root,
             inode,
             connection: watch::Sender::new(None),
+            last_store: Mutex::default(),
             tuning,
             metrics,
             health: Mutex::default(),
@@ -80,6 +83,9 @@ impl Source {
 
     /// Calls under way start again on the new store, or fail if there is none.
     pub fn set_store(&self, store: Option<Arc<dyn Store>>) {
+        if store.is_some() {
+            self.last_store.lock().clone_from(&store);
+        }
         self.connection.send_if_modified(|connection| {
             let is_same =
                 connection.as_ref().zip(store.as_ref()).is_some_and(|(old, new)| Arc::ptr_eq(&old.store, new));

@@ -1,11 +1,12 @@
 //! Keeping the tree fresh in the background.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Instant;
 
 use futures::StreamExt;
 
-use super::{BACKGROUND_LISTINGS, Tree};
+use super::{BACKGROUND_LISTINGS, PAGE, Tree};
 use crate::error::{Result, blocking};
 use crate::index::Id;
 
@@ -31,12 +32,29 @@ impl Tree {
         }
     }
 
+    /// Makes the kernel look up each file again, since it may keep its name for longer than the settings now allow.
+    pub fn expire_files(&self) -> Result<()> {
+        let mut after = 0;
+        loop {
+            let page = self.index.read(|index| index.nodes_after(after, PAGE))?;
+            let Some((last, _)) = page.last() else { return Ok(()) };
+            after = *last;
+            let mut folders: BTreeMap<Id, Vec<String>> = BTreeMap::new();
+            for (_, node) in page.into_iter().filter(|(id, node)| !node.is_folder() && self.kernel.holds(*id)) {
+                folders.entry(node.parent).or_default().push(node.name);
+            }
+            for (folder, names) in folders {
+                self.kernel.invalidate_unless_busy(self.inode(folder), &names);
+            }
+        }
+    }
+
     /// After a new commit, so that the kernel keeps no name of the old one.
     async fn list_known_folders(self: Arc<Self>, root: Id) -> Result<()> {
         let since = Instant::now();
         let tree = self.clone();
         let folders = blocking(move || {
-            let mut folders = std::collections::BTreeSet::from([root]);
+            let mut folders = BTreeSet::from([root]);
             tree.walk(root, &mut |_, node| {
                 folders.insert(node.parent);
                 Ok(())

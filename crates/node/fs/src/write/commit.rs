@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use forebay_fs_api::store::{ErrorKind, Object, StoreError};
 
+use super::draft::Draft;
 use super::parts::Sending;
 use super::upload::{part_range, put, target};
 use super::{OpenFile, Writes};
@@ -14,13 +15,14 @@ use crate::source::Source;
 impl Writes {
     /// Returns once the store has all that has been written to the file.
     ///
-    /// A shell closes a copy of its descriptor before the command writes. So at a close, a file that has only been
+    /// A shell closes a copy of its descriptor before the command writes. So at a close, a file that its open has
     /// emptied waits for its release: otherwise each `>` would destroy the good object first.
     pub async fn sync(self: Arc<Self>, id: Id, is_close: bool) -> Result<()> {
-        let Some(file) = self.file(id) else { return Ok(()) };
+        let file = self.open_file(id)?;
         let _paths = self.paths.read().await;
         let _turn = file.turn.lock().await;
-        if is_close && file.draft.lock().as_ref().is_some_and(|draft| draft.needs_upload() && draft.is_only_emptied()) {
+        let can_wait = |draft: &Draft| draft.needs_upload() && draft.is_only_emptied && draft.sync_error.is_none();
+        if is_close && file.draft.lock().as_ref().is_some_and(can_wait) {
             return Ok(());
         }
         self.commit(&file).await

@@ -30,6 +30,8 @@ pub(super) struct Draft {
     /// In seconds since 1970.
     pub modified: i64,
     pub is_dirty: bool,
+    /// Whether all that has happened to an object is that it was opened to be overwritten.
+    pub is_only_emptied: bool,
     /// It has no name, so it is never uploaded.
     pub is_unlinked: bool,
     /// It is started by its first part.
@@ -72,6 +74,7 @@ impl Draft {
             changed: Ranges::default(),
             size,
             modified,
+            is_only_emptied: false,
             is_unlinked: false,
             upload: Arc::default(),
             parts: BTreeMap::new(),
@@ -89,9 +92,8 @@ impl Draft {
         self.is_dirty && !self.is_unlinked && self.failure.is_none()
     }
 
-    /// Whether all that has happened to an object is that it was opened to be overwritten.
-    pub fn is_only_emptied(&self) -> bool {
-        self.size == 0 && self.base.as_ref().is_some_and(|base| base.size > 0)
+    pub fn note_emptied_by_open(&mut self) {
+        self.is_only_emptied = self.size == 0 && self.base.as_ref().is_some_and(|base| base.size > 0);
     }
 
     /// Says whether there was room.
@@ -148,6 +150,7 @@ impl Draft {
         self.size = size;
         self.modified = now();
         self.is_dirty = true;
+        self.is_only_emptied = false;
         self.sync_error = None;
     }
 

@@ -9,6 +9,7 @@ mod names;
 mod parts;
 mod reading;
 mod rename;
+mod unfinished;
 mod upload;
 
 use std::collections::HashMap;
@@ -20,7 +21,7 @@ use rustix::io::Errno;
 use tokio::sync::{RwLock, Semaphore, watch};
 
 use self::draft::Draft;
-pub use self::upload::Uploads;
+pub use self::unfinished::Uploads;
 use crate::error::{Error, Result, blocking};
 use crate::index::{Id, Node};
 use crate::read::Reader;
@@ -93,6 +94,7 @@ impl Writes {
         let hold = self.hold(id, is_writer);
         if truncates {
             self.truncate(&hold.file, 0).await?;
+            hold.file.draft.lock().iter_mut().for_each(Draft::note_emptied_by_open);
         }
         hold.keep();
         Ok(())
@@ -179,7 +181,7 @@ impl Writes {
         for file in files.iter().filter(|file| self.tree.local.lock().is_dirty(file.id)) {
             self.abandon(file, &Error::Other("the engine stopped while the file was being written".into())).await;
         }
-        self.uploads.abort_all().await;
+        self.uploads.clone().abort_all(true).await;
     }
 }
 

@@ -66,6 +66,9 @@ impl Writes {
         let Hold { file, .. } = &self.hold(id, false);
         let _turn = file.turn.lock().await;
         self.commit(file).await?;
+        if replaced.is_some() && may_be_one_object(from, to).await? {
+            return Err(Error::Refused(Errno::INVAL));
+        }
         let replaced = replaced.map(|replaced| self.hold(replaced, false));
         let mut _replaced_turn = None;
         let mut replaces = None;
@@ -146,8 +149,7 @@ impl Writes {
         };
         let mut copy = None;
         if Arc::ptr_eq(&from.source, &to.source) {
-            let call = |store| async move { writer(&store)?.copy(path, object, target).await };
-            copy = to.source.change(&target.path, object.size, Arc::default(), call).await?;
+            copy = self.uploads.copy(&to.source, path, object, target).await?;
         }
         if copy.is_none() {
             copy = Some(self.uploads.transfer((&from.source, path, object), &to.source, target.clone()).await?);
@@ -211,4 +213,15 @@ impl Writes {
         };
         futures::stream::iter(objects).map(Ok).try_for_each_concurrent(OBJECTS_AT_ONCE, delete).await
     }
+}
+
+/// Two mounts can show the same key. Copying it onto itself may keep its version, and the original's deletion would then
+/// take the only copy.
+async fn may_be_one_object(from: &Name, to: &Name) -> Result<bool> {
+    let (one, other) = (format!("/{}", from.path), format!("/{}", to.path));
+    if Arc::ptr_eq(&from.source, &to.source) || !(one.ends_with(&other) || other.ends_with(&one)) {
+        return Ok(false);
+    }
+    let (one, other) = futures::try_join!(from.source.head(&from.path), to.source.head(&to.path))?;
+    Ok(one.is_some() && one == other)
 }

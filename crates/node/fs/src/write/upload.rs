@@ -1,23 +1,20 @@
-//! Uploads: whole, or in parts. One in parts is recorded in the index, so that it is aborted even after a crash.
+//! Uploads: whole, or in parts.
 
-use std::collections::HashSet;
 use std::ops::Range;
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::Relaxed;
 
+use async_trait::async_trait;
 use bytes::Bytes;
 use forebay_fs_api::store::Object;
-use forebay_fs_api::write::{Body, Target};
+use forebay_fs_api::write::{Body, Target, UploadLog};
 use futures::future::BoxFuture;
 use futures::{StreamExt, TryStreamExt};
 use parking_lot::Mutex;
 
-use crate::error::{Error, Result, blocking};
-use crate::index::{Id, UploadRecord};
+use super::unfinished::{Record, Uploads};
+use crate::error::{Error, Result};
 use crate::ranges::{length, split};
 use crate::source::{Activity, Source, writer};
-use crate::tree::Tree;
 
 /// A body is read in pieces of this size.
 pub const CHUNK_BYTES: u64 = 512 << 10;
@@ -106,49 +103,37 @@ where
     Ok(value)
 }
 
-pub struct Uploads {
-    tree: Arc<Tree>,
-    /// The records whose uploads are in use, or are being aborted.
-    busy: Mutex<HashSet<Id>>,
-}
-
 /// An upload in parts. Dropping it aborts it, unless it has finished.
 pub struct Upload {
-    uploads: Arc<Uploads>,
-    record: Id,
+    record: Record,
     id: String,
     source: Arc<Source>,
     target: Target,
-    has_finished: AtomicBool,
 }
 
 impl Uploads {
-    pub fn new(tree: Arc<Tree>) -> Self {
-        Self { tree, busy: Mutex::default() }
-    }
-
     pub async fn start(self: &Arc<Self>, source: Arc<Source>, target: Target) -> Result<Upload> {
         let wanted = &target;
         let start = |store| async move { writer(&store)?.start_upload(wanted).await };
         let id = source.change(&target.path, 0, Arc::default(), start).await?;
-        let record = UploadRecord { root: source.root, path: target.path.clone(), id: id.clone() };
-        let uploads = self.clone();
-        let record = blocking(move || {
-            let record = uploads.tree.index.write(|index| {
-                let id = index.add_upload(&record)?;
-                uploads.busy.lock().insert(id);
-                Ok(id)
-            })?;
-            uploads.tree.index.sync().map(|()| record)
-        });
-        Ok(Upload {
-            uploads: self.clone(),
-            record: record.await?,
-            id,
-            source,
-            target,
-            has_finished: AtomicBool::new(false),
-        })
+        Ok(Upload { record: self.record(&source, &target.path, &id).await?, id, source, target })
+    }
+
+    /// Copies an object within its store. `None` if the store cannot.
+    pub async fn copy(
+        self: &Arc<Self>,
+        source: &Arc<Source>,
+        path: &str,
+        object: &Object,
+        target: &Target,
+    ) -> Result<Option<Object>> {
+        let log = &CopyLog { uploads: self, source, path: &target.path, records: Mutex::default() };
+        let call = |store| async move { writer(&store)?.copy(path, object, target, log).await };
+        let copy = source.change(&target.path, object.size, Arc::default(), call).await?;
+        if let ([only], Some(_)) = (&log.records.lock()[..], &copy) {
+            only.note_finished();
+        }
+        Ok(copy)
     }
 
     /// Copies an object through this node, from any source to any other.
@@ -177,41 +162,6 @@ impl Uploads {
             .await?;
         upload.finish(&tags, object.size).await
     }
-
-    /// Aborts the uploads that a crash or an outage has left.
-    pub async fn abort_abandoned(self: Arc<Self>) {
-        for (record, _) in self.tree.index.read(|index| index.uploads()).unwrap_or_default() {
-            if self.busy.lock().insert(record) {
-                self.end(record, true).await;
-            }
-        }
-    }
-
-    /// Aborts those in use too.
-    pub async fn abort_all(self: &Arc<Self>) {
-        let records = self.tree.index.read(|index| index.uploads()).unwrap_or_default();
-        futures::future::join_all(records.iter().map(|(record, _)| self.end(*record, true))).await;
-    }
-
-    /// Removes a busy record. It stays, for another try, if its upload must be aborted and that fails.
-    async fn end(self: &Arc<Self>, record: Id, aborts: bool) {
-        let result = async {
-            let uploads = self.tree.index.read(|index| index.uploads())?;
-            let upload = uploads.iter().find(|(id, _)| *id == record && aborts).map(|(_, upload)| upload);
-            if let Some((upload, source)) =
-                upload.and_then(|upload| Some((upload, self.tree.source_of_root(upload.root)?)))
-            {
-                let abort = |store| async move { writer(&store)?.abort_upload(&upload.path, &upload.id).await };
-                source.change(&upload.path, 0, Arc::default(), abort).await?;
-            }
-            let index = self.tree.index.clone();
-            blocking(move || index.write(|index| index.remove_upload(record))).await
-        };
-        if let Err(error) = result.await {
-            tracing::warn!("an unfinished upload cannot be aborted yet: {error}");
-        }
-        self.busy.lock().remove(&record);
-    }
 }
 
 impl Upload {
@@ -230,17 +180,23 @@ impl Upload {
     pub async fn finish(&self, tags: &[String], size: u64) -> Result<Object> {
         let call = |store| async move { writer(&store)?.finish_upload(&self.target, &self.id, tags, size).await };
         let object = self.source.change(&self.target.path, size, Arc::default(), call).await?;
-        self.has_finished.store(true, Relaxed);
+        self.record.note_finished();
         Ok(object)
     }
 }
 
-impl Drop for Upload {
-    fn drop(&mut self) {
-        let (uploads, record, aborts) = (self.uploads.clone(), self.record, !self.has_finished.load(Relaxed));
-        if let Ok(runtime) = tokio::runtime::Handle::try_current() {
-            runtime.spawn(async move { uploads.end(record, aborts).await });
-        }
+struct CopyLog<'a> {
+    uploads: &'a Arc<Uploads>,
+    source: &'a Arc<Source>,
+    path: &'a str,
+    records: Mutex<Vec<Record>>,
+}
+
+#[async_trait]
+impl UploadLog for CopyLog<'_> {
+    async fn started(&self, upload: &str) {
+        let record = self.uploads.record(self.source, self.path, upload).await;
+        self.records.lock().extend(record);
     }
 }
 

@@ -91,3 +91,16 @@ fn a_source_that_hangs_does_not_hold_up_its_replacement() -> Result<()> {
         Ok(())
     })
 }
+
+#[test]
+fn a_shorter_ttl_reaches_the_names_that_the_kernel_has() -> Result<()> {
+    with_rig(|rig| {
+        rig.put("folder/file", KIB)?;
+        rig.start()?;
+        rig.check("folder/file")?;
+        rig.put("folder/file", 2 * KIB)?;
+        rig.config.ttl_millis = 1000;
+        rig.apply()?;
+        rig.check("folder/file")
+    })
+}

@@ -78,3 +78,13 @@ fn files_show_their_size_and_time_and_refuse_changes() -> Result<()> {
         Ok(())
     })
 }
+
+#[test]
+fn a_descriptor_that_another_has_mounted_is_served() -> Result<()> {
+    with_rig(|rig| {
+        rig.put("folder/file", 300 * KIB)?;
+        rig.call::<()>(crate::protocol::Command::StartOnDescriptor(rig.config.clone(), rig.scratch("mount")))?;
+        assert_eq!(rig.list("")?, ["folder"]);
+        rig.check("folder/file")
+    })
+}

@@ -120,6 +120,7 @@ fn a_folder_that_is_no_longer_used_is_no_longer_listed_and_is_fresh_when_used_ag
 #[test]
 fn a_new_commit_replaces_every_name_and_keeps_the_data_of_unchanged_files() -> Result<()> {
     with_rig(|rig| {
+        rig.config.ttl_millis = 2000;
         rig.put("same", MIB)?;
         rig.put("config", KIB)?;
         rig.put("deep/weights", KIB)?;
@@ -129,10 +130,8 @@ fn a_new_commit_replaces_every_name_and_keeps_the_data_of_unchanged_files() -> R
         rig.put("config", 2 * KIB)?;
         rig.put("deep/weights", 2 * KIB)?;
         rig.change(Change::Commit("two".into()))?;
-        // The kernel may still keep the names for ten minutes.
-        rig.config.ttl_millis = 1000;
-        rig.apply()?;
         eventually("the new commit", || rig.check("config").and(rig.check("deep/weights")))?;
+        eventually_eq("the known folders to be listed again", true, || Ok(rig.counts()?.pages >= 2))?;
         rig.check_uncached("same")?;
         assert_eq!(rig.counts()?.bytes, MIB + 6 * KIB);
         Ok(())

@@ -273,7 +273,7 @@ fn a_copy_that_is_dropped_aborts_its_upload() -> Result<()> {
     })?;
     let (original, target) = (source.create("original", "x"), target("copy", None));
     let runtime = tokio::runtime::Runtime::new()?;
-    let mut copy = source.writer().copy("original", &original, &target);
+    let mut copy = source.writer().copy("original", &original, &target, &crate::support::writing::NoLog);
     runtime.block_on(async {
         tokio::select! {
             outcome = &mut copy => panic!("{outcome:?}"),

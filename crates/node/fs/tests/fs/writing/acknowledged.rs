@@ -112,6 +112,10 @@ fn early_closes_do_not_end_a_file_or_empty_its_object() -> Result<()> {
         file.write_all(b"two")?;
         close(file)?;
         assert_eq!(rig.stored("file")?, Some(b"one two".into()));
+        let emptied = edit(&rig.path("file"))?;
+        emptied.set_len(0).and(close(emptied))?;
+        assert_eq!(rig.stored("file")?, Some(Vec::new()));
+        save(&rig.path("file"), b"full")?;
         let script = r#"{ echo a; /bin/echo b; echo c; } > "$0"; : > "$1""#;
         assert!(Command::new("sh").args(["-c", script]).args([rig.path("new"), rig.path("file")]).status()?.success());
         assert_eq!(rig.stored("new")?, Some(b"a\nb\nc\n".into()));

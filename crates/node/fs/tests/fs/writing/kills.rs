@@ -101,3 +101,20 @@ fn a_killed_rename_loses_no_object() -> Result<()> {
     assert!(kills.is_none_or(|kills| kills == 11), "{kills:?}");
     Ok(())
 }
+
+#[test]
+fn a_rename_that_is_killed_while_it_copies_parts_leaves_no_upload() -> Result<()> {
+    with_rig(|rig| {
+        rig.put("from", 2 * MIB)?;
+        rig.change(Change::ChangesUntilSilence(2))?;
+        rig.start_writable()?;
+        let (from, to) = (rig.path("from"), rig.path("to"));
+        let program = std::thread::spawn(move || fs::rename(from, to));
+        eventually_eq("the part", 1, || Ok(rig.counts()?.silenced))?;
+        rig.kill()?;
+        assert!(joined(program.join()).is_err() && rig.saved()?.uploads.len() == 1);
+        rig.start()?;
+        eventually_eq("the upload to be aborted", 0, || Ok(rig.saved()?.uploads.len()))?;
+        rig.check("from")
+    })
+}

@@ -111,3 +111,17 @@ fn closing_the_file_system_aborts_its_uploads() -> Result<()> {
         Ok(())
     })
 }
+
+#[test]
+fn the_upload_of_a_removed_mount_is_aborted() -> Result<()> {
+    with_rig(|rig| {
+        rig.start_writable()?;
+        let mut file = File::create(rig.path("large"))?;
+        file.write_all(&content(1, 9 * MIB))?;
+        eventually_eq("the part", 8 * MIB, || Ok(rig.report()?.written_bytes))?;
+        rig.config.mounts[0].1 = "other".into();
+        rig.apply()?;
+        assert_eq!(errno(close(file)), Some(Errno::STALE));
+        eventually_eq("the upload to be aborted", 0, || Ok(rig.saved()?.uploads.len()))
+    })
+}

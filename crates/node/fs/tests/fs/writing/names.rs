@@ -155,6 +155,13 @@ fn only_writable_mounts_are_written_and_their_own_folders_stay() -> Result<()> {
             assert_eq!(refused, Some(Errno::ROFS));
         }
         assert_eq!(rig.change(Change::DelayMillis(0))?.changes, 0);
+        rig.config.writable.push("/in".into());
+        rig.apply()?;
+        assert_eq!(
+            errno(fs::rename(rig.path("out/file"), rig.path("in/file"))),
+            Some(Errno::INVAL),
+            "both are one key"
+        );
         fs::rename(rig.path("out/file"), rig.path("far/file"))?;
         assert!(rig.keys()?.is_empty());
         check_whole(&rig.open("far/file")?, object)?;

@@ -93,3 +93,18 @@ fn of_two_nodes_that_make_one_name_only_one_succeeds() -> Result<()> {
         Ok(())
     })
 }
+
+#[test]
+fn many_readers_find_new_files_in_one_folder_at_once() -> Result<()> {
+    with_rig(|rig| {
+        rig.start_writable()?;
+        rig.list("")?;
+        let keys = rig.put_many("", 80, KIB)?;
+        rig.change(crate::protocol::Change::DelayMillis(300))?;
+        std::thread::scope(|scope| {
+            let rig = &*rig;
+            let readers: Vec<_> = keys.iter().map(|key| scope.spawn(move || rig.check(key))).collect();
+            readers.into_iter().try_for_each(|reader| reader.join().unwrap())
+        })
+    })
+}

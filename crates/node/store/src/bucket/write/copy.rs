@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use forebay_fs_api::store::{ErrorKind, Object, StoreError};
+use forebay_fs_api::write::UploadLog;
 use futures::stream::{self, StreamExt, TryStreamExt};
 
 use super::conditions::{Call, Commit};
@@ -15,7 +16,12 @@ const PART_BYTES: u64 = 64 << 20;
 const PARTS_AT_ONCE: usize = 8;
 
 impl<B: WritableBucket> Prefix<B> {
-    pub(super) async fn copy_object(&self, source: Original<'_>, mut write: Write) -> Result<Option<Object>> {
+    pub(super) async fn copy_object(
+        &self,
+        source: Original<'_>,
+        mut write: Write,
+        log: &dyn UploadLog,
+    ) -> Result<Option<Object>> {
         let (original, replaced) = futures::try_join!(self.describe(source.key), self.describe(&write.key))?;
         let size = source.object.size;
         if let Some(object) = write.check(replaced.as_ref(), size)? {
@@ -37,7 +43,7 @@ impl<B: WritableBucket> Prefix<B> {
             }
             _ => {}
         }
-        match self.copy_in_parts(source, &write).await? {
+        match self.copy_in_parts(source, &write, log).await? {
             // The caller's own upload would keep the condition no better.
             None if self.findings.refuses(Call::Put, &write.condition) => {
                 match write.check(self.describe(&write.key).await?.as_ref(), size)? {
@@ -49,9 +55,10 @@ impl<B: WritableBucket> Prefix<B> {
         }
     }
 
-    async fn copy_in_parts(&self, source: Original<'_>, write: &Write) -> Result<Option<Object>> {
+    async fn copy_in_parts(&self, source: Original<'_>, write: &Write, log: &dyn UploadLog) -> Result<Option<Object>> {
         let upload = self.bucket.start(write).await?;
         let mut guard = AbortOnDrop(Some((self.bucket.clone(), write.key.clone(), upload.clone())));
+        log.started(&upload).await;
         let outcome = self.copy_parts_and_finish(source, write, &upload).await;
         if matches!(outcome, Ok(Some(_))) || self.bucket.abort(&write.key, &upload).await.is_ok() {
             guard.0 = None;
@@ -91,7 +98,7 @@ fn merge(mut original: Attributes, new: Attributes) -> Attributes {
     original
 }
 
-/// The caller never learns a copy's upload id, so it cannot abort the upload of a call that it drops.
+/// Aborts the upload of a call that is dropped.
 struct AbortOnDrop<B: WritableBucket>(Option<(Arc<B>, String, String)>);
 
 impl<B: WritableBucket> Drop for AbortOnDrop<B> {

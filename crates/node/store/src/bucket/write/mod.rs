@@ -8,7 +8,7 @@ use std::ops::Range;
 
 use async_trait::async_trait;
 use forebay_fs_api::store::{ErrorKind, Kind, Object, StoreError};
-use forebay_fs_api::write::{Body, Target, WritableStore};
+use forebay_fs_api::write::{Body, Target, UploadLog, WritableStore};
 
 pub(super) use self::conditions::Findings;
 use self::conditions::{Call, Commit};
@@ -86,8 +86,8 @@ impl<B: WritableBucket> WritableStore for Prefix<B> {
         self.bucket.abort(&self.key(path)?, upload).await
     }
 
-    async fn copy(&self, path: &str, object: &Object, target: &Target) -> Result<Option<Object>> {
-        self.copy_object(Original { key: &self.key(path)?, object }, self.write(target)?).await
+    async fn copy(&self, path: &str, object: &Object, target: &Target, log: &dyn UploadLog) -> Result<Option<Object>> {
+        self.copy_object(Original { key: &self.key(path)?, object }, self.write(target)?, log).await
     }
 
     async fn delete(&self, path: &str, only: Option<&Object>) -> Result<()> {

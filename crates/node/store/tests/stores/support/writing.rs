@@ -52,7 +52,7 @@ impl Source {
     }
 
     pub fn copy(&self, path: &str, object: &Object, target: &Target) -> Result<Option<Object>, StoreError> {
-        Self::run(self.writer().copy(path, object, target))
+        Self::run(self.writer().copy(path, object, target, &NoLog))
     }
 
     pub fn delete(&self, path: &str, only: Option<&Object>) -> Result<(), StoreError> {
@@ -251,4 +251,11 @@ fn large_writes_hold(source: &Source) -> bool {
     }
     clear(source);
     copied.is_some()
+}
+
+pub struct NoLog;
+
+#[async_trait::async_trait]
+impl forebay_fs_api::write::UploadLog for NoLog {
+    async fn started(&self, _: &str) {}
 }
