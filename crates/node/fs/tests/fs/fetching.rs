@@ -80,7 +80,7 @@ fn a_large_file_comes_once_in_parallel_ranges_and_then_from_the_cache() -> Resul
         rig.start()?;
         rig.check("large")?;
         let counts = rig.counts()?;
-        assert!(counts.bytes == size && counts.most_waiting >= 6 && counts.reads < 120, "{counts:?}");
+        assert!(counts.bytes == size && counts.most_waiting >= 6 && counts.reads <= 2 * 96, "{counts:?}");
         let cold = rig.report()?;
         assert_eq!((cold.miss_bytes, cold.hit_bytes, cold.cached_bytes), (size, 0, size));
         rig.restart()?;

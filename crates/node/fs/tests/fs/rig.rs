@@ -292,7 +292,8 @@ pub fn joined<T>(result: std::thread::Result<T>) -> T {
 }
 
 pub fn errno<T>(result: Result<T, impl Into<anyhow::Error>>) -> Option<Errno> {
-    result.err().and_then(|error| Errno::from_io_error(error.into().downcast_ref()?))
+    let error = result.err()?.into();
+    error.downcast_ref().copied().or_else(|| Errno::from_io_error(error.downcast_ref()?))
 }
 
 /// A shared mapping of a whole file.
