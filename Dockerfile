@@ -5,17 +5,14 @@ WORKDIR /src
 COPY . .
 RUN cargo build --release --locked --package forebay --package forebay-mount
 
-FROM docker.io/rclone/rclone:1.73.3 AS rclone
-
 # The same release as the build's, so that the program finds the glibc that it was linked against.
 FROM docker.io/library/debian:bookworm-slim AS files
 # The release pins the versions: an exact one leaves the archive with the next security update.
 # hadolint ignore=DL3008
 RUN apt-get update \
-    && apt-get install --yes --no-install-recommends ca-certificates e2fsprogs fuse3 mdadm mount util-linux xfsprogs \
+    && apt-get install --yes --no-install-recommends ca-certificates e2fsprogs mdadm mount util-linux xfsprogs \
     && rm -rf /var/lib/apt/lists/*
 COPY --from=build /src/target/release/forebay /src/target/release/forebay-fs /usr/local/bin/
-COPY --from=rclone /usr/local/bin/rclone /usr/local/bin/
 COPY deploy/image-files.sh /
 RUN bash /image-files.sh /out /etc/ssl/certs/ca-certificates.crt
 

@@ -10,7 +10,7 @@ mkdir "$root"
 # With no cache of libraries, the loader looks only in the folders built into it. libc is in one.
 searched=$(dirname "$(ldd "$(command -v forebay)" | awk '$1 ~ /^libc\.so/ { print $3 }')")
 
-for name in forebay forebay-fs rclone fusermount3 blkid findmnt losetup mdadm mke2fs mkfs.xfs mount; do
+for name in forebay forebay-fs blkid findmnt losetup mdadm mke2fs mkfs.xfs mount; do
   program=$(command -v "$name") || { echo "$name is not on PATH" >&2; exit 1; }
   # The mode also drops set-user-ID.
   install -D -m 755 "$program" "$root/usr/local/bin/$name"
@@ -30,5 +30,5 @@ install -d -m 1777 "$root/tmp"
 install -d -m 700 "$root/root"
 echo 'root:x:0:0::/root:' >"$root/etc/passwd"
 echo 'root:x:0:' >"$root/etc/group"
-# Given a link here, fusermount3 does not call mount(8) to keep the file up to date.
+# mke2fs looks here to refuse a device that is mounted.
 ln -s /proc/mounts "$root/etc/mtab"

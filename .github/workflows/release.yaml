@@ -71,8 +71,7 @@ jobs:
         run: |
           docker build --tag "$IMAGE-$ARCH" .
           docker run --rm "$IMAGE-$ARCH" --version
-          docker run --rm --entrypoint rclone "$IMAGE-$ARCH" version
-          for program in forebay-fs fusermount3 blkid findmnt losetup mdadm mke2fs mkfs.xfs mount; do
+          for program in forebay-fs blkid findmnt losetup mdadm mke2fs mkfs.xfs mount; do
             docker run --rm --entrypoint "$program" "$IMAGE-$ARCH" -V
           done
       - uses: docker/login-action@v3

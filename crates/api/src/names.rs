@@ -6,8 +6,8 @@ pub const CSI_DRIVER: &str = "fuse.csi.fluid.io";
 /// The folder on each node under which FUSE pods mount, unless configured otherwise.
 pub const DEFAULT_MOUNT_ROOT: &str = "/runtime-mnt";
 
-/// The mount types of the built-in ThinRuntime profiles. A PV's attributes cannot change, and a runtime can be edited
-/// from one of these to the other, so a volume of either type takes both.
+/// The mount types that the PVs of the built-in engine have. Those made when it was rclone cannot change, so a volume of
+/// either type takes both.
 pub const BUILT_IN_MOUNT_TYPES: [&str; 2] = ["rclone", "fuse.forebay"];
 
 /// Label keys.
@@ -54,9 +54,24 @@ pub mod notice {
     pub const CACHE_LIMITED: &str = "CacheLimited";
     /// A node still runs the settings from before an edit that it should have taken.
     pub const SETTINGS_NOT_APPLIED: &str = "SettingsNotApplied";
+    /// A store did not get a recent change from a node.
+    pub const WRITES_FAILING: &str = "WritesFailing";
+    /// A store ignores the conditions of writes, so a race between nodes can go unnoticed.
+    pub const WRITES_UNCONDITIONAL: &str = "WritesUnconditional";
+    /// Files that an earlier engine's pod left on a node cannot be uploaded.
+    pub const UPLOADS_PENDING: &str = "UploadsPending";
     /// All of these.
-    pub const ALL: [&str; 6] =
-        [SOURCE_EMPTY, SOURCE_NOT_CHECKED, KEYS_HIDDEN, SOURCE_FAILING, CACHE_LIMITED, SETTINGS_NOT_APPLIED];
+    pub const ALL: [&str; 9] = [
+        SOURCE_EMPTY,
+        SOURCE_NOT_CHECKED,
+        KEYS_HIDDEN,
+        SOURCE_FAILING,
+        CACHE_LIMITED,
+        SETTINGS_NOT_APPLIED,
+        WRITES_FAILING,
+        WRITES_UNCONDITIONAL,
+        UPLOADS_PENDING,
+    ];
 }
 
 /// Annotation keys.

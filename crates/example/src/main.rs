@@ -1,6 +1,6 @@
 //! An engine that mirrors a web folder: only its master talks to the origin, and its workers cache.
 //!
-//! All three roles are rclone, from Forebay's image. `docs/engines.md` walks through this file.
+//! All three roles are rclone, from its own image. `docs/engines.md` walks through this file.
 
 #[cfg(test)]
 mod tests;
@@ -14,7 +14,7 @@ use k8s_openapi::api::core::v1::Service;
 use serde_json::{Value, from_value, json};
 
 const ENGINE: &str = "mirror";
-const IMAGE: &str = "localhost/forebay:dev";
+const IMAGE: &str = "docker.io/rclone/rclone:1.73.3";
 const PORT: u16 = 8080;
 
 /// Serves the Dataset of the same name from a mirror of its web folder.
@@ -134,7 +134,7 @@ fn entry() -> Entry {
     Entry::cache(ENGINE, "MirrorRuntime", |_| Mirror)
 }
 
-/// Runs this engine beside the built-in one, or with `crd` prints its CRD.
+/// Runs this engine beside the thin one, or with `crd` prints its CRD.
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> anyhow::Result<()> {
     if std::env::args().nth(1).is_some_and(|it| it == "crd") {
@@ -143,7 +143,7 @@ async fn main() -> anyhow::Result<()> {
     }
     let mut operator = Operator::new(kube::Client::try_default().await?);
     let entries = [&entry(), &forebay_thin::entry()];
-    forebay_dataset::install(Target::Operator(&mut operator), &entries, IMAGE, &Settings::default());
+    forebay_dataset::install(Target::Operator(&mut operator), &entries, "localhost/forebay:dev", &Settings::default());
     let interrupted = async { drop(tokio::signal::ctrl_c().await) };
     Ok(operator.run(|| println!("running"), interrupted).await?)
 }

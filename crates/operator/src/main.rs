@@ -44,10 +44,6 @@ enum Command {
     #[cfg(feature = "nodeconfig")]
     #[command(subcommand)]
     NodeAgent(forebay_nodeconfig::Command),
-    /// The programs of the built-in profile's pods
-    #[cfg(feature = "thin")]
-    #[command(subcommand, hide = true)]
-    Rclone(Rclone),
     /// The programs of a DataLoad's pods
     #[command(subcommand, hide = true)]
     Loader(loader::Command),
@@ -62,17 +58,6 @@ enum Command {
     /// Print docs/cli.md
     #[command(hide = true)]
     Reference,
-}
-
-#[cfg(feature = "thin")]
-#[derive(Subcommand)]
-enum Rclone {
-    /// Mount the Dataset
-    Mount,
-    /// Upload what is unsent, and remove the cache
-    Sweep,
-    /// Succeed if the mount works
-    Ready,
 }
 
 fn main() -> ExitCode {
@@ -100,12 +85,6 @@ fn execute(command: Command) -> anyhow::Result<ExitCode> {
             Command::Csi(options) => forebay_csi::run(run::client(None, None).await?, options, shutdown()?).await?,
             #[cfg(feature = "nodeconfig")]
             Command::NodeAgent(command) => command.run(shutdown()?).await?,
-            #[cfg(feature = "thin")]
-            Command::Rclone(verb) => match verb {
-                Rclone::Mount => forebay_rclone::mount(shutdown()?).await?,
-                Rclone::Sweep => forebay_rclone::sweep(shutdown()?).await?,
-                Rclone::Ready => forebay_rclone::ready()?,
-            },
             Command::OfEngine(program, args) => {
                 program(args, Box::pin(shutdown()?)).await.map_err(anyhow::Error::msg)?
             }

@@ -33,7 +33,7 @@ pub struct Options {
     #[command(flatten)]
     election: leader::Options,
 
-    /// Forebay's own image, which node agents and the FUSE pods of the built-in rclone profile run
+    /// Forebay's own image, which node agents and the native engine's pods run
     #[arg(long, env = "FOREBAY_IMAGE", default_value = "localhost/forebay:dev")]
     image: String,
 

@@ -25,7 +25,7 @@ forebay_api::api_structs! {
         printcolumn = r#"{"name": "Age", "type": "date", "jsonPath": ".metadata.creationTimestamp"}"#,
     )]
     pub struct ThinRuntimeSpec {
-        /// The ThinRuntimeProfile to use, or one that is built in: native or rclone.
+        /// The ThinRuntimeProfile to use, or the built-in one: native, which also answers to rclone.
         pub profile_name: String,
         /// Settings of the FUSE pods, over those of the profile.
         pub fuse: Option<FuseSpec>,

@@ -3,14 +3,12 @@
 use async_trait::async_trait;
 use forebay_core::cache::load::{Loader, Request};
 use forebay_core::cache::{
-    Binding, CacheEngine, CleanPolicy, Component, Layout, Sweep, Tier, require_replicas, tiers, wants_host_pid,
+    Binding, CacheEngine, CleanPolicy, Component, Layout, Tier, require_replicas, tiers, wants_host_pid,
 };
 use forebay_core::{Desired, Error, Reader, Result, Watch};
-use k8s_openapi::api::core::v1::PodTemplateSpec;
 
 use crate::claims::{self, Claim};
 use crate::profile::{check_pods, check_profile};
-use crate::rclone::{self, Rclone};
 use crate::{
     FuseSpec, ThinRuntime, ThinRuntimeProfile, ThinRuntimeProfileSpec, ThinRuntimeSpec, config, fuse, ignored, pod,
 };
@@ -22,9 +20,8 @@ const WORKER_ROLE: &str = "thin-worker";
 
 /// Serves ThinRuntimes.
 #[derive(Clone, Debug)]
-pub struct ThinEngine {
-    image: String,
-}
+#[non_exhaustive]
+pub struct ThinEngine;
 
 /// A runtime and its profile, validated and merged.
 pub struct Model {
@@ -37,35 +34,25 @@ pub struct Model {
     pub(crate) config: String,
     pub(crate) claim: Option<Claim>,
     pub(crate) host_pid: bool,
-    pub(crate) rclone: Option<Rclone>,
 }
 
 impl ThinEngine {
-    /// `image` is Forebay's own, which the built-in `rclone` profile runs.
-    pub fn new(image: impl Into<String>) -> Self {
-        Self { image: image.into() }
+    /// It is given Forebay's own image as every engine is, and runs only those that profiles name.
+    pub fn new(_image: impl Into<String>) -> Self {
+        Self
     }
+}
 
-    /// Also says whether it is the built-in one. A profile that someone installed as `rclone` wins over it.
-    async fn profile(&self, runtime: &str, name: &str, reader: &dyn Reader) -> Result<(ThinRuntimeProfileSpec, bool)> {
-        if name.is_empty() {
-            return Err(Error::invalid(
-                runtime,
-                "spec.profileName",
-                "it is empty; name a ThinRuntimeProfile, or one that is built in: native or rclone",
-            ));
-        }
-        match reader.get::<ThinRuntimeProfile>("", name).await? {
-            Some(profile) => check_profile(name, &profile.spec).map(|()| (profile.spec, false)),
-            None if name == rclone::PROFILE => Ok((rclone::profile(&self.image), true)),
-            None => {
-                let problem = format!(
-                    "ThinRuntimeProfile {name:?} does not exist; create it, or use one that is built in: native or rclone"
-                );
-                Err(Error::stalled("ProfileNotFound", format!("{runtime}: spec.profileName: {problem}")))
-            }
-        }
+async fn profile(runtime: &str, name: &str, reader: &dyn Reader) -> Result<ThinRuntimeProfileSpec> {
+    if name.is_empty() {
+        let problem = "it is empty; name a ThinRuntimeProfile, or the built-in one: native";
+        return Err(Error::invalid(runtime, "spec.profileName", problem));
     }
+    let Some(profile) = reader.get::<ThinRuntimeProfile>("", name).await? else {
+        let problem = format!("ThinRuntimeProfile {name:?} does not exist; create it, or use the built-in one: native");
+        return Err(Error::stalled("ProfileNotFound", format!("{runtime}: spec.profileName: {problem}")));
+    };
+    check_profile(name, &profile.spec).map(|()| profile.spec)
 }
 
 #[async_trait]
@@ -83,25 +70,16 @@ impl CacheEngine for ThinEngine {
 
     async fn resolve(&self, runtime: &ThinRuntime, binding: &Binding, reader: &dyn Reader) -> Result<Model> {
         let (object, spec) = (binding.runtime::<ThinRuntime>(), &runtime.spec);
-        let (profile, is_built_in) = self.profile(&object, &spec.profile_name, reader).await?;
+        let profile = profile(&object, &spec.profile_name, reader).await?;
         check_pods(&object, spec.fuse.as_ref(), spec.worker.as_ref(), &[&spec.volumes[..], &profile.volumes].concat())?;
         let tiers = tiers(&object, spec.tieredstore.as_ref())?;
 
-        let mut own = spec.fuse.clone().unwrap_or_default();
-        if is_built_in {
-            // Another command would not upload written data before it exits.
-            (own.command, own.args) = (Vec::new(), Vec::new());
-        }
-        let claim = if is_built_in {
-            None
-        } else {
-            claims::resolve(binding, profile.node_publish_secret_policy, reader).await?
-        };
+        let own = spec.fuse.clone().unwrap_or_default();
+        let claim = claims::resolve(binding, profile.node_publish_secret_policy, reader).await?;
         let config = config::render(binding, &fuse::mount_path(binding), &own.options, claim.as_ref())?;
         Ok(Model {
             fuse: with_image(&object, "fuse", pod::merge(profile.fuse.clone().unwrap_or_default(), own))?,
             worker: worker(&object, spec, &profile)?,
-            rclone: is_built_in.then(|| Rclone::resolve(&object, binding, &config, &tiers)).transpose()?,
             host_pid: wants_host_pid(&runtime.metadata),
             runtime: spec.clone(),
             profile,
@@ -134,11 +112,11 @@ impl CacheEngine for ThinEngine {
     }
 
     fn loader(&self, model: &Model, _binding: &Binding, request: &Request) -> Result<Loader> {
-        crate::load::loader(model, request)
-    }
-
-    fn sweep(&self, fuse: &PodTemplateSpec) -> Option<Sweep> {
-        rclone::sweep(fuse)
+        Err(request.unsupported(format!(
+            "Forebay cannot tell whether profile {} keeps a cache; use the built-in native profile, \
+             or read the files in a Job of your own",
+            model.runtime.profile_name
+        )))
     }
 }
 

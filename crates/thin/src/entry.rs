@@ -3,21 +3,19 @@
 use forebay_api::definition;
 use forebay_core::cache::References;
 use forebay_core::catalog::Entry;
-use serde_json::json;
 
 use crate::engine::ENGINE;
-use crate::{ProfileEngine, ThinEngine, ThinRuntime, ThinRuntimeProfile, rclone};
+use crate::{ProfileEngine, ThinEngine, ThinRuntime, ThinRuntimeProfile};
 
 /// ThinRuntimes, their profiles, and `dataset://` references.
 pub fn entry() -> Entry {
-    let entry = Entry::cache(ENGINE, "ThinRuntime, with the built-in rclone profile", |it| ThinEngine::new(it));
+    let entry = Entry::cache(ENGINE, "ThinRuntime", |it| ThinEngine::new(it));
     let mut entry = entry.adding(|host| {
         host.add(References::<ThinRuntime>::new(ENGINE, host.settings.clone()));
         host.add(ProfileEngine::default());
     });
     entry.crds.push(definition::<ThinRuntimeProfile>);
     entry.serves_references = true;
-    entry.starter.spec = json!({"profileName": rclone::PROFILE});
     (entry.starter.has_workers, entry.starter.mounts_at_root) = (false, true);
     entry.starter.option_names = |_| ["endpoint", "region", "access_key_id", "secret_access_key"].map(String::from);
     entry

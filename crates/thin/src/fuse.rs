@@ -9,11 +9,10 @@ use k8s_openapi::api::core::v1::{ExecAction, Lifecycle, LifecycleHandler, Volume
 use crate::config;
 use crate::engine::{ENGINE, Model};
 use crate::pod;
-use crate::rclone::CACHE_PATH_POINTER;
 
 pub(crate) const SECRET_VOLUME_PREFIX: &str = "thin-fuseconfig-";
 pub(crate) const MOUNT_VOLUME: &str = "thin-fuse-mount";
-pub(crate) const CACHE_VOLUME: &str = "cache-dir";
+const CACHE_VOLUME: &str = "cache-dir";
 
 /// The `role` label of the FUSE pods, and the name of their container.
 pub const ROLE: &str = "thin-fuse";
@@ -36,34 +35,24 @@ pub(crate) fn render(model: &Model, binding: &Binding) -> Result<Vec<Desired>> {
     env.push(literal("MOUNT_POINT", &target));
 
     let mut spec = model.fuse.clone();
-    if let Some(rclone) = &model.rclone {
-        env.extend(rclone.env(binding));
-        mounts.push(rclone.cache_volume());
-    } else {
-        env.extend(mount_options(&spec.options, binding).map(|it| literal("MOUNT_OPTIONS", &it)));
-        mounts.extend(cache_volume(&model.tiers));
-        mounts.extend(host_volumes(binding)?);
-        mounts.extend(model.claim.as_ref().and_then(|it| it.secret.clone()));
-        let unmount = LifecycleHandler {
-            exec: Some(ExecAction { command: Some(vec!["umount".into(), target]) }),
-            ..LifecycleHandler::default()
-        };
-        spec.lifecycle.get_or_insert_with(Lifecycle::default).pre_stop.get_or_insert(unmount);
-    }
+    env.extend(mount_options(&spec.options, binding).map(|it| literal("MOUNT_OPTIONS", &it)));
+    mounts.extend(cache_volume(&model.tiers));
+    mounts.extend(host_volumes(binding)?);
+    mounts.extend(model.claim.as_ref().and_then(|it| it.secret.clone()));
+    let unmount = LifecycleHandler {
+        exec: Some(ExecAction { command: Some(vec!["umount".into(), target]) }),
+        ..LifecycleHandler::default()
+    };
+    spec.lifecycle.get_or_insert_with(Lifecycle::default).pre_stop.get_or_insert(unmount);
 
     let pod_metadata = spec.pod_metadata.take().unwrap_or_default();
     let mut pod = pod::build(ROLE, spec, (&model.runtime, &model.profile), env, mounts);
     pod.host_pid = model.host_pid.then_some(true);
     let mut component = Component::new("fuse", pod::selector(binding, ROLE), pod);
     component.pod_metadata = pod_metadata;
-    match &model.rclone {
-        Some(rclone) => rclone.finish(&mut component, binding),
-        // Nothing says that a user's program reads its files again.
-        None => component.restart_on(&format!("{}{}", model.config, binding.secrets_revision(|_| true))),
-    }
-    let source = "The cache folder of a writable Dataset (spec.tieredstore.levels[0].path, spec.profileName)";
-    let set = component.fuse_daemon_set(binding)?;
-    Ok(vec![config_map, if binding.is_read_only() { set } else { set.fixed(CACHE_PATH_POINTER, source) }])
+    // Nothing says that a user's program reads its files again.
+    component.restart_on(&format!("{}{}", model.config, binding.secrets_revision(|_| true)));
+    Ok(vec![config_map, component.fuse_daemon_set(binding)?])
 }
 
 /// The first path of the first level, at the same path in the container.

@@ -7,7 +7,7 @@ use crate::{NodePublishSecretPolicy, fuse};
 
 pub(crate) fn fields(model: &Model, binding: &Binding) -> Vec<String> {
     let Model { runtime, profile, .. } = model;
-    let (is_rclone, has_workers) = (model.rclone.is_some(), model.worker.is_some());
+    let has_workers = model.worker.is_some();
     let level = runtime.tieredstore.as_ref().and_then(|it| it.levels.first());
     let tier = model.tiers.first();
     let copies_secret =
@@ -16,9 +16,9 @@ pub(crate) fn fields(model: &Model, binding: &Binding) -> Vec<String> {
         ("path (all but the first)", tier.is_some_and(|it| it.dirs.len() > 1)),
         (
             "quota (the profile's program sets its own)",
-            !is_rclone && tier.is_some_and(|it| it.dirs.iter().any(|it| it.quota.is_some())),
+            tier.is_some_and(|it| it.dirs.iter().any(|it| it.quota.is_some())),
         ),
-        ("high", !is_rclone && tier.is_some_and(|it| it.high.is_some())),
+        ("high", tier.is_some_and(|it| it.high.is_some())),
         ("low", tier.is_some_and(|it| it.low.is_some())),
         (
             "volumeSource",
@@ -41,18 +41,10 @@ pub(crate) fn fields(model: &Model, binding: &Binding) -> Vec<String> {
             !has_workers && runtime.worker.as_ref().is_some_and(|it| *it != Default::default()),
         ),
         (
-            "ThinRuntime spec.fuse.args (use fuse.options)",
-            is_rclone && runtime.fuse.as_ref().is_some_and(|it| !it.args.is_empty()),
-        ),
-        ("ThinRuntime spec.fuse.command", is_rclone && runtime.fuse.as_ref().is_some_and(|it| !it.command.is_empty())),
-        (
             "ThinRuntimeProfile spec.nodePublishSecretPolicy (Secrets are never copied)",
             copies_secret && model.claim.is_some(),
         ),
-        (
-            "Dataset spec.owner (the profile's program sets the owner)",
-            !is_rclone && binding.dataset.spec.owner.is_some(),
-        ),
+        ("Dataset spec.owner (the profile's program sets the owner)", binding.dataset.spec.owner.is_some()),
     ];
     let first_level = first_level.map(|(field, set)| (format!("ThinRuntime spec.tieredstore.levels[0].{field}"), set));
     let mut fields: Vec<(String, bool)> =
@@ -61,20 +53,8 @@ pub(crate) fn fields(model: &Model, binding: &Binding) -> Vec<String> {
     let of_workers = model.worker.iter().flat_map(|(it, _)| &it.volume_mounts);
     let mounts: Vec<_> = model.fuse.volume_mounts.iter().chain(of_workers).cloned().collect();
     fields.extend(unmounted_volumes("ThinRuntime", &runtime.volumes, &mounts).into_iter().map(|it| (it, true)));
-    match &model.rclone {
-        Some(rclone) => {
-            fields.extend(
-                binding
-                    .sources
-                    .iter()
-                    .enumerate()
-                    .map(|(index, it)| (format!("Dataset spec.mounts[{index}].shared"), it.mount.shared)),
-            );
-            fields.extend(rclone.ignored.iter().map(|it| (it.clone(), true)));
-        }
-        None => fields.extend(model.fuse.options.iter().map(|(key, value)| {
-            (format!("fuse option {key:?} in MOUNT_OPTIONS (a comma would split it)"), !fuse::fits_in_list(key, value))
-        })),
-    }
+    fields.extend(model.fuse.options.iter().map(|(key, value)| {
+        (format!("fuse option {key:?} in MOUNT_OPTIONS (a comma would split it)"), !fuse::fits_in_list(key, value))
+    }));
     fields.into_iter().filter(|(_, set)| *set).map(|(field, _)| field).collect()
 }

@@ -1,6 +1,6 @@
 //! Forebay's ThinRuntime engine: a FUSE pod on each node that has readers, and no cache cluster.
 //!
-//! A [`ThinRuntimeProfile`] describes the FUSE program. The profile `rclone` is built in.
+//! A [`ThinRuntimeProfile`] describes the FUSE program.
 //!
 //! ```no_run
 //! use forebay_core::cache::{Cached, Settings};
@@ -21,11 +21,9 @@ mod engine;
 mod entry;
 mod fuse;
 mod ignored;
-mod load;
 pub mod parts;
 mod pod;
 mod profile;
-mod rclone;
 #[cfg(test)]
 mod tests;
 

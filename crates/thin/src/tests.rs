@@ -57,10 +57,6 @@ fn with(mut base: Value, more: Value) -> Value {
     base
 }
 
-fn rclone(more: Value) -> Value {
-    with(json!({"profileName": "rclone"}), more)
-}
-
 fn nfs(more: Value) -> Value {
     with(json!({"profileName": "nfs"}), more)
 }
@@ -72,20 +68,6 @@ fn nfs_profile(more: Value) -> Value {
 
 fn level(level: Value) -> Value {
     json!({"tieredstore": {"levels": [with(json!({"mediumtype": "SSD"}), level)]}})
-}
-
-#[tokio::test]
-async fn the_built_in_profile() {
-    let key = json!({"name": "access-key", "valueFrom": {"secretKeyRef": {"name": "keys", "key": "id"}}});
-    let secret = json!({"name": "secret-key", "valueFrom": {"secretKeyRef": {"name": "keys", "key": "secret"}}});
-    let dataset = with(
-        bucket(),
-        json!({"sharedEncryptOptions": [key, secret], "owner": {"uid": 7, "gid": 8, "user": "u", "group": "g"}}),
-    );
-    let runtime = rclone(level(json!({"path": "/mnt/ssd", "quota": "10Gi", "high": "0.5"})));
-    let rendered = render(dataset, runtime, json!({})).await.unwrap();
-    assert_eq!(rendered.ignored, [""; 0]);
-    insta::assert_json_snapshot!(json!([rendered.config, rendered.fuse]));
 }
 
 #[tokio::test]
@@ -125,43 +107,6 @@ async fn users_text_stays_one_value() {
 }
 
 #[tokio::test]
-async fn a_writable_dataset_gets_time_to_upload_and_a_sweep_that_is_awaited() {
-    for (modes, grace, holds_writes) in
-        [(json!([]), Value::Null, false), (json!(["ReadWriteMany"]), json!(604_800), true)]
-    {
-        let rendered =
-            render(with(bucket(), json!({"accessModes": modes})), rclone(json!({})), json!({})).await.unwrap();
-        assert_eq!(rendered.pod()["terminationGracePeriodSeconds"], grace);
-        assert_eq!(rendered.pod()["containers"][0]["lifecycle"]["preStop"]["sleep"].is_object(), holds_writes);
-        assert_eq!(rendered.env("FOREBAY_CACHE_BYTES"), "10737418240");
-        let sweep = ThinEngine::new("").sweep(&from_value(rendered.fuse["spec"]["template"].clone()).unwrap()).unwrap();
-        assert_eq!(sweep.holds_writes, holds_writes);
-        assert_eq!(json!(sweep.pod.containers[0].command), json!(["forebay", "rclone", "sweep"]));
-    }
-}
-
-#[tokio::test]
-async fn rclone_gets_more_heap_unless_its_memory_is_limited_or_the_user_has_chosen() {
-    for (fuse, expected) in [
-        (json!({"resources": {"limits": {"cpu": "1"}}}), &["200"][..]),
-        (json!({"resources": {"limits": {"memory": "64Mi"}}}), &[]),
-        (json!({"env": [{"name": "GOGC", "value": "50"}]}), &["50"]),
-    ] {
-        let rendered = render(bucket(), rclone(json!({"fuse": fuse})), json!({})).await.unwrap();
-        let env = rendered.pod()["containers"][0]["env"].as_array().unwrap().iter();
-        assert_eq!(env.filter(|it| it["name"] == "GOGC").map(|it| &it["value"]).collect::<Vec<_>>(), expected);
-    }
-}
-
-#[tokio::test]
-async fn an_installed_profile_named_rclone_wins() {
-    let installed = json!({"ThinRuntimeProfile/rclone": nfs_profile(json!({}))["ThinRuntimeProfile/nfs"]});
-    let rendered = render(bucket(), rclone(json!({})), installed).await.unwrap();
-    assert_eq!(rendered.pod()["containers"][0]["image"], "nfs:1");
-    assert!(ThinEngine::new("").sweep(&from_value(rendered.fuse["spec"]["template"].clone()).unwrap()).is_none());
-}
-
-#[tokio::test]
 async fn a_claim_is_described_to_the_profiles_program() {
     let csi =
         json!({"driver": "oss", "volumeHandle": "h", "nodePublishSecretRef": {"name": "oss-keys", "namespace": "lab"}});
@@ -185,8 +130,6 @@ async fn a_claim_is_described_to_the_profiles_program() {
 
 #[tokio::test]
 async fn mistakes_name_the_object_and_the_field() {
-    let writable = with(bucket(), json!({"accessModes": ["ReadWriteMany"]}));
-    let nested = json!({"mounts": [{"mountPoint": "s3://a", "path": "/a/b"}, {"mountPoint": "s3://b", "name": "a"}]});
     let source = |address: &str| json!({"mounts": [{"name": "a", "mountPoint": address}]});
     let hook = json!({"fuse": {"lifecycle": {"postStart": {}}}});
     for (dataset, runtime, profile, expected) in [
@@ -220,14 +163,6 @@ async fn mistakes_name_the_object_and_the_field() {
             json!({}),
             "Dataset lab/pics: spec.mounts[0].mountPoint: claim lost does not exist",
         ),
-        (source("nfs://server"), rclone(json!({})), json!({}), "Dataset lab/pics: spec.mounts[0].mountPoint"),
-        (nested, rclone(json!({})), json!({}), "Dataset lab/pics: spec.mounts["),
-        (
-            writable,
-            rclone(level(json!({"volumeType": "emptyDir"}))),
-            json!({}),
-            "ThinRuntime lab/pics: spec.tieredstore.levels[0].volumeType: ",
-        ),
     ] {
         let error = render(dataset, runtime, nfs_profile(profile)).await.unwrap_err();
         assert!(error.starts_with(expected), "{error}");
@@ -236,10 +171,11 @@ async fn mistakes_name_the_object_and_the_field() {
 
 #[tokio::test]
 async fn fields_with_no_effect_are_named() {
-    let unused =
-        json!({"replicas": 2, "disablePrometheus": true, "fuse": {"args": ["-v"]}, "volumes": [{"name": "x"}]});
+    let unused = json!({"replicas": 2, "disablePrometheus": true, "volumes": [{"name": "x"}]});
     let rendered =
-        render(bucket(), rclone(with(unused, level(json!({"path": "/a,/b", "low": "0.5"})))), json!({})).await.unwrap();
+        render(bucket(), nfs(with(unused, level(json!({"path": "/a,/b", "low": "0.5"})))), nfs_profile(json!({})))
+            .await
+            .unwrap();
     assert_eq!(
         rendered.ignored,
         [
@@ -247,9 +183,7 @@ async fn fields_with_no_effect_are_named() {
             "ThinRuntime spec.tieredstore.levels[0].low",
             "ThinRuntime spec.disablePrometheus",
             "ThinRuntime spec.replicas (worker.enabled is not set)",
-            "ThinRuntime spec.fuse.args (use fuse.options)",
             "ThinRuntime volume \"x\" (nothing mounts it)",
         ]
     );
-    assert_eq!(rendered.pod()["containers"][0]["args"], Value::Null);
 }

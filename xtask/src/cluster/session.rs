@@ -87,8 +87,13 @@ impl Session {
         progress::step("Running `forebay install`")?;
         // The image's name is the same as before, so nothing else would start the new one.
         install::restart(self.cluster.kubectl())?;
+        self.install(binary, FOREBAY_IMAGE)
+    }
+
+    /// Runs `forebay install` with an image that the nodes have.
+    pub fn install(&self, binary: &Path, image: &str) -> Result<()> {
         let mut forebay = Command::new(binary);
-        self.set_environment(forebay.args(["install", "--image", FOREBAY_IMAGE]))?;
+        self.set_environment(forebay.args(["install", "--image", image]))?;
         command::run(&mut forebay).map(drop)
     }
 
@@ -127,6 +132,7 @@ impl Session {
             })
         })?;
         self.load_image(image::busybox(tools)?)?;
+        self.load_image(image::rclone(tools)?)?;
         wait("the default service account", &|| kubectl.run(&["get", "serviceaccount", "default"]).map(drop))?;
         wait("DNS, kube-proxy and the S3 server", &|| {
             self.cluster.nodes()?.iter().try_for_each(|node| {

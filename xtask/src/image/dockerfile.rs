@@ -14,7 +14,7 @@ use crate::tools::Tools;
 
 #[test]
 fn its_script_makes_the_same_files() -> Result<()> {
-    let Some(_) = or_skip(programs::find("mdadm").and(programs::find("rclone")))? else { return Ok(()) };
+    let Some(_) = or_skip(programs::find("mdadm"))? else { return Ok(()) };
     let (tools, scratch) = (Tools::locate()?, tempfile::tempdir()?);
     // Any Rust program needs the same libraries.
     let forebay = scratch.path().join("forebay");
@@ -32,17 +32,15 @@ fn its_script_makes_the_same_files() -> Result<()> {
     let entries = listing.lines().filter_map(|line| line.split_once(' '));
     let made: BTreeSet<(PathBuf, u32)> =
         entries.map(|(mode, path)| Ok((path.into(), u32::from_str_radix(mode, 8)?))).collect::<Result<_>>()?;
-    assert!(made.contains(&("usr/local/bin/rclone".into(), 0o755)), "{made:?}");
+    assert!(made.contains(&("usr/local/bin/mdadm".into(), 0o755)), "{made:?}");
     assert_eq!(made, super::forebay(&tools, &forebay)?.entries()?);
     Ok(())
 }
 
 #[test]
-fn it_has_the_pinned_rust_and_rclone() -> Result<()> {
+fn it_has_the_pinned_rust() -> Result<()> {
     let read = |file: &str| fs::read_to_string(workspace_root().join(Path::new(file)));
     let dockerfile = read("Dockerfile")?;
     assert!(dockerfile.contains(concat!("/rust:", env!("CARGO_PKG_RUST_VERSION"), "-")));
-    let version = dockerfile.split("rclone/rclone:").nth(1).and_then(|it| it.split(' ').next()).unwrap();
-    assert!(read("xtask/src/tools/conda.rs")?.contains(&format!("\"rclone={version}\"")));
     Ok(())
 }

@@ -20,6 +20,7 @@ use crate::tools::{self, Tools};
 use crate::{cargo, libraries};
 
 pub const MINIO_IMAGE: &str = "localhost/minio:1";
+const RCLONE_IMAGE: &str = "docker.io/rclone/rclone:1.73.3";
 const BIN: &str = "/usr/local/bin";
 /// What the node agent runs.
 const DISK_TOOLS: [&str; 7] = ["blkid", "findmnt", "losetup", "mdadm", "mke2fs", "mkfs.xfs", "mount"];
@@ -58,7 +59,7 @@ pub fn save_all(tools: &Tools, binary: &Path, archive: &Path) -> Result<()> {
     save(vec![forebay, busybox(tools)?, minio(tools)?], archive)
 }
 
-/// Forebay's one image: the operator, the CSI plugin, the node agent, and the native and rclone engines.
+/// Forebay's one image: the operator, the CSI plugin, the node agent, and the native engine.
 ///
 /// `binary` is `forebay`, and has `forebay-fs` beside it. The Dockerfile makes the same files, which a test holds.
 pub fn forebay(tools: &Tools, binary: &Path) -> Result<Image> {
@@ -67,13 +68,13 @@ pub fn forebay(tools: &Tools, binary: &Path) -> Result<Image> {
 
     let config = json!({"Env": ["PATH=/usr/local/bin"], "Entrypoint": ["forebay"]});
     let mut image = Image::new(FOREBAY_IMAGE, config);
-    let others = ["rclone", "fusermount3"].into_iter().chain(DISK_TOOLS).map(programs::find);
+    let others = DISK_TOOLS.into_iter().map(programs::find);
     let programs = own.into_iter().map(Ok).chain(others).collect::<Result<Vec<_>>>()?;
     add_programs(&mut image, tools, BIN, &programs)?;
     add_system_files(&mut image)?;
     let roots = Path::new("/etc/ssl/certs/ca-certificates.crt");
     image.copy_file(roots, 0o644, &tools.ca_roots())?;
-    // Given a link here, fusermount3 does not call mount(8) to keep the file up to date.
+    // mke2fs looks here to refuse a device that is mounted.
     image.add_link(Path::new("/etc/mtab"), "/proc/mounts")?;
     Ok(image)
 }
@@ -102,6 +103,17 @@ fn busybox_as(tools: &Tools, name: &str, config: serde_json::Value) -> Result<Im
         image.add_link(&Path::new("/bin").join(applet), "busybox")?;
     }
     add_system_files(&mut image)?;
+    Ok(image)
+}
+
+/// Stands in for rclone's own image, which the example engine runs.
+pub fn rclone(tools: &Tools) -> Result<Image> {
+    let config = json!({"Env": ["PATH=/usr/local/bin"], "Entrypoint": ["rclone"]});
+    let mut image = Image::new(RCLONE_IMAGE, config);
+    add_programs(&mut image, tools, BIN, &[programs::find("rclone")?, programs::find("fusermount3")?])?;
+    add_system_files(&mut image)?;
+    // Given a link here, fusermount3 does not call mount(8) to keep the file up to date.
+    image.add_link(Path::new("/etc/mtab"), "/proc/mounts")?;
     Ok(image)
 }
 

@@ -95,6 +95,10 @@ pub struct NodeReport {
     pub cache_problem: Option<String>,
     /// Why the latest settings are not in effect.
     pub settings_problem: Option<String>,
+    /// Why a store did not get a recent change.
+    pub write_problem: Option<String>,
+    /// Which mounts' stores ignore the conditions of writes.
+    pub unconditional: Option<String>,
     /// Which keys cannot be shown as files.
     pub hidden: Option<String>,
 }

@@ -47,15 +47,9 @@ impl<E: CacheEngine> Cached<E> {
         self.transport.clone().unwrap_or_else(|| Arc::new(pass.client().clone()))
     }
 
-    fn gather_complaints(
-        &self,
-        component: &'static str,
-        set: &Desired,
-        plan: &Plan<E::Model>,
-        pass: &Pass,
-    ) -> Result<()> {
+    fn gather_complaints(&self, component: &'static str, plan: &Plan<E::Model>, pass: &Pass) -> Result<()> {
         let redactor = serving::redactor(&plan.binding, &plan.layout, pass)?;
-        complaints::gather(component, set, self.transport(pass), redactor, &self.settings, pass)
+        complaints::gather(component, self.transport(pass), redactor, &self.settings, pass)
     }
 
     async fn check_mounts(
@@ -92,6 +86,7 @@ impl<E: CacheEngine> Cached<E> {
             }
             (None, None, None) => report::note_no_engine(runtime.status_mut()),
         }
+        former::note(runtime.status_mut(), plan.pending_uploads.clone());
         store.write_status(runtime).await.map(|()| readiness)
     }
 }
@@ -114,7 +109,7 @@ pub enum Stage {
     Fuse,
     /// The one-off pods that do not exist yet.
     NewPods,
-    /// It has the other one-off pods, and applies nothing.
+    /// It has the other one-off pods and what outdated pods still mount, and applies nothing.
     Mounts,
     Volume,
     Claim,
@@ -128,6 +123,8 @@ pub struct Plan<M> {
     objects: [Vec<Desired>; 7],
     check: Option<check::Progress>,
     fuse_revision: String,
+    /// Why files that a former engine left on nodes are not uploaded.
+    pending_uploads: Option<String>,
 }
 
 impl<M> Plan<M> {
@@ -195,7 +192,7 @@ impl<E: CacheEngine> Engine for Cached<E> {
         let fuse_revision = stamp_fuse(&mut fuse, &binding)?;
         live_files::reach_running_pods(&mut fuse, &binding, pass)?;
         let mut pods = OneOffPods::default();
-        former::plan(&*self.engine, &mut fuse, &binding, &mut pods, pass).await?;
+        let pending_uploads = former::plan(&*self.engine, &mut fuse, &binding, &mut pods, pass).await?;
         let check = self.engine.source_check(&model, &binding)?;
         let check = check.map(|check| check::plan(check, runtime.status(), (&binding, &layout), &mut pods, pass));
         layout.mount_type = volume::lasting_mount_type(&layout.mount_type, pass)?;
@@ -213,6 +210,7 @@ impl<E: CacheEngine> Engine for Cached<E> {
             objects: [master, workers, fuse, pods.new, pods.kept, vec![volume], vec![claim]],
             check: check.transpose()?,
             fuse_revision,
+            pending_uploads,
         })
     }
 
@@ -262,8 +260,8 @@ impl<E: CacheEngine> Engine for Cached<E> {
             (Stage::Mounts, _) => self.check_mounts(plan, store, pass).await,
             (Stage::Workers, set) => {
                 refresh::prompt(WORKER, &plan.objects[stage as usize], &plan.binding, pass).await?;
-                if let Some(set) = set {
-                    self.gather_complaints(WORKER, set, plan, pass)?;
+                if set.is_some() {
+                    self.gather_complaints(WORKER, plan, pass)?;
                 }
                 rollout::note(store, pass).await?;
                 if set.is_some() {
@@ -276,7 +274,7 @@ impl<E: CacheEngine> Engine for Cached<E> {
             }
             (Stage::Fuse, Some(set)) => {
                 refresh::prompt(FUSE, &plan.objects[stage as usize], &plan.binding, pass).await?;
-                self.gather_complaints(FUSE, set, plan, pass)?;
+                self.gather_complaints(FUSE, plan, pass)?;
                 parts::check_fuse(&set.id, &plan.fuse_revision, store, pass).await
             }
             (Stage::Volume | Stage::Claim, _) => volume::check(&plan.objects[stage as usize], pass),

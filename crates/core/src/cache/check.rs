@@ -167,7 +167,11 @@ impl Progress {
 
     /// Writes what is known into `status`.
     pub fn record(&self, status: &mut RuntimeStatus) -> Readiness {
-        let is_known_good = status.engine.as_ref().is_some_and(|engine| engine.revision.starts_with(&self.sources));
+        let is_known_good = match &status.engine {
+            Some(engine) => engine.revision.starts_with(&self.sources),
+            // An engine that checks nothing has served them so far.
+            None => !status.mounts.is_empty(),
+        };
         let earlier = |type_| Condition::find(&status.conditions, type_).map(|condition| condition.message.clone());
         let mut unchecked = None;
         let readiness = match &self.outcome {

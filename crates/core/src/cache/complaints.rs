@@ -6,14 +6,13 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use forebay_api::names::label;
 use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt;
 
 use super::failure::steady;
 use super::{Settings, health};
 use crate::admin::{Master, Redactor, Transport};
-use crate::{Desired, Pass, Result};
+use crate::{Pass, Result};
 
 /// A message names no more pods.
 const MOST_ASKED: usize = 3;
@@ -35,20 +34,13 @@ pub(super) fn fault(pod: &Pod, pass: &Pass) -> Option<String> {
 
 pub(super) fn gather(
     component: &'static str,
-    set: &Desired,
     transport: Arc<dyn Transport>,
     redactor: Redactor,
     settings: &Settings,
     pass: &Pass,
 ) -> Result<()> {
-    let container = &set.body["spec"]["template"]["spec"]["containers"][0];
-    let words = container["readinessProbe"]["exec"]["command"].as_array().into_iter().flatten();
-    let command: Vec<String> = words.filter_map(|it| it.as_str().map(String::from)).collect();
     let mut pods = health::pods(component, pass)?;
-    // A pod of the engine that the runtime had before an edit has another probe.
-    let engine = set.body["metadata"]["labels"][label::ENGINE].as_str();
-    pods.retain(|pod| pod.labels().get(label::ENGINE).map(String::as_str) == engine);
-    pods.retain(|it| !command.is_empty() && is_suspect(it, pass));
+    pods.retain(|pod| probe(pod).is_some() && is_suspect(pod, pass));
     pods.truncate(MOST_ASKED);
     if pods.is_empty() {
         pass.stop_background(component);
@@ -60,17 +52,17 @@ pub(super) fn gather(
         pods.iter().filter_map(Pod::uid).collect::<String>(),
         pass.scratch.lock().complaints.get(component).cloned().unwrap_or_default(),
     );
-    let (name, deadline) = (container["name"].as_str().unwrap_or_default().to_owned(), settings.call_timeout);
+    let deadline = settings.call_timeout;
     let namespace = pass.id.namespace.clone();
     let ask_all = async move {
-        let command: Vec<&str> = command.iter().map(String::as_str).collect();
         let mut heard = Heard::new();
         for pod in pods {
+            let Some((container, command)) = probe(&pod) else { continue };
             let uid = pod.uid().unwrap_or_default();
             let mut words = earlier.get(&uid).cloned();
             let target = Master::new(transport.clone(), &namespace, pod.name_any()).with_deadline(deadline);
             // If it passes, the kubelet is about to find that out.
-            if let Some(output) = target.exec(&name, &command).await.ok().filter(|it| !it.success) {
+            if let Some(output) = target.exec(container, &command).await.ok().filter(|it| !it.success) {
                 let said = redactor.clean(&format!("{} {}", output.stdout, output.stderr)).await;
                 words = Some(steady(said.trim_start_matches("error: ").into(), words));
             }
@@ -82,6 +74,13 @@ pub(super) fn gather(
         pass.scratch.lock().complaints.insert(component, (*heard).clone());
     }
     Ok(())
+}
+
+/// The container and its command. An outdated pod may have another than its workload's.
+fn probe(pod: &Pod) -> Option<(&str, Vec<&str>)> {
+    let container = pod.spec.as_ref()?.containers.first()?;
+    let command = container.readiness_probe.as_ref()?.exec.as_ref()?.command.as_ref()?;
+    Some((&container.name, command.iter().map(String::as_str).collect()))
 }
 
 fn is_suspect(pod: &Pod, pass: &Pass) -> bool {

@@ -4,9 +4,10 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use forebay_api::spec::CleanCachePolicy;
+use forebay_api::spec::{CleanCachePolicy, PodMetadata};
 use forebay_api::status::RuntimeStatus;
 use k8s_openapi::api::core::v1::{PodSpec, PodTemplateSpec};
+use serde::{Deserialize, Serialize};
 
 use super::load::{Loader, Request};
 use super::{Binding, SourceCheck, Tier};
@@ -204,18 +205,24 @@ impl Layout {
 }
 
 /// A pod to run to its end on each node that ever had the FUSE pod.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct Sweep {
     /// The pod. Core picks its node.
+    #[serde(flatten)]
     pub pod: PodSpec,
-    /// Whether the node may hold the only copy of written data. If so, deletion waits as long as it takes.
+    /// Its labels and annotations, by which some clouds give it an identity.
+    #[serde(default)]
+    pub pod_metadata: PodMetadata,
+    /// Whether the node may hold the only copy of written data. If so, it is awaited as long as it takes.
+    #[serde(default)]
     pub holds_writes: bool,
 }
 
 impl Sweep {
-    /// See the fields.
+    /// A sweep whose pod has no labels or annotations of its own.
     pub fn new(pod: PodSpec, holds_writes: bool) -> Self {
-        Self { pod, holds_writes }
+        Self { pod, pod_metadata: PodMetadata::default(), holds_writes }
     }
 }

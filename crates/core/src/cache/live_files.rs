@@ -7,7 +7,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use k8s_openapi::ByteString;
-use k8s_openapi::api::core::v1::{Secret, Volume};
+use k8s_openapi::api::core::v1::{PodSpec, PodTemplateSpec, Secret, Volume};
 use kube::ResourceExt;
 use serde_json::{Value, from_value, json};
 
@@ -16,7 +16,9 @@ use super::{Binding, Source, health};
 use crate::objects::{SecretValue, digest};
 use crate::{Desired, Pass, Result};
 
-pub(super) const VOLUME: &str = "forebay-files";
+/// The name of [`Binding::live_volume`]. In a former engine's [`super::Sweep`], core replaces a volume of this name with
+/// that of the present FUSE pods.
+pub const VOLUME: &str = "forebay-files";
 const COPY_SUFFIX: &str = "forebay-credentials";
 /// The chart's admission policy lets the operator write no other type of Secret.
 const COPY_TYPE: &str = "forebay.io/credentials";
@@ -69,6 +71,14 @@ impl Binding {
 pub(super) fn take_sources(workload: &mut Desired) -> Option<Value> {
     let volumes = workload.body.pointer_mut("/spec/template/spec/volumes")?.as_array_mut()?;
     Some(volumes.iter_mut().find(|volume| volume["name"] == VOLUME)?["projected"].take())
+}
+
+/// Gives `pod` the live volume of `fuse`, if both have one.
+pub(super) fn share(fuse: &PodTemplateSpec, pod: &mut PodSpec) {
+    let live = fuse.spec.iter().flat_map(|spec| spec.volumes.iter().flatten()).find(|volume| volume.name == VOLUME);
+    if let Some((own, live)) = pod.volumes.iter_mut().flatten().find(|volume| volume.name == VOLUME).zip(live) {
+        own.clone_from(live);
+    }
 }
 
 /// Marks the FUSE pods with their Secrets, and adds the copy to `objects` if a pod has others.

@@ -52,6 +52,7 @@ pub use check::{SourceCheck, Verdict};
 pub use engine::{CacheEngine, CleanPolicy, Layout, Sweep};
 #[doc(hidden)]
 pub use fault::pod_fault;
+pub use live_files::VOLUME as LIVE_VOLUME;
 pub use local::LOCAL_ROOT;
 pub use mounts::{Source, clean_path};
 use one_off::OneOffPods;

@@ -94,10 +94,12 @@ fn record(answers: &Answers, status: &mut RuntimeStatus) {
     }
 
     type Problem = fn(&Result<NodeReport, String>) -> Option<&String>;
-    let problems: [(&str, Problem); 4] = [
+    let problems: [(&str, Problem); 6] = [
         (notice::SOURCE_FAILING, |answer| answer.as_ref().ok()?.source_problem.as_ref()),
         (notice::CACHE_LIMITED, |answer| answer.as_ref().ok()?.cache_problem.as_ref()),
         (notice::SETTINGS_NOT_APPLIED, |answer| answer.as_ref().ok()?.settings_problem.as_ref()),
+        (notice::WRITES_FAILING, |answer| answer.as_ref().ok()?.write_problem.as_ref()),
+        (notice::WRITES_UNCONDITIONAL, |answer| answer.as_ref().ok()?.unconditional.as_ref()),
         (COUNT_FAILED, |answer| answer.as_ref().err()),
     ];
     for (type_, problem) in problems {

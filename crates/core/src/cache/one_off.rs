@@ -1,6 +1,6 @@
 //! Pods that the operator runs to their end. A pod cannot change, so each is made once and then only kept.
 
-use k8s_openapi::api::core::v1::Pod;
+use k8s_openapi::api::core::v1::{ConfigMap, Pod};
 use kube::api::ObjectMeta;
 
 use super::Binding;
@@ -19,10 +19,17 @@ impl OneOffPods {
         list.push(pod);
     }
 
-    pub fn keep(&mut self, binding: &Binding, name: &str) -> Result<()> {
-        let metadata =
-            ObjectMeta { namespace: Some(binding.namespace.clone()), name: Some(name.into()), ..ObjectMeta::default() };
-        self.kept.push(Desired::new(&Pod { metadata, ..Pod::default() })?);
+    pub fn keep_config_map(&mut self, binding: &Binding, name: &str) -> Result<()> {
+        self.kept.push(Desired::new(&ConfigMap { metadata: named(binding, name), ..ConfigMap::default() })?);
         Ok(())
     }
+
+    pub fn keep(&mut self, binding: &Binding, name: &str) -> Result<()> {
+        self.kept.push(Desired::new(&Pod { metadata: named(binding, name), ..Pod::default() })?);
+        Ok(())
+    }
+}
+
+fn named(binding: &Binding, name: &str) -> ObjectMeta {
+    ObjectMeta { namespace: Some(binding.namespace.clone()), name: Some(name.into()), ..ObjectMeta::default() }
 }

@@ -87,7 +87,7 @@ pub(super) async fn check_fuse<R: RuntimeInterface<Status = RuntimeStatus>>(
 ) -> Result<Readiness> {
     let is_any_ready = status::check_fuse_ready(store, pass, &set.namespace, &set.name).await?;
     let health = Health::of(FUSE, pass)?;
-    // Where none is wanted, a pod that is slow to stop is only uploading.
+    // Where none is wanted, a pod that is slow to stop keeps no reader waiting.
     let is_wanted = store.get().await?.status().is_some_and(|it| it.desired_fuse_number_scheduled > 0);
     let is_down = is_wanted && health.sound == 0 && !(is_any_ready && health.faults.is_empty());
     let degraded = (!is_down && !health.faults.is_empty()).then(|| health.explain("Not all FUSE pods are well"));

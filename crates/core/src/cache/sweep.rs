@@ -4,9 +4,10 @@ use std::time::Duration;
 
 use forebay_api::Identity;
 use forebay_api::names::{annotation, label, visited_label};
+use forebay_api::spec::PodMetadata;
 use k8s_openapi::api::core::v1::{Pod, PodSpec};
-use kube::ResourceExt;
-use kube::api::ObjectMeta;
+use kube::api::{DeleteParams, ObjectMeta};
+use kube::{Api, ResourceExt};
 
 use super::health::{self, node_of, some_of};
 use super::workloads::FUSE;
@@ -33,8 +34,10 @@ pub(super) async fn clear_nodes(
 
     let skipped =
         runtime.annotations.as_ref().and_then(|it| it.get(annotation::SKIP_SWEEP)).is_some_and(|it| it == "true");
-    if !skipped {
-        await_fuse_pods(sweep.as_ref().is_some_and(|it| it.holds_writes), pass)?;
+    if skipped {
+        hurry_fuse_pods(pass).await?;
+    } else {
+        await_fuse_pods(sweep.iter().chain(&former).any(|sweep| sweep.holds_writes), pass)?;
         let mut outcome = Ok(());
         for (sweep, tag) in [(sweep, ""), (former, super::former::TAG)] {
             let Some(mut sweep) = sweep else { continue };
@@ -46,7 +49,25 @@ pub(super) async fn clear_nodes(
     nodes::unlabel(&visited, &visited_label, pass).await
 }
 
-/// The DaemonSet deletes its pods once their nodes lose the label. A writable one uploads before it exits.
+/// A pod of an earlier release may take days to stop, if its store refuses its uploads.
+async fn hurry_fuse_pods(pass: &Pass) -> Result<()> {
+    let api = Api::<Pod>::namespaced(pass.client().clone(), &pass.id.namespace);
+    for pod in health::pods(FUSE, pass)? {
+        let of_spec = pod.spec.as_ref().and_then(|spec| spec.termination_grace_period_seconds);
+        let grace = pod.metadata.deletion_grace_period_seconds.or(of_spec).unwrap_or_default();
+        if grace.unsigned_abs() > LONGEST_SWEEP.as_secs() {
+            pass.confirm().await?;
+            match api.delete(&pod.name_any(), &DeleteParams::default().grace_period(1)).await {
+                Err(kube::Error::Api(status)) if status.code == 404 => {}
+                Err(error) => return Err(Error::from_api(format!("stopping pod {}", pod.name_any()), &error)),
+                Ok(_) => {}
+            }
+        }
+    }
+    Ok(())
+}
+
+/// The DaemonSet deletes its pods once their nodes lose the label.
 fn await_fuse_pods(holds_writes: bool, pass: &Pass) -> Result<()> {
     let mut pods = health::pods(FUSE, pass)?;
     // A pod that outlives its grace period is on a node that no longer answers.
@@ -63,7 +84,7 @@ async fn run(sweep: &Sweep, tag: &str, nodes: &[ObjectMeta], pass: &Pass) -> Res
     let mut unfinished = Vec::new();
     for node in nodes.iter().filter_map(|it| it.name.as_deref()) {
         // The garbage collector would take an owned pod away at once in a foreground deletion.
-        let desired = pod(&sweep.pod, node, tag, pass)?.uncollected().stamp(&pass.id, &pass.reference);
+        let desired = pod(sweep, node, tag, pass)?.uncollected().stamp(&pass.id, &pass.reference);
         let Some(live) = pass.cluster.get(&desired.id) else {
             match pass.apply(&desired).await {
                 Ok(()) => pass.run_again_after(LONGEST_SWEEP),
@@ -104,24 +125,29 @@ async fn run(sweep: &Sweep, tag: &str, nodes: &[ObjectMeta], pass: &Pass) -> Res
 }
 
 /// `tag` tells the sweeps of one node apart.
-pub(super) fn pod(template: &PodSpec, node: &str, tag: &str, pass: &Pass) -> Result<Desired> {
+pub(super) fn pod(sweep: &Sweep, node: &str, tag: &str, pass: &Pass) -> Result<Desired> {
     let mut spec = PodSpec {
         node_name: Some(node.into()),
         node_selector: None,
         restart_policy: Some("OnFailure".into()),
         termination_grace_period_seconds: None,
-        ..template.clone()
+        ..sweep.pod.clone()
     };
     // Secrets are often deleted along with the Dataset, and most sweeps need none.
     for volume in spec.volumes.iter_mut().flatten() {
         volume.secret.iter_mut().for_each(|it| it.optional = Some(true));
         volume.config_map.iter_mut().for_each(|it| it.optional = Some(true));
+        let projected = volume.projected.iter_mut().flat_map(|projected| projected.sources.iter_mut().flatten());
+        projected.flat_map(|source| &mut source.config_map).for_each(|source| source.optional = Some(true));
     }
+    let PodMetadata { mut labels, mut annotations, .. } = sweep.pod_metadata.clone();
+    labels.insert(label::COMPONENT.into(), SWEEP.into());
+    annotations.insert("sidecar.istio.io/inject".into(), "false".into());
     let metadata = ObjectMeta {
         namespace: Some(pass.id.namespace.clone()),
         name: Some(format!("{}-sweep-{}", pass.id.name, &digest(&format!("{}{node}{tag}", pass.reference.uid))[..10])),
-        labels: Some([(label::COMPONENT.into(), SWEEP.into())].into()),
-        annotations: Some([("sidecar.istio.io/inject".into(), "false".into())].into()),
+        labels: Some(labels),
+        annotations: Some(annotations),
         ..ObjectMeta::default()
     };
     Desired::new(&Pod { metadata, spec: Some(spec), status: None })

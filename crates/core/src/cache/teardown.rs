@@ -54,6 +54,12 @@ pub(super) async fn tear_down<E: CacheEngine>(
         )?;
     }
     sweep::remove_pods(pass).await?;
+    // While a former engine's writes are on nodes, these have no owner reference.
+    for object in ["DaemonSet", "ConfigMap"].into_iter().flat_map(|kind| pass.applied(kind)) {
+        if object.metadata.owner_references.as_ref().is_none_or(Vec::is_empty) {
+            pass.delete(&object).await?;
+        }
+    }
     pass.prune(&[]).await?;
     let_go(runtime, E::Runtime::FINALIZER, pass).await
 }

@@ -87,7 +87,7 @@ impl Diagnosis<'_> {
 
     fn pod_trouble(&self, pod: &Pod, obstacle: &Obstacle) -> Option<Finding> {
         if pod.metadata.deletion_timestamp.is_some() {
-            let state = "is stopping, and may still be uploading. A new one starts after it";
+            let state = "is stopping. A new one starts after it";
             return Some((Reason::Stopping, state.to_owned()));
         }
         let status = pod.status.as_ref()?;

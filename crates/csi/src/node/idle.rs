@@ -1,7 +1,7 @@
 //! Replaces a FUSE pod that the operator has marked as outdated, once no pod on this node uses it.
 //!
-//! The plugin may not delete pods. It takes the node's label away, at which the DaemonSet stops the pod in order, so
-//! that it can upload what was written; then it puts the label back.
+//! The plugin may not delete pods. It takes the node's label away, at which the DaemonSet stops the pod in order; then
+//! it puts the label back.
 
 use std::ffi::OsStr;
 

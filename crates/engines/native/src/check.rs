@@ -64,7 +64,11 @@ pub(crate) fn verdict(message: &str, binding: &Binding) -> Option<Verdict> {
     let failures = found.failures.iter().map(|failure| format!("{} ({})", failure.message, mount(failure.mount)));
     let mut verdict = Verdict::default();
     verdict.failure = first_few(failures.collect());
-    verdict.empty = first_few(found.empty.iter().map(|index| mount(*index)).collect())
+    // A place for output starts out empty.
+    let is_input = |index: &&usize| {
+        binding.is_read_only() || binding.sources.get(**index).is_none_or(|source| source.mount.read_only)
+    };
+    verdict.empty = first_few(found.empty.iter().filter(is_input).map(|index| mount(*index)).collect())
         .map(|mounts| format!("There is no object in {mounts}. Check the address, if there should be."));
     verdict.hidden = report::describe_hidden(&found.hidden, found.is_complete);
     verdict.totals = Totals::new(found.bytes, found.files);

@@ -7,15 +7,16 @@ use forebay_core::admin::NodeSurvey;
 use forebay_core::cache::load::{Loader, Request};
 use forebay_core::cache::{Binding, CacheEngine, Layout, SourceCheck, Sweep};
 use forebay_core::{Desired, Reader, Result, Watch};
-use forebay_thin::{ThinEngine, ThinRuntime, ThinRuntimeProfile, parts};
+use forebay_thin::{ThinRuntime, ThinRuntimeProfile, parts};
 use k8s_openapi::api::core::v1::{PodTemplateSpec, Secret};
 
 use crate::model::Model;
-use crate::{PROFILE, check, fuse, load, report, sweep};
+use crate::{PROFILES, check, fuse, load, migration, report, sweep};
 
 const MOUNT_TYPE: &str = "fuse.forebay";
 
-/// Serves the ThinRuntimes with `profileName: native`. Add it after the [`ThinEngine`], which serves the others.
+/// Serves the ThinRuntimes with `profileName: native` or `rclone`. Add it after the [`forebay_thin::ThinEngine`], which
+/// serves the others.
 #[derive(Clone, Debug)]
 pub struct NativeEngine {
     image: String,
@@ -41,11 +42,11 @@ impl CacheEngine for NativeEngine {
         vec![Watch::all::<ThinRuntimeProfile>(), Watch::owned::<Secret>()]
     }
 
-    /// A profile that someone installed as `native` wins over the built-in one.
+    /// A profile that someone installed under the same name wins over the built-in one.
     async fn serves(&self, runtime: &ThinRuntime, reader: &dyn Reader) -> Result<bool> {
         // A profile that cannot be parsed exists too, and the thin engine reports on it.
-        Ok(runtime.spec.profile_name == PROFILE
-            && matches!(reader.get::<ThinRuntimeProfile>("", PROFILE).await, Ok(None)))
+        let name = runtime.spec.profile_name.as_str();
+        Ok(PROFILES.contains(&name) && matches!(reader.get::<ThinRuntimeProfile>("", name).await, Ok(None)))
     }
 
     fn host_ports(&self, runtime: &ThinRuntime) -> Vec<(&'static str, Option<u16>)> {
@@ -82,8 +83,8 @@ impl CacheEngine for NativeEngine {
         load::loader(model, request)
     }
 
-    /// The template is the thin engine's if the runtime has just been edited to this one.
+    /// The template is rclone's if the operator has just been upgraded.
     fn sweep(&self, fuse: &PodTemplateSpec) -> Option<Sweep> {
-        sweep::render(fuse).or_else(|| ThinEngine::new(&self.image).sweep(fuse))
+        sweep::render(fuse).or_else(|| migration::render(fuse, &self.image))
     }
 }

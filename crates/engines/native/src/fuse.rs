@@ -9,8 +9,8 @@ use forebay_fs_api::program::{PORT, PROGRAM, RUN_DIR};
 use forebay_thin::{ThinRuntimeSpec, parts};
 use k8s_openapi::api::core::v1::{ContainerPort, EmptyDirVolumeSource, ExecAction, Probe, Volume, VolumeMount};
 
-use crate::PROFILE;
 use crate::model::Model;
+use crate::{FORMER_PROFILE, PROFILE};
 
 /// It has the configuration and the Secrets' values.
 pub(crate) const FILES_DIR: &str = "/etc/forebay";
@@ -21,7 +21,10 @@ const CONFIG_FILE: &str = "config.json";
 const CONFIG_SUFFIX: &str = "native-conf";
 
 pub(crate) fn is_on_host_network(runtime: &ThinRuntimeSpec) -> bool {
-    runtime.fuse.as_ref().is_some_and(|fuse| fuse.network_mode == Some(NetworkMode::HostNetwork))
+    match runtime.fuse.as_ref().and_then(|fuse| fuse.network_mode) {
+        None | Some(NetworkMode::Unset) => runtime.profile_name == FORMER_PROFILE,
+        mode => NetworkMode::is_host(mode),
+    }
 }
 
 pub(crate) fn command(args: &[&str]) -> Vec<String> {

@@ -18,6 +18,7 @@ mod engine;
 mod fuse;
 mod ignored;
 mod load;
+mod migration;
 mod model;
 mod report;
 mod resources;
@@ -31,10 +32,15 @@ use forebay_core::catalog::Entry;
 /// The ThinRuntime's `profileName`, and the value of the label `forebay.io/engine` on its FUSE pods.
 pub const PROFILE: &str = "native";
 
+/// The name that it had when rclone served it. Such a runtime keeps that engine's defaults for network and identity.
+const FORMER_PROFILE: &str = "rclone";
+/// Each `profileName` that it serves.
+pub const PROFILES: [&str; 2] = [PROFILE, FORMER_PROFILE];
+
 /// Adds this engine to the thin engine's entry, as its default profile.
 pub fn extend(thin: Entry) -> Entry {
     let mut entry = thin.with_cache(|image| NativeEngine::new(image));
-    entry.about = "ThinRuntime, with the built-in profiles native and rclone";
+    entry.about = "ThinRuntime, with the built-in profile native";
     entry.starter.spec["profileName"] = PROFILE.into();
     entry
 }

@@ -5,11 +5,12 @@ use forebay_core::cache::{Binding, CleanPolicy, Source, tiers, wants_host_pid};
 use forebay_core::{Error, Result};
 use forebay_fs_api::config::{Config, ConfigError, MountConfig};
 use forebay_fs_api::settings::Settings;
+use forebay_fs_api::source::Backend;
 use forebay_fs_api::{options, source};
 use forebay_thin::{FuseSpec, ThinRuntime, ThinRuntimeSpec, parts};
 
 use crate::cache::Cache;
-use crate::{fuse, ignored, resources};
+use crate::{FORMER_PROFILE, fuse, ignored, resources};
 
 /// A runtime and its Dataset, validated.
 pub struct Model {
@@ -30,7 +31,8 @@ impl Model {
         let spec = &runtime.spec;
         let mut defaults = FuseSpec::default();
         defaults.image = image.into();
-        defaults.network_mode = Some(NetworkMode::ContainerNetwork);
+        defaults.network_mode =
+            Some(if fuse::is_on_host_network(spec) { NetworkMode::HostNetwork } else { NetworkMode::ContainerNetwork });
         let mut fuse = parts::fuse_spec(&object, spec, defaults)?;
         let tiers = tiers(&object, spec.tieredstore.as_ref())?;
         let cache = Cache::new(tiers.first(), binding);
@@ -48,7 +50,8 @@ impl Model {
             cache: cache.folders.clone(),
             owner: owner(binding)?,
             is_writable: !binding.is_read_only(),
-            cloud_identity: !spec.service_account_name.is_empty(),
+            // Under the former name it takes `env_auth`: an account may be there only for its image pull secrets.
+            cloud_identity: !spec.service_account_name.is_empty() && spec.profile_name != FORMER_PROFILE,
         };
         resources::follow_memory_limit(&mut config.options, fuse.resources.as_ref(), &cache).map_err(invalid)?;
         let settings = options::settings(&config).map_err(invalid)?;
@@ -56,8 +59,9 @@ impl Model {
 
         let mut ignored = ignored::fields(spec, &tiers, binding);
         ignored.extend(options::ignored(&config).iter().map(|field| format!("ThinRuntime {field}")));
-        for (index, mount) in config.mounts.iter().enumerate() {
+        for (index, mount) in config.mounts.iter_mut().enumerate() {
             let source = source::Source::parse(index, mount).map_err(invalid)?;
+            mount.read_only |= matches!(source.location.store, Backend::Http | Backend::Hub);
             ignored.extend(source.ignored_options().iter().map(|field| format!("Dataset {field}")));
         }
         Ok(Self {

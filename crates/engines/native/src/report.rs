@@ -23,6 +23,11 @@ impl NodeSurvey for Reports {
         report.source_problem = found.source_problem;
         report.cache_problem = found.cache_problem;
         report.settings_problem = found.config_problem;
+        report.write_problem = found.write_problem;
+        report.unconditional = (!found.unconditional.is_empty()).then(|| {
+            let mounts = found.unconditional.join(", ");
+            format!("The store of {mounts} has no conditional writes, so of two nodes that write one file at once, both may succeed")
+        });
         report.hidden = describe_hidden(&found.hidden, false);
         Ok(report)
     }

@@ -2,7 +2,7 @@ use forebay_api::Naming;
 use forebay_core::MockReader;
 use forebay_core::cache::load::{Method, Request};
 use forebay_core::cache::{Binding, CacheEngine, Settings};
-use forebay_thin::{ThinEngine, ThinRuntime};
+use forebay_thin::ThinRuntime;
 use serde_json::{Value, from_value, json};
 
 use crate::model::Model;
@@ -73,7 +73,9 @@ fn the_default_pods() {
 async fn a_users_profile_of_its_name_wins() {
     for (name, installed, is_served) in [
         ("native", None, true),
-        ("rclone", None, false),
+        ("rclone", None, true),
+        ("nfs", None, false),
+        ("rclone", Some(json!({"spec": {"fileSystemType": "nfs"}})), false),
         ("native", Some(json!({"spec": {"fileSystemType": "nfs"}})), false),
         ("native", Some(json!({"spec": 7})), false),
     ] {
@@ -102,16 +104,33 @@ fn every_path_of_the_first_level_is_used_and_swept() {
     assert_eq!(transient.sweep(), None);
 }
 
-#[tokio::test]
-async fn a_pod_of_the_rclone_profile_gets_its_own_sweep() {
-    let (thin, binding) = (ThinEngine::new(IMAGE), binding(bucket()));
-    let mut reader = MockReader::new();
-    reader.expect_json().returning(|_, _, _| Ok(None));
-    let model = thin.resolve(&runtime(json!({"profileName": "rclone"})), &binding, &reader).await.unwrap();
-    let mut set = json!(thin.setup_fuse(&model, &binding).unwrap())[1].take();
-    assert_eq!(set["spec"]["selector"], pair(bucket(), json!({})).unwrap().objects()[1]["spec"]["selector"]);
-    let sweep = NativeEngine::new(IMAGE).sweep(&from_value(set["spec"]["template"].take()).unwrap()).unwrap();
-    assert_eq!(json!(sweep.pod.containers[0].command), json!(["forebay", "rclone", "sweep"]));
+#[test]
+fn the_former_name_keeps_its_network_and_asks_for_no_identity() {
+    for (profile, mode, is_on_host, has_identity) in [
+        ("native", None, false, true),
+        ("rclone", None, true, false),
+        ("rclone", Some(""), true, false),
+        ("rclone", Some("ContainerNetwork"), false, false),
+    ] {
+        let spec = json!({"profileName": profile, "serviceAccountName": "reader", "fuse": {"networkMode": mode}});
+        let pair = pair(bucket(), spec).unwrap();
+        assert_eq!(pair.template()["spec"]["hostNetwork"], is_on_host, "{profile} {mode:?}");
+        assert_eq!(pair.model.config.cloud_identity, has_identity, "{profile}");
+    }
+}
+
+#[test]
+fn only_a_bucket_that_is_not_read_only_is_writable() {
+    let mounts = json!([
+        {"name": "out", "mountPoint": "s3://bucket/out"}, {"name": "in", "mountPoint": "s3://bucket/in", "readOnly": true},
+        {"name": "web", "mountPoint": "https://files.example/"}, {"name": "hub", "mountPoint": "hf://o/m"},
+    ]);
+    let Pair { model, binding } = pair(json!({"mounts": mounts, "accessModes": ["ReadWriteMany"]}), json!({})).unwrap();
+    assert!(model.settings.is_writable);
+    assert_eq!(model.config.mounts.iter().map(|mount| mount.read_only).collect::<Vec<_>>(), [false, true, true, true]);
+    let is_named =
+        |index: usize| check::verdict(&json!({"empty": [index]}).to_string(), &binding).unwrap().empty.is_some();
+    assert_eq!([0, 1].map(is_named), [false, true]);
 }
 
 #[test]
@@ -182,12 +201,10 @@ fn the_check_has_the_runtimes_identity_and_network() {
 #[test]
 fn mistakes_name_their_object_field_and_fix() {
     let mounts = |mounts: Value| json!({"mounts": mounts});
-    let writable = json!({"mounts": bucket()["mounts"], "accessModes": ["ReadWriteMany"]});
     let owned = json!({"mounts": bucket()["mounts"], "owner": {"uid": -1, "gid": 0, "user": "", "group": ""}});
     let deep = mounts(json!([{"mountPoint": "s3://bucket", "path": "/a".repeat(2048)}]));
     let limit = |memory: &str, options: Value| json!({"fuse": {"options": options, "resources": {"limits": {"memory": memory}}}});
     for (dataset, spec, start, fix) in [
-        (writable, json!({}), "Dataset lab/pics: spec.accessModes", "profileName: rclone"),
         (owned, json!({}), "Dataset lab/pics: spec.owner.uid", "from 0"),
         (deep, json!({}), "Dataset lab/pics: spec.mounts[0].path", "2048 folders deep"),
         (

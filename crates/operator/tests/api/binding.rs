@@ -22,13 +22,13 @@ fn a_pair_binds_with_the_names_that_fluids_users_know() -> Result<()> {
         assert_eq!(runtime["metadata"]["finalizers"], json!(["thin-runtime-controller-finalizer"]));
         assert_eq!(runtime["metadata"]["ownerReferences"][0]["uid"], dataset["metadata"]["uid"]);
         assert_eq!(runtime["status"]["fusePhase"], "Ready");
-        for child in ["daemonset/pics-fuse", "configmap/pics-fuse-conf"] {
+        for child in ["daemonset/pics-fuse", "configmap/pics-native-conf"] {
             assert_eq!(lab.get(&[child])?["metadata"]["ownerReferences"][0]["uid"], runtime["metadata"]["uid"]);
         }
 
         let volume = lab.get(&["pv/fluid-pics"])?;
         let attributes = json!({
-            "fluid_path": "/runtime-mnt/thin/fluid/pics/thin-fuse", "mount_type": "rclone", "runtime_name": "pics",
+            "fluid_path": "/runtime-mnt/thin/fluid/pics/thin-fuse", "mount_type": "fuse.forebay", "runtime_name": "pics",
             "runtime_namespace": "fluid", "mount_pod_node_selector_key": "fluid.io/f-fluid-pics",
         });
         let csi = json!({"driver": "fuse.csi.fluid.io", "volumeHandle": "fluid-pics", "volumeAttributes": attributes});
@@ -107,7 +107,7 @@ fn awkward_text_reaches_the_pod_unchanged() -> Result<()> {
         let runtime = with(lab.profile(json!({}))?, json!({"fuse": {"options": {"label": text}}}));
         lab.pair("pics", json!({"mounts": [mount]}), runtime)?;
         lab.run(&["wait", "--for=condition=Ready", "--timeout=120s", "thinruntimeprofile/text", "dataset/pics"])?;
-        let config = lab.get(&["configmap/pics-fuse-conf"])?;
+        let config = lab.get(&["configmap/pics-native-conf"])?;
         let config: serde_json::Value = serde_json::from_str(config["data"]["config.json"].as_str().unwrap())?;
         assert_eq!(config["mounts"], json!([mount]));
         let env = &lab.get(&["daemonset/pics-fuse"])?["spec"]["template"]["spec"]["containers"][0]["env"];

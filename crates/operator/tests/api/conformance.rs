@@ -16,7 +16,7 @@ use forebay_thin::{ThinEngine, ThinRuntimeProfile};
 use serde_json::{Value, json};
 
 use crate::distributed::stand_in::Masters;
-use crate::world::{bucket, rclone};
+use crate::world::{bucket, object};
 
 fn with_cache(path: &str) -> Value {
     json!({"replicas": 2, "tieredstore": {"levels": [{"mediumtype": "SSD", "path": path, "quota": "1Gi"}]}})
@@ -24,7 +24,9 @@ fn with_cache(path: &str) -> Value {
 
 #[test]
 fn thin() -> Result<()> {
-    let suite = Conformance::new(|| Cached::new(ThinEngine::new("forebay"), Settings::default()), bucket(), rclone());
+    let engine = || Cached::new(ThinEngine::new("forebay"), Settings::default());
+    let profile = object("ThinRuntimeProfile", "nfs", json!({"fileSystemType": "nfs", "fuse": {"image": "nfs:1"}}));
+    let suite = Conformance::new(engine, bucket(), json!({"profileName": "nfs"})).with(profile);
     suite.with(json!(forebay_api::definition::<ThinRuntimeProfile>())).run()
 }
 

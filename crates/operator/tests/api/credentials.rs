@@ -88,13 +88,9 @@ fn jindocache_restarts_for_a_new_key() -> Result<()> {
 fn a_new_key_outdates_only_the_fuse_pods_that_cannot_take_it() -> Result<()> {
     in_lab("rotate", |lab| {
         set_secret(lab, "old")?;
-        let azure = json!({"name": "a", "mountPoint": "az://c", "options": {"account": "a"}});
-        let azure = json!({"mounts": [azure], "sharedEncryptOptions": [from_secret("key", "secret")]});
         let s3 = keyed(["access_key_id", "secret_access_key"]);
         let mut before = Vec::new();
-        for (name, dataset, runtime) in
-            [("s3", s3.clone(), rclone()), ("azure", azure, rclone()), ("own", s3, lab.profile(json!({}))?)]
-        {
+        for (name, dataset, runtime) in [("s3", s3.clone(), rclone()), ("own", s3, lab.profile(json!({}))?)] {
             lab.pair(name, dataset, runtime)?;
             lab.ready(&format!("dataset/{name}"))?;
             let set = format!("daemonset/{name}-fuse");
@@ -111,10 +107,9 @@ fn a_new_key_outdates_only_the_fuse_pods_that_cannot_take_it() -> Result<()> {
         set_secret(lab, "new")?;
         await_prompt(lab, "running")?;
         lab.until("pod/crashed", |it| it["metadata"]["deletionTimestamp"].is_string())?;
+        lab.until(&before[1].1, |set| set["spec"]["template"] != before[1].0)?;
         assert_eq!(template(lab, &before[0].1)?, before[0].0);
-        before[1..]
-            .iter()
-            .try_for_each(|(before, set)| lab.until(set, |it| it["spec"]["template"] != *before).map(drop))
+        Ok(())
     })
 }
 

@@ -1,10 +1,10 @@
 //! Deletion removes all that was made, and waits for what must come first.
 
 use anyhow::Result;
-use forebay_testkit::{eventually, eventually_eq};
-use serde_json::{Value, json};
+use forebay_testkit::eventually_eq;
+use serde_json::json;
 
-use crate::world::{Lab, bucket, in_lab, object, rclone, with};
+use crate::world::{Lab, in_lab, object, rclone};
 
 fn reader(lab: &Lab, name: &str) -> Result<()> {
     let volumes = json!([{"name": "data", "persistentVolumeClaim": {"claimName": "pics"}}]);
@@ -12,7 +12,7 @@ fn reader(lab: &Lab, name: &str) -> Result<()> {
     lab.create(json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name}, "spec": spec}))
 }
 
-fn all_gone(lab: &Lab) -> Result<()> {
+pub fn all_gone(lab: &Lab) -> Result<()> {
     eventually_eq("all to go", [""; 0], || lab.names("dataset,thinruntime,daemonset,configmap,pvc"))?;
     assert!(!lab.exists(&format!("pv/{}-pics", lab.name))?);
     Ok(())
@@ -72,47 +72,5 @@ fn a_runtime_that_was_forced_away_frees_its_dataset_and_its_successor_takes_over
         lab.ready("dataset/pics")?;
         assert_eq!(lab.get(&["pvc/pics"])?["metadata"]["uid"], claim);
         Ok(())
-    })
-}
-
-/// Deletes a writable Dataset whose FUSE pod has run on a node. Returns the sweep pod, which is failing.
-fn failing_sweep(lab: &Lab, cascade: &str) -> Result<String> {
-    let (node, stem) = (format!("{}-a", lab.name), format!("f-{}-pics", lab.name));
-    lab.pair("pics", with(bucket(), json!({"accessModes": ["ReadWriteMany"]})), rclone())?;
-    lab.ready("dataset/pics")?;
-    lab.node(&node, json!({format!("fluid.io/{stem}"): "true", format!("forebay.io/{stem}"): "true"}))?;
-    lab.pod_of("daemonset/pics-fuse", "fuse-a", &node, json!({}))?;
-    lab.run(&["delete", "dataset/pics", "--wait=false", &format!("--cascade={cascade}")])?;
-    lab.unready("dataset/pics", &format!("its FUSE pods to stop: fuse-a on node {node}"))?;
-    assert_eq!(lab.names("pods")?, ["pod/fuse-a"]);
-
-    lab.remove_pod("fuse-a")?;
-    let sweep = eventually("the sweep", || lab.names("pods")?.pop().ok_or(anyhow::anyhow!("no pod")))?;
-    assert_eq!(lab.get(&[&sweep])?["spec"]["nodeName"], node);
-    let container = json!({"name": "thin-fuse", "image": "fuse", "imageID": "", "restartCount": 1, "ready": false,
-        "state": {"terminated": {"exitCode": 1, "message": "2 files are not uploaded"}}});
-    lab.set_status(&sweep, json!({"containerStatuses": [container]}))?;
-    lab.unready("dataset/pics", "2 files are not uploaded")?;
-    Ok(sweep)
-}
-
-#[test]
-fn deletion_waits_for_written_data_even_in_the_foreground() -> Result<()> {
-    in_lab("unsent", |lab| {
-        let sweep = failing_sweep(lab, "foreground")?;
-        lab.set_status(&sweep, json!({"phase": "Succeeded"}))?;
-        all_gone(lab)?;
-        assert_eq!(lab.names("pods")?, [""; 0]);
-        assert_eq!(lab.get(&["node/unsent-a"])?["metadata"]["labels"], Value::Null);
-        Ok(())
-    })
-}
-
-#[test]
-fn the_wait_for_written_data_can_be_called_off() -> Result<()> {
-    in_lab("skip", |lab| {
-        failing_sweep(lab, "background")?;
-        lab.run(&["annotate", "thinruntime/pics", "forebay.io/skip-sweep=true"])?;
-        all_gone(lab)
     })
 }

@@ -29,7 +29,7 @@ fn edits_apply_and_status_names_the_pods_that_are_behind() -> Result<()> {
         );
         lab.until("daemonset/pics-fuse", |it| container(it)["args"].is_null())?;
         assert!(
-            lab.get(&["configmap/pics-fuse-conf"])?["data"]["config.json"].as_str().unwrap().contains("s3://other")
+            lab.get(&["configmap/pics-native-conf"])?["data"]["config.json"].as_str().unwrap().contains("s3://other")
         );
 
         lab.remove_pod("fuse-a")?;
@@ -41,12 +41,15 @@ fn edits_apply_and_status_names_the_pods_that_are_behind() -> Result<()> {
 fn kubectls_additions_to_a_body_are_undone_and_its_labels_stay() -> Result<()> {
     in_lab("drift", |lab| {
         lab.bound("pics")?;
-        lab.patch("configmap/pics-fuse-conf", json!({"metadata": {"labels": {"team": "a"}}, "data": {"added": "1"}}))?;
-        let config = lab.until("configmap/pics-fuse-conf", |it| it["data"]["added"].is_null())?;
+        lab.patch(
+            "configmap/pics-native-conf",
+            json!({"metadata": {"labels": {"team": "a"}}, "data": {"added": "1"}}),
+        )?;
+        let config = lab.until("configmap/pics-native-conf", |it| it["data"]["added"].is_null())?;
         assert_eq!(config["metadata"]["labels"]["team"], "a");
         // Without this label the operator's watch no longer sees the object.
-        lab.run(&["label", "configmap/pics-fuse-conf", "app.kubernetes.io/managed-by-"])?;
-        lab.until("configmap/pics-fuse-conf", |it| {
+        lab.run(&["label", "configmap/pics-native-conf", "app.kubernetes.io/managed-by-"])?;
+        lab.until("configmap/pics-native-conf", |it| {
             it["metadata"]["labels"]["app.kubernetes.io/managed-by"] == "forebay"
         })?;
         lab.ready("dataset/pics").map(drop)
@@ -57,21 +60,15 @@ fn kubectls_additions_to_a_body_are_undone_and_its_labels_stay() -> Result<()> {
 fn an_edit_that_cannot_apply_names_its_field_and_changes_nothing() -> Result<()> {
     in_lab("fixed", |lab| {
         lab.bound("pics")?;
-        let before = lab.get(&["configmap/pics-fuse-conf"])?;
+        let before = lab.get(&["configmap/pics-native-conf"])?;
         lab.pair("pics", with(bucket(), json!({"accessModes": ["ReadWriteMany"]})), rclone())?;
         lab.unready("dataset/pics", "spec.accessModes cannot change while PersistentVolume fixed-pics exists")?;
-        assert_eq!(lab.get(&["configmap/pics-fuse-conf"])?, before);
+        assert_eq!(lab.get(&["configmap/pics-native-conf"])?, before);
 
         lab.delete("thinruntime/pics")?;
         lab.pair("pics", with(bucket(), json!({"accessModes": ["ReadWriteMany"]})), rclone())?;
         lab.ready("dataset/pics")?;
         assert_eq!(lab.get(&["pvc/pics"])?["spec"]["accessModes"], json!(["ReadWriteMany"]));
-
-        // The old folder could hold files that are not uploaded yet.
-        lab.patch(
-            "thinruntime/pics",
-            json!({"spec": {"tieredstore": {"levels": [{"mediumtype": "SSD", "path": "/big"}]}}}),
-        )?;
-        lab.unready("dataset/pics", "The cache folder of a writable Dataset").map(drop)
+        Ok(())
     })
 }

@@ -144,7 +144,7 @@ fn what_cannot_load_says_so_at_once() -> Result<()> {
         let after = |kind: &str, name: &str| json!({"runAfter": {"kind": kind, "name": name}});
         let cases = [
             ("event", json!({"policy": "OnEvent"}), "DataOperationNotSupport", "spec.policy: no engine loads OnEvent"),
-            ("profile", of("nfs"), "DataOperationNotSupport", "use the built-in rclone profile"),
+            ("profile", of("nfs"), "DataOperationNotSupport", "use the built-in native profile"),
             ("fleeting", of("fleeting"), "DataOperationNotSupport", "the cache would go with the FUSE pod"),
             (
                 "link",

@@ -22,6 +22,7 @@ mod install;
 mod jindocache;
 mod juicefs;
 mod load;
+mod migration;
 mod mistakes;
 mod names;
 mod native;

@@ -60,7 +60,7 @@ fn objects_that_others_made_are_left_alone() -> Result<()> {
             json!({"accessModes": modes, "resources": {"requests": {"storage": "1Gi"}}, "storageClassName": "none"});
         let volume = json!({"accessModes": modes, "capacity": {"storage": "1Gi"}, "hostPath": {"path": "/x"}});
         for (pair, kind, name, field, body) in [
-            ("a", "ConfigMap", "a-fuse-conf", "data", json!({"mine": "yes"})),
+            ("a", "ConfigMap", "a-native-conf", "data", json!({"mine": "yes"})),
             ("b", "PersistentVolumeClaim", "b", "spec", claim),
             ("c", "PersistentVolume", "taken-c", "spec", volume),
         ] {
@@ -96,7 +96,7 @@ fn objects_that_others_made_are_left_alone() -> Result<()> {
 fn a_users_copy_of_our_object_is_not_pruned() -> Result<()> {
     in_lab("copy", |lab| {
         lab.bound("pics")?;
-        let mut copy = lab.get(&["configmap/pics-fuse-conf"])?;
+        let mut copy = lab.get(&["configmap/pics-native-conf"])?;
         let (labels, annotations) = (copy["metadata"]["labels"].take(), copy["metadata"]["annotations"].take());
         let owners = copy["metadata"]["ownerReferences"].take();
         copy["metadata"] =

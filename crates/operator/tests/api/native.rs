@@ -25,7 +25,7 @@ fn set_keys(lab: &Lab, secret: &str, value: &str) -> Result<()> {
 }
 
 /// The one pod of this component that has not run yet.
-fn pending(lab: &Lab, component: &str) -> Result<Value> {
+pub fn pending(lab: &Lab, component: &str) -> Result<Value> {
     eventually(&format!("a {component} pod"), || {
         let selector = format!("--selector=app.kubernetes.io/component={component}");
         let mut pods = lab.get(&["pods", &selector, "--field-selector=status.phase=Pending"])?["items"].take();
@@ -34,7 +34,7 @@ fn pending(lab: &Lab, component: &str) -> Result<Value> {
     })
 }
 
-fn set_status(lab: &Lab, pod: &Value, status: Value) -> Result<()> {
+pub fn set_status(lab: &Lab, pod: &Value, status: Value) -> Result<()> {
     lab.set_status(&format!("pod/{}", pod["metadata"]["name"].as_str().unwrap()), status)
 }
 
@@ -51,7 +51,7 @@ fn start_fuse_pod(lab: &Lab, node: &str) -> Result<()> {
     lab.patch("pod/fuse", json!({"metadata": {"ownerReferences": [owner]}}))
 }
 
-fn await_no_pods(lab: &Lab) -> Result<()> {
+pub fn await_no_pods(lab: &Lab) -> Result<()> {
     eventually_eq("the pods to go", [""; 0], || lab.names("pods"))
 }
 
@@ -168,37 +168,16 @@ fn the_operator_can_write_no_other_secret() -> Result<()> {
 }
 
 #[test]
-fn an_edit_of_the_profile_keeps_the_volume_and_sweeps_the_former_cache() -> Result<()> {
+fn an_edit_between_its_two_names_keeps_the_volume_and_the_cache() -> Result<()> {
     in_lab("native-switch", |lab| {
         lab.node("native-switch", json!({"forebay.io/f-native-switch-pics": "true"}))?;
-        lab.bound("pics")?;
+        lab.pair("pics", bucket(), rclone())?;
+        lab.ready(DATASET)?;
         let volume = lab.get(&["pv/native-switch-pics"])?["metadata"]["uid"].take();
-        for (runtime, config, sweep) in [
-            (native(), "configmap/pics-native-conf", json!(["forebay", "rclone", "sweep"])),
-            (rclone(), "configmap/pics-fuse-conf", json!(["forebay-fs", "sweep", "/var/cache/forebay/0"])),
-        ] {
-            start_fuse_pod(lab, "native-switch")?;
-            lab.patch("thinruntime/pics", json!({"spec": runtime}))?;
-            lab.ready("thinruntime/pics")?;
-            let dataset = lab.until(DATASET, |dataset| !condition(dataset, "FusesOutdated").is_null())?;
-            assert_eq!(dataset["status"]["phase"], "Bound");
-            eventually_eq("what is left", [config, "pod/fuse"], || {
-                Ok(lab
-                    .names("configmaps,pods")?
-                    .into_iter()
-                    .filter(|name| !name.contains("kube-root"))
-                    .collect::<Vec<_>>())
-            })?;
-
-            lab.remove_pod("fuse")?;
-            let pod = pending(lab, "sweep")?;
-            assert_eq!(pod["spec"]["containers"][0]["command"], sweep);
-            set_status(lab, &pod, json!({"phase": "Succeeded"}))?;
-            await_no_pods(lab)?;
-            assert!(lab.get(&[FUSE])?["metadata"]["annotations"]["forebay.io/former-sweep"].is_null());
-        }
+        lab.patch("thinruntime/pics", json!({"spec": native()}))?;
+        lab.ready("thinruntime/pics")?;
         assert_eq!(lab.get(&["pv/native-switch-pics"])?["metadata"]["uid"], volume);
-        assert!(lab.get(&[DATASET])?["status"]["fileNum"].is_null());
+        assert!(lab.writes()?.iter().all(|request| !request.name.contains("sweep")));
         Ok(())
     })
 }
@@ -230,7 +209,7 @@ fn tenants_may_use_it_and_a_users_profile_of_its_name_wins() -> Result<()> {
     let policy = with(crate::tenants::chart_policy()?, json!({"trustedNamespaces": ["platform"], "secrets": ["s3-*"]}));
     let _operator =
         plane.spawn("operator", forebay().args(["run", "--metrics-addr=0", "--tenant-policy", &policy.to_string()]))?;
-    let _checks = StandInChecks::start(&plane.client()?, |_| Some(StandInChecks::PASSED.into()))?;
+    let _checks = world::pass_checks(&plane)?;
     let (lab, platform) = (Lab::new(&plane, "lab")?, Lab::new(&plane, "platform")?);
     for secret in ["s3-keys", "private", "pics-forebay-credentials"] {
         set_keys(&lab, secret, "one")?;

@@ -35,6 +35,7 @@ fn it_names_missing_crds_stops_cleanly_and_restarts_without_a_write() -> Result<
     assert!(early.log()?.contains(missing), "{}", early.log()?);
 
     world::install_crds(&plane)?;
+    let _checks = world::pass_checks(&plane)?;
     let lab = Lab::new(&plane, "lab")?;
     lab.pair("pics", bucket(), with(rclone(), json!({"fuse": {"resources": {"limits": {"cpu": "0.5"}}}})))?;
     let first = start(&plane, "first")?;

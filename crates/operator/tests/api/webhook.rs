@@ -67,6 +67,7 @@ fn replica(plane: &ControlPlane, name: &str, port: u16, more: &[&str]) -> Result
 #[test]
 fn two_replicas_place_pods_and_rotate_with_no_gap() -> Result<()> {
     let Some(plane) = or_skip(plane())? else { return Ok(()) };
+    let _checks = crate::world::pass_checks(&plane)?;
     install_crds(&plane)?;
     let system = grant_rights(&plane)?;
     system.run(&["create", "rolebinding", "lease", "--role=forebay-election", "--user=operator"])?;

@@ -48,6 +48,11 @@ pub fn plane_with(options: Options) -> Result<ControlPlane> {
     Ok(plane)
 }
 
+/// While it lives, each check of a source passes.
+pub fn pass_checks(plane: &ControlPlane) -> Result<StandInChecks> {
+    StandInChecks::start(&plane.client()?, |_| Some(StandInChecks::PASSED.into()))
+}
+
 pub fn install_crds(plane: &ControlPlane) -> Result<()> {
     plane.kubectl().run(&["apply", "--server-side", "--force-conflicts", "-f", &format!("{DEPLOY}/crds")])?;
     plane.await_crds()

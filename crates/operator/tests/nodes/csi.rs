@@ -191,7 +191,7 @@ fn on_fuse_changed_keeps_the_pod_until_it_is_outdated_and_idle() -> Result<()> {
 
 #[test]
 fn read_only_folders_outlive_another_reader() -> Result<()> {
-    let Some(scene) = Scene::new("rclone")? else {
+    let Some(scene) = Scene::new("folders")? else {
         return Ok(());
     };
     let bucket = scene.serve_bucket(json!({}))?;

@@ -16,6 +16,5 @@ mod jindocache;
 mod load;
 mod native;
 mod nodeconfig;
-mod rclone;
 mod scene;
 mod workers;

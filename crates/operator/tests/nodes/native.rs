@@ -1,8 +1,14 @@
 //! The native engine, against the cluster's S3 server.
 
+mod credentials;
 mod edits;
+mod load;
 mod reading;
+mod servers;
+mod sharing;
+mod sources;
 mod status;
+mod writing;
 
 use anyhow::{Result, ensure};
 use forebay_testkit::eventually;

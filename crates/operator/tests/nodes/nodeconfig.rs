@@ -40,7 +40,7 @@ fn a_cache_waits_for_its_disk_lands_on_it_and_waits_again_after_a_reboot() -> Re
         "encryptOptions": [key("aws.accessKeyId", "access-key"), key("aws.secretKey", "secret-key")],
     });
     let level = json!({"mediumtype": "SSD", "path": format!("{point}/cache"), "quota": "64Mi"});
-    let runtime = json!({"profileName": "rclone", "tieredstore": {"levels": [level]}});
+    let runtime = json!({"profileName": "native", "fuse": {"options": {"min-free-space": "0"}}, "tieredstore": {"levels": [level]}});
     for (kind, spec) in [("Dataset", json!({"mounts": [mount]})), ("ThinRuntime", runtime)] {
         kubectl.apply(
             json!({"apiVersion": "data.fluid.io/v1alpha1", "kind": kind, "metadata": {"name": "data"}, "spec": spec}),
@@ -68,7 +68,7 @@ fn a_cache_waits_for_its_disk_lands_on_it_and_waits_again_after_a_reboot() -> Re
     eventually_eq("the held pod to read", "world", || kubectl.run(&["logs", "held"]))?;
     assert_eq!(scene.mounted(&point)?.map(|it| it.fs_type).as_deref(), Some("xfs"));
     assert_eq!(node.run("cat", &[SYSCTL])?, "7\n");
-    let cached = node.run("find", &[&point, "-type", "f", "-name", "hello"])?;
+    let cached = node.run("find", &[&point, "-type", "f", "-path", "*/forebay-native/*"])?;
     let cached = node.path(cached.lines().next().expect("nothing is cached"));
     assert_ne!(fs::metadata(cached)?.dev(), fs::metadata(node.path(&scene.folder))?.dev());
 

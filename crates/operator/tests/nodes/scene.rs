@@ -1,12 +1,12 @@
-//! A namespace with a bucket, and a Dataset named `data` that a built-in profile serves.
+//! A namespace with a bucket, and a Dataset named `data` that the native engine serves.
 
 use std::{
     fs,
     path::{Path, PathBuf},
 };
 
-use anyhow::{Context, Result, ensure};
-use forebay_testkit::{Bucket, Cluster, Kubectl, Node, Pod, Relay, eventually, or_skip};
+use anyhow::{Context, Result};
+use forebay_testkit::{Bucket, Cluster, Kubectl, Node, Pod, Relay, or_skip};
 use serde_json::{Value, json};
 
 const NODE: &str = "node1";
@@ -29,11 +29,6 @@ pub fn from_secret(option: &str, secret: &str, key: &str) -> Value {
 }
 
 impl Scene {
-    /// On rclone.
-    pub fn new(name: &str) -> Result<Option<Self>> {
-        Self::for_profile("rclone", name)
-    }
-
     /// `None` means that the test is skipped.
     pub fn for_profile(profile: &'static str, name: &str) -> Result<Option<Self>> {
         let Some(cluster) = or_skip(Cluster::attach())? else { return Ok(None) };
@@ -78,7 +73,7 @@ impl Scene {
 
     pub fn runtime(&self, quota: &str, mut fuse: Value) -> Result<()> {
         // This machine's disk may be under the default floor, where nothing is cached.
-        if self.profile == "native" && fuse["options"]["min-free-space"].is_null() {
+        if fuse["options"]["min-free-space"].is_null() {
             fuse["options"]["min-free-space"] = "256Mi".into();
         }
         let level = json!({"mediumtype": "SSD", "path": LEVEL_PATH, "quota": quota});
@@ -138,16 +133,6 @@ impl Scene {
     /// The Dataset's cache directory on the node.
     pub fn cache(&self) -> PathBuf {
         self.node.path(format!("{LEVEL_PATH}/{}/data", self.namespace))
-    }
-
-    /// Waits until a condition of the Dataset or its runtime holds `words`.
-    pub fn await_condition(&self, words: &str) -> Result<()> {
-        eventually(&format!("a condition with {words:?}"), || {
-            let messages = "-o=jsonpath={.items[*].status.conditions[*].message}";
-            let messages = self.kubectl.run(&["get", "datasets,thinruntimes", messages])?;
-            ensure!(messages.contains(words), "they say: {messages}");
-            Ok(())
-        })
     }
 }
 

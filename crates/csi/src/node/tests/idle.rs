@@ -75,7 +75,7 @@ async fn an_outdated_pod_goes_with_the_last_reader_of_any_volume() {
         still_waits(&mut running, 1).await;
         assert!(!world.is_labelled());
 
-        // By a later run, and only once the old pod has uploaded and gone.
+        // By a later run, and only once the old pod has gone.
         let plugin = world.working_plugin();
         let mut running = Box::pin(plugin.keep_tidy());
         for (pods, is_labelled) in [(vec![stopping_pod()], false), (vec![], returns)] {

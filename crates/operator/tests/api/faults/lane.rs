@@ -40,9 +40,11 @@ impl Cluster {
     pub fn start() -> Result<(ControlPlane, Self)> {
         let plane = world::plane_with(Options { workloads: true, ..Options::default() })?;
         world::install_crds(&plane)?;
+        let profile = json!({"fileSystemType": "nfs", "fuse": {"image": "nfs:1"}});
+        plane.kubectl().apply(world::object("ThinRuntimeProfile", "nfs", profile))?;
         let client = plane.client()?;
         let mirror = Arc::new(Mirror::start(&client, &KINDS.map(|(version, kind)| resource(version, kind)))?);
-        let checks = StandInChecks::start(&client, |_| Some(StandInChecks::PASSED.into()))?;
+        let checks = world::pass_checks(&plane)?;
         Ok((plane, Self { mirror, _nodes: StandInNodes::start(&client)?, _checks: checks, client }))
     }
 }

@@ -72,7 +72,7 @@ fn cache_engine(engine: &'static str, kind: &'static str, runtime: Value) -> Sub
 }
 
 pub fn thin() -> Subject {
-    let runtime = json!({"profileName": "rclone", "worker": {"enabled": true, "image": "worker:1"}});
+    let runtime = json!({"profileName": "nfs", "worker": {"enabled": true, "image": "worker:1"}});
     let mut subject = cache_engine("thin", "ThinRuntime", runtime);
     subject.knobs.extend(common_knobs(vec![
         knob(1, "worker.enabled", &[json!(true)]),

@@ -56,9 +56,9 @@ impl Scene {
         Ok(mounts::read(&self.node.path(format!("/proc/{}/mountinfo", self.container_process(index)?)))?.len())
     }
 
-    fn kill_rclone(&self) -> Result<()> {
+    fn kill_engine(&self) -> Result<()> {
         let processes = self.node.pod_processes(&self.fuse_pods(".metadata.uid")?)?;
-        let launcher = processes.iter().find(|it| it.args[0].ends_with("forebay") && it.args.contains(&"mount".into()));
+        let launcher = processes.iter().find(|it| it.args[0].ends_with("forebay-fs") && it.args.contains(&"serve".into()));
         self.node.kill(launcher.context("the FUSE program does not run")?.id, "KILL")
     }
 
@@ -66,7 +66,7 @@ impl Scene {
         let delete = || self.kubectl.run(&["delete", "pod", &self.fuse_pods(".metadata.name")?, "--timeout=120s"]);
         match blow {
             Blow::DeletePod => delete().map(drop),
-            Blow::Kill => self.kill_rclone(),
+            Blow::Kill => self.kill_engine(),
             // Stopped first, so that its successor has only the node to go by.
             Blow::DeletePodWithoutPlugin => {
                 let system = self.cluster.kubectl().in_namespace("forebay-system");

@@ -7,12 +7,12 @@ use serde_json::json;
 use super::scene::{NODE, Scene};
 
 #[test]
-fn an_outdated_fuse_pod_uploads_and_is_replaced_once_no_volume_uses_it() -> Result<()> {
+fn an_outdated_fuse_pod_is_replaced_once_no_volume_uses_it() -> Result<()> {
     let Some(scene) = Scene::new("idle")? else { return Ok(()) };
     let settings =
-        |edition: &str| json!({"options": {"vfs-write-back": "1h"}, "env": [{"name": "EDITION", "value": edition}]});
+        |edition: &str| json!({"env": [{"name": "EDITION", "value": edition}]});
     let edit =
-        |edition| scene.apply("ThinRuntime", "data", json!({"profileName": "rclone", "fuse": settings(edition)}));
+        |edition| scene.set_native_fuse(settings(edition));
     let edition = || scene.fuse_pods(".spec.containers[0].env[?(@.name=='EDITION')].value");
     let bucket = scene.serve_bucket(settings("1"))?;
     scene.share("shared", "out")?;
@@ -34,7 +34,6 @@ fn an_outdated_fuse_pod_uploads_and_is_replaced_once_no_volume_uses_it() -> Resu
     scene.exec("guest", &["sh", "-c", "printf kept > /data/result"])?;
     assert_eq!(scene.fuse_pods(".metadata.name")?, fuse_pod);
     assert_eq!(scene.fuse_pods(".metadata.deletionTimestamp")?, "");
-    assert!(bucket.get("out/result").is_err());
 
     scene.delete_pod("guest")?;
     eventually_eq("the successor", "2", edition)?;

@@ -56,7 +56,7 @@ impl Scene {
         self.set_runtime_fuse(runtime_fuse)
     }
 
-    /// Serves a bucket by rclone: `in/a` read-only, and `out/a` writable.
+    /// Serves a bucket: `in/a` read-only, and `out/a` writable.
     pub fn serve_bucket(&self, runtime_fuse: Value) -> Result<Bucket> {
         let s3 = self.cluster.s3();
         let bucket = s3.bucket(&self.namespace)?;
@@ -72,8 +72,13 @@ impl Scene {
             "sharedEncryptOptions": [key("access_key_id", "access-key"), key("secret_access_key", "secret-key")],
         });
         self.apply("Dataset", "data", dataset)?;
-        self.apply("ThinRuntime", "data", json!({"profileName": "rclone", "fuse": runtime_fuse}))?;
-        Ok(bucket)
+        self.set_native_fuse(runtime_fuse).map(|()| bucket)
+    }
+
+    pub fn set_native_fuse(&self, mut fuse: Value) -> Result<()> {
+        // This machine's disk may be under the default floor.
+        fuse["options"]["min-free-space"] = "256Mi".into();
+        self.apply("ThinRuntime", "data", json!({"profileName": "native", "fuse": fuse}))
     }
 
     /// A second volume and its claim, with the Dataset's FUSE pod and a sub path.

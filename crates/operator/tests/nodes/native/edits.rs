@@ -2,8 +2,8 @@
 
 use std::time::Instant;
 
-use anyhow::{Result, ensure};
-use forebay_testkit::{KeyedS3, Wait, bytes, eventually, eventually_eq};
+use anyhow::Result;
+use forebay_testkit::{KeyedS3, Wait, bytes, eventually_eq};
 use serde_json::json;
 
 use super::{MIB, condition, scene};
@@ -74,45 +74,4 @@ fn quotas_mounts_and_secrets_change_in_the_running_pod() -> Result<()> {
     scene.delete_fuse_pod()?;
     eventually_eq("the copy to go", "secret/late\n", || scene.kubectl.run(&["get", "secrets", "-o=name"]))?;
     eventually_eq("the next pod's mount", "two", || scene.exec("reader", "cat /data/late/two"))
-}
-
-#[test]
-fn a_runtime_moves_from_rclone_and_back_and_leaves_no_cache_behind() -> Result<()> {
-    let Some(scene) = Scene::for_profile("rclone", "to-native")? else { return Ok(()) };
-    let edit = |profile: &str| {
-        let patch = json!({"spec": {"profileName": profile}}).to_string();
-        scene.kubectl.run(&["patch", "thinruntime/data", "--type=merge", "--patch", &patch])
-    };
-    let await_only = |profile: &str| {
-        eventually_eq("the caches", [format!("forebay-{profile}")], || {
-            let names = std::fs::read_dir(scene.cache())?.map(|entry| Ok(entry?.file_name().display().to_string()));
-            names.collect::<Result<Vec<_>>>()
-        })?;
-        eventually("the sweeps to go", || {
-            let pods = scene.kubectl.run(&["get", "pods", "-o=name"])?;
-            ensure!(!pods.contains("sweep"), "there are {pods}");
-            Ok(())
-        })
-    };
-    scene.bucket.put("a", "alpha")?;
-    scene.dataset("ReadOnlyMany", &[scene.mount("s3", "")])?;
-    scene.runtime("16Mi", json!({"networkMode": "HostNetwork"}))?;
-    scene.pod("reader", "sleep inf").start(&scene.kubectl)?;
-    let read = || scene.exec("reader", "cat /data/s3/a; grep ' /data ' /proc/mounts | tail -n 1 | cut -d ' ' -f 3");
-    assert_eq!(read()?, "alphafuse.rclone\n");
-
-    edit("native")?;
-    scene.await_status(|status| status["fileNum"] == "1" && !condition(status, "FusesOutdated").is_null())?;
-    assert_eq!(read()?, "alphafuse.rclone\n");
-    scene.delete_fuse_pod()?;
-    eventually_eq("the native mount", "alphafuse.forebay\n", read)?;
-    await_only("native")?;
-    let port = scene.fuse_pod()?["spec"]["containers"][0]["ports"][0]["hostPort"].as_u64().unwrap();
-    assert!((20000..=26000).contains(&port), "{port}");
-
-    edit("rclone")?;
-    scene.kubectl.run(&["delete", "pod", "reader", "--timeout=120s"])?;
-    await_only("rclone")?;
-    assert_eq!(scene.pod("last", "cat /data/s3/a").run(&scene.kubectl)?, "alpha");
-    Ok(())
 }

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use serde_json::{Value, json};
 
-use super::{condition, scene};
+use super::{condition, scene, servers};
 
 #[test]
 fn each_mistake_in_a_source_is_told_before_any_pod_reads() -> Result<()> {
@@ -26,6 +26,8 @@ fn each_mistake_in_a_source_is_told_before_any_pod_reads() -> Result<()> {
     mount["options"] = json!({"endpoint": "http://no-such-host.storage.svc.cluster.local:9000"});
     refusal(&mount, "no-such-host")?;
     scene.secret("s3", json!({"id": "CANARY-id", "key": "CANARY-91c4"}))?;
+    mount["options"] = json!({"endpoint": servers::echoing_store()?});
+    refusal(&mount, "Credential=[redacted]")?;
     refusal(&scene.mount("s3", "inn"), "InvalidAccessKeyId")?;
     assert!(!scene.kubectl.get(&["datasets,thinruntimes,pods,events,configmaps"])?.to_string().contains("CANARY"));
 

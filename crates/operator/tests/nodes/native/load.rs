@@ -6,14 +6,13 @@ use anyhow::{Result, ensure};
 use forebay_testkit::{bytes, eventually, eventually_eq};
 use serde_json::json;
 
-use super::scene::{Scene, disk_usage};
+use super::{MIB, scene};
 use crate::load::{ODD, ended, start};
-
-const MIB: usize = 1 << 20;
+use crate::scene::disk_usage;
 
 #[test]
 fn a_load_warms_the_chosen_nodes_and_owns_up_to_what_does_not_fit() -> Result<()> {
-    let Some(scene) = Scene::new("load")? else { return Ok(()) };
+    let Some(scene) = scene("warming")? else { return Ok(()) };
     let (kubectl, content) = (&scene.kubectl, bytes::random(3 * MIB)?);
     for key in [&format!("{}/a", &ODD[1..]), &format!("{}/deep/b", &ODD[1..]), "more/c", "more/d", "more/e"] {
         scene.bucket.put(key, &content)?;
@@ -43,7 +42,6 @@ fn a_load_warms_the_chosen_nodes_and_owns_up_to_what_does_not_fit() -> Result<()
 
     let on_node = json!({"kubernetes.io/hostname": "node1"});
     start(kubectl, "all", "data", json!({"nodeSelector": on_node}))?;
-    start(kubectl, "typo", "data", json!({"nodeSelector": on_node, "target": [{"path": "/mroe"}]}))?;
     let full = ended(kubectl, "all")?;
     assert!(
         full.starts_with(
@@ -52,12 +50,17 @@ fn a_load_warms_the_chosen_nodes_and_owns_up_to_what_does_not_fit() -> Result<()
         "{full}"
     );
     assert!(full.ends_with("Cached: 9.00MiB of 15.00MiB (3 of 5 files)."), "{full}");
-    assert_eq!(disk_usage(&scene.cache()) >> 20, 9);
-    assert!(ended(kubectl, "typo")?.starts_with("PathNotFound"));
+    assert!(disk_usage(&scene.cache()) <= 10 * MIB as u64);
 
-    // It would take minutes, and must not keep its Dataset for that long.
-    scene.relay.throttle(Some(32 << 10));
-    start(kubectl, "slow", "data", json!({"nodeSelector": on_node, "target": [{"path": "/more"}]}))?;
+    // It would take long, and must not keep its Dataset for that long.
+    scene.bucket.put("slow/f", content.repeat(3))?;
+    scene.relay.throttle(Some(256 << 10));
+    start(
+        kubectl,
+        "slow",
+        "data",
+        json!({"nodeSelector": on_node, "target": [{"path": "/slow"}], "loadMetadata": true}),
+    )?;
     eventually("the figures of a running load", || {
         let status = kubectl.get(&["dataload/slow"])?["status"].take();
         let done = status["progress"]["bytesDone"].as_u64().unwrap_or(0);

@@ -3,7 +3,7 @@
 use std::{
     io::{self, BufRead, BufReader, Read, Write},
     net::{Shutdown, SocketAddr, TcpListener, TcpStream},
-    sync::{Arc, Mutex},
+    sync::Arc,
     thread,
 };
 
@@ -23,7 +23,8 @@ fn serve(answer: impl Fn(&str, &TcpStream) -> io::Result<()> + Send + Sync + 'st
                 let mut reader = BufReader::new(&client);
                 let lines = (&mut reader).lines().map_while(Result::ok);
                 let mut head: String = lines.take_while(|line| !line.is_empty()).map(|line| line + "\n").collect();
-                let length = head.lines().find_map(|line| line.strip_prefix("Content-Length: ")?.parse().ok());
+                let length =
+                    head.lines().find_map(|line| line.to_lowercase().strip_prefix("content-length: ")?.parse().ok());
                 reader.take(length.unwrap_or(0)).read_to_string(&mut head)?;
                 answer(&head, &client)
             });
@@ -42,10 +43,10 @@ fn reply(head: &str, mut client: &TcpStream, status: &str, kind: &str, body: &st
     )
 }
 
-/// An index page and `page.txt`, only for requests that carry exactly this header line.
-pub fn web_folder(header: Arc<Mutex<String>>, page: &'static str) -> Result<String> {
+/// An index page and `page.txt`, only for requests that carry this header line.
+pub fn web_folder(header: String, page: &'static str) -> Result<String> {
     serve(move |head, client| {
-        let allowed = head.lines().any(|line| line == *header.lock().unwrap());
+        let allowed = head.lines().any(|line| line.eq_ignore_ascii_case(&header));
         let (status, kind, body) = match head.split(' ').nth(1) {
             _ if !allowed => ("403 Forbidden", "text/plain", ""),
             Some("/") => ("200 OK", "text/html", r#"<a href="page.txt">page</a>"#),

@@ -4,11 +4,11 @@ use anyhow::{Result, ensure};
 use forebay_testkit::{Pod, eventually, eventually_eq};
 use serde_json::json;
 
-use super::scene::Scene;
+use super::scene;
 
 #[test]
 fn another_namespace_is_sent_to_the_cache_and_sees_only_its_sub_path() -> Result<()> {
-    let Some(scene) = Scene::new("sharing")? else { return Ok(()) };
+    let Some(scene) = scene("sharing")? else { return Ok(()) };
     let content = "x".repeat(1 << 20);
     scene.bucket.put("open/big", &content)?;
     scene.bucket.put("closed", "private")?;
