@@ -39,7 +39,7 @@ pub fn run(context: &str, options: &Options, present: impl FnOnce(Report) -> Res
             bucket_bytes: &|| server.bytes_sent(),
             reader_image: &options.reader_image,
         };
-        present(story::tell(&stage, options.profile())?)
+        present(story::tell(&stage)?)
     })();
     if result.is_err() {
         install::print_diagnosis(&kubectl);

@@ -12,7 +12,7 @@ mod story;
 use std::fs;
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, bail};
 use clap::{Args, ValueEnum};
 use forebay_testkit::cluster::layout::BUSYBOX_IMAGE;
 
@@ -23,8 +23,6 @@ use crate::image::MINIO_IMAGE;
 enum Engine {
     /// Forebay's own cache, on each reader's node
     Native,
-    /// The same with rclone, which can also write
-    Rclone,
     /// A cache over two nodes, which is then scaled and loses its master
     Alluxio,
     /// A file system that one node writes and the other reads, and that outlives its Dataset
@@ -33,8 +31,8 @@ enum Engine {
 
 #[derive(Args)]
 pub struct Options {
-    /// The engine to show. All but native and rclone run only on the private cluster
-    #[arg(long, value_enum, default_value_t = Engine::Native)]
+    /// The engine to show. All but native run only on the private cluster
+    #[arg(long, value_enum, default_value_t = Engine::Native, conflicts_with = "context")]
     engine: Engine,
     /// Also write the measurements to this file
     #[arg(long, value_name = "FILE")]
@@ -56,13 +54,6 @@ pub struct Options {
     s3_image: String,
 }
 
-impl Options {
-    /// The ThinRuntime's profile.
-    fn profile(&self) -> &'static str {
-        if self.engine == Engine::Rclone { "rclone" } else { story::EXAMPLES_PROFILE }
-    }
-}
-
 pub fn run(options: &Options) -> Result<()> {
     if let Some(file) = &options.json {
         // Now, not after minutes of work.
@@ -79,10 +70,6 @@ pub fn run(options: &Options) -> Result<()> {
         report.check(if options.engine == Engine::Juicefs { 50 } else { 1 })
     };
     if let Some(context) = &options.context {
-        ensure!(
-            matches!(options.engine, Engine::Native | Engine::Rclone),
-            "this engine runs only on the private cluster; leave out --context"
-        );
         return guest::run(context, options, present);
     }
 
@@ -90,7 +77,7 @@ pub fn run(options: &Options) -> Result<()> {
     if crate::cluster::is_possible() {
         crate::progress::step("Installing the tools and building Forebay")?;
         let image = match options.engine {
-            Engine::Native | Engine::Rclone => None,
+            Engine::Native => None,
             Engine::Alluxio => Some(crate::image::alluxio::build()?),
             Engine::Juicefs => Some(crate::image::juicefs::build()?),
         };
@@ -104,7 +91,7 @@ pub fn run(options: &Options) -> Result<()> {
                 reader_image: BUSYBOX_IMAGE,
             };
             present(match options.engine {
-                Engine::Native | Engine::Rclone => story::tell(&stage, options.profile())?,
+                Engine::Native => story::tell(&stage)?,
                 Engine::Alluxio => alluxio::tell(&stage, options.keep)?,
                 Engine::Juicefs => juicefs::tell(&stage)?,
             })

@@ -8,7 +8,6 @@ use super::report::{Read, Report};
 use crate::{cargo, progress};
 
 pub const EXAMPLE: &str = "deploy/examples/s3.yaml";
-pub const EXAMPLES_PROFILE: &str = "native";
 pub const SECRET: &str = "s3-keys";
 pub const READERS: [&str; 2] = ["demo-cold-reader", "demo-warm-reader"];
 /// The example's Dataset, claim and bucket.
@@ -24,21 +23,19 @@ pub struct Stage<'a> {
     pub reader_image: &'a str,
 }
 
-pub fn tell(stage: &Stage, profile: &str) -> Result<Report> {
+pub fn tell(stage: &Stage) -> Result<Report> {
     let kubectl = &stage.kubectl.in_namespace("default");
     progress::step(&format!("Putting {} MiB of random data in s3://{NAME}", SIZE >> 20))?;
     let data = bytes::random(SIZE)?;
     stage.s3.bucket(NAME)?.put("sample.bin", &data)?;
 
-    progress::step(&format!("Applying {EXAMPLE}, on the {profile} profile"))?;
+    progress::step(&format!("Applying {EXAMPLE}"))?;
     kubectl.create(stage.s3.secret(SECRET))?;
     let example = std::fs::read_to_string(cargo::workspace_root().join(EXAMPLE))?;
-    kubectl.apply(example.replace(&format!("profileName: {EXAMPLES_PROFILE}"), &format!("profileName: {profile}")))?;
-    if profile == EXAMPLES_PROFILE {
-        // A developer's disk is often under the default floor of free space, where nothing is cached.
-        let floor = json!({"spec": {"fuse": {"options": {"min-free-space": "256Mi"}}}});
-        kubectl.run(&["patch", "thinruntime", NAME, "--type=merge", "--patch", &floor.to_string()])?;
-    }
+    kubectl.apply(example)?;
+    // A developer's disk is often under the default floor of free space, where nothing is cached.
+    let floor = json!({"spec": {"fuse": {"options": {"min-free-space": "256Mi"}}}});
+    kubectl.run(&["patch", "thinruntime", NAME, "--type=merge", "--patch", &floor.to_string()])?;
     progress::wait_for("the Dataset to be Bound", || {
         let status = &kubectl.get(&["dataset", NAME])?["status"];
         ensure!(status["phase"] == "Bound", "{status}");

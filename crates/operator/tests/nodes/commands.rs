@@ -136,3 +136,17 @@ fn the_nodes_caches_are_loaded_shown_renewed_and_freed() -> Result<()> {
     assert_eq!(checksum()?, bytes::sha256(&new));
     Ok(())
 }
+
+#[test]
+fn a_writable_pair_stores_what_is_closed_and_status_counts_it() -> Result<()> {
+    let Some(scene) = Scene::new("written")? else { return Ok(()) };
+    let relay = scene.cluster.s3_relay()?;
+    let source = format!("s3://{} --endpoint {} --secret keys", scene.namespace, relay.endpoint());
+    scene.expect(&format!("up data {source} --writable --runtime-option min-free-space=0"), 0, &["is ready"])?;
+    Pod::new("writer", &["sleep", "1000"]).with_claim("data", "/data").on_node("node1").start(&scene.kubectl)?;
+    scene.kubectl.run(&["exec", "writer", "--", "cp", "/data/hello", "/data/copy"])?;
+    assert_eq!(scene.bucket.get("copy")?, b"world");
+    let nodes = scene.json("status data")?["datasets"][0]["nodes"].take();
+    assert_eq!(figures(&nodes, "writtenBytes"), json!({"node1": 5}));
+    scene.expect("status data", 0, &["WRITTEN"]).map(drop)
+}

@@ -13,36 +13,34 @@ fn it_names_a_wrong_key_an_unreachable_store_and_a_missing_image() -> Result<()>
     let (kubectl, relay) = (&scene.kubectl, scene.cluster.s3_relay()?);
     let wrong = json!({"access-key": "CANARY-id", "secret-key": CANARY});
     kubectl.apply(json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "wrong"}, "stringData": wrong}))?;
-    scene.up_on_rclone("key", "wrong", &relay.endpoint())?;
-    // The test's own server, on a port where it does not listen.
-    scene.up_on_rclone("endpoint", "keys", "http://relay.storage.svc:9")?;
-    scene.up_on_rclone("image", "keys", &relay.endpoint())?;
+    scene.up("image", "keys", &relay.endpoint(), 0)?;
+    scene.until("doctor", 0, &["✓ Operator       Available", "✓ RBAC", "ready on 2 of 2 nodes", "1 of 1 ready"])?;
     let image = json!({"spec": {"fuse": {"image": "localhost/absent", "imageTag": "1", "imagePullPolicy": "Never"}}});
     kubectl.run(&["patch", "thinruntime/image", "--type=merge", "-p", &image.to_string()])?;
-    scene.until("doctor", 0, &["✓ Operator       Available", "✓ RBAC", "ready on 2 of 2 nodes", "3 of 3 ready"])?;
+    scene.await_text("daemonset/image-fuse", "localhost/absent:1")?;
+    kubectl.create(scene.reader("image", "node1").manifest())?;
+    scene.up("key", "wrong", &relay.endpoint(), 1)?;
+    // The test's own server, on a port where it does not listen.
+    scene.up("endpoint", "keys", "http://relay.storage.svc:9", 1)?;
 
-    for name in ["key", "endpoint", "image"] {
-        kubectl.create(scene.reader(name, "node1").manifest())?;
-    }
-    for name in ["key", "endpoint", "image"] {
-        scene.await_text(&format!("dataset/{name}"), "FuseNotReady")?;
-    }
+    scene.await_text("dataset/image", "FuseNotReady")?;
     let key =
         ["InvalidAccessKeyId", "Fix:   The store refuses the key. Put one that may read the source in Secret wrong"];
-    let endpoint = ["connection refused", "its Secret or by kubectl edit dataset endpoint"];
+    let endpoint = ["refused", "its Secret or by kubectl edit dataset endpoint"];
     let image = ["cannot pull image localhost/absent:1", "or name another: kubectl edit thinruntime image"];
     scene.until("doctor", 1, &[&key[..], &endpoint, &image, &["0 of 3 ready"]].concat())?;
-    scene.until("status key", 0, &[key[0], "✗ FUSE", "1 waiting"])?;
+    scene.until("status image", 0, &[image[0], "✗ FUSE", "1 waiting"])?;
 
     let folder = tempfile::tempdir()?;
     let file = folder.path().join("bundle.tar");
     scene.forebay(&format!("doctor --bundle {}", file.display()))?;
     let bundle = std::fs::read_to_string(file)?;
-    assert!(["logs/forebay-operator-", "logs/forebay-csi-", "name: key-fuse-"].iter().all(|it| bundle.contains(it)));
+    assert!(["logs/forebay-operator-", "logs/forebay-csi-", "name: image-fuse-"].iter().all(|it| bundle.contains(it)));
     assert!(!bundle.contains("CANARY") && !bundle.contains(&scene.cluster.s3().secret_key));
 
     // The fix that it gave.
     kubectl.apply(scene.cluster.s3().secret("wrong"))?;
+    kubectl.create(scene.reader("key", "node1").manifest())?;
     scene.await_text("pod/key-reader", "phase: Succeeded")?;
     assert_eq!(kubectl.run(&["logs", "key-reader"])?, "world");
     Ok(())
@@ -54,7 +52,7 @@ fn it_names_a_wrong_key_an_unreachable_store_and_a_missing_image() -> Result<()>
 fn slow_it_names_a_node_with_no_csi_pod() -> Result<()> {
     let Some(scene) = Scene::new("doctor-csi")? else { return Ok(()) };
     let relay = scene.cluster.s3_relay()?;
-    scene.up_on_rclone("data", "keys", &relay.endpoint())?;
+    scene.up("data", "keys", &relay.endpoint(), 0)?;
     let system = scene.cluster.kubectl().in_namespace("forebay-system");
     // With OnDelete, the other node's pod is left running.
     let pin = |strategy: &str, node: Option<&str>| {

@@ -12,12 +12,19 @@ use serde_json::Value;
 
 pub use self::ask::{Asker, run_in};
 pub use self::native::{NativeDataset, require_native};
-use super::survey::{count, fault, is_ready, kind, list, name, namespace, text};
-use super::up::NATIVE;
+use super::survey::{count, fault, is_ready, kind, list, name, namespace, some_of, text};
 use super::{Cluster, Failure, plain};
 
 pub const FUSE: &str = "fuse";
 pub const WORKER: &str = "worker";
+pub const NATIVE: &str = "native";
+/// The names of the built-in profile.
+const NATIVE_PROFILES: [&str; 2] = [NATIVE, "rclone"];
+
+/// The profile in a runtime's spec, if it has a name of the built-in one.
+pub fn native_profile(spec: &Value) -> Option<&str> {
+    spec["profileName"].as_str().filter(|profile| NATIVE_PROFILES.contains(profile))
+}
 
 pub fn component(pod: &Value) -> &str {
     text(&pod["metadata"]["labels"][label::COMPONENT])
@@ -29,9 +36,14 @@ pub fn node_of(pod: &Value) -> Option<&str> {
     pod["spec"]["nodeName"].as_str().or(required["nodeSelectorTerms"][0]["matchFields"][0]["values"][0].as_str())
 }
 
-/// The pod says so, and not its runtime: after a change of profile, pods with readers stay on the former engine.
+/// The pod says so, and not its runtime: after an upgrade or a change of profile, pods with readers stay on the former engine.
 pub fn runs_native(pod: &Value) -> bool {
     component(pod) == FUSE && pod["metadata"]["labels"][label::ENGINE] == NATIVE
+}
+
+/// Why a FUSE pod of a runtime on the native engine has no figures, and cannot evict.
+pub fn former_engine(pod: &Value) -> String {
+    format!("pod {} runs the former engine until its node has no reader", name(pod))
 }
 
 pub fn is_stopping(pod: &Value) -> bool {
@@ -69,6 +81,8 @@ pub fn problems(report: &Report) -> Vec<String> {
         let example = report.hidden.examples.first().map(|key| format!(", such as {key:?}"));
         format!("{keys} cannot be shown as files{}", example.unwrap_or_default())
     });
-    let stated = [&report.source_problem, &report.cache_problem, &report.config_problem];
-    stated.into_iter().flatten().chain(&hidden).map(|problem| plain(problem)).collect()
+    let unconditional = (!report.unconditional.is_empty())
+        .then(|| format!("the store of {} has no conditional writes", some_of(&report.unconditional)));
+    let stated = [&report.write_problem, &report.source_problem, &report.cache_problem, &report.config_problem];
+    stated.into_iter().chain([&unconditional, &hidden]).flatten().map(|problem| plain(problem)).collect()
 }

@@ -5,7 +5,6 @@ use serde_json::Value;
 
 use super::runs_native;
 use crate::cli::survey::{Survey, source_of, text};
-use crate::cli::up::NATIVE;
 use crate::cli::{Cluster, program};
 
 /// A Dataset on the native engine.
@@ -35,7 +34,7 @@ pub async fn require_native(
     let Some((_, runtime)) = survey.runtime_of(dataset) else { bail!("{id} has no runtime, and so no cache") };
     let pods: Vec<Value> = survey.pods_of(runtime).cloned().collect();
     let profile = runtime["spec"]["profileName"].as_str();
-    if profile != Some(NATIVE) && !pods.iter().any(runs_native) {
+    if !survey.is_native(runtime) && !pods.iter().any(runs_native) {
         let engine = profile.map_or(format!("its {}", text(&runtime["kind"])), |profile| format!("profile {profile}"));
         bail!(
             "{id} is served by {engine}, and only the native engine can {task}. \

@@ -130,7 +130,7 @@ async fn evict(
     let evict_in = async |pod: &Value| run_in(cluster, pod, &["evict", &options.path], options.timeout).await;
     if let Some(pod) = fuse_pod {
         if !runs_native(pod) {
-            return Err(format!("pod {} runs another engine until its readers have ended", name(pod)));
+            return Err(caches::former_engine(pod));
         }
         if is_ready(pod) {
             return tokio::select! {

@@ -11,7 +11,8 @@ use crate::cli::survey::{Survey, name, source_of, text};
 use crate::cli::table::{self, Cell, UNKNOWN, percent, size};
 use crate::cli::{Cluster, Tone};
 
-const HEADER: [&str; 7] = ["NODE", "CACHED", "CAPACITY", "HIT RATIO", "FROM STORE", "PASSTHROUGH", "STATUS"];
+const WRITTEN: &str = "WRITTEN";
+const HEADER: [&str; 8] = ["NODE", "CACHED", "CAPACITY", "HIT RATIO", "FROM STORE", WRITTEN, "PASSTHROUGH", "STATUS"];
 
 /// The counters run from the start of the node's FUSE pod. Only the native engine gives more than the capacity.
 #[derive(Default, Serialize)]
@@ -27,6 +28,8 @@ pub struct NodeCache {
     miss_bytes: Option<u64>,
     store_bytes: Option<u64>,
     store_requests: Option<u64>,
+    written_bytes: Option<u64>,
+    write_errors: Option<u64>,
     passthrough: Option<bool>,
     /// What is wrong there, or why the node cannot be asked.
     problems: Vec<String>,
@@ -39,6 +42,7 @@ impl NodeCache {
                 (self.cached_bytes, self.capacity_bytes) = (Some(report.cached_bytes), Some(report.capacity_bytes));
                 (self.hit_bytes, self.miss_bytes) = (Some(report.hit_bytes), Some(report.miss_bytes));
                 (self.store_bytes, self.store_requests) = (Some(report.store_bytes), Some(report.store_requests));
+                (self.written_bytes, self.write_errors) = (Some(report.written_bytes), Some(report.write_errors));
                 self.hit_ratio = caches::hit_ratio(report.hit_bytes, report.miss_bytes);
                 self.passthrough = Some(report.passthrough);
                 self.problems.extend(caches::problems(&report));
@@ -59,6 +63,7 @@ impl NodeCache {
             self.capacity_bytes.map(size).into(),
             self.hit_ratio.map(percent).into(),
             self.store_bytes.map(size).into(),
+            self.written_bytes.filter(|bytes| *bytes > 0).map(size).into(),
             self.passthrough.map(|is_on| if is_on { "on" } else { "off" }.to_owned()).into(),
             status,
         ]
@@ -91,7 +96,10 @@ pub async fn survey(cluster: &Cluster, survey: &Survey, dataset: &Value, quota: 
         }
         match answer {
             Some(answer) => cache.take(answer),
-            None => cache.problems.extend(caches::obstacle(pod, &survey.events)),
+            None => {
+                let former = survey.is_native(runtime).then(|| caches::former_engine(pod));
+                cache.problems.extend(caches::obstacle(pod, &survey.events).into_iter().chain(former));
+            }
         }
     }
     nodes.into_iter().map(|(node, cache)| NodeCache { node: node.into(), ..cache }).collect()
@@ -101,10 +109,12 @@ pub fn has_figures(nodes: &[NodeCache]) -> bool {
     nodes.iter().any(|node| node.cached_bytes.is_some())
 }
 
-/// For an engine that gives no figures, their columns are left out.
+/// For an engine that gives no figures, their columns are left out. So is that of writes, until there is one.
 pub fn show(nodes: &[NodeCache]) -> String {
     let rows: Vec<Vec<Cell>> = nodes.iter().map(NodeCache::row).collect();
-    let is_shown = |column: &usize| has_figures(nodes) || rows.iter().any(|row| row[*column].text != UNKNOWN);
+    let is_shown = |column: &usize| {
+        has_figures(nodes) && HEADER[*column] != WRITTEN || rows.iter().any(|row| row[*column].text != UNKNOWN)
+    };
     let columns: Vec<usize> = (0..HEADER.len()).filter(is_shown).collect();
     let header: Vec<&str> = columns.iter().map(|column| HEADER[*column]).collect();
     table::show(&header, rows.iter().map(|row| columns.iter().map(|column| row[*column].clone()).collect()))
@@ -139,6 +149,16 @@ b      0B        10GiB      -           0B           off           the disk is f
 c      -         -          -           -            -             cannot be asked: pod pics-fuse is stopping
 d      -         -          -           -            -             Idle: no FUSE pod runs here now"#;
         assert_eq!(show(&nodes), expected);
+    }
+
+    #[test]
+    fn writes_and_their_troubles_are_shown() {
+        let (write_problem, unconditional) = (Some("/out/a: AccessDenied".into()), vec!["/out".into()]);
+        let report = Report { written_bytes: 5 << 20, write_problem, unconditional, ..Report::default() };
+        let expected = "\
+NODE   CACHED   CAPACITY   HIT RATIO   FROM STORE   WRITTEN   PASSTHROUGH   STATUS
+a      0B       0B         -           0B           5MiB      off           /out/a: AccessDenied; the store of /out has no conditional writes";
+        assert_eq!(show(&[node("a", Ok(report))]), expected);
     }
 
     #[test]

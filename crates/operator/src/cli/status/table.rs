@@ -1,8 +1,8 @@
 //! Datasets, one a line.
 
+use crate::cli::caches::NATIVE;
 use crate::cli::survey::{Report, State};
 use crate::cli::table::{self, Cell, size};
-use crate::cli::up::{NATIVE, RCLONE};
 use crate::cli::{bar, plain};
 
 const BAR_WIDTH: usize = 10;
@@ -20,12 +20,11 @@ fn row(report: &Report) -> Vec<Cell> {
         [first, others @ ..] => Some(format!("{first} +{}", others.len())),
     };
     let state = if report.reason == "Ready" { State::Ok } else { report.tree.state };
-    let built_in = report.profile.as_deref().filter(|profile| [NATIVE, RCLONE].contains(profile));
     vec![
         report.namespace.as_str().into(),
         report.name.as_str().into(),
         Cell::toned(plain(&report.reason), state.tone()),
-        report.engine.map(|engine| built_in.unwrap_or(engine).to_owned()).into(),
+        report.engine.map(|engine| if report.is_native { NATIVE } else { engine }.to_owned()).into(),
         cached(report).into(),
         capacity(report).into(),
         report.age.map(age).into(),
@@ -51,7 +50,7 @@ fn capacity(report: &Report) -> Option<String> {
     let per_node = |bytes| format!("{}/node", size(bytes));
     match report.capacity_bytes {
         // Its figures are one node's, on average.
-        Some(bytes) if report.profile.as_deref() == Some(NATIVE) => Some(per_node(bytes)),
+        Some(bytes) if report.is_native => Some(per_node(bytes)),
         Some(bytes) => Some(size(bytes)),
         None => report.node_quota_bytes.map(per_node),
     }
@@ -84,6 +83,7 @@ mod tests {
             node_quota_bytes: Some(10 << 30),
             tree: Part::new("", State::Ok, ""),
             age: Some(600),
+            is_native: false,
         };
         let reports =
             [report("a", Some(3 << 29), Some(4 << 30)), report("b", Some(3 << 29), None), report("c", None, None)];

@@ -137,6 +137,10 @@ pub fn for_notice(type_: &str, message: &str, subject: &Subject) -> Option<Strin
     match type_ {
         notice::SOURCE_EMPTY => Some(format!("kubectl edit {}", subject.dataset_arguments())),
         notice::SOURCE_FAILING | notice::SOURCE_NOT_CHECKED => for_engine(message, None, subject),
+        notice::WRITES_FAILING | notice::UPLOADS_PENDING => Some(for_writes(message, subject)),
+        notice::WRITES_UNCONDITIONAL => {
+            Some("Let only one node write each file, or use a store that has conditional writes".into())
+        }
         notice::KEYS_HIDDEN => Some("If pods need those objects, rename them in the store".into()),
         notice::CACHE_LIMITED => Some(format!(
             "Free space on that disk, or lower the quota or min-free-space: kubectl edit {}",
@@ -144,6 +148,17 @@ pub fn for_notice(type_: &str, message: &str, subject: &Subject) -> Option<Strin
         )),
         _ => None,
     }
+}
+
+/// A key that passed the check of the sources may still lack the right to write.
+fn for_writes(cause: &str, subject: &Subject) -> String {
+    let (lower, dataset) = (cause.to_lowercase(), subject.dataset);
+    if REFUSED.iter().any(|sign| lower.contains(sign)) {
+        return "The store refuses the write. Let the key put and delete objects, and abort multipart uploads".into();
+    }
+    for_engine(cause, None, subject).unwrap_or_else(|| {
+        format!("See each node's last failure: {} status {} -n {}", program(), name(dataset), namespace(dataset))
+    })
 }
 
 fn look_at(pod: &Value) -> String {

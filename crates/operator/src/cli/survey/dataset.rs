@@ -41,6 +41,8 @@ pub struct Report {
     pub tree: Part,
     #[serde(skip)]
     pub age: Option<i64>,
+    #[serde(skip)]
+    pub is_native: bool,
 }
 
 /// A Dataset, with what belongs to it.
@@ -114,6 +116,7 @@ impl Report {
             node_quota_bytes: levels.and_then(|it| quantity::bytes(it[0]["quota"].as_str()?).ok()),
             tree: Part::new(format!("Dataset {}/{}", namespace(dataset), name(dataset)), state, summary).with(parts),
             age: seconds_since(&dataset["metadata"]["creationTimestamp"]),
+            is_native: subject.runtime.is_some_and(|runtime| survey.is_native(runtime)),
             sources,
         }
     }

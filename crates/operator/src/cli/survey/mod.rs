@@ -32,6 +32,7 @@ pub use self::dataset::{Report, source_of};
 pub use self::installation::{Component, Installation};
 pub use self::part::{Part, State};
 pub use self::workloads::fault;
+use super::caches::native_profile;
 use super::{Cluster, Failure, program};
 use crate::engines;
 
@@ -45,6 +46,8 @@ pub struct Survey {
     pub datasets: Vec<Value>,
     /// Each with the name of its engine.
     pub runtimes: Vec<(&'static str, Value)>,
+    /// The ThinRuntimeProfiles, if a runtime names the built-in one and the user may list them.
+    pub profiles: Vec<Value>,
     /// Those that Forebay made.
     pub pods: Vec<Value>,
     /// The pods that name a Dataset's claim. Unless one Dataset was asked for, only those that have not started.
@@ -90,6 +93,7 @@ impl Survey {
         (survey.pods, survey.claims) = (survey.seen("Pod", pods), survey.seen("PersistentVolumeClaim", claims));
         let readers = survey.seen("Pod", readers).into_iter();
         survey.readers = readers.filter(|pod| survey.datasets.iter().any(|it| readers::reads(pod, it))).collect();
+        survey.read_profiles(cluster).await;
         survey.read_events(cluster).await;
         Ok(survey)
     }
@@ -114,6 +118,11 @@ impl Survey {
             .find(|(_, runtime)| is_its(runtime) && (claimant.is_null() || runtime["kind"] == *claimant))
     }
 
+    /// A ThinRuntimeProfile with a name of the built-in one wins over it.
+    pub fn is_native(&self, runtime: &Value) -> bool {
+        native_profile(&runtime["spec"]).is_some_and(|wanted| self.profiles.iter().all(|own| name(own) != wanted))
+    }
+
     pub fn pods_of(&self, runtime: &Value) -> impl Iterator<Item = &Value> + use<'_> {
         let owner = format!("{}/{}/{}", text(&runtime["kind"]), namespace(runtime), name(runtime));
         self.pods.iter().filter(move |pod| owner_mark(pod) == owner)
@@ -135,6 +144,14 @@ impl Survey {
             }
             Vec::new()
         })
+    }
+
+    async fn read_profiles(&mut self, cluster: &Cluster) {
+        if self.runtimes.iter().any(|(_, runtime)| native_profile(&runtime["spec"]).is_some()) {
+            let (name, plural) = ("ThinRuntimeProfile".into(), "thinruntimeprofiles".into());
+            let profile = ApiResource { kind: name, plural, ..kind::<Dataset>() };
+            self.profiles = list(cluster, &profile, None, &ListParams::default()).await.unwrap_or_default();
+        }
     }
 
     async fn read_events(&mut self, cluster: &Cluster) {

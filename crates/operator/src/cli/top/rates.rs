@@ -11,6 +11,7 @@ pub struct Rates {
     pub hit_ratio: Option<f64>,
     pub read_bytes_per_second: Option<u64>,
     pub store_bytes_per_second: Option<u64>,
+    pub written_bytes_per_second: Option<u64>,
     pub store_requests_per_second: Option<f64>,
 }
 
@@ -25,6 +26,7 @@ impl Rates {
             hit_ratio: hit_ratio(hits, misses),
             read_bytes_per_second: Some(per_second(hits.saturating_add(misses)).round() as u64),
             store_bytes_per_second: Some(per_second(grown(|report| report.store_bytes)?).round() as u64),
+            written_bytes_per_second: Some(per_second(grown(|report| report.written_bytes)?).round() as u64),
             store_requests_per_second: Some(per_second(grown(|report| report.store_requests)?)),
         })
     }
@@ -40,11 +42,13 @@ mod tests {
 
     #[test]
     fn rates_are_those_of_the_interval_and_not_of_the_whole_life() {
-        let rates = Rates::between(&report(10_000, 0, 9000, 9000, 7), &report(12_000, 3000, 10_000, 13_000, 10));
+        let before = Report { written_bytes: 100, ..report(10_000, 0, 9000, 9000, 7) };
+        let rates = Rates::between(&before, &Report { written_bytes: 700, ..report(12_000, 3000, 10_000, 13_000, 10) });
         let expected = Rates {
             hit_ratio: Some(0.75),
             read_bytes_per_second: Some(2000),
             store_bytes_per_second: Some(2000),
+            written_bytes_per_second: Some(300),
             store_requests_per_second: Some(1.5),
         };
         assert_eq!(rates, Some(expected));

@@ -10,7 +10,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::rates::Rates;
-use crate::cli::caches::{Asker, FUSE, node_of, problems, runs_native};
+use crate::cli::caches::{Asker, FUSE, former_engine, node_of, problems, runs_native};
 use crate::cli::survey::{kind, list, namespace, text};
 use crate::cli::{Cluster, Failure};
 
@@ -34,6 +34,8 @@ pub struct Sampler<'a> {
     cluster: &'a Cluster,
     namespace: Option<&'a str>,
     params: ListParams,
+    /// Whether all the pods are of one Dataset, which is on the native engine.
+    is_of_one: bool,
     asker: Asker,
     /// The reports of the last sample, by the pod's UID and its count of restarts.
     previous: HashMap<String, Report>,
@@ -44,16 +46,24 @@ impl<'a> Sampler<'a> {
         let of_dataset = dataset.map(|name| format!(",{DATASET}={name}")).unwrap_or_default();
         let labels = format!("{}=forebay,{}={FUSE}{of_dataset}", label::MANAGED_BY, label::COMPONENT);
         let (asker, previous) = Default::default();
-        Self { cluster, namespace, params: ListParams::default().labels(&labels), asker, previous }
+        Self {
+            cluster,
+            namespace,
+            params: ListParams::default().labels(&labels),
+            is_of_one: dataset.is_some(),
+            asker,
+            previous,
+        }
     }
 
     /// A pod has rates from its second sample on.
     pub async fn sample(&mut self) -> Result<Vec<Row>, Failure> {
         let pods = list(self.cluster, &kind::<Pod>(), self.namespace, &self.params).await?;
-        let pods: Vec<&Value> = pods.iter().filter(|pod| runs_native(pod)).collect();
+        let (pods, others): (Vec<&Value>, Vec<&Value>) = pods.iter().partition(|pod| runs_native(pod));
+        let former = others.into_iter().filter(|_| self.is_of_one).map(|pod| (pod, Err(former_engine(pod))));
         let answers = self.asker.reports(self.cluster, &pods, &[]).await;
         let (previous, mut rows) = (std::mem::take(&mut self.previous), Vec::new());
-        for (pod, answer) in pods.into_iter().zip(answers) {
+        for (pod, answer) in pods.into_iter().zip(answers).chain(former) {
             let mut row = Row {
                 namespace: namespace(pod).into(),
                 dataset: text(&pod["metadata"]["labels"][DATASET]).into(),

@@ -8,7 +8,7 @@ use crate::cli::survey::count;
 use crate::cli::table::{Cell, Columns, percent, size};
 
 /// The padding is room for the longest figure, so that the columns stand still.
-const HEADER: [&str; 11] = [
+const HEADER: [&str; 12] = [
     "TIME",
     "NAMESPACE",
     "DATASET",
@@ -18,6 +18,7 @@ const HEADER: [&str; 11] = [
     "HIT RATIO",
     "READ        ",
     "FROM STORE  ",
+    "WRITTEN     ",
     "REQUESTS",
     "STATUS",
 ];
@@ -75,6 +76,7 @@ fn cells(time: Timestamp, row: &Row) -> Vec<Cell> {
         row.rates.hit_ratio.map(percent).into(),
         row.rates.read_bytes_per_second.map(rate).into(),
         row.rates.store_bytes_per_second.map(rate).into(),
+        row.rates.written_bytes_per_second.map(rate).into(),
         row.rates.store_requests_per_second.map(|requests| format!("{requests:.1}/s")).into(),
         status,
     ]
@@ -87,11 +89,12 @@ fn rate(bytes_per_second: u64) -> String {
 pub fn totals(rows: &[Row]) -> String {
     let sum = |figure: fn(&Row) -> Option<u64>| rows.iter().filter_map(figure).fold(0, u64::saturating_add);
     format!(
-        "{}: {} cached, {} read, {} from the store",
+        "{}: {} cached, {} read, {} from the store, {} written",
         count(rows.len(), "cache"),
         size(sum(|row| row.cached_bytes)),
         rate(sum(|row| row.rates.read_bytes_per_second)),
         rate(sum(|row| row.rates.store_bytes_per_second)),
+        rate(sum(|row| row.rates.written_bytes_per_second)),
     )
 }
 
@@ -107,6 +110,7 @@ mod tests {
             hit_ratio: Some(0.9),
             read_bytes_per_second: Some(500 << 20),
             store_bytes_per_second: Some(50 << 20),
+            written_bytes_per_second: Some(8 << 20),
             store_requests_per_second: Some(6.26),
         };
         [
@@ -120,9 +124,9 @@ mod tests {
         let (mut view, time) = (View::new(false), Timestamp::UNIX_EPOCH);
         assert_eq!(view.lines(time, &[]), "");
         let expected = "\
-TIME        DATASET   NODE   CACHED       CAPACITY   HIT RATIO   READ           FROM STORE     REQUESTS   STATUS
-00:00:00Z   pics      n1     1.50GiB      10GiB      90%         500MiB/s       50MiB/s        6.3/s      Ready
-00:00:00Z   pics      n2     -            -          -           -              -              -          cannot be asked: no route
+TIME        DATASET   NODE   CACHED       CAPACITY   HIT RATIO   READ           FROM STORE     WRITTEN        REQUESTS   STATUS
+00:00:00Z   pics      n1     1.50GiB      10GiB      90%         500MiB/s       50MiB/s        8MiB/s         6.3/s      Ready
+00:00:00Z   pics      n2     -            -          -           -              -              -              -          cannot be asked: no route
 ";
         assert_eq!(view.lines(time, &rows()), expected);
         assert_eq!(view.lines(time, &rows()), expected.split_once('\n').unwrap().1);

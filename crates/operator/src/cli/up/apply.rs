@@ -88,9 +88,7 @@ pub async fn apply(
         if let Some(dataset) = applied.objects.first().or(before.as_ref())
             && let Some(secret) = secret.take()
         {
-            // A writable Dataset needs its key to the last, to upload what is unsent.
-            let owner = dataset.owner_ref(&wanted[0].0).filter(|_| dataset.data["spec"]["accessModes"].is_null());
-            applied.has_changed_secret = secret.apply(cluster, namespace, owner).await?;
+            applied.has_changed_secret = secret.apply(cluster, namespace, dataset.owner_ref(&wanted[0].0)).await?;
         }
         let live = send(object, PatchParams::apply(MANAGER)).await?;
         let before = before.map(|it| it.metadata.generation);

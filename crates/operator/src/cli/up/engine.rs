@@ -8,13 +8,9 @@ use kube::{Api, ResourceExt};
 use serde_json::json;
 
 use super::apply::is_ours;
+use crate::cli::caches::native_profile;
 use crate::cli::{Cluster, Failure};
 use crate::engines;
-
-pub const NATIVE: &str = "native";
-pub const RCLONE: &str = "rclone";
-/// The engine of which those two are the built-in profiles.
-const THIN: &str = "thin";
 
 pub struct Engine {
     /// As `--engine` takes it.
@@ -26,42 +22,34 @@ pub struct Engine {
 impl Engine {
     /// The values of `--engine`.
     pub fn names() -> impl Iterator<Item = &'static str> {
-        engines::caches().flat_map(|(entry, _)| match entry.name {
-            THIN => vec![NATIVE, RCLONE, THIN],
-            other => vec![other],
-        })
+        engines::caches().map(|(entry, _)| entry.name)
     }
 
-    /// `current` is the engine of the pair that an earlier `up` made.
-    pub fn choose(asked: Option<&str>, current: Option<&str>, is_writable: bool) -> anyhow::Result<Self> {
-        let wanted = asked.or(current);
-        let of_entry = wanted.map(|name| if [NATIVE, RCLONE].contains(&name) { THIN } else { name });
-        let mut fitting = engines::caches().filter(|(entry, _)| of_entry.is_none_or(|name| name == entry.name));
-        let (entry, kind) = fitting.next().context("this build has no cache engine")?;
-        let mut engine = Self { name: entry.name, kind, starter: entry.starter.clone() };
-        if entry.name == THIN {
-            engine.name = match (asked, current) {
-                (Some(NATIVE), _) => NATIVE,
-                (Some(RCLONE), _) | (_, Some(RCLONE)) => RCLONE,
-                _ if is_writable => RCLONE,
-                _ => NATIVE,
-            };
-            engine.starter.spec["profileName"] = engine.name.into();
+    /// The flag wins, then the engine of the pair that an earlier `up` made, then the first of this build.
+    pub fn choose(asked: Option<&str>, current: Option<Self>) -> anyhow::Result<Self> {
+        let is_wanted = |name: &str| asked.is_none_or(|asked| asked == name);
+        if let Some(current) = current.filter(|current| is_wanted(current.name)) {
+            return Ok(current);
         }
-        Ok(engine)
+        let mut fitting = engines::caches().filter(|(entry, _)| is_wanted(entry.name));
+        let (entry, kind) = fitting.next().context("this build has no cache engine")?;
+        Ok(Self { name: entry.name, kind, starter: entry.starter.clone() })
     }
 
-    /// The engine of the runtime of this name, if an earlier `up` made one.
-    pub async fn current(cluster: &Cluster, namespace: &str, name: &str) -> Result<Option<&'static str>, Failure> {
+    /// The engine of the runtime of this name, with that runtime's profile, if an earlier `up` made one.
+    pub async fn current(cluster: &Cluster, namespace: &str, name: &str) -> Result<Option<Self>, Failure> {
         let reads = engines::caches().map(async |(entry, kind)| {
             let api = Api::<DynamicObject>::namespaced_with(cluster.client.clone(), namespace, kind);
-            (entry.name, cluster.ask(format!("read {} {namespace}/{name}", kind.kind), api.get(name)).await)
+            let engine = Self { name: entry.name, kind, starter: entry.starter.clone() };
+            (engine, cluster.ask(format!("read {} {namespace}/{name}", kind.kind), api.get(name)).await)
         });
-        for (engine, read) in join_all(reads).await {
+        for (mut engine, read) in join_all(reads).await {
             match read {
                 Ok(runtime) if is_ours(runtime.managed_fields()) => {
-                    let profile = [NATIVE, RCLONE].into_iter().find(|it| runtime.data["spec"]["profileName"] == *it);
-                    return Ok(profile.or(Some(engine)));
+                    if let Some(profile) = runtime.data["spec"].get("profileName") {
+                        engine.starter.spec["profileName"] = profile.clone();
+                    }
+                    return Ok(Some(engine));
                 }
                 // A user may have rights to one kind alone.
                 Err(failure) if !failure.is_not_found() && !failure.is_forbidden() => return Err(failure),
@@ -71,33 +59,14 @@ impl Engine {
         Ok(None)
     }
 
+    pub fn is_native(&self) -> bool {
+        native_profile(&self.starter.spec).is_some()
+    }
+
     /// Whether its runtime has `spec.fuse.options`.
     pub fn has_runtime_options(&self) -> bool {
         const FIELD: &str = "/schema/openAPIV3Schema/properties/spec/properties/fuse/properties/options";
         let crds = engines::crds().into_iter().filter(|crd| crd.spec.names.kind == self.kind.kind);
         crds.flat_map(|crd| crd.spec.versions).any(|version| json!(version).pointer(FIELD).is_some())
-    }
-}
-
-#[cfg(all(test, feature = "thin", feature = "alluxio"))]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn the_flag_wins_then_the_existing_pair_then_the_need_to_write() {
-        for (asked, current, is_writable, expected) in [
-            (None, None, false, NATIVE),
-            (None, None, true, RCLONE),
-            (None, Some(RCLONE), false, RCLONE),
-            (None, Some("alluxio"), false, "alluxio"),
-            (Some(NATIVE), Some(RCLONE), true, NATIVE),
-            (Some(RCLONE), Some(NATIVE), false, RCLONE),
-            (Some(THIN), Some(RCLONE), false, RCLONE),
-            (Some(THIN), Some("alluxio"), false, NATIVE),
-        ] {
-            let engine = Engine::choose(asked, current, is_writable).unwrap();
-            assert_eq!(engine.name, expected, "{asked:?} over {current:?}");
-            assert!(engine.name == "alluxio" || engine.starter.spec["profileName"] == expected);
-        }
     }
 }

@@ -18,7 +18,7 @@ pub struct Flags {
     #[arg(value_parser = address)]
     pub source: String,
 
-    /// The cache engine [default: that of the existing pair, else native, or rclone with --writable]
+    /// The cache engine; thin is a ThinRuntime on the native engine [default: that of the existing pair, else the first]
     #[arg(long)]
     #[arg(value_parser = PossibleValuesParser::new(Engine::names()))]
     pub engine: Option<String>,

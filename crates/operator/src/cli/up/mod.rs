@@ -18,11 +18,10 @@ use kube::api::DynamicObject;
 use serde_json::Value;
 
 use self::engine::Engine;
-pub use self::engine::{NATIVE, RCLONE};
 use self::flags::Flags;
 use self::pair::{Pair, Wanted};
 use self::wait::Wait;
-use super::{Connection, Format, Namespace, Tone, duration, note, print, program, render};
+use super::{Connection, Format, Namespace, Tone, duration, note, print, render};
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -31,8 +30,7 @@ use super::{Connection, Format, Namespace, Tone, duration, note, print, program,
   HF_TOKEN=... forebay up model hf://ORG/MODEL@main --secret-from-env --runtime-option memory=1Gi
   forebay up pics s3://bucket/pics --endpoint http://minio.storage.svc:9000 --dry-run > pics.yaml
 
---engine thin is a ThinRuntime on native or rclone, chosen as with no --engine.
-The Secret of --secret-from-env is deleted with its Dataset, unless that is writable.")]
+The Secret of --secret-from-env is deleted with its Dataset.")]
 pub struct Options {
     #[command(flatten)]
     flags: Flags,
@@ -71,7 +69,6 @@ pub async fn run(options: Options) -> anyhow::Result<ExitCode> {
     if options.dry_run.is_some() {
         let (namespace, pair) = (options.namespace.given.as_deref(), Pair::new(flags, None)?);
         validate(&pair, namespace.unwrap_or("default")).await?;
-        explain_engine(&pair, None);
         if let Some(secret) = &pair.secret_from_environment {
             note(format_args!("note: Secret {} is not printed, and only a real run makes it", secret.name));
         }
@@ -88,9 +85,8 @@ pub async fn run(options: Options) -> anyhow::Result<ExitCode> {
     }
     let (wanted, secret) = (pair.objects(Some(namespace)), pair.secret_from_environment.as_ref());
     let applied = apply::apply(&cluster, namespace, &flags.name, &wanted, secret, options.overwrite).await?;
-    explain_engine(pair, current);
     let live = if options.wait {
-        let is_checked = pair.engine.name == NATIVE && !flags.is_reference();
+        let is_checked = pair.engine.is_native() && !flags.is_reference();
         let wait = Wait { cluster: &cluster, namespace, name: &flags.name, wanted: &wanted, is_checked };
         let live = wait.until_ready(&applied, options.timeout).await?;
         wait::warnings(&live).iter().for_each(|warning| render::warn(warning));
@@ -103,18 +99,6 @@ pub async fn run(options: Options) -> anyhow::Result<ExitCode> {
         None => print(how_to_mount(pair, namespace, options.wait))?,
     }
     Ok(ExitCode::SUCCESS)
-}
-
-/// Says why a pair is not on the default engine, unless the user chose so.
-fn explain_engine(pair: &Pair, current: Option<&str>) {
-    if pair.flags.engine.is_some() || pair.engine.name != RCLONE || pair.flags.is_reference() {
-        return;
-    }
-    if pair.flags.writable {
-        note("note: the native engine is read-only, so this writable Dataset is on rclone");
-    } else if current.is_some() {
-        note("note: the Dataset stays on rclone; to move it to the native engine, pass --engine native");
-    }
 }
 
 fn bodies(wanted: Vec<Wanted>) -> Vec<Value> {
@@ -146,14 +130,6 @@ fn how_to_mount(pair: &Pair, namespace: &str, is_ready: bool) -> String {
         false => format!("To mount Dataset {namespace}/{name} once it is ready"),
     };
     let read_only = if pair.flags.writable { "" } else { "\n          readOnly: true" };
-
-    let caveat = match pair.asks_store_late() {
-        true => format!(
-            "\nThe store is first asked when a pod starts. If the pod waits: {} status {name} -n {namespace}",
-            program()
-        ),
-        false => String::new(),
-    };
     format!(
         "{headline}, add to the spec of a pod in namespace {namespace}:
 
@@ -168,6 +144,6 @@ fn how_to_mount(pair: &Pair, namespace: &str, is_ready: bool) -> String {
           mountPath: /data
           mountPropagation: HostToContainer{read_only}
 
-{place}{caveat}"
+{place}"
     )
 }

@@ -5,7 +5,7 @@ use forebay_api::Dataset;
 use kube::api::ApiResource;
 use serde_json::{Map, Value, json};
 
-use super::engine::{Engine, NATIVE, RCLONE};
+use super::engine::Engine;
 use super::flags::Flags;
 use super::secret::{FromEnvironment, SESSION_TOKEN, TOKEN, USUAL_KEYS};
 
@@ -20,8 +20,8 @@ pub struct Pair<'a> {
 
 impl<'a> Pair<'a> {
     /// Refuses flags that do not go together. `current` is the engine of the pair that an earlier `up` made.
-    pub fn new(flags: &'a Flags, current: Option<&str>) -> anyhow::Result<Self> {
-        let engine = Engine::choose(flags.engine.as_deref(), current, flags.writable)?;
+    pub fn new(flags: &'a Flags, current: Option<Engine>) -> anyhow::Result<Self> {
+        let engine = Engine::choose(flags.engine.as_deref(), current)?;
         let (name, kind) = (engine.name, &engine.kind.kind);
         let of_store = [&flags.secret, &flags.endpoint, &flags.region, &flags.engine, &flags.cache, &flags.cache_path];
         let of_runtime = [flags.workers.is_some(), flags.secret_from_env, !flags.runtime_option.is_empty()];
@@ -36,19 +36,15 @@ impl<'a> Pair<'a> {
         );
         if flags.is_hub() {
             ensure!(!flags.writable, "--writable: an hf:// source is read-only");
-            ensure!(name == NATIVE, "the {name} engine cannot read hf://; pass --engine native");
+            ensure!(engine.is_native(), "only the native engine reads hf://; leave out --engine, or use a new name");
             ensure!(
                 flags.secret_keys.is_none(),
                 "--secret-keys: hf:// takes one token; pass --secret-option token=KEY"
             );
         }
         ensure!(
-            !flags.writable || name != NATIVE,
-            "--writable: the native engine is read-only; pass --engine rclone, or no --engine"
-        );
-        ensure!(
-            !flags.secret_from_env || [NATIVE, RCLONE].contains(&name),
-            "--secret-from-env is for the native and rclone engines; make a Secret, and pass --secret"
+            !flags.secret_from_env || engine.is_native(),
+            "--secret-from-env is for the native engine; make a Secret, and pass --secret"
         );
         let secret =
             flags.secret_from_env.then(|| FromEnvironment::new(&flags.name, flags.scheme(), |it| std::env::var(it)));
@@ -109,11 +105,6 @@ impl<'a> Pair<'a> {
             flags if flags.is_hub() => "--secret-option token=KEY",
             _ => "--secret-keys ID,SECRET",
         }
-    }
-
-    /// Whether nothing asks the store until there is a reader.
-    pub fn asks_store_late(&self) -> bool {
-        !self.flags.is_reference() && self.engine.name == RCLONE
     }
 
     fn mount(&self) -> Value {

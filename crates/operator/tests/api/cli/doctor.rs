@@ -8,7 +8,7 @@ use forebay_testkit::{ControlPlane, Options, eventually, or_skip};
 use serde_json::json;
 
 use super::typed;
-use crate::world::{self, DEPLOY, Lab, forebay, rclone};
+use crate::world::{self, DEPLOY, Lab, forebay};
 
 const CANARY: &str = "CANARY-91c4";
 
@@ -65,7 +65,7 @@ fn it_finds_each_fault_of_an_installation_and_bundles_no_secret() -> Result<()> 
         "apiVersion": "v1", "kind": "Event", "metadata": {"name": "old"}, "type": "Warning", "involvedObject": about,
         "message": "pod gone crashed (exit code 1): CANARY-revoked",
     }))?;
-    lab.pair("wrong", world::bucket(), world::with(rclone(), json!({"profileName": "lost"})))?;
+    lab.pair("wrong", world::bucket(), json!({"profileName": "lost"}))?;
     lab.unready("dataset/wrong", "does not exist")?;
 
     let rule = ["create", "role", "see", "--verb=get,list", "--resource=datasets,thinruntimes,pods,events"];

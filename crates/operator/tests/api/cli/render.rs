@@ -2,7 +2,7 @@ use anyhow::Result;
 use serde_json::{Value, json};
 
 use super::offline;
-use crate::world::{DEPLOY, bucket, in_lab, object, rclone};
+use crate::world::{DEPLOY, bucket, in_lab, object};
 
 fn ids(list: &Value) -> Vec<String> {
     let id = |it: &Value| format!("{}/{}", it["kind"].as_str().unwrap(), it["metadata"]["name"].as_str().unwrap());
@@ -43,7 +43,7 @@ fn it_prints_what_the_operator_makes() -> Result<()> {
     in_lab("rendered", |lab| {
         let profiled = lab.profile(json!({}))?;
         let runtimes = [
-            ("ThinRuntime", rclone()),
+            ("ThinRuntime", json!({"profileName": "native"})),
             ("ThinRuntime", profiled),
             ("JindoRuntime", json!({"networkmode": "ContainerNetwork"})),
         ];
@@ -92,9 +92,9 @@ fn each_mistake_has_its_file_document_and_field() -> Result<()> {
     let head = "apiVersion: data.fluid.io/v1alpha1\nkind:";
     let text = format!(
         "{head} Dataset\nmetadata: {{name: a}}\nspec: {{mounts: [{{mountpoint: s3://b, options: {{port: 9000}}}}]}}\n---\n\
-         {head} ThinRuntime\nmetadata: {{name: b}}\nspec: {{profileName: rclone}}\n---\n\
+         {head} ThinRuntime\nmetadata: {{name: b}}\nspec: {{profileName: native}}\n---\n\
          {head} Dataset\nmetadata: {{name: b}}\nspec: {{mounts: [{{name: x, mountPoint: s3://b, path: ../up}}]}}\n---\n\
-         {head} ThinRuntime\nmetadata: {{name: a}}\nspec: {{profileName: rclone}}\n---\n\
+         {head} ThinRuntime\nmetadata: {{name: a}}\nspec: {{profileName: native}}\n---\n\
          {head} ThinRunTime\nmetadata: {{name: c}}\n---\n\
          {head} ThinRuntimeProfile\nmetadata: {{name: d}}\nspec: {{fileSystemType: ' '}}\n---\n\
          apiVersion: scylla.scylladb.com/v1alpha1\nkind: NodeConfig\nmetadata: {{name: e}}\nspec: {{}}\n"

@@ -54,31 +54,40 @@ fn up_makes_a_pair_that_status_shows_and_touches_nothing_else() -> Result<()> {
 }
 
 #[test]
-fn a_pair_keeps_its_engine_and_its_runtime_options_unless_told_otherwise() -> Result<()> {
+fn a_pair_keeps_its_profile_and_its_runtime_options() -> Result<()> {
     in_lab("engines", |lab| {
         let run = |line: &str| typed(&lab.plane.admin_kubeconfig(), &format!("-n engines {line}"));
         let spec = |name: &str| Ok::<_, anyhow::Error>(lab.get(&[&format!("thinruntime/{name}")])?["spec"].take());
-        run("up out s3://bucket --writable")?
-            .expect(0, &["native engine is read-only, so this writable Dataset is on rclone"]);
-        assert_eq!(spec("out")?["profileName"], "rclone");
+        run("up out s3://bucket --writable")?.expect(0, &["is ready"]);
+        assert_eq!(spec("out")?["profileName"], "native");
 
         let up = "up old s3://bucket --runtime-option dir-cache-time=10s";
-        run(&format!("{up} --engine rclone"))?.expect(0, &["The store is first asked when a pod starts"]);
-        run(up)?.expect(0, &["ThinRuntime engines/old unchanged", "stays on rclone"]);
+        run(up)?.expect(0, &[]);
+        let set_profile = |profile: &str| {
+            let patch = json!({"spec": {"profileName": profile}}).to_string();
+            lab.run(&["patch", "thinruntime/old", "--type=merge", "-p", &patch])
+        };
+        set_profile("rclone")?;
+        run(&format!("{up} --engine thin"))?.expect(0, &["ThinRuntime engines/old unchanged", "is ready"]);
         run("up old s3://bucket")?.expect(1, &["ThinRuntime engines/old would lose its runtime option dir-cache-time"]);
-        for command in ["evict", "top"] {
-            run(&format!("{command} old"))?.expect(1, &["is served by profile rclone, and only the native engine can"]);
-        }
-        let moved = run(&format!("{up} --engine native"))?.expect(0, &["ThinRuntime engines/old changed", "is ready"]);
-        assert!(!moved.out.contains("first asked"), "{}", moved.out);
-        let spec = spec("old")?;
-        assert_eq!([&spec["profileName"], &spec["fuse"]["options"]["dir-cache-time"]], ["native", "10s"]);
+        assert_eq!(spec("old")?["profileName"], "rclone");
+        run("status")?.expect(0, &["old    Ready    native"]);
 
         run("evict old")?.expect(0, &["No node holds a cache of Dataset engines/old"]);
         run("evict old --node n1")?.expect(1, &["--node: n1 holds no cache of Dataset old"]);
         run("top old --samples 1 --interval 10ms")?.expect(0, &["No FUSE pod of Dataset old runs"]);
         run("up view dataset://engines/old")?.expect(0, &[]);
         run("evict view")?.expect(1, &["has no cache of its own; name its source: old -n engines"]);
+
+        // A FUSE pod from before an upgrade has no engine's label.
+        lab.pod_of("daemonset/old-fuse", "old-fuse-1", "former", json!({}))?;
+        lab.run(&["label", "pod", "old-fuse-1", "forebay.io/engine-"])?;
+        for (line, code) in [("status old", 0), ("top old --samples 1 --interval 10ms", 0), ("evict old", 1)] {
+            run(line)?.expect(code, &["pod old-fuse-1 runs the former engine until its node has no reader"]);
+        }
+
+        set_profile("lost")?;
+        run("evict old")?.expect(1, &["is served by profile lost, and only the native engine can"]);
         Ok(())
     })
 }
@@ -121,8 +130,7 @@ fn mistakes_in_a_source_or_an_option_need_no_cluster_to_be_found() -> Result<()>
     for (flags, code, words) in [
         ("hf://model", 1, "spec.mounts[0].mountPoint"),
         ("hf://org/model --writable", 1, "an hf:// source is read-only"),
-        ("hf://org/model --engine rclone", 1, "cannot read hf://; pass --engine native"),
-        ("s3://bucket --engine native --writable", 1, "the native engine is read-only"),
+        ("hf://org/model --engine alluxio", 1, "only the native engine reads hf://"),
         ("s3://bucket --runtime-option memory=lots", 1, "spec.fuse.options.memory"),
         ("s3://bucket --runtime-option memroy=1Gi", 0, "no effect: ThinRuntime spec.fuse.options.memroy"),
         ("s3://bucket --cache 1Mi", 1, "8Mi"),
@@ -136,7 +144,7 @@ fn mistakes_in_a_source_or_an_option_need_no_cluster_to_be_found() -> Result<()>
 
 #[test]
 fn each_engine_uses_every_flag_of_a_dry_run() -> Result<()> {
-    for engine in ["thin", "rclone", "alluxio", "jindocache", "juicefs"] {
+    for engine in ["thin", "alluxio", "jindocache", "juicefs"] {
         let flags = "--cache 50Gi --secret keys --endpoint http://store:9000 --region north --writable --dry-run";
         let pair = offline(&format!("up pics s3://bucket --engine {engine} {flags}"), "")?.expect(0, &["quota: 50Gi"]);
         let rendered = offline("render -f -", &pair.out)?.expect(0, &["kind: DaemonSet", "ReadWriteMany"]);

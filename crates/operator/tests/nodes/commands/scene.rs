@@ -52,9 +52,10 @@ impl Scene {
         Ok(serde_json::from_slice(&output.stdout)?)
     }
 
-    pub fn up_on_rclone(&self, name: &str, secret: &str, endpoint: &str) -> Result<()> {
-        let line = format!("up {name} s3://{} --engine rclone --secret {secret} --endpoint {endpoint}", self.namespace);
-        self.expect(&line, 0, &[]).map(drop)
+    /// Makes a pair on the namespace's bucket.
+    pub fn up(&self, name: &str, secret: &str, endpoint: &str, expected: i32) -> Result<()> {
+        let line = format!("up {name} s3://{} --secret {secret} --endpoint {endpoint}", self.namespace);
+        self.expect(&format!("{line} --runtime-option min-free-space=0"), expected, &[]).map(drop)
     }
 
     pub fn reader(&self, claim: &str, node: &str) -> Pod {
