@@ -84,6 +84,22 @@ spec:
           annotations:
             summary: Reads of Dataset {{ $labels.namespace }}/{{ $labels.dataset }} keep failing.
             description: Run `forebay status -n {{ $labels.namespace }} {{ $labels.dataset }}`.
+        - alert: ForebayWritesFailing
+          expr: sum by (namespace, dataset) (forebay_fs_write_problem) > 0
+          for: 1m
+          labels:
+            severity: critical
+          annotations:
+            summary: A write to Dataset {{ $labels.namespace }}/{{ $labels.dataset }} has not reached its store.
+            description: "Writes have failed on {{ $value }} nodes. Run `forebay status -n {{ $labels.namespace }} {{ $labels.dataset }}`."
+        - alert: ForebayUploadsPending
+          expr: sum by (namespace, dataset) (forebay_fs_migration_problem) > 0
+          for: 15m
+          labels:
+            severity: warning
+          annotations:
+            summary: Files that were written to Dataset {{ $labels.namespace }}/{{ $labels.dataset }} through rclone are not uploaded yet.
+            description: "Only the disks of {{ $value }} nodes have them. Run `forebay status -n {{ $labels.namespace }} {{ $labels.dataset }}`."
         - alert: ForebaySourceFailing
           expr: sum by (namespace, dataset) (forebay_fs_source_problem) > 0
           for: 10m

@@ -9,6 +9,14 @@ use crate::report::{LOAD_FAILED, Meter, Tally};
 use crate::{Failure, Target};
 
 const POLL_PERIOD: Duration = Duration::from_millis(if cfg!(test) { 1 } else { 100 });
+/// What a file system answers to an ioctl that it does not know.
+const ENOTTY: i32 = 25;
+
+/// Whether the volume is the native engine's, and so took the load.
+pub(crate) enum Taken {
+    Yes,
+    No,
+}
 
 /// The way to the engine behind the volume at `data`.
 #[cfg(target_os = "linux")]
@@ -28,12 +36,17 @@ pub(crate) fn load(
     start: impl FnOnce(u64) -> Call,
     mut engine: impl FnMut(&Call) -> io::Result<Progress>,
     meter: &Meter,
-) -> Result<(), Failure> {
-    let mut call = |call| engine(&call).map_err(unreachable_engine);
+) -> Result<Taken, Failure> {
     let load = fastrand::u64(..);
     for target in targets {
-        call(Call::Add { load, path: target.path.clone() })?;
+        match engine(&Call::Add { load, path: target.path.clone() }) {
+            Err(error) if error.raw_os_error() == Some(ENOTTY) || error.kind() == io::ErrorKind::Unsupported => {
+                return Ok(Taken::No);
+            }
+            added => added.map_err(unreachable_engine)?,
+        };
     }
+    let mut call = |call| engine(&call).map_err(unreachable_engine);
     let mut progress = call(start(load))?;
     loop {
         let Progress { is_counted, files_total: files, bytes_total: bytes, files_done, bytes_done, outcome } = progress;
@@ -42,7 +55,7 @@ pub(crate) fn load(
         }
         match outcome {
             None => std::thread::sleep(POLL_PERIOD),
-            Some(Outcome::Complete) if files > 0 => return Ok(()),
+            Some(Outcome::Complete) if files > 0 => return Ok(Taken::Yes),
             Some(Outcome::Complete) => return Err(Failure::no_files()),
             Some(Outcome::PathNotFound(problem)) => return Err(Failure::not_found(problem)),
             Some(Outcome::CacheFull(problem)) => return Err(Failure::lasting("CacheFull", problem)),
@@ -107,13 +120,5 @@ mod tests {
         ] {
             assert_eq!(follow(files, outcome).2, Some((reason.into(), is_final)));
         }
-    }
-
-    #[cfg(target_os = "linux")]
-    #[test]
-    fn another_file_system_is_not_taken_for_a_loaded_one() {
-        let data = tempfile::tempdir().unwrap();
-        let failure = load(&[Target::new("/", 1)], start, open(data.path()).unwrap(), &Meter::default()).unwrap_err();
-        assert!(failure.message.contains("did not take the load"), "{failure:?}");
     }
 }

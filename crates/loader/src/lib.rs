@@ -18,6 +18,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
+use engine::Taken;
 use forebay_fs_api::load::Call;
 pub use plan::{Command, Method, Plan, Steps, Target};
 use report::Meter;
@@ -32,6 +33,8 @@ pub const DATA_DIR: &str = "/data";
 pub const FINAL_EXIT: u8 = 3;
 
 const TERMINATION_LOG: &str = "/dev/termination-log";
+/// For a node whose mount takes no loads, as that of an earlier release.
+const READERS_WITHOUT_ENGINE: usize = 8;
 const REPORT_PERIOD: Duration = Duration::from_secs(1);
 
 /// Loads this pod's share of the plan, and returns the exit code.
@@ -69,7 +72,10 @@ async fn load(mut plan: Plan, index: u32, data: &Path, meter: &Arc<Meter>) -> Re
         &Method::Read { readers } => spawn_blocking(move || reading::load(&plan, &data, readers, &meter)),
         &Method::Engine { refresh, bytes_per_second, requests } => spawn_blocking(move || {
             let start = |load| Call::Start { load, refresh, bytes_per_second, requests };
-            engine::load(&plan.targets, start, engine::open(&data)?, &meter)
+            match engine::load(&plan.targets, start, engine::open(&data)?, &meter)? {
+                Taken::Yes => Ok(()),
+                Taken::No => reading::load(&plan, &data, READERS_WITHOUT_ENGINE, &meter),
+            }
         }),
     };
     work.await.map_err(|error| Failure::passing(report::LOAD_FAILED, error))?

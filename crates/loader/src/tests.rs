@@ -51,6 +51,15 @@ async fn each_pod_reads_its_share_once_and_only_what_fits() {
     }
 }
 
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn a_volume_that_takes_no_loads_is_read() {
+    let method = Method::Engine { refresh: false, bytes_per_second: None, requests: None };
+    let plan =
+        Plan { method, capacity: 999, on_each_node: true, targets: vec![Target::new("/a", 1)], ..Plan::default() };
+    assert_eq!(outcome(plan, 0, volume().path()).await, ("400.00B of 400.00B (3 of 3 files)".into(), String::new()));
+}
+
 #[tokio::test]
 async fn a_folder_that_cannot_be_read_is_named() {
     let data = volume();

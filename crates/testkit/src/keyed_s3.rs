@@ -1,6 +1,7 @@
 //! An S3 server of one test's own, whose keys can be changed. Pods of the private cluster can reach it.
 
 use std::net::{Ipv4Addr, SocketAddr, TcpListener};
+use std::path::PathBuf;
 use std::process::Command;
 
 use anyhow::Result;
@@ -11,6 +12,7 @@ use crate::{Process, S3, Sandbox, eventually, programs};
 pub struct KeyedS3 {
     process: Option<Process>,
     address: SocketAddr,
+    variables: &'static [(&'static str, &'static str)],
     sandbox: Sandbox,
 }
 
@@ -23,7 +25,17 @@ impl KeyedS3 {
     /// The same at another address. On loopback it needs no cluster.
     pub fn at(host: Ipv4Addr) -> Result<Self> {
         let address = TcpListener::bind((host, 0))?.local_addr()?;
-        Ok(Self { process: None, address, sandbox: Sandbox::new()? })
+        Ok(Self { process: None, address, variables: &[], sandbox: Sandbox::new()? })
+    }
+
+    /// MinIO's own settings.
+    pub fn with_variables(self, variables: &'static [(&'static str, &'static str)]) -> Self {
+        Self { variables, ..self }
+    }
+
+    /// Where MinIO keeps its buckets.
+    pub fn data_dir(&self) -> PathBuf {
+        self.sandbox.dir().join("buckets")
     }
 
     /// For pods.
@@ -38,7 +50,7 @@ impl KeyedS3 {
         minio.args(["server", "buckets", "--quiet", "--address", &self.address.to_string()]);
         minio.current_dir(self.sandbox.dir()).env("HOME", self.sandbox.dir());
         minio.envs([("MINIO_ROOT_USER", access_key), ("MINIO_ROOT_PASSWORD", secret_key)]);
-        minio.envs([("MINIO_BROWSER", "off"), ("MINIO_UPDATE", "off")]);
+        minio.envs([("MINIO_BROWSER", "off"), ("MINIO_UPDATE", "off")]).envs(self.variables.iter().copied());
         let process = self.process.insert(self.sandbox.spawn("minio", &minio)?);
         let endpoint = format!("http://{}", self.address);
         let s3 = S3 { endpoint, access_key: access_key.into(), secret_key: secret_key.into() };

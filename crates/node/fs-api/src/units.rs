@@ -40,7 +40,7 @@ pub fn rate(text: &str) -> Result<Option<u64>, &'static str> {
     let bytes = if text == "off" { Ok(0) } else { size(text.strip_suffix("/s").unwrap_or(text)) };
     match bytes.map_err(|_| "write the bytes a second, such as 100Mi, or off")? {
         0 => Ok(None),
-        MIN_BYTES_PER_SECOND.. => Ok(Some(bytes)),
+        bytes @ MIN_BYTES_PER_SECOND.. => Ok(Some(bytes)),
         _ => Err("write at least 64Ki, in bytes a second, or off"),
     }
 }

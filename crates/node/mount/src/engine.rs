@@ -1,5 +1,6 @@
 //! A running file system, kept in step with its settings and its Secrets' files.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
@@ -28,6 +29,7 @@ pub struct Engine {
     pub filesystem: Filesystem,
     pub traffic: Arc<Traffic>,
     config_problem: Arc<Mutex<Option<String>>>,
+    migration_problem: Arc<Mutex<Option<String>>>,
 }
 
 impl Engine {
@@ -35,12 +37,27 @@ impl Engine {
         self.config_problem.lock().clone()
     }
 
+    /// Why files that an rclone pod left on the node are not uploaded yet.
+    pub fn migration_problem(&self) -> Option<String> {
+        self.migration_problem.lock().clone()
+    }
+
+    pub fn set_migration_problem(&self, problem: Option<String>) {
+        let previous = std::mem::replace(&mut *self.migration_problem.lock(), problem.clone());
+        if let Some(problem) = problem.filter(|problem| Some(problem) != previous.as_ref()) {
+            tracing::warn!("{problem}");
+        }
+    }
+
     pub fn report(&self) -> Report {
+        let report = self.filesystem.report();
+        let write_problems = self.migration_problem().into_iter().chain(report.write_problem.clone());
         Report {
             store_bytes: self.traffic.bytes.load(Ordering::Relaxed),
             store_requests: self.traffic.requests.load(Ordering::Relaxed),
             config_problem: self.config_problem(),
-            ..self.filesystem.report()
+            write_problem: write_problems.reduce(|first, second| format!("{first}; {second}")),
+            ..report
         }
     }
 }
@@ -69,7 +86,12 @@ impl Prepared {
     pub fn open(self) -> Result<Follower, forebay_fs::Error> {
         let mounts = self.mounts.iter().map(|mount| mount.mount(self.settings.is_writable)).collect();
         let filesystem = Filesystem::open(self.settings.clone(), mounts, Handle::current())?;
-        let engine = Engine { filesystem, traffic: self.traffic.clone(), config_problem: Arc::default() };
+        let engine = Engine {
+            filesystem,
+            traffic: self.traffic.clone(),
+            config_problem: Arc::default(),
+            migration_problem: Arc::default(),
+        };
         Ok(Follower { engine, applied: self })
     }
 }
@@ -81,6 +103,10 @@ pub struct Follower {
 }
 
 impl Follower {
+    pub fn cache_folders(&self) -> Vec<PathBuf> {
+        self.applied.settings.cache.iter().map(|folder| folder.path.clone()).collect()
+    }
+
     /// Follows what `read` gives, on a thread of its own, until the process ends.
     pub fn follow(mut self, read: impl Fn() -> Result<Config> + Send + 'static) -> Result<()> {
         let runtime = Handle::current();

@@ -8,19 +8,20 @@ mod http;
 mod local;
 mod logs;
 mod metrics;
+mod migration;
 mod mount_point;
 mod process;
 mod serve;
 mod sources;
+mod sweep;
 
 use std::io::Write;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result};
 use clap::{Parser, Subcommand};
 use forebay_fs_api::arguments::MountArguments;
-use forebay_fs_api::config::Config;
 use forebay_fs_api::program::PROGRAM;
 
 /// Runs Forebay's native cache engine.
@@ -60,22 +61,15 @@ enum Command {
         #[arg(long, value_name = "FILE")]
         output: Option<PathBuf>,
     },
-    /// Remove the engine's own folder from each of these, and nothing else
-    Sweep {
-        /// Take the folders from a Dataset's config.json
-        #[arg(long, value_name = "FILE")]
-        config: Option<PathBuf>,
-        /// The folders that hold the caches
-        #[arg(value_name = "DIR", required_unless_present = "config")]
-        folders: Vec<PathBuf>,
-    },
+    /// Remove the engine's own folders from each of these, and nothing else. Unsent files are uploaded first
+    Sweep(sweep::Options),
 }
 
 /// The whole of `forebay-fs`.
 pub fn main() -> ExitCode {
     let Cli { command, logs } = Cli::parse();
     // Where a container's own command ends, the kubelet copies the cause into the pod's status.
-    let is_container = matches!(command, Command::Serve(_) | Command::Check { .. } | Command::Sweep { .. });
+    let is_container = matches!(command, Command::Serve(_) | Command::Check { .. } | Command::Sweep(_));
     logs.start(if is_container { "info" } else { "warn" });
     process::exit_on_panic(is_container);
     match run(command) {
@@ -102,24 +96,8 @@ fn run(command: Command) -> Result<()> {
             }
             print(&verdict)
         }
-        Command::Sweep { config, folders } => {
-            let config: Config = config.as_deref().map(sources::read_config).transpose()?.unwrap_or_default();
-            sweep(folders.iter().chain(config.cache.iter().map(|folder| &folder.path)).map(PathBuf::as_path))
-        }
+        Command::Sweep(options) => process::block_on(sweep::sweep(options)),
     }
-}
-
-/// A folder that fails does not keep the others from being freed.
-fn sweep<'a>(folders: impl Iterator<Item = &'a Path>) -> Result<()> {
-    let failure = |folder: &Path| {
-        let error = forebay_fs::remove_cache(folder).err()?;
-        Some(format!("{}: {error}", folder.display()))
-    };
-    let failures: Vec<String> = folders.filter_map(failure).collect();
-    if !failures.is_empty() {
-        bail!(failures.join("; "));
-    }
-    Ok(())
 }
 
 fn print(line: &str) -> Result<()> {

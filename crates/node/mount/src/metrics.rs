@@ -38,8 +38,17 @@ impl Collector for OfProgram {
                 None,
             )?;
         }
-        let help = "1 while the latest settings are not in effect.";
-        let mut gauge = encoder.encode_descriptor("forebay_fs_config_problem", help, None, MetricType::Gauge)?;
-        gauge.encode_gauge(&u32::from(self.0.config_problem().is_some()))
+        for (name, help, problem) in [
+            ("forebay_fs_config_problem", "1 while the latest settings are not in effect.", self.0.config_problem()),
+            (
+                "forebay_fs_migration_problem",
+                "1 while an rclone pod's files cannot be uploaded.",
+                self.0.migration_problem(),
+            ),
+        ] {
+            let mut gauge = encoder.encode_descriptor(name, help, None, MetricType::Gauge)?;
+            gauge.encode_gauge(&u32::from(problem.is_some()))?;
+        }
+        Ok(())
     }
 }

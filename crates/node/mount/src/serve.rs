@@ -11,7 +11,7 @@ use tokio::sync::oneshot;
 use crate::engine::{Engine, Follower, Prepared};
 use crate::mount_point::{self, Mounted};
 use crate::process::{Signals, blocking};
-use crate::{control, http, logs, sources};
+use crate::{control, http, logs, migration, sources};
 
 /// How long a predecessor that is still ending may hold the cache.
 const HANDOVER: Duration = Duration::from_secs(30);
@@ -36,7 +36,7 @@ pub struct Options {
     socket: control::Socket,
 }
 
-/// It asks no store before it mounts, so cached data is served through an outage.
+/// It needs no store in order to mount, so cached data is served through an outage.
 pub async fn serve(options: Options) -> Result<()> {
     let mut signals = Signals::listen()?;
     let follower = tokio::select! {
@@ -45,8 +45,12 @@ pub async fn serve(options: Options) -> Result<()> {
     };
     let engine = follower.engine.clone();
     http::serve(&options.listen.unwrap_or_else(|| http::Addresses::all(PORT)), engine.clone()).await?;
-    let config = options.config.clone();
+    let (config, caches) = (options.config.clone(), follower.cache_folders());
     follower.follow(move || sources::read_config(&config))?;
+    tokio::select! {
+        () = migration::start(engine.clone(), options.config.clone(), caches) => {}
+        () = signals.next() => return Ok(()),
+    }
 
     let dir = std::path::absolute(&options.mount_point)?;
     mount_point::take_over(&dir)?;
