@@ -15,6 +15,8 @@ mod progress;
 mod raid;
 mod test;
 mod tools;
+#[cfg(target_os = "linux")]
+mod upgrade;
 
 use std::path::PathBuf;
 use std::process::ExitCode;

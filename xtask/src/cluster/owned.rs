@@ -39,10 +39,19 @@ impl Owned {
         work: impl FnOnce(&Session) -> Result<T>,
     ) -> Result<T> {
         let tools = tools::install()?;
+        Self::with_empty(purpose, keep, |session| {
+            session.deploy(&tools, binary)?;
+            work(session)
+        })
+    }
+
+    /// The same with nothing installed.
+    pub fn with_empty<T>(purpose: &str, keep: bool, work: impl FnOnce(&Session) -> Result<T>) -> Result<T> {
+        let tools = tools::install()?;
         let name = if keep { purpose.into() } else { format!("{purpose}-{}", process::id()) };
         let owned = Self::start(&tools, &name)?;
         let session = &owned.session;
-        let result = session.deploy(&tools, binary).and_then(|()| work(session));
+        let result = work(session);
         if result.is_err() {
             session.print_diagnosis();
         }

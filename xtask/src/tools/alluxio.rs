@@ -26,6 +26,10 @@ pub fn install(tools: &Tools) -> Result<PathBuf> {
     Ok(tools.dir().join(FOLDER))
 }
 
+pub fn is_installed(tools: &Tools) -> bool {
+    tools.dir().join(FOLDER).exists()
+}
+
 fn fetch(scratch: &Path, output: &Path) -> Result<()> {
     let (prefix, output) = (conda::create(&programs::find("micromamba")?, scratch, PACKAGES)?, output.join(FOLDER));
     for library in LIBRARIES {

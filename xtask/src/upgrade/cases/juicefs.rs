@@ -1,0 +1,37 @@
+//! A JuiceFS volume with a worker.
+
+use anyhow::Result;
+use forebay_testkit::cluster::layout::{JUICEFS_IMAGE, S3_ENDPOINT};
+use forebay_testkit::{Cluster, valkey};
+use serde_json::json;
+
+use crate::upgrade::Upgrade;
+use crate::upgrade::reader::{self, COLD, HOT};
+use crate::upgrade::scene::{OLD_NODE, OTHER_NODE, Scene, ensure_eq, secret_option};
+use crate::upgrade::story::{self, Story};
+
+pub fn run(cluster: &Cluster, upgrade: Upgrade) -> Result<()> {
+    let scene = &Scene::new(cluster, "juicefs")?;
+    let mut secret = cluster.s3().secret("keys");
+    secret["stringData"]["metaurl"] = valkey::start(&scene.kubectl, "of-no-worth")?.into();
+    scene.kubectl.apply(secret)?;
+    // JuiceFS keeps its blocks under the mount's name.
+    let mount = json!({
+        "name": "volume",
+        "mountPoint": "juicefs:///",
+        "options": {"storage": "minio", "bucket": format!("{S3_ENDPOINT}/{}", scene.bucket.name())},
+        "encryptOptions": (["metaurl", "access-key", "secret-key"].map(|name| secret_option(name, name))),
+    });
+    let dataset = json!({"placement": "Shared", "accessModes": ["ReadWriteMany"], "mounts": [mount]});
+    scene.serve(dataset, "JuiceFSRuntime", json!({"replicas": 1, "juicefsVersion": {"image": JUICEFS_IMAGE}}))?;
+    let fill = [HOT, COLD].map(|sample| format!("seq {} > {}", sample.lines, scene.sample_path(sample)));
+    scene.run(OLD_NODE, &format!("mkdir /data/in; {}", fill.join("; ")))?;
+    let story = Story::begin(scene)?;
+
+    upgrade.wait()?;
+    story.serve_new_pods()?;
+    scene.exec(reader::POD, "printf after > /data/after")?;
+    ensure_eq("a write through the old FUSE pod", &scene.run(OTHER_NODE, "cat /data/after")?, "after")?;
+    story.idle()?;
+    story::delete(scene)
+}

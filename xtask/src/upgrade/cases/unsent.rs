@@ -1,0 +1,81 @@
+//! Files that killed FUSE pods of rclone left on both nodes. One node gets a reader again, and the other never does.
+
+use std::thread;
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+use forebay_testkit::cluster::layout::NODES;
+use forebay_testkit::{Cluster, Relay};
+
+use super::rclone::{self, DEFAULT_CACHE};
+use crate::upgrade::reader::COLD;
+use crate::upgrade::scene::{FUSE_PODS, OLD_NODE, OTHER_NODE, Scene, await_eq, ensure_eq};
+use crate::upgrade::{Upgrade, story};
+
+pub fn run(cluster: &Cluster, upgrade: Upgrade) -> Result<()> {
+    let (scene, relay) = (&Scene::new(cluster, "unsent")?, cluster.s3_relay()?);
+    for node in NODES {
+        scene.bucket.put(&format!("out/{node}/rewritten"), "the older and longer object")?;
+    }
+    let mut runtime = rclone::runtime();
+    // So a killed pod has no successor of the last release, which would upload the files.
+    runtime["fuse"]["cleanPolicy"] = "OnDemand".into();
+    scene.serve(rclone::writable_dataset(scene, &relay.endpoint()), "ThinRuntime", runtime)?;
+    leave_files(scene, &relay)?;
+    // A store's times are in whole seconds.
+    thread::sleep(Duration::from_secs(2));
+    for node in NODES {
+        scene.bucket.put(&format!("out/{node}/overtaken"), "newer")?;
+        ensure!(scene.object(&format!("out/{node}/a b/new")).is_err(), "the files of {node} are uploaded already");
+        rclone::ensure_old_cache(scene, node, DEFAULT_CACHE)?;
+    }
+
+    upgrade.wait()?;
+    story::await_renewal(scene)?;
+    let read = format!("cat /data/out/{OLD_NODE}/rewritten");
+    scene.pod("resumed", OLD_NODE, &["sleep", "inf"]).start(&scene.kubectl)?;
+    rclone::await_no_old_cache(scene, OLD_NODE, DEFAULT_CACHE)?;
+    ensure_arrived(scene, OLD_NODE)?;
+    ensure_eq("the resumed pod's file", &scene.exec("resumed", &read)?, "rewritten")?;
+    scene.kubectl.run(&["delete", "pod", "resumed", "--timeout=120s"])?;
+
+    rclone::await_no_old_cache(scene, OTHER_NODE, DEFAULT_CACHE)?;
+    story::delete(scene)?;
+    NODES.iter().try_for_each(|node| ensure_arrived(scene, node))
+}
+
+/// The FUSE pods are told to stop while the store is down, and are then killed.
+fn leave_files(scene: &Scene, relay: &Relay) -> Result<()> {
+    for node in NODES {
+        scene.pod(node, node, &["sleep", "inf"]).start(&scene.kubectl)?;
+        let script = format!(
+            "cd /data/out/{node}; mkdir 'a b'; seq {} > 'a b/new'
+            printf rewritten > rewritten; printf older > overtaken",
+            COLD.lines
+        );
+        scene.exec(node, &script)?;
+    }
+    relay.cut();
+    scene.kubectl.run(&["delete", "pods", NODES[0], NODES[1], "--timeout=120s"])?;
+    await_eq("the FUSE pods to go", "", || {
+        scene.kubectl.run(&["delete", "pods", FUSE_PODS, "--grace-period=1", "--wait=false"])?;
+        Ok(scene.field("pods", "{.items[*].metadata.name}")?
+            + &scene.field("daemonsets", "{.items[?(@.status.desiredNumberScheduled>0)].metadata.name}")?)
+    })?;
+    relay.restore();
+    Ok(())
+}
+
+fn ensure_arrived(scene: &Scene, node: &str) -> Result<()> {
+    let (folder, keys) = (format!("out/{node}/"), scene.bucket.list()?);
+    let names: Vec<_> = keys.iter().filter_map(|key| key.strip_prefix(&folder)).collect();
+    let ["a b/new", "overtaken", recovered, "rewritten"] = names[..] else {
+        anyhow::bail!("the bucket has {names:?} from {node}");
+    };
+    ensure!(recovered.starts_with("overtaken.forebay-recovered-"), "the recovery name is {recovered}");
+    let object = |name| scene.object(&format!("{folder}{name}"));
+    ensure!(object("a b/new")? == COLD.content(), "the new file of {node} has other bytes");
+    ensure_eq("the rewritten object", &object("rewritten")?, "rewritten")?;
+    ensure_eq("the newer object", &object("overtaken")?, "newer")?;
+    ensure_eq("the recovered file", &object(recovered)?, "older")
+}
