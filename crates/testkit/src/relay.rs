@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::io::{self, Read, Write};
 use std::net::{Shutdown, SocketAddr, TcpListener, TcpStream};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread;
 use std::time::{Duration, Instant};
@@ -35,6 +36,7 @@ struct Link(Mutex<State>);
 #[derive(Default)]
 struct State {
     traffic: Traffic,
+    requests: u64,
     bytes_per_second: Option<usize>,
     busy_until: Option<Instant>,
     latency: Duration,
@@ -75,6 +77,11 @@ impl Relay {
         self.link.state().traffic
     }
 
+    /// How often a client has begun to send, on a new connection or after a reply. In HTTP/1.1 that is each request.
+    pub fn requests(&self) -> u64 {
+        self.link.state().requests
+    }
+
     /// The traffic, once nothing has passed for `pause`.
     pub fn await_quiet(&self, pause: Duration) -> Traffic {
         loop {
@@ -93,7 +100,7 @@ impl Relay {
         state.busy_until = None;
     }
 
-    /// Holds back each piece that a client sends, so that a small request takes this much longer.
+    /// Holds back the start of each [request](Self::requests), so that it takes this much longer.
     pub fn delay(&self, latency: Duration) {
         self.link.state().latency = latency;
     }
@@ -139,16 +146,17 @@ impl Link {
             let sockets = [client.try_clone()?, server.try_clone()?];
             state.connections.insert(peer, sockets);
         }
+        let in_request = AtomicBool::new(false);
         thread::scope(|scope| {
-            scope.spawn(|| self.forward(client, &server, Direction::Up));
-            self.forward(&server, client, Direction::Down);
+            scope.spawn(|| self.forward(client, &server, Direction::Up, &in_request));
+            self.forward(&server, client, Direction::Down, &in_request);
         });
         self.state().connections.remove(&peer);
         Ok(())
     }
 
-    fn forward(&self, from: &TcpStream, to: &TcpStream, direction: Direction) {
-        if self.copy(from, to, direction).is_ok() {
+    fn forward(&self, from: &TcpStream, to: &TcpStream, direction: Direction, in_request: &AtomicBool) {
+        if self.copy(from, to, direction, in_request).is_ok() {
             let _ = to.shutdown(Shutdown::Write);
         } else {
             let _ = from.shutdown(Shutdown::Both);
@@ -156,15 +164,24 @@ impl Link {
         }
     }
 
-    fn copy(&self, mut from: &TcpStream, mut to: &TcpStream, direction: Direction) -> io::Result<()> {
+    fn copy(
+        &self,
+        mut from: &TcpStream,
+        mut to: &TcpStream,
+        direction: Direction,
+        in_request: &AtomicBool,
+    ) -> io::Result<()> {
         let mut buffer = vec![0; BUFFER];
         loop {
             let received = from.read(&mut buffer)?;
             if received == 0 {
                 return Ok(());
             }
-            let latency = self.state().latency;
-            thread::sleep(if direction == Direction::Up { latency } else { Duration::ZERO });
+            let is_up = direction == Direction::Up;
+            if !in_request.swap(is_up, Ordering::SeqCst) && is_up {
+                let latency = self.state().begin_request();
+                thread::sleep(latency);
+            }
             let mut rest = &buffer[..received];
             while !rest.is_empty() {
                 let (len, delay) = self.state().reserve(rest.len());
@@ -185,6 +202,12 @@ enum Direction {
 }
 
 impl State {
+    /// Returns its delay.
+    fn begin_request(&mut self) -> Duration {
+        self.requests += 1;
+        self.latency
+    }
+
     fn count(&mut self, direction: Direction, bytes: u64) {
         match direction {
             Direction::Up => self.traffic.uploaded += bytes,

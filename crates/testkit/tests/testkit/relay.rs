@@ -43,6 +43,17 @@ fn a_cut_ends_old_and_new_connections_until_restored() -> Result<()> {
 }
 
 #[test]
+fn counts_a_request_for_each_turn_of_the_client() -> Result<()> {
+    let relay = relay_to_an_echo_server()?;
+    let connection = TcpStream::connect(relay.address())?;
+    for turn in 1..=3 {
+        assert_eq!(echo(&connection, b"x")?, b"x");
+        assert_eq!(relay.requests(), turn);
+    }
+    Ok(())
+}
+
+#[test]
 fn a_throttled_transfer_stays_unfinished_until_the_limit_is_lifted() -> Result<()> {
     let relay = relay_to_an_echo_server()?;
     // Over an hour's worth.
