@@ -82,6 +82,7 @@ fn scratch(forebay: &Path) -> Result<PathBuf> {
 /// In a mount namespace of its own, so that no mount outlives it.
 fn without_a_cluster(args: &[OsString]) -> Result<()> {
     anyhow::ensure!(rustix::process::geteuid().is_root(), "this benchmark needs root on Linux");
+    tools::install()?;
     let forebay = build_dev()?;
     let mut bench = Command::new("unshare");
     bench.args(["--mount", "--"]).arg(forebay.with_file_name(BENCH)).args(args).arg("--program").arg(engine(&forebay)?);

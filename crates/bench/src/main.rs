@@ -35,9 +35,9 @@ enum Bench {
     Hung,
     /// Time an edit, the undoing of a change by hand, and a deleted workload's return
     Edits,
-    /// Read the same files from the local disk, through each engine's claim and through s3fs (needs root)
+    /// Read the same files from the local disk, each engine's claim, rclone and s3fs, and write some (needs root)
     Data(data::throughput::Options),
-    /// The same reads on plain mounts of the native engine, with no cluster (needs root)
+    /// The same on plain mounts of the native engine, with no cluster (needs root)
     Mount(local::cells::Options),
     /// List a million objects on the native engine, and restart it on a full cache (needs root)
     Objects(local::objects::Options),

@@ -1,5 +1,6 @@
 //! What a benchmark asks of the reader.
 
+use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::time::Instant;
@@ -10,6 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::content::Content;
 use crate::read::{Check, Pass, in_parallel, walk};
+use crate::save::save;
 use crate::{Object, Pattern, Piece, Workload};
 
 const UNTIMED_THREADS: usize = 16;
@@ -31,6 +33,10 @@ pub enum Job {
     Walk { folder: PathBuf, files: usize },
     /// Reads these whole files, and checks every byte.
     Read { root: PathBuf, keys: Vec<String>, size: u64 },
+    /// Makes these folders, and those above them.
+    MakeFolders(BTreeSet<PathBuf>),
+    /// Times writers that each make their own list of files, and sync and close each one.
+    Save { root: PathBuf, writers: Vec<Vec<String>>, size: u64 },
 }
 
 impl Job {
@@ -56,6 +62,8 @@ impl Job {
                 let pieces = keys.into_iter().map(|key| Piece { key, start: 0, length: size }).collect();
                 Ok(vec![Pass::of_pieces(&root, Pattern::Small, pieces).run(Check::EveryByte)?])
             }
+            Self::MakeFolders(folders) => Ok(folders.iter().try_for_each(fs::create_dir_all).map(|()| Vec::new())?),
+            Self::Save { root, writers, size } => Ok(vec![save(&root, &writers, size)?]),
         }
     }
 }

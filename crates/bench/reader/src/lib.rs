@@ -5,7 +5,9 @@ mod job;
 mod mapping;
 mod pattern;
 mod read;
+mod save;
 
 pub use job::{Job, Reply};
 pub use pattern::{MIB, Object, Pattern, Piece, Workload};
 pub use read::in_parallel;
+pub use save::time_writers;

@@ -13,7 +13,7 @@ const RUNS: usize = 5;
 
 pub fn run() -> Result<()> {
     head(&["From a pod's creation to", "Median", "Slowest"]);
-    for engine in [Engine::Native, Engine::Rclone, Engine::Juicefs] {
+    for engine in [Engine::Native, Engine::Juicefs] {
         let scene = Scene::with_one_file(engine)?;
         if engine == Engine::Native {
             let bare = (0..RUNS).map(|_| first_line(&scene, Pod::new("reader", &["echo", "x"])));

@@ -3,6 +3,7 @@
 mod alluxio;
 mod bucket;
 mod cell;
+mod client;
 mod cold;
 pub mod first_byte;
 mod mounts;
@@ -14,6 +15,7 @@ mod scene;
 pub mod throughput;
 mod warm;
 pub mod way;
+pub mod writes;
 
 /// The native engine's floor under the free space, since the host's disk may be nearly full.
 pub const LOW_FLOOR: (&str, &str) = ("min-free-space", "256Mi");
@@ -21,7 +23,6 @@ pub const LOW_FLOOR: (&str, &str) = ("min-free-space", "256Mi");
 #[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
 pub enum Engine {
     Native,
-    Rclone,
     Juicefs,
     Alluxio,
 }

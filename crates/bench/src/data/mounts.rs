@@ -1,12 +1,29 @@
 //! File systems mounted by hand, each in a pod with no part of Forebay.
 
 use anyhow::{Result, bail, ensure};
-use forebay_testkit::cluster::layout::{BUSYBOX_IMAGE, FOREBAY_IMAGE, JUICEFS_IMAGE, NODE_TOOLS};
+use forebay_testkit::cluster::layout::{BUSYBOX_IMAGE, JUICEFS_IMAGE, NODE_TOOLS};
 use forebay_testkit::{Pod, eventually};
 use serde_json::{Value, json};
 
 use super::Engine;
 use super::scene::{NODE, Scene};
+
+/// What makes rclone a fast cache. On its own defaults it is slower at cold small files and at ranges.
+const RCLONE_FLAGS: [&str; 12] = [
+    "--vfs-cache-mode=full",
+    "--vfs-cache-max-size=10G",
+    "--vfs-cache-max-age=3650d",
+    "--vfs-cache-poll-interval=5s",
+    "--vfs-read-chunk-size=32M",
+    "--dir-cache-time=1m",
+    "--umask=0",
+    "--use-server-modtime=true",
+    "--buffer-size=1M",
+    "--transfers=8",
+    "--low-level-retries=4",
+    "--contimeout=15s",
+];
+const RCLONE_HEAP: &str = "200";
 
 impl Scene {
     /// A pod that sees the scene's folder on the node, at the same path.
@@ -38,6 +55,19 @@ impl Scene {
         self.start_mount(name, &self.with_keys(pod.with_node_tools(), ""))
     }
 
+    /// Mounts at the folder `name`.
+    pub fn mount_rclone(&self, name: &str) -> Result<()> {
+        let (bucket, point) = (format!(":s3:{}", self.name), self.folder(name));
+        // It runs fusermount3, even as root.
+        let path = format!("PATH={NODE_TOOLS}/bin");
+        let endpoint = format!("--s3-endpoint={}", self.endpoint());
+        let cache = format!("--cache-dir={}", self.folder(&format!("caches/{name}")));
+        let mut command = vec!["env", &path, "rclone", "mount", &bucket, &point, &endpoint, &cache];
+        command.extend(["--config=", "--s3-provider=Other", "--s3-env-auth", "--allow-other", "--read-only"]);
+        command.extend(RCLONE_FLAGS);
+        self.start_mount(name, &self.with_keys(self.pod(name, BUSYBOX_IMAGE, &command).with_node_tools(), RCLONE_HEAP))
+    }
+
     fn start_mount(&self, name: &str, pod: &Pod) -> Result<()> {
         let point = self.cluster.node(NODE)?.path(self.folder(name));
         std::fs::create_dir_all(&point)?;
@@ -51,29 +81,19 @@ impl Scene {
     fn mounting_pod(&self, engine: Engine, name: &str, is_tuned: bool) -> Result<Pod> {
         let point = self.folder(name);
         let cache = format!("--cache-dir={}", self.folder(&format!("caches/{name}")));
-        let (image, words, tuning) = match engine {
+        match engine {
             Engine::Native => bail!("`bench mount` mounts the native engine by hand"),
-            Engine::Alluxio => return self.alluxio_mount(name, is_tuned),
-            Engine::Rclone => {
-                let (bucket, endpoint) = (format!(":s3:{}", self.name), format!("--s3-endpoint={}", self.endpoint()));
-                let flags =
-                    ["--config=", "--s3-provider=Other", "--s3-env-auth", "--vfs-cache-mode=full", "--allow-other"];
-                let words = [&["rclone", "mount", &bucket, &point, &endpoint][..], &flags].concat().join(" ");
-                (FOREBAY_IMAGE, words, forebay_rclone::default_flags())
-            }
+            Engine::Alluxio => self.alluxio_mount(name, is_tuned),
             Engine::Juicefs => {
-                let (address, tuning) = (&self.meta_url, self.juicefs_options()?);
-                (
-                    JUICEFS_IMAGE,
-                    format!("/usr/local/bin/juicefs mount {address} {point} --no-usage-report --free-space-ratio=0.01"),
-                    tuning,
-                )
+                let mut command =
+                    vec!["/usr/local/bin/juicefs", "mount", &self.meta_url, &point, "--read-only", &cache];
+                command.extend(["--no-usage-report", "--free-space-ratio=0.01"]);
+                let tuning = if is_tuned { self.juicefs_options()? } else { Vec::new() };
+                command.extend(tuning.iter().map(String::as_str));
+                let heap = if is_tuned { self.fuse_variable(engine, "GOGC")? } else { String::new() };
+                Ok(self.with_keys(self.pod(name, JUICEFS_IMAGE, &command), &heap))
             }
-        };
-        let tuning = tuning.iter().map(String::as_str).filter(|_| is_tuned);
-        let command: Vec<&str> = words.split(' ').chain(["--read-only", &cache]).chain(tuning).collect();
-        let heap = if is_tuned { self.fuse_variable(engine, "GOGC")? } else { String::new() };
-        Ok(self.with_keys(self.pod(name, image, &command), &heap))
+        }
     }
 
     /// `heap` is Go's `GOGC`, or empty.

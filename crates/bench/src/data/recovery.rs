@@ -15,7 +15,7 @@ const READ: &str = "until stat -f /data && cat /data/file; do sleep 0.02; done";
 
 pub fn run() -> Result<()> {
     head(&["From a FUSE pod's end to a read", "Median", "Slowest"]);
-    for engine in [Engine::Native, Engine::Rclone, Engine::Juicefs] {
+    for engine in [Engine::Native, Engine::Juicefs] {
         let scene = Scene::with_one_file(engine)?;
         scene.create(&Dataset::new("data", engine))?;
         Pod::new("reader", &["sleep", "inf"]).on_node(NODE).with_claim("data", "/data").start(&scene.kubectl)?;

@@ -110,7 +110,7 @@ fn percent(share: f64) -> String {
     format!("{:.0}%", 100.0 * share)
 }
 
-fn percent_of_at_least(share: f64, least: f64) -> String {
+pub fn percent_of_at_least(share: f64, least: f64) -> String {
     verdict(&percent(share), &percent(least), share >= least)
 }
 

@@ -11,7 +11,7 @@ use forebay_testkit::Relay;
 
 use super::reader::Reader;
 use super::way::{Route, Way};
-use super::{cold, report, warm};
+use super::{cold, report, warm, writes};
 use crate::usage::cpu_seconds_at;
 
 pub const LATENCY: Duration = Duration::from_millis(30);
@@ -39,6 +39,7 @@ enum Cells {
     Small,
     Walk,
     Cold,
+    Write,
 }
 
 impl Plan {
@@ -55,6 +56,13 @@ impl Plan {
     pub fn cold(&self) -> Vec<Workload> {
         let patterns = [Pattern::Stream, Pattern::Aligned, Pattern::Unaligned, Pattern::Ordered];
         self.choose(&patterns.map(|pattern| (Cells::Cold, pattern)))
+    }
+
+    /// Only the native engine has write cells.
+    pub fn has_writes(&self, ways: &[Way]) -> Result<bool> {
+        let (is_named, is_possible) = (self.only.contains(&Cells::Write), ways.contains(&Way::Native));
+        ensure!(is_possible || !is_named, "--only write needs the way `native`");
+        Ok(is_possible && (is_named || self.only.is_empty()))
     }
 
     /// Workloads that read all files of the warm ones whole, and each file once.
@@ -92,6 +100,7 @@ pub struct Rig<'a> {
     pub bucket: &'a str,
     pub bytes_per_second: usize,
     pub forget: Option<Forget<'a>>,
+    pub writable: Option<writes::Site<'a>>,
     /// A way that fails does not end the run, which has the other ways' figures to print.
     pub failures: Vec<String>,
 }
@@ -115,6 +124,9 @@ impl Rig<'_> {
         warm::fill_caches(&mut self, plan)?;
         let warm = warm::measure(&mut self, plan)?;
         report::print(&warm, &cold, self.bytes_per_second);
+        if let Some(site) = &self.writable {
+            site.measure(&mut self.reader, plan.shrink)?;
+        }
         ensure!(self.failures.is_empty(), "some figures are missing:\n{}", self.failures.join("\n"));
         Ok(())
     }

@@ -89,12 +89,11 @@ impl Scene {
             json!({"name": "bench", "path": "/", "encryptOptions": (["access-key", "secret-key"].map(secret))});
         let mut runtime = json!({"tieredstore": {"levels": [level]}});
         let kind = match dataset.engine {
-            Engine::Native | Engine::Rclone => {
+            Engine::Native => {
                 (mount["mountPoint"], mount["options"]) =
                     (format!("s3://{}/{}", self.name, dataset.prefix).into(), json!({"endpoint": self.endpoint()}));
-                runtime["profileName"] = if dataset.engine == Engine::Native { "native" } else { "rclone" }.into();
-                let floor = (dataset.engine == Engine::Native).then_some(LOW_FLOOR);
-                runtime["fuse"]["options"] = dataset.options.iter().copied().chain(floor).collect::<Value>();
+                runtime["profileName"] = "native".into();
+                runtime["fuse"]["options"] = dataset.options.iter().copied().chain([LOW_FLOOR]).collect::<Value>();
                 "ThinRuntime"
             }
             Engine::Juicefs => {

@@ -13,9 +13,12 @@ use super::reader::{self, Reader};
 use super::rig::{self, Forget, Plan, Rig};
 use super::scene::{self, Dataset, NODE, Scene};
 use super::way::{Route, Server, Way};
+use super::writes;
 
 /// In the reader's pod, each way is a folder of this, so that all paths are equally deep.
 const WAYS: &str = "/ways";
+/// The Dataset of the write cells, and its folder among the ways.
+const WRITABLE: &str = "writable";
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -38,10 +41,10 @@ impl Options {
         let mut ways = match self.engine {
             None => self.ways.clone(),
             Some(Engine::Native) => vec![Way::Native],
-            Some(Engine::Rclone) => by_hand(Way::Rclone),
             Some(Engine::Juicefs) => by_hand(Way::Juicefs),
             Some(Engine::Alluxio) => by_hand(Way::Alluxio),
         };
+        ways.retain(|&way| way == Way::Native || !self.plan.files().is_empty());
         ways.push(Way::Disk);
         ways.sort();
         ways.dedup();
@@ -55,6 +58,7 @@ pub fn run(options: &Options) -> Result<()> {
         ways.iter().for_each(|way| println!("{}", way.name()));
         return Ok(());
     }
+    let has_writes = plan.has_writes(&ways)?;
     let scene = Scene::new(ways.contains(&Way::Juicefs))?;
     let node = scene.cluster.node(NODE)?;
     fs::create_dir_all(node.path(scene.folder("caches")))?;
@@ -62,6 +66,7 @@ pub fn run(options: &Options) -> Result<()> {
 
     eprintln!("Writing the files");
     let disk = node.path(scene.folder(Way::Disk.name()));
+    fs::create_dir_all(&disk)?;
     write(&mut Reader::on_this_machine()?, &disk, plan)?;
     scene.bucket()?.put_folder(&disk)?;
     if ways.contains(&Way::Juicefs) {
@@ -69,7 +74,9 @@ pub fn run(options: &Options) -> Result<()> {
     }
 
     eprintln!("Mounting");
-    let all_datasets: Vec<_> = ways.iter().flat_map(|&way| datasets(way, plan)).collect();
+    let mut all_datasets: Vec<_> = ways.iter().flat_map(|&way| datasets(way, plan)).collect();
+    let writable = Dataset { is_writable: true, prefix: writes::PREFIX, ..Dataset::new(WRITABLE, Engine::Native) };
+    all_datasets.extend(has_writes.then_some(writable));
     side_by_side(&all_datasets, |dataset| scene.create(dataset))?;
     if is_alluxio {
         scene.await_alluxios_survey()?;
@@ -77,6 +84,10 @@ pub fn run(options: &Options) -> Result<()> {
     let mut pod = reader_pod(&scene, "reader");
     for &way in &ways {
         pod = add_volumes(&scene, pod, way, options)?;
+    }
+    let writable_root = format!("{WAYS}/{WRITABLE}");
+    if has_writes {
+        pod = pod.with_claim(WRITABLE, &writable_root);
     }
     let reader = start_reader(&scene, &pod, "reader")?;
 
@@ -90,6 +101,11 @@ pub fn run(options: &Options) -> Result<()> {
         bucket: &scene.name,
         bytes_per_second: if ways.contains(&Way::ByHand) { scene::BYTES_PER_SECOND } else { rig::BYTES_PER_SECOND },
         forget: is_alluxio.then_some(&free_alluxio as Forget),
+        writable: has_writes.then(|| writes::Site {
+            root: writable_root.into(),
+            relay: &scene.relay,
+            bucket: &scene.name,
+        }),
         failures: Vec::new(),
     };
     rig.run(plan)
@@ -130,6 +146,7 @@ fn root(way: Way) -> String {
 fn add_volumes(scene: &Scene, pod: Pod, way: Way, options: &Options) -> Result<Pod> {
     match (way, options.engine) {
         (Way::Disk, _) => {}
+        (Way::Rclone, _) => scene.mount_rclone(way.name())?,
         (Way::S3fs, _) => scene.mount_s3fs(way.name())?,
         (Way::ByHand | Way::ByHandPlain, Some(engine)) => {
             scene.mount_by_hand(engine, way.name(), way == Way::ByHand)?

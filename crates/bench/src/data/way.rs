@@ -59,10 +59,9 @@ impl Way {
     pub fn engine(self) -> Option<Engine> {
         match self {
             Self::Native | Self::NativeOff => Some(Engine::Native),
-            Self::Rclone => Some(Engine::Rclone),
             Self::Juicefs => Some(Engine::Juicefs),
             Self::Alluxio => Some(Engine::Alluxio),
-            Self::Disk | Self::S3fs | Self::ByHand | Self::ByHandPlain => None,
+            Self::Disk | Self::Rclone | Self::S3fs | Self::ByHand | Self::ByHandPlain => None,
         }
     }
 

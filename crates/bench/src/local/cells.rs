@@ -1,18 +1,19 @@
-//! The warm and cold cells on plain mounts, beside the local disk.
+//! The cells on plain mounts, beside the local disk.
 
 use std::net::Ipv4Addr;
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 use forebay_bench_reader::{Job, Workload};
-use forebay_testkit::{Relay, Sandbox};
+use forebay_testkit::cluster::layout::{S3_ACCESS_KEY, S3_SECRET_KEY};
+use forebay_testkit::{KeyedS3, Relay, Sandbox};
 
 use super::mount::{Mount, Program, Spec};
 use super::stand_in::{BUCKET, Catalog, StandIn};
-use crate::data::Engine;
 use crate::data::reader::Reader;
 use crate::data::rig::{BYTES_PER_SECOND, Plan, Rig};
 use crate::data::way::{Route, Server, Way};
+use crate::data::{Engine, writes};
 
 const QUOTA: u64 = 10 << 30;
 
@@ -48,14 +49,32 @@ pub fn run(Options { ways, plan, program }: &Options) -> Result<()> {
         let mut servers = Vec::new();
         for group in plan.groups() {
             let (name, point) = (&format!("{}-{group}", way.name()), root(way).join(group));
-            let spec =
-                Spec { name, store: relay.address(), prefix: group, point, quota: QUOTA, options: way.options() };
+            let spec = Spec {
+                name,
+                store: relay.address(),
+                prefix: group,
+                point,
+                quota: QUOTA,
+                options: way.options(),
+                is_writable: false,
+            };
             let mount = program.mount(&sandbox, &spec)?;
             eprintln!("{name} is process {}", mount.process.id());
             servers.push(Server { group, cache: mount.cache.clone(), processes: process(mount.process.id()) });
             mounts.push(mount);
         }
         routes.push(Route { way, root: root(way), servers });
+    }
+    let minio = plan.has_writes(ways)?.then(start_minio).transpose()?;
+    let mut writable = None;
+    if let Some((_, relay)) = &minio {
+        let (name, point) = ("writable", sandbox.dir().join("writable"));
+        let (store, prefix) = (relay.address(), writes::PREFIX);
+        let spec = Spec { name, store, prefix, point, quota: QUOTA, options: &[], is_writable: true };
+        let mount = program.mount(&sandbox, &spec)?;
+        eprintln!("{name} is process {}", mount.process.id());
+        writable = Some(writes::Site { root: spec.point, relay, bucket: BUCKET });
+        mounts.push(mount);
     }
     let rig = Rig {
         reader_processes: process(reader.id()),
@@ -65,7 +84,17 @@ pub fn run(Options { ways, plan, program }: &Options) -> Result<()> {
         bucket: BUCKET,
         bytes_per_second: BYTES_PER_SECOND,
         forget: None,
+        writable,
         failures: Vec::new(),
     };
     rig.run(plan).inspect_err(|_| mounts.iter().for_each(Mount::print_log))
+}
+
+/// The stand-in takes no writes.
+fn start_minio() -> Result<(KeyedS3, Relay)> {
+    let mut server = KeyedS3::at(Ipv4Addr::LOCALHOST)?;
+    let s3 = server.accept_only(S3_ACCESS_KEY, S3_SECRET_KEY)?;
+    s3.bucket(BUCKET)?;
+    let address = s3.endpoint.trim_start_matches("http://").parse()?;
+    Ok((server, Relay::start((Ipv4Addr::LOCALHOST, 0).into(), address)?))
 }

@@ -9,6 +9,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
+use forebay_testkit::cluster::layout::{S3_ACCESS_KEY, S3_SECRET_KEY};
 use forebay_testkit::{Process, Sandbox};
 use rustix::mount::{UnmountFlags, unmount};
 
@@ -28,7 +29,7 @@ pub struct Program {
     options: Vec<String>,
 }
 
-/// A mount of a prefix of the stand-in's bucket.
+/// A mount of a prefix of the bucket.
 pub struct Spec<'a> {
     /// Of its log and its cache.
     pub name: &'a str,
@@ -37,6 +38,8 @@ pub struct Spec<'a> {
     pub point: PathBuf,
     pub quota: u64,
     pub options: &'a [(&'a str, &'a str)],
+    /// Its store is then a real one, which has the test cluster's keys.
+    pub is_writable: bool,
 }
 
 /// Dropping it kills the program.
@@ -55,7 +58,7 @@ impl Program {
         command.arg("mount").arg(format!("s3://{BUCKET}/{}", spec.prefix)).arg(&spec.point);
         command.arg("--cache-path").arg(&cache).arg(format!("--cache={}", spec.quota));
         // As in a FUSE pod, the kernel then checks no permissions.
-        command.args(["--anonymous", "--allow-other"]);
+        command.arg("--allow-other").arg(if spec.is_writable { "--writable" } else { "--anonymous" });
         command.args([format!("--endpoint=http://{}", spec.store), "--region=us-east-1".into()]);
         let own = spec.options.iter().chain([&LOW_FLOOR]).map(|(name, value)| format!("{name}={value}"));
         command.args(self.options.iter().cloned().chain(own).map(|option| format!("--runtime-option={option}")));
@@ -67,6 +70,9 @@ impl Program {
             }
         }
         command.env("AWS_EC2_METADATA_DISABLED", "true").env("HOME", sandbox.dir());
+        if spec.is_writable {
+            command.envs([("AWS_ACCESS_KEY_ID", S3_ACCESS_KEY), ("AWS_SECRET_ACCESS_KEY", S3_SECRET_KEY)]);
+        }
 
         let mount = Mount { process: sandbox.spawn(spec.name, &command)?, point: spec.point.clone(), cache };
         let began = Instant::now();

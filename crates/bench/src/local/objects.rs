@@ -85,7 +85,8 @@ fn walk(program: &Program, reader: &mut Reader, layout: Layout, count: usize, qu
     let object = Box::new(move |index| Object { key: layout.key(index), size: SIZE });
     let (store, sandbox) = (StandIn::start(Catalog { count, object })?, Sandbox::new()?);
     let point = sandbox.dir().join("mount");
-    let spec = Spec { name: "objects", store: store.address, prefix: "", point, quota, options: &[] };
+    let spec =
+        Spec { name: "objects", store: store.address, prefix: "", point, quota, options: &[], is_writable: false };
     let mount = program.mount(&sandbox, &spec)?;
     let seconds = reader.time(&Job::Walk { folder: mount.point.clone(), files: count });
     Ok(Trial { seconds: seconds.inspect_err(|_| mount.print_log())?, mount, spec, store, sandbox })
@@ -101,7 +102,9 @@ fn restart(program: &Program, reader: &mut Reader, trial: Trial, layout: Layout)
 
     let mut table = Table::new("A restart on a full cache");
     for is_killed in [false, true] {
-        let cached = read(vec![find_cached(&store, &spec.point, (0..files).map(|index| layout.key(index)))?]);
+        // Not in order, since a file that was fetched ahead would pass for a cached one.
+        let candidates = (0..files).step_by(97).map(|index| layout.key(index));
+        let cached = read(vec![find_cached(&store, &spec.point, candidates)?]);
         std::thread::sleep(SETTLING);
         table.start_row(if is_killed { "After `SIGKILL`" } else { "After `SIGTERM`" }.into());
         let used = format!("{} of {} MiB", grouped(disk_mib(&mount.cache)), grouped((spec.quota / MIB) as f64));
