@@ -559,7 +559,7 @@ spec:
                     type: object
                 type: object
               profileName:
-                description: "The ThinRuntimeProfile to use, or one that is built in: native or rclone."
+                description: "The ThinRuntimeProfile to use, or the built-in one: native, which also answers to rclone."
                 type: string
               replicas:
                 description: How many workers to run, if they are enabled.

@@ -27,6 +27,7 @@ fn it_finds_each_fault_of_an_installation_and_bundles_no_secret() -> Result<()> 
 
     world::install_crds(&plane)?;
     let _operator = plane.spawn("operator", forebay().args(["run", "--metrics-addr=0"]))?;
+    let _checks = world::pass_checks(&plane)?;
     let lab = Lab::new(&plane, "lab")?;
     lab.bound("fine")?;
     doctor()?.expect(1, &["✓ CRDs", "? Operator       not in this cluster", "✓ Datasets       1 of 1 ready"]);
