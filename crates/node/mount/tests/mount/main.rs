@@ -4,5 +4,9 @@
 mod check;
 mod local;
 mod machine;
+mod migration;
 mod pod;
+mod rclone;
 mod serve;
+mod server;
+mod writes;

@@ -21,6 +21,7 @@ impl Machine {
             path: format!("/{prefix}"),
             options: options.map(|(name, value)| (name.into(), value)).into(),
             secret_options: [("secret-key".into(), self.path("secret"))].into(),
+            read_only: false,
         }
     }
 
