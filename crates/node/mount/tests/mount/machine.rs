@@ -27,6 +27,8 @@ static MINIO: Shared<(KeyedS3, S3)> = Shared::new(|| {
 pub struct Machine {
     pub bucket: Bucket,
     pub relay: Relay,
+    /// Of the programs that are started from now on.
+    pub time_limit: Duration,
     /// It keeps the mount namespace alive.
     holder: Process,
     sandbox: Sandbox,
@@ -45,7 +47,7 @@ impl Machine {
             Ok(())
         })?;
         let relay = Relay::start((Ipv4Addr::LOCALHOST, 0).into(), s3.endpoint.trim_start_matches("http://").parse()?)?;
-        Ok(Some(Self { bucket: s3.bucket(bucket)?, relay, holder, sandbox }))
+        Ok(Some(Self { bucket: s3.bucket(bucket)?, relay, time_limit: TIME_LIMIT, holder, sandbox }))
     }
 
     pub fn url(&self, prefix: &str) -> String {
@@ -96,8 +98,9 @@ impl Machine {
     pub fn start(&self, name: &str, command: &Command) -> Result<Program> {
         let process = Arc::new(self.sandbox.spawn(name, command)?);
         let (watched, (guard, dropped)) = (process.clone(), mpsc::channel::<()>());
+        let time_limit = self.time_limit;
         std::thread::spawn(move || {
-            let _ = dropped.recv_timeout(TIME_LIMIT);
+            let _ = dropped.recv_timeout(time_limit);
             watched.kill()
         });
         Ok(Program { process, _guard: guard })

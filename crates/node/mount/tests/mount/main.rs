@@ -9,4 +9,5 @@ mod pod;
 mod rclone;
 mod serve;
 mod server;
+mod testers;
 mod writes;
