@@ -55,7 +55,9 @@ pub fn run(options: &Options) -> Result<()> {
     if crate::cluster::is_possible() {
         let image = if alluxio { crate::image::alluxio::build()? } else { crate::image::juicefs::build()? };
         if slow {
-            tools::environments::install_clients(&tools::install()?)?;
+            let tools = tools::install()?;
+            tools::environments::install_clients(&tools)?;
+            tools::crates::install_pjdfstest(&tools)?;
         }
         return crate::cluster::Owned::with_forebay("test", keep, |session| {
             session.load_image(image)?;

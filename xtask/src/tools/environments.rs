@@ -8,10 +8,11 @@ use forebay_testkit::programs;
 
 use super::{Tools, conda};
 
-const CLIENTS: &[&str] = &["python=3.12", "python-duckdb=1.5.1", "safetensors=0.8.0", "numpy=2.5.4"];
+const CLIENTS: &[&str] =
+    &["python=3.12", "python-duckdb=1.5.1", "safetensors=0.8.0", "numpy=2.5.4", "git=2.56.0", "tar=1.35"];
 const S3FS: &[&str] = &["s3fs-fuse=1.97"];
 
-/// Puts a Python with the slow tests' clients in the cache's `share/clients`.
+/// Puts the slow tests' clients, with a Python, in the cache's `share/clients`.
 pub fn install_clients(tools: &Tools) -> Result<()> {
     let _lock = tools.lock()?;
     tools.provide("clients", &format!("{CLIENTS:?}"), |scratch, output| fetch(scratch, output, "clients", CLIENTS))

@@ -5,6 +5,7 @@
 
 pub mod alluxio;
 mod conda;
+pub mod crates;
 pub mod debian;
 pub mod environments;
 pub mod juicefs;
@@ -118,10 +119,11 @@ pub fn install() -> Result<Tools> {
     Ok(tools)
 }
 
-/// Also installs the servers that only the tests need.
+/// Also installs the servers and testers that only the tests need.
 pub fn install_for_tests() -> Result<Tools> {
     let tools = install()?;
     stores::install(&tools)?;
+    crates::install_fsx(&tools)?;
     Ok(tools)
 }
 
