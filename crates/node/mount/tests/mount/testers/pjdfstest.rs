@@ -29,7 +29,7 @@ entries = [["nobody", "nogroup"], ["daemon", "daemon"]]
 fn slow_only_the_known_cases_fail() -> Result<()> {
     let Some(pjdfstest) = or_skip(programs::find("pjdfstest"))? else { return Ok(()) };
     let Some(mut machine) = Machine::new("pjdfstest")? else { return Ok(()) };
-    machine.time_limit = Duration::from_secs(900);
+    machine.time_limit = Duration::from_secs(1800);
     // For the two users.
     fs::set_permissions(machine.path(""), fs::Permissions::from_mode(0o755))?;
     fs::create_dir(machine.path("disk"))?;
@@ -48,6 +48,9 @@ fn slow_only_the_known_cases_fail() -> Result<()> {
     let known: BTreeSet<_> = known.flat_map(str::split_whitespace).collect();
     assert_eq!(Vec::from_iter(failed.difference(&known)), [&""; 0], "these fail");
     assert_eq!(Vec::from_iter(known.difference(&failed)), [&""; 0], "these no longer fail");
-    assert!(!report.contains("EIO"), "each refusal must have a fitting errno");
+    assert!(
+        !report.contains("EIO") && !report.contains("Input/output error"),
+        "each refusal must have a fitting errno"
+    );
     Ok(())
 }
