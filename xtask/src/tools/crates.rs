@@ -2,10 +2,10 @@
 
 use std::path::Path;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use forebay_testkit::command;
 
-use super::Tools;
+use super::{Tools, keep};
 use crate::cargo;
 
 const FSX: &str = "fsx@0.3.2";
@@ -24,8 +24,10 @@ pub fn install_pjdfstest(tools: &Tools) -> Result<()> {
 
 /// Unoptimized, since both spend their time in the file system.
 fn build(package: &str, scratch: &Path, output: &Path) -> Result<()> {
+    let (name, _) = package.split_once('@').context("a crate has no version")?;
     let mut install = cargo::command();
-    install.args(["install", package, "--locked", "--debug", "--no-track", "--config=profile.dev.debug=false"]);
-    install.arg("--root").arg(output).arg("--target-dir").arg(scratch.join("target"));
-    command::run(&mut install).map(drop)
+    install.args(["install", package, "--locked", "--debug", "--config=profile.dev.debug=false"]);
+    install.arg("--root").arg(scratch).arg("--target-dir").arg(scratch.join("target"));
+    command::run(&mut install)?;
+    keep(&scratch.join("bin").join(name), &output.join("bin"))
 }
