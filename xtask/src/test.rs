@@ -28,13 +28,22 @@ pub struct Options {
     /// Run only the slow tests of a real Alluxio, which are otherwise left out
     #[arg(long, conflicts_with = "args")]
     alluxio: bool,
-    /// Passed on to `cargo test --workspace`
+    /// Only upgrade a cluster in use from the last release to the working tree
+    #[arg(long, conflicts_with_all = ["slow", "alluxio"])]
+    upgrade: bool,
+    /// Passed on to `cargo test --workspace`. With --upgrade, the names of the cases to run
     #[arg(allow_hyphen_values = true, trailing_var_arg = true)]
     args: Vec<OsString>,
 }
 
 pub fn run(options: &Options) -> Result<()> {
-    let Options { keep, slow, alluxio, ref args } = *options;
+    let Options { keep, slow, alluxio, upgrade, ref args } = *options;
+    if upgrade {
+        #[cfg(target_os = "linux")]
+        return crate::upgrade::run(args, keep);
+        #[cfg(not(target_os = "linux"))]
+        anyhow::bail!("the upgrade test needs Linux");
+    }
     let args = match (slow, alluxio) {
         (true, _) => &SLOW_TESTS.map(OsString::from)[..],
         (_, true) => &ALLUXIO_TESTS.map(OsString::from),

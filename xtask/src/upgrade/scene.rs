@@ -11,7 +11,7 @@ use crate::progress;
 /// Has a FUSE pod of the last release.
 pub const OLD_NODE: &str = NODES[0];
 pub const OTHER_NODE: &str = NODES[1];
-pub const FUSE_PODS: &str = "--selector=app.kubernetes.io/component=fuse";
+const FUSE_PODS: &str = "--selector=app.kubernetes.io/component=fuse";
 
 pub struct Scene<'a> {
     pub cluster: &'a Cluster,

@@ -41,6 +41,7 @@ impl<'a> Story<'a> {
         let scene = self.scene;
         reader::ensure_undisturbed(scene)?;
         ensure_eq("the FUSE pod under the reader", &fuse_pod(scene)?, &self.fuse_pod)?;
+        ensure_volumes_exist(scene)?;
         scene.kubectl.run(&["delete", "pod", reader::POD, "--timeout=120s"])?;
         await_renewal(scene)?;
         read_samples(scene, OLD_NODE)?;
@@ -84,6 +85,16 @@ pub fn delete(scene: &Scene) -> Result<()> {
         Ok(())
     })?;
     kubectl.run(&["delete", "namespace", namespace, "--timeout=240s"]).map(drop)
+}
+
+/// A kubelet that restarts must find all that the old FUSE pod mounts.
+fn ensure_volumes_exist(scene: &Scene) -> Result<()> {
+    for (kind, field) in [("configmap", "configMap.name"), ("secret", "secret.secretName")] {
+        for name in scene.fuse_pods(OLD_NODE, &format!("{{..volumes[*].{field}}}"))?.split_whitespace() {
+            scene.kubectl.run(&["get", kind, name]).context("a volume of the old FUSE pod has gone")?;
+        }
+    }
+    Ok(())
 }
 
 fn volume(scene: &Scene) -> Result<String> {

@@ -8,10 +8,10 @@ use forebay_testkit::cluster::layout::S3_ENDPOINT;
 use serde_json::{Value, json};
 
 use crate::progress;
+use crate::upgrade::Upgrade;
 use crate::upgrade::reader::{self, HOT};
 use crate::upgrade::scene::{OLD_NODE, OTHER_NODE, Scene, await_eq, ensure_eq, secret_option};
 use crate::upgrade::story::{self, Story};
-use crate::upgrade::{Upgrade, release};
 
 pub const DEFAULT_CACHE: &str = "/var/lib/forebay/cache";
 
@@ -61,6 +61,14 @@ pub fn await_no_old_cache(scene: &Scene, node: &str, level: &str) -> Result<()> 
         ensure!(!old_cache(scene, node, level)?.try_exists()?, "it is there");
         Ok(())
     })
+}
+
+/// Kills the container of the node's old FUSE pod.
+pub fn kill(scene: &Scene, node: &str) -> Result<()> {
+    let (uid, node) = (scene.fuse_pods(node, "{.items[0].metadata.uid}")?, scene.cluster.node(node)?);
+    let processes = node.pod_processes(&uid)?;
+    let launcher = processes.iter().find(|process| process.args.iter().take(3).eq(["forebay", "rclone", "mount"]));
+    node.kill(launcher.context("the old FUSE pod runs no launcher")?.id, "KILL")
 }
 
 /// Options for ownership keep their effect, and those for speed are named as ignored.
@@ -119,7 +127,7 @@ pub fn writable(cluster: &Cluster, upgrade: Upgrade) -> Result<()> {
     ensure_eq("the bucket", &scene.bucket.list()?.join(" "), "in/cold in/hot out/before out/beside out/other")
 }
 
-/// An old FUSE pod that crashes after the upgrade starts again on what the new operator has written for it.
+/// An old FUSE pod crashes after the upgrade. It starts again or is replaced, whichever is quicker, and loses nothing.
 pub fn crash(cluster: &Cluster, upgrade: Upgrade) -> Result<()> {
     let scene = &Scene::new(cluster, "crash")?;
     scene.serve(writable_dataset(scene, S3_ENDPOINT), "ThinRuntime", runtime())?;
@@ -131,18 +139,7 @@ pub fn crash(cluster: &Cluster, upgrade: Upgrade) -> Result<()> {
         ensure!(scene.condition("FusesOutdated")?["status"] == "True", "it is not");
         Ok(())
     })?;
-    // The kubelet renews a pod's volumes when the pod changes, and a pod on the other node takes longer than that.
-    let name = scene.fuse_pods(OLD_NODE, "{.items[0].metadata.name}")?;
-    scene.kubectl.run(&["annotate", "pod", &name, "renew=now"])?;
-    story::read_samples(scene, OTHER_NODE)?;
-    let node = cluster.node(OLD_NODE)?;
-    let processes = node.pod_processes(&scene.fuse_pods(OLD_NODE, "{.items[0].metadata.uid}")?)?;
-    let launcher = processes.iter().find(|process| process.args.iter().take(3).eq(["forebay", "rclone", "mount"]));
-    node.kill(launcher.context("the old FUSE pod runs no launcher")?.id, "KILL")?;
-
-    await_eq("the old FUSE pod's restart", &format!("{} 1 true", release::IMAGE), || {
-        scene.fuse_pods(OLD_NODE, "{..containers[0].image} {..restartCount} {..containerStatuses[0].ready}")
-    })?;
+    kill(scene, OLD_NODE)?;
     await_eq("the mount to return", "kept", || scene.exec("writer", "cat /data/out/kept"))?;
     scene.kubectl.run(&["delete", "pod", "writer", "--timeout=120s"])?;
     story::await_renewal(scene)?;

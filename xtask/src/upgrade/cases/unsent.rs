@@ -8,8 +8,9 @@ use forebay_testkit::cluster::layout::NODES;
 use forebay_testkit::{Cluster, Relay};
 
 use super::rclone::{self, DEFAULT_CACHE};
+use crate::progress;
 use crate::upgrade::reader::COLD;
-use crate::upgrade::scene::{FUSE_PODS, OLD_NODE, OTHER_NODE, Scene, await_eq, ensure_eq};
+use crate::upgrade::scene::{OLD_NODE, OTHER_NODE, Scene, await_eq, ensure_eq};
 use crate::upgrade::{Upgrade, story};
 
 pub fn run(cluster: &Cluster, upgrade: Upgrade) -> Result<()> {
@@ -57,11 +58,17 @@ fn leave_files(scene: &Scene, relay: &Relay) -> Result<()> {
     }
     relay.cut();
     scene.kubectl.run(&["delete", "pods", NODES[0], NODES[1], "--timeout=120s"])?;
-    await_eq("the FUSE pods to go", "", || {
-        scene.kubectl.run(&["delete", "pods", FUSE_PODS, "--grace-period=1", "--wait=false"])?;
-        Ok(scene.field("pods", "{.items[*].metadata.name}")?
-            + &scene.field("daemonsets", "{.items[?(@.status.desiredNumberScheduled>0)].metadata.name}")?)
-    })?;
+    for node in NODES {
+        progress::wait_for("the FUSE pod to be stopping", || {
+            ensure!(!scene.fuse_pods(node, "{..deletionTimestamp}")?.is_empty(), "it is not");
+            Ok(())
+        })?;
+        // Until the kubelet has heard of the deletion, it starts the container again.
+        await_eq("the FUSE pod to go", "", || {
+            let _ = rclone::kill(scene, node);
+            scene.fuse_pods(node, "{.items[*].metadata.name}")
+        })?;
+    }
     relay.restore();
     Ok(())
 }
