@@ -62,6 +62,15 @@ impl Pod {
         })
     }
 
+    /// Mounts an empty folder at `path`, which every user may write to.
+    pub fn with_empty_dir(self, path: &str) -> Self {
+        self.with_spec(|spec| {
+            let name = format!("empty-{}", spec["volumes"].as_array().map_or(0, Vec::len));
+            push(&mut spec["volumes"], json!({"name": name, "emptyDir": {}}));
+            push(&mut spec["containers"][0]["volumeMounts"], json!({"name": name, "mountPath": path}));
+        })
+    }
+
     /// Lets it run the programs of the tools' cache, at [`NODE_TOOLS`], with the node's own C library.
     pub fn with_node_tools(self) -> Self {
         let folders = [NODE_TOOLS, "/lib", "/lib64"].into_iter();

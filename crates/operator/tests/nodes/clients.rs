@@ -1,5 +1,6 @@
-//! Real clients that read through a claim of the native engine. `cargo xtask test --slow` installs them.
+//! Real clients that read and write through a claim of the native engine. `cargo xtask test --slow` installs them.
 
 mod duckdb;
 mod safetensors;
 mod script;
+mod writing;

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use forebay_testkit::cluster::layout::NODE_TOOLS;
-use forebay_testkit::{Missing, command, or_skip, programs};
+use forebay_testkit::{Bucket, Missing, command, or_skip, programs};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
@@ -14,6 +14,8 @@ use crate::scene::Scene;
 
 /// In the tools' cache.
 const PYTHON: &str = "share/clients/bin/python";
+
+pub const NODES: [&str; 2] = ["node1", "node2"];
 
 pub struct Script {
     scene: Scene,
@@ -56,10 +58,36 @@ impl Script {
         scene.pod("client", "sleep inf").with_node_tools().start(&scene.kubectl)
     }
 
-    /// The command that runs it in the pod.
+    /// Makes a writable Dataset, and starts a pod on each of [`NODES`], with a disk at `/scratch`.
+    pub fn mount_writable(&self) -> Result<()> {
+        let (scene, mut mount) = (&self.scene, self.scene.mount("data", ""));
+        mount["path"] = "/".into();
+        scene.dataset("ReadWriteMany", &[mount])?;
+        // The pods' user. git refuses a repository that is another's.
+        scene.runtime("1Gi", json!({"options": {"uid": "1234"}}))?;
+        NODES.iter().try_for_each(|node| {
+            let pod = scene.pod(node, "sleep inf").on_node(node).with_node_tools().with_empty_dir("/scratch");
+            pod.start(&scene.kubectl)
+        })
+    }
+
+    pub fn bucket(&self) -> &Bucket {
+        &self.scene.bucket
+    }
+
+    /// The command that runs it in the pod of [`Self::mount`].
     pub fn in_pod(&self, args: &[&str]) -> Command {
+        self.exec("client", args)
+    }
+
+    /// The same in a pod of [`Self::mount_writable`].
+    pub fn on_node(&self, node: &str, args: &[&str]) -> Command {
+        self.exec(node, args)
+    }
+
+    fn exec(&self, pod: &str, args: &[&str]) -> Command {
         let mut exec = self.scene.kubectl.command();
-        exec.args(["exec", "--stdin", "client", "--", &format!("{NODE_TOOLS}/{PYTHON}"), "-I", "-c", self.source]);
+        exec.args(["exec", "--stdin", pod, "--", &format!("{NODE_TOOLS}/{PYTHON}"), "-I", "-c", self.source]);
         exec.args(args);
         exec
     }
