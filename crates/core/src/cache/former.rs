@@ -107,12 +107,8 @@ fn keep_config_maps(
     pods: &mut OneOffPods,
     pass: &Pass,
 ) -> Result<()> {
-    let mut mounted = BTreeSet::new();
-    for volume in former_pods.iter().flat_map(|pod| &pod.spec).flat_map(|spec| spec.volumes.iter().flatten()) {
-        let projected = volume.projected.iter().flat_map(|projected| projected.sources.iter().flatten());
-        mounted.extend(projected.filter_map(|source| Some(&source.config_map.as_ref()?.name)));
-        mounted.extend(volume.config_map.as_ref().map(|source| &source.name));
-    }
+    let volumes = former_pods.iter().flat_map(|pod| &pod.spec).flat_map(|spec| spec.volumes.iter().flatten());
+    let mounted: BTreeSet<&String> = volumes.filter_map(|volume| Some(&volume.config_map.as_ref()?.name)).collect();
     for config_map in pass.applied("ConfigMap") {
         if mounted.contains(&config_map.id.name) && wanted.iter().all(|object| object.id != config_map.id) {
             pods.keep_config_map(binding, &config_map.id.name)?;

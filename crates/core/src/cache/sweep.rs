@@ -30,13 +30,14 @@ pub(super) async fn clear_nodes(
     let (fuse_label, visited_label) = (identity.fuse_label(), visited_label(&identity.fuse_label()));
     let (running, visited) =
         tokio::try_join!(nodes::labelled(&fuse_label, pass), nodes::labelled(&visited_label, pass))?;
-    nodes::unlabel(&running, &fuse_label, pass).await?;
-
     let skipped =
         runtime.annotations.as_ref().and_then(|it| it.get(annotation::SKIP_SWEEP)).is_some_and(|it| it == "true");
     if skipped {
+        // Before the DaemonSet deletes them: a kubelet does not shorten a stop that it has begun.
         hurry_fuse_pods(pass).await?;
-    } else {
+    }
+    nodes::unlabel(&running, &fuse_label, pass).await?;
+    if !skipped {
         await_fuse_pods(sweep.iter().chain(&former).any(|sweep| sweep.holds_writes), pass)?;
         let mut outcome = Ok(());
         for (sweep, tag) in [(sweep, ""), (former, super::former::TAG)] {

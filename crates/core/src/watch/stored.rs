@@ -77,14 +77,7 @@ impl Stored {
                 let empty: Map<_, _> = keys.map(|key| (key.clone(), json!(""))).collect();
                 data = json!({"data": empty, "sha256": hashes(data["data"].take())});
             }
-            "Pod" => {
-                let mut spec = json!({"containers": [], "nodeName": data["spec"]["nodeName"]});
-                // Until a DaemonSet's pod is scheduled, only this names its node.
-                if spec["nodeName"].is_null() {
-                    spec["affinity"] = json!({"nodeAffinity": data["spec"]["affinity"]["nodeAffinity"]});
-                }
-                data = json!({"spec": spec, "status": data["status"]});
-            }
+            "Pod" => data = json!({"spec": short_pod_spec(&data["spec"]), "status": data["status"]}),
             _ => {}
         }
         let version = metadata.resource_version.as_deref().and_then(|it| it.parse().ok());
@@ -206,6 +199,28 @@ impl Stored {
 fn hashes(data: Value) -> Map<String, Value> {
     let values: BTreeMap<String, ByteString> = serde_json::from_value(data).unwrap_or_default();
     values.into_iter().map(|(key, value)| (key, format!("{:x}", Sha256::digest(value.0)).into())).collect()
+}
+
+/// The node, and what an outdated pod may have that its workload no longer tells: its probe, ConfigMaps and grace.
+fn short_pod_spec(spec: &Value) -> Value {
+    let first = &spec["containers"][0];
+    let probe = first["readinessProbe"].get("exec");
+    let probed = probe.map(|exec| json!({"name": first["name"], "readinessProbe": {"exec": exec}}));
+    let volumes = spec["volumes"].as_array().into_iter().flatten();
+    let sources =
+        volumes.flat_map(|volume| volume["projected"]["sources"].as_array().into_iter().flatten().chain([volume]));
+    let config_maps = sources.filter_map(|source| source["configMap"].get("name"));
+    let mut short = json!({
+        "nodeName": spec["nodeName"],
+        "containers": Value::from_iter(probed),
+        "volumes": config_maps.map(|name| json!({"name": "", "configMap": {"name": name}})).collect::<Value>(),
+        "terminationGracePeriodSeconds": spec["terminationGracePeriodSeconds"],
+    });
+    // Until a DaemonSet's pod is scheduled, only this names its node.
+    if spec["nodeName"].is_null() {
+        short["affinity"] = json!({"nodeAffinity": spec["affinity"]["nodeAffinity"]});
+    }
+    short
 }
 
 #[cfg(test)]

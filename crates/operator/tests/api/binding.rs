@@ -107,7 +107,7 @@ fn awkward_text_reaches_the_pod_unchanged() -> Result<()> {
         let runtime = with(lab.profile(json!({}))?, json!({"fuse": {"options": {"label": text}}}));
         lab.pair("pics", json!({"mounts": [mount]}), runtime)?;
         lab.run(&["wait", "--for=condition=Ready", "--timeout=120s", "thinruntimeprofile/text", "dataset/pics"])?;
-        let config = lab.get(&["configmap/pics-native-conf"])?;
+        let config = lab.get(&["configmap/pics-fuse-conf"])?;
         let config: serde_json::Value = serde_json::from_str(config["data"]["config.json"].as_str().unwrap())?;
         assert_eq!(config["mounts"], json!([mount]));
         let env = &lab.get(&["daemonset/pics-fuse"])?["spec"]["template"]["spec"]["containers"][0]["env"];

@@ -29,7 +29,7 @@ fn edits_apply_and_status_names_the_pods_that_are_behind() -> Result<()> {
         );
         lab.until("daemonset/pics-fuse", |it| container(it)["args"].is_null())?;
         assert!(
-            lab.get(&["configmap/pics-native-conf"])?["data"]["config.json"].as_str().unwrap().contains("s3://other")
+            lab.get(&["configmap/pics-fuse-conf"])?["data"]["config.json"].as_str().unwrap().contains("s3://other")
         );
 
         lab.remove_pod("fuse-a")?;

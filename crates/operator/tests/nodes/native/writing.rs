@@ -12,14 +12,15 @@ use crate::scene::Scene;
 #[test]
 fn acknowledged_writes_outlive_a_kill_and_reach_the_other_node() -> Result<()> {
     let Some(scene) = scene("writing")? else { return Ok(()) };
-    scene.bucket.put("out/rewritten", "as it was synced")?;
+    scene.bucket.put("out/rewritten", "the old content")?;
     scene.bucket.put("in/given", "given")?;
     let mut input = scene.mount("in", "in");
     input["readOnly"] = true.into();
     scene.dataset("ReadWriteMany", &[input, scene.mount("out", "out")])?;
     scene.runtime("64Mi", json!({"options": {"metadata-ttl": "1h"}}))?;
-    // Each write goes to the shell's own descriptor: a redirection would close a copy, and so sync the file.
-    let holds_a_file_open = "exec >/data/out/rewritten; printf torn; : >/dev/shm/open; read -r _ </dev/shm/never";
+    // After the last write the shell starts no program, which would close a copy of the descriptor and so sync the file.
+    let holds_a_file_open = "exec >/data/out/rewritten; printf 'as it was synced'; sync /data/out/rewritten
+        printf ', and torn'; exec 3>/dev/shm/open; read -r _ </dev/shm/never";
     let holder = scene.pod("one", &format!("mkfifo /dev/shm/never; {holds_a_file_open}"));
     scene.kubectl.create(scene.pod("two", "sleep inf").on_node("node2").manifest())?;
     holder.start(&scene.kubectl)?;
