@@ -8,7 +8,7 @@ use anyhow::{Context, Result, ensure};
 use forebay_testkit::{ControlPlane, Process, eventually, or_skip};
 use serde_json::json;
 
-use crate::world::{self, Lab, bucket, forebay, object, rclone, with};
+use crate::world::{self, Lab, bucket, forebay, object, with};
 
 fn start(plane: &ControlPlane, name: &str) -> Result<Process> {
     plane.spawn(name, forebay().args(["run", "--engines=thin", "--metrics-addr=127.0.0.1:0"]))
@@ -35,9 +35,12 @@ fn it_names_missing_crds_stops_cleanly_and_restarts_without_a_write() -> Result<
     assert!(early.log()?.contains(missing), "{}", early.log()?);
 
     world::install_crds(&plane)?;
-    let _checks = world::pass_checks(&plane)?;
     let lab = Lab::new(&plane, "lab")?;
-    lab.pair("pics", bucket(), with(rclone(), json!({"fuse": {"resources": {"limits": {"cpu": "0.5"}}}})))?;
+    lab.pair(
+        "pics",
+        bucket(),
+        with(lab.profile(json!({}))?, json!({"fuse": {"resources": {"limits": {"cpu": "0.5"}}}})),
+    )?;
     let first = start(&plane, "first")?;
     lab.ready("dataset/pics")?;
     lab.until("pvc/pics", |it| it["status"]["phase"] == "Bound")?;

@@ -251,7 +251,9 @@ impl<'a> Lab<'a> {
 
     /// Returns once the operator has done the passes that were due: its queue is first in, first out.
     pub fn settle(&self, round: usize) -> Result<()> {
-        Lab::new(self.plane, &format!("after{round}{}", self.name))?.bound("marker").map(drop)
+        let lab = Lab::new(self.plane, &format!("after{round}{}", self.name))?;
+        lab.pair("marker", bucket(), lab.profile(json!({}))?)?;
+        lab.ready("dataset/marker").map(drop)
     }
 }
 
