@@ -86,7 +86,8 @@ pub fn echoing_store() -> Result<String> {
 /// AWS's token service, as far as it trades a web identity's token for the keys of `store`.
 pub fn token_service(is_valid: impl Fn(&str) -> bool + Send + Sync + 'static, store: S3) -> Result<String> {
     serve(move |request, client| {
-        if !request.split_once("WebIdentityToken=").is_some_and(|(_, token)| is_valid(token)) {
+        let token = request.split(['&', '?', ' ', '\n']).find_map(|field| field.strip_prefix("WebIdentityToken="));
+        if !token.is_some_and(&is_valid) {
             return reply(request, client, "403 Forbidden", "text/xml", "");
         }
         let S3 { access_key, secret_key, .. } = &store;
