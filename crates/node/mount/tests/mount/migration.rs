@@ -79,7 +79,10 @@ fn each_unsent_file_arrives_and_none_replaces_what_it_should_not() -> Result<()>
 
     machine.configure_writable(vec![machine.mount_of("out")])?;
     let server = machine.serve()?;
-    eventually("the removal", || Ok(ensure!(!machine.path(FOLDER).exists(), "{}", server.log()?)))?;
+    eventually("the removal", || {
+        ensure!(!machine.path(FOLDER).exists(), "{}", server.log()?);
+        Ok(())
+    })?;
     let edited = [b"AB", &sampled[2..]].concat();
     #[rustfmt::skip]
     let expected: [(&str, &[u8]); _] = [
@@ -95,7 +98,8 @@ fn each_unsent_file_arrives_and_none_replaces_what_it_should_not() -> Result<()>
     let check = || {
         let found = files(&machine)?;
         let wrong: Vec<_> = expected.keys().chain(found.keys()).filter(|n| expected.get(*n) != found.get(*n)).collect();
-        Ok(ensure!(wrong.is_empty(), "{wrong:?} are wrong: {}", server.log()?))
+        ensure!(wrong.is_empty(), "{wrong:?} are wrong: {}", server.log()?);
+        Ok(())
     };
     check()?;
     assert_eq!(machine.read("mnt/out/a/b/new")?, b"new");

@@ -58,7 +58,8 @@ impl Scene {
 
     fn kill_engine(&self) -> Result<()> {
         let processes = self.node.pod_processes(&self.fuse_pods(".metadata.uid")?)?;
-        let launcher = processes.iter().find(|it| it.args[0].ends_with("forebay-fs") && it.args.contains(&"serve".into()));
+        let launcher =
+            processes.iter().find(|it| it.args[0].ends_with("forebay-fs") && it.args.contains(&"serve".into()));
         self.node.kill(launcher.context("the FUSE program does not run")?.id, "KILL")
     }
 

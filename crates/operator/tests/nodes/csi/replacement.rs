@@ -9,10 +9,8 @@ use super::scene::{NODE, Scene};
 #[test]
 fn an_outdated_fuse_pod_is_replaced_once_no_volume_uses_it() -> Result<()> {
     let Some(scene) = Scene::new("idle")? else { return Ok(()) };
-    let settings =
-        |edition: &str| json!({"env": [{"name": "EDITION", "value": edition}]});
-    let edit =
-        |edition| scene.set_native_fuse(settings(edition));
+    let settings = |edition: &str| json!({"env": [{"name": "EDITION", "value": edition}]});
+    let edit = |edition| scene.set_native_fuse(settings(edition));
     let edition = || scene.fuse_pods(".spec.containers[0].env[?(@.name=='EDITION')].value");
     let bucket = scene.serve_bucket(settings("1"))?;
     scene.share("shared", "out")?;
