@@ -4,7 +4,7 @@ use anyhow::{Result, ensure};
 use forebay_testkit::{eventually, or_skip};
 use serde_json::{Value, json};
 
-use crate::world::{DEPLOY, Lab, bucket, forebay, in_lab, install_crds, object, plane, rclone, with};
+use crate::world::{DEPLOY, Lab, bucket, forebay, in_lab, install_crds, object, pass_checks, plane, rclone, with};
 
 const RUNTIMES: [&str; 3] = ["ThinRuntime", "AlluxioRuntime", "JindoRuntime"];
 
@@ -200,6 +200,7 @@ fn what_was_stored_before_the_rules_is_named_and_can_be_mended_or_deleted() -> R
     })?;
     // Only now, so that its first finalizer and status are written under the rules.
     let _operator = plane.spawn("operator", forebay().args(["run", "--metrics-addr=0"]))?;
+    let _checks = pass_checks(&plane)?;
     for (name, _, kind, _, words) in &cases {
         for what in [format!("dataset/{name}"), format!("{kind}/{name}")] {
             assert!(lab.unready(&what, words)?["metadata"]["finalizers"].is_array());

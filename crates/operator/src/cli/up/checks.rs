@@ -1,6 +1,7 @@
 //! The pods that check the sources of a Dataset on the native engine.
 
 use forebay_api::names::label;
+use forebay_fs_api::program::SourceCheck;
 use k8s_openapi::api::core::v1::Pod;
 use kube::Api;
 use kube::api::{DeleteParams, ListParams};
@@ -20,6 +21,11 @@ pub async fn pods(cluster: &Cluster, namespace: &str, runtime: &str) -> Vec<Valu
 
 pub fn has_ended(pod: &Value) -> bool {
     pod["status"]["phase"] == "Succeeded" || pod["status"]["phase"] == "Failed"
+}
+
+/// What a check found, if its pod has ended with a verdict.
+pub fn verdict(pod: &Value) -> Option<SourceCheck> {
+    serde_json::from_str(pod["status"]["containerStatuses"][0]["state"]["terminated"]["message"].as_str()?).ok()
 }
 
 /// Cuts short the pause after a check that failed or found nothing, since the user may have mended the store.

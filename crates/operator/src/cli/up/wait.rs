@@ -8,6 +8,7 @@ use forebay_api::names::{notice, reason};
 use kube::Api;
 use kube::api::DynamicObject;
 use serde::Deserialize;
+use serde_json::Value;
 
 use super::apply::Applied;
 use super::checks;
@@ -52,7 +53,9 @@ impl Wait<'_> {
         // No generation tells the verdict of a check that is due from that of the one before.
         let mut is_check_due =
             self.is_checked && (checks::repeat(cluster, namespace, name).await || applied.has_changed_secret);
-        while let Ok(read) = tokio::time::timeout_at((began + timeout).into(), self.read()).await {
+        // A check's pod may go just after the status is read, or come just before.
+        let look = async || (self.check_pods().await, self.read().await, self.check_pods().await);
+        while let Ok((before, read, after)) = tokio::time::timeout_at((began + timeout).into(), look()).await {
             match read.map(|live| (live.iter().map(ready).collect::<Option<Vec<_>>>(), live)) {
                 Err(failure) if failure.code.is_some_and(|it| (400..429).contains(&it)) => return Err(failure.into()),
                 Err(failure) => progress.step(&failure.to_string()),
@@ -61,7 +64,7 @@ impl Wait<'_> {
                     progress.step(&format!("The operator has not answered; `{} doctor` checks it", program()));
                 }
                 Ok((Some(conditions), live)) => {
-                    let is_checking = self.is_checking(&live).await;
+                    let is_checking = is_checking(&before, &live) || is_checking(&after, &live);
                     let is_as_applied = version(&live) == version(&applied.objects);
                     is_check_due &= !is_checking && is_as_applied && began.elapsed() < LONGEST_SILENCE;
                     // The runtime hears first, and its Dataset repeats it.
@@ -105,20 +108,25 @@ impl Wait<'_> {
         futures::future::try_join_all(reads).await
     }
 
-    /// A Dataset stays ready while new credentials are checked. A check's pod goes once its pass is in the status.
-    async fn is_checking(&self, live: &[DynamicObject]) -> bool {
-        let conditions = live.last().map(conditions).unwrap_or_default();
-        let has = |type_| Condition::find(&conditions, type_).is_some();
-        if !self.is_checked || has(notice::SOURCE_NOT_CHECKED) {
-            return false;
-        }
-        let is_unready = Condition::find(&conditions, Condition::READY).is_none_or(|ready| !ready.holds());
-        let is_told = is_unready || has(notice::SOURCE_EMPTY);
-        checks::pods(self.cluster, self.namespace, self.name)
-            .await
-            .iter()
-            .any(|pod| !checks::has_ended(pod) || !is_told)
+    async fn check_pods(&self) -> Vec<Value> {
+        if self.is_checked { checks::pods(self.cluster, self.namespace, self.name).await } else { Vec::new() }
     }
+}
+
+/// Whether a check runs, or has a verdict that the status lacks. A pod that passes goes once the status has that.
+fn is_checking(pods: &[Value], live: &[DynamicObject]) -> bool {
+    let conditions = live.last().map(conditions).unwrap_or_default();
+    let has = |type_| Condition::find(&conditions, type_).is_some();
+    let ready = Condition::find(&conditions, Condition::READY);
+    let is_unready = ready.is_none_or(|ready| !ready.holds());
+    let is_told = |pod: &Value| match checks::verdict(pod) {
+        Some(verdict) if verdict.failures.is_empty() => {
+            let is_unreadable = ready.is_some_and(|ready| ready.reason == reason::SOURCE_UNREADABLE);
+            !verdict.empty.is_empty() && has(notice::SOURCE_EMPTY) && !is_unreadable
+        }
+        Some(_) | None => is_unready,
+    };
+    !has(notice::SOURCE_NOT_CHECKED) && pods.iter().any(|pod| !checks::has_ended(pod) || !is_told(pod))
 }
 
 /// What the check of a ready pair warns of. The nodes' warnings may be from before the new settings.

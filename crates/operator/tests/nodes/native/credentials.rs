@@ -7,8 +7,7 @@ use super::{scene, servers};
 
 /// The runtime has what EKS would add to the pods of an annotated account.
 #[test]
-#[ignore = "slow"]
-fn slow_a_service_account_reads_and_writes_with_no_keys() -> Result<()> {
+fn a_service_account_reads_and_writes_with_no_keys() -> Result<()> {
     let Some(scene) = scene("identity")? else { return Ok(()) };
     scene.bucket.put("hello", "world")?;
     scene.kubectl.run(&["create", "serviceaccount", "reader"])?;
