@@ -115,8 +115,10 @@ fn restart(program: &Program, reader: &mut Reader, trial: Trial, layout: Layout)
         }
         drop(mount);
 
-        let (began, reads) = (Instant::now(), store.reads());
+        let began = Instant::now();
         mount = program.mount(&sandbox, &spec)?;
+        // The check of the source, which comes before the mount, reads a byte.
+        let reads = store.reads();
         reader.run(&cached).inspect_err(|_| mount.print_log())?;
         let (seconds, target) = (began.elapsed().as_secs_f64(), format!("{MOST_RESTART_SECONDS} s"));
         table.set(
