@@ -146,7 +146,9 @@ fn a_writable_pair_stores_what_is_closed_and_status_counts_it() -> Result<()> {
     Pod::new("writer", &["sleep", "1000"]).with_claim("data", "/data").on_node("node1").start(&scene.kubectl)?;
     scene.kubectl.run(&["exec", "writer", "--", "cp", "/data/hello", "/data/copy"])?;
     assert_eq!(scene.bucket.get("copy")?, b"world");
-    let nodes = scene.json("status data")?["datasets"][0]["nodes"].take();
-    assert_eq!(figures(&nodes, "writtenBytes"), json!({"node1": 5}));
+    // The FUSE pod serves a moment before it is ready, and is not asked until then.
+    eventually_eq("the node's row", json!({"node1": 5}), || {
+        Ok(figures(&scene.json("status data")?["datasets"][0]["nodes"], "writtenBytes"))
+    })?;
     scene.expect("status data", 0, &["WRITTEN"]).map(drop)
 }
