@@ -82,7 +82,7 @@ fn the_nodes_caches_are_loaded_shown_renewed_and_freed() -> Result<()> {
     scene.expect(&format!("up data {source} {options}"), 0, &["is ready"])?;
 
     scene.expect("load data --all-nodes --bandwidth-limit 8Mi", 0, &["(4 of 4 files) on node1, node2."])?;
-    assert_eq!(cached(&scene)?, json!({"node1": 3 * MIB, "node2": 3 * MIB}));
+    eventually_eq("both nodes", json!({"node1": 3 * MIB, "node2": 3 * MIB}), || cached(&scene))?;
     scene.expect("status data", 0, &["(2 files, 3MiB)", "node1   3MiB     64MiB", "node2   3MiB     64MiB"])?;
 
     // The listing would last for an hour.
