@@ -21,6 +21,7 @@ mod adapter;
 pub mod admin;
 mod apply;
 mod build;
+#[path = "engine_api.rs"]
 pub mod cache;
 pub mod catalog;
 #[doc(hidden)]
@@ -28,7 +29,6 @@ pub mod disks;
 mod engine;
 #[cfg(test)]
 mod fixtures;
-mod layout;
 mod message;
 mod network;
 mod objects;

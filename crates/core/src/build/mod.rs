@@ -19,9 +19,9 @@ use forebay_controller::{Desired, ReadContext, Result};
 use kube::Resource;
 
 use crate::apply::autoscaler;
-use crate::disks::gate;
+use crate::disks::wait_container;
 use crate::engine::cache_engine::CacheEngine;
-use crate::layout::Layout;
+use crate::engine::runtime_layout::Layout;
 use crate::network::{Network, host_ports};
 use crate::objects::metadata_keys::CLEAN_CACHE_POLICY;
 use crate::objects::one_off_pods::OneOffPods;
@@ -82,7 +82,11 @@ pub(crate) async fn objects<E: CacheEngine>(
     pdb::add(&mut components.master, runtime.meta(), context)?;
     pdb::add(&mut components.workers, runtime.meta(), context)?;
     labels::share(&mut components);
-    gate::add(components.workers.iter_mut().chain(&mut components.fuse), settings.disk_gate_image.as_deref(), context)?;
+    wait_container::add(
+        components.workers.iter_mut().chain(&mut components.fuse),
+        settings.disk_gate_image.as_deref(),
+        context,
+    )?;
     network.restrict(&mut components, layout, binding, context)?;
 
     // No edit after this outdates a running FUSE pod.

@@ -10,8 +10,8 @@ use kube::api::Api;
 use serde_json::json;
 
 use super::disk::Disk;
-use super::gate::{DISKS, DISKS_OF_NODE, GATE_CONTAINER};
 use super::node_configs;
+use super::wait_container::{DISKS, DISKS_OF_NODE, GATE_CONTAINER};
 use crate::message::join_first_few;
 use crate::objects::pods;
 use crate::objects::pods::HasElapsed;

@@ -6,11 +6,11 @@
 
 pub(crate) mod annotate;
 mod disk;
-pub(crate) mod gate;
 mod node_configs;
 mod placement;
+pub(crate) mod wait_container;
 
 pub use disk::Disk;
-pub use gate::{DISK_LIST_FILE, GATE, MARKERS, MARKERS_VIEW};
 pub use node_configs::SERVED_ELSEWHERE;
 pub use placement::NodePlacement;
+pub use wait_container::{DISK_LIST_FILE, GATE, MARKERS, MARKERS_VIEW};

@@ -9,9 +9,9 @@ use k8s_openapi::api::core::v1::PodTemplateSpec;
 
 use super::loader::{Loader, Request};
 use super::runtime::RuntimeInterface;
+use super::runtime_layout::Layout;
 use super::sweep::Sweep;
 use crate::admin::{Admin, NodeSurvey, PodClient, Survey};
-use crate::layout::Layout;
 use crate::source_check::spec::SourceCheck;
 use crate::status;
 use crate::status::Workloads;

@@ -4,4 +4,5 @@ pub(crate) mod cache_engine;
 pub(crate) mod handle;
 pub(crate) mod loader;
 pub(crate) mod runtime;
+pub(crate) mod runtime_layout;
 pub(crate) mod sweep;

@@ -11,7 +11,7 @@ use k8s_openapi::api::apps::v1::StatefulSet;
 use k8s_openapi::api::networking::v1::NetworkPolicy;
 use serde_json::{from_value, json};
 
-use crate::layout::{CleanPolicy, Layout};
+use crate::engine::runtime_layout::{CleanPolicy, Layout};
 use crate::objects::workload::{Components, FUSE, MASTER, WORKER};
 use crate::objects::{pods, workload};
 use crate::validate::binding::Binding;

@@ -7,7 +7,7 @@ use forebay_controller::{Desired, ReadContext, Result, digest};
 use k8s_openapi::api::core::v1::{PodSpec, Service};
 use serde_json::{Value, from_value, json};
 
-use crate::layout::PeerProxy;
+use crate::engine::runtime_layout::PeerProxy;
 use crate::objects::pod_spec::{field_env, unprivileged};
 use crate::objects::workload;
 use crate::validate::binding::Binding;

@@ -9,7 +9,7 @@ use kube::runtime::events::EventType;
 
 use super::events::warning_reason;
 use super::notices;
-use crate::layout::Layout;
+use crate::engine::runtime_layout::Layout;
 use crate::pairing;
 use crate::validate::binding::Binding;
 

@@ -9,7 +9,7 @@ use kube::api::ObjectMeta;
 
 use super::notices;
 use super::notices::FIELDS_IGNORED;
-use crate::layout::Layout;
+use crate::engine::runtime_layout::Layout;
 use crate::message::go_duration;
 use crate::validate::binding::Binding;
 

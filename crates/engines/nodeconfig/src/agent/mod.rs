@@ -1,7 +1,7 @@
 //! `forebay node-agent`: the programs that run on a node.
 
 mod file;
-mod gate;
+mod mount_markers;
 mod serve;
 
 use std::path::PathBuf;
@@ -57,7 +57,7 @@ impl Command {
             Self::Apply(options) => file::apply(&options),
             Self::Serve(options) => serve::serve(options, shutdown).await,
             Self::Started => serve::started(),
-            Self::AwaitMounts => gate::await_mounts(shutdown).await,
+            Self::AwaitMounts => mount_markers::await_mounts(shutdown).await,
         };
         outcome.map_err(AgentError)
     }
@@ -70,7 +70,7 @@ fn set_up(host: &mut Linux, desired: &DesiredState) -> Outcome {
     };
     let outcome = host::converge(host, desired);
     let reloaded = host::systemd::reload_if_changed(&host.root, None);
-    match gate::write_markers(host, desired, &outcome.mounted).and(reloaded) {
+    match mount_markers::write_markers(host, desired, &outcome.mounted).and(reloaded) {
         Err(cause) if outcome.problems.is_empty() => Outcome::failure(cause),
         _ => outcome,
     }

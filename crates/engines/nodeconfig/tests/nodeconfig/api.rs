@@ -1,6 +1,6 @@
 //! The NodeConfig controller. The tests stand in for the DaemonSet controller, the kubelets and the agents.
 
-mod gate;
+mod wait_for_disks;
 
 use std::sync::{RwLock, RwLockReadGuard};
 

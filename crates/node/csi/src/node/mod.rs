@@ -7,10 +7,10 @@ mod mount_roots;
 mod outdated;
 mod publish;
 mod read_only;
-mod recover;
 mod recovery_warnings;
 mod repair;
 mod stage;
+mod stale_mounts;
 #[cfg(test)]
 pub mod tests;
 mod wait_for_mount;

@@ -5,8 +5,8 @@ mod access;
 mod cleanup;
 mod outdated;
 mod publish;
-mod recover;
 mod stage;
+mod stale_mounts;
 
 use std::{
     fs,

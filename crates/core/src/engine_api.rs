@@ -9,8 +9,8 @@ pub use crate::build::program::Program;
 pub use crate::engine::cache_engine::CacheEngine;
 #[doc(hidden)]
 pub use crate::engine::handle::{EngineHandle, ResolvedRuntime};
+pub use crate::engine::runtime_layout::{CleanPolicy, Layout, PeerProxy};
 pub use crate::engine::sweep::Sweep;
-pub use crate::layout::{CleanPolicy, Layout, PeerProxy};
 #[doc(hidden)]
 pub use crate::network::peer_proxy::PEER_PROXY_CONTAINER;
 #[doc(hidden)]

@@ -1,4 +1,4 @@
-//! Adds the gate to pod templates.
+//! Adds the gate, an init container that waits for disks, to pod templates.
 
 use std::collections::BTreeSet;
 use std::path::Path;
