@@ -3,20 +3,26 @@
 //! Nothing here talks to a cluster. Each engine's crate owns its runtime's resource type and builds
 //! it from the parts in [`spec`] and [`status`].
 
+pub mod backup;
 mod condition;
 mod crd;
 pub mod dataset;
 pub mod grant;
 mod identity;
+pub mod inline;
 #[doc(hidden)]
 pub mod limits;
 pub mod load;
+pub mod migrate;
 pub mod names;
+pub mod operation;
+pub mod process;
 mod resource;
 mod rules;
 pub mod spec;
 pub mod status;
 
+pub use backup::DataBackup;
 pub use condition::Condition;
 pub use crd::definition;
 pub use dataset::Dataset;
@@ -24,6 +30,8 @@ pub use dataset::Dataset;
 pub use forebay_quantity as quantity;
 pub use identity::{Identity, Naming};
 pub use load::DataLoad;
+pub use migrate::DataMigrate;
+pub use process::DataProcess;
 pub use resource::{ManagedResource, ObservedStatus};
 pub use rules::SharedRules;
 
