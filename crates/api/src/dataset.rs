@@ -20,6 +20,13 @@ pub mod phase {
     pub const BOUND: &str = "Bound";
     /// The Dataset was bound, and something is wrong now.
     pub const FAILED: &str = "Failed";
+    /// As [`BOUND`], while a DataMigrate runs.
+    pub const DATA_MIGRATING: &str = "DataMigrating";
+
+    /// Whether a Dataset in this phase has been bound.
+    pub fn was_bound(phase: &str) -> bool {
+        [BOUND, DATA_MIGRATING, FAILED].contains(&phase)
+    }
 }
 
 crate::api_structs! {
@@ -188,6 +195,19 @@ pub enum Placement {
 }
 
 impl DatasetStatus {
+    /// Whether pods can use the Dataset's PVC.
+    pub fn is_bound(&self) -> bool {
+        [phase::BOUND, phase::DATA_MIGRATING].contains(&self.phase.as_str())
+    }
+
+    /// Switches the phase between `Bound` and `DataMigrating`, to match `operationRef`.
+    pub fn show_migration(&mut self) {
+        if self.is_bound() {
+            let is_migrating = self.operation_ref.contains_key("DataMigrate");
+            self.phase = if is_migrating { phase::DATA_MIGRATING } else { phase::BOUND }.into();
+        }
+    }
+
     /// Adds or replaces a condition. Setting what is already there changes nothing.
     pub fn set_condition(&mut self, condition: Condition) {
         condition.update_in(&mut self.conditions);

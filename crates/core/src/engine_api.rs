@@ -7,6 +7,7 @@ pub use crate::build::component::Component;
 pub use crate::build::pod::{image, pick_image, wants_host_pid};
 pub use crate::build::program::Program;
 pub use crate::engine::cache_engine::CacheEngine;
+pub use crate::engine::data_access::{DataAccess, MountAccess};
 #[doc(hidden)]
 pub use crate::engine::handle::{EngineHandle, ResolvedRuntime};
 pub use crate::engine::runtime_layout::{CleanPolicy, Layout, PeerProxy};

@@ -33,7 +33,11 @@ pub(super) fn encode(datasets: &[Arc<CachedObject>], encoder: &mut DescriptorEnc
     let mut phases =
         encoder.encode_descriptor("forebay_dataset_phase", "1 for the present phase.", None, MetricType::Gauge)?;
     for (id, status) in &datasets {
-        let now = if status.phase.is_empty() { phase::NOT_BOUND } else { &status.phase };
+        let now = match status.phase.as_str() {
+            "" => phase::NOT_BOUND,
+            phase::DATA_MIGRATING => phase::BOUND,
+            other => other,
+        };
         for phase in [phase::NOT_BOUND, phase::BOUND, phase::FAILED] {
             let labels = [("namespace", &*id.namespace), ("dataset", &id.name), ("phase", phase)];
             phases.encode_family(&labels)?.encode_gauge(&u32::from(phase == now))?;

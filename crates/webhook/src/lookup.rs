@@ -45,8 +45,7 @@ async fn pvc(client: &Client, namespace: &str, name: &str, is_required: bool) ->
         return Ok(Pvc::Unbound(format!("Dataset {dataset_name} does not exist")));
     };
     // Pods of a Failed Dataset are admitted, since its recovery may depend on them.
-    if !dataset.data["status"]["phase"].as_str().is_some_and(|current| [phase::BOUND, phase::FAILED].contains(&current))
-    {
+    if !dataset.data["status"]["phase"].as_str().is_some_and(phase::was_bound) {
         return Ok(unbound(&dataset));
     }
 

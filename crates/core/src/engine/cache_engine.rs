@@ -7,6 +7,7 @@ use forebay_api::ManagedResource;
 use forebay_controller::{Desired, Drift, Reader, Result, Watch};
 use k8s_openapi::api::core::v1::PodTemplateSpec;
 
+use super::data_access::DataAccess;
 use super::loader::{Loader, Request};
 use super::runtime::RuntimeInterface;
 use super::runtime_layout::Layout;
@@ -125,6 +126,11 @@ pub trait CacheEngine: Send + Sync + 'static {
     /// How to do a DataLoad. An error fails it.
     fn loader(&self, _model: &Self::Model, _binding: &Binding, request: &Request) -> Result<Loader> {
         Err(request.unsupported(format!("the {} engine cannot load; read the files in a Job of your own", self.name())))
+    }
+
+    /// How a DataMigrate reaches the files. By default it can only read them, through the PVC.
+    fn data_access(&self, _model: &Self::Model, _binding: &Binding) -> DataAccess {
+        DataAccess::default()
     }
 
     /// The pod that clears a node when the runtime is deleted, given the last FUSE pod template.

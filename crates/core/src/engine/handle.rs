@@ -10,6 +10,7 @@ use k8s_openapi::api::apps::v1::{DaemonSet, StatefulSet};
 use k8s_openapi::api::core::v1::PersistentVolume;
 
 use super::cache_engine::CacheEngine;
+use super::data_access::DataAccess;
 use super::loader::{Loader, Request};
 use crate::admin::Redactor;
 use crate::network::host_ports;
@@ -38,6 +39,8 @@ pub struct ResolvedRuntime {
     pub redactor: Redactor,
     /// The labels that a node needs to run a FUSE pod, without the one that the CSI plugin sets on demand.
     pub fuse_node_selector: BTreeMap<String, String>,
+    /// See [`CacheEngine::data_access`].
+    pub data_access: DataAccess,
     loader: LoaderFactory,
 }
 
@@ -128,6 +131,7 @@ impl<E: CacheEngine> ErasedEngine for E {
         Ok(ResolvedRuntime {
             label_name: self.label_name(),
             redactor: layout.redactor(&binding, context)?,
+            data_access: self.data_access(&model, &binding),
             binding,
             fuse_node_selector,
             loader: Box::new(move |binding, request| self.loader(&model, binding, request)),

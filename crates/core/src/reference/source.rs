@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use forebay_api::dataset::{DatasetStatus, phase};
+use forebay_api::dataset::DatasetStatus;
 use forebay_api::grant::{Grant, SHARED_WITH};
 use forebay_api::names::annotation;
 use forebay_api::names::reason::CHECKING_SOURCE;
@@ -95,7 +95,7 @@ impl SourceDataset {
         if self.is_deleting {
             let message = format!("Its source, {}, is being deleted, and waits for this Dataset to go.", self.id);
             Readiness::NotReady(Cause::new("SourceDeleting", message))
-        } else if is_ready && self.status.phase == phase::BOUND {
+        } else if is_ready && self.status.is_bound() {
             Readiness::Ready
         } else {
             Readiness::NotReady(not_ready(&self.id, &self.status, self.is_same_namespace))

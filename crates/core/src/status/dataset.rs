@@ -67,7 +67,7 @@ pub(crate) async fn update(
 
 fn describe(status: &mut DatasetStatus, generation: Option<i64>, runtime: &RuntimeStatus, outcome: &Result<()>) {
     let cause = outcome.as_ref().err().and_then(Error::cause);
-    let was_bound = [phase::BOUND, phase::FAILED].contains(&status.phase.as_str());
+    let was_bound = phase::was_bound(&status.phase);
     let is_deleting = cause.is_some_and(|cause| [IN_USE, DELETING].contains(&cause.reason));
     status.phase = match cause {
         None => phase::BOUND.into(),
@@ -75,6 +75,7 @@ fn describe(status: &mut DatasetStatus, generation: Option<i64>, runtime: &Runti
         Some(_) if was_bound && !is_deleting => phase::FAILED.into(),
         Some(_) => phase::NOT_BOUND.into(),
     };
+    status.show_migration();
     let ready = match cause {
         None => Condition::new(Condition::READY, true, "DatasetReady", "The ddc runtime is ready."),
         Some(cause) => Condition::new(Condition::READY, false, cause.reason, &cause.message),
@@ -108,6 +109,20 @@ fn describe(status: &mut DatasetStatus, generation: Option<i64>, runtime: &Runti
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_migration_shows_only_in_place_of_bound() {
+        let mut status = DatasetStatus::default();
+        status.operation_ref.insert("DataMigrate".into(), "in".into());
+        let crashed = Err(Error::waiting("FuseNotReady", "crashed"));
+        for (outcome, phase) in [(Ok(()), "DataMigrating"), (crashed, "Failed"), (Ok(()), "DataMigrating")] {
+            describe(&mut status, Some(1), &RuntimeStatus::default(), &outcome);
+            assert_eq!(status.phase, phase);
+        }
+        status.operation_ref.clear();
+        status.show_migration();
+        assert_eq!(status.phase, "Bound");
+    }
 
     #[test]
     fn the_phase_follows_failures_and_recoveries() {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use forebay_core::admin::Survey;
 use forebay_core::cache::load::{Loader, Request};
-use forebay_core::cache::{Binding, CacheEngine, Layout, Sweep};
+use forebay_core::cache::{Binding, CacheEngine, DataAccess, Layout, MountAccess, Sweep};
 use forebay_core::{Desired, Reader, Result};
 use k8s_openapi::api::core::v1::PodTemplateSpec;
 
@@ -79,6 +79,16 @@ impl CacheEngine for JuiceFsEngine {
 
     fn loader(&self, model: &Model, binding: &Binding, request: &Request) -> Result<Loader> {
         load::loader(model, binding, request)
+    }
+
+    /// A volume keeps each file's owner and mode, so a migration acts as the Dataset's owner, or else as root.
+    fn data_access(&self, model: &Model, binding: &Binding) -> DataAccess {
+        let owner = binding.dataset.spec.owner.as_ref();
+        let owner = owner.and_then(|owner| u32::try_from(owner.uid).ok().zip(u32::try_from(owner.gid).ok()));
+        let mut access = DataAccess::default();
+        access.mounts = vec![MountAccess::new("/", !model.read_only)];
+        access.user = Some(owner.unwrap_or_default());
+        access
     }
 
     fn sweep(&self, fuse: &PodTemplateSpec) -> Option<Sweep> {

@@ -5,12 +5,12 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use forebay_core::admin::NodeSurvey;
 use forebay_core::cache::load::{Loader, Request};
-use forebay_core::cache::{Binding, CacheEngine, Layout, SourceCheck, Sweep};
+use forebay_core::cache::{Binding, CacheEngine, DataAccess, Layout, SourceCheck, Sweep};
 use forebay_core::{Desired, Reader, Result, Watch};
 use forebay_thin::{ThinRuntime, ThinRuntimeProfile, parts};
 use k8s_openapi::api::core::v1::{PodTemplateSpec, Secret};
 
-use crate::build::{fuse, load, rclone_sweep, source_check, sweep};
+use crate::build::{data_access, fuse, load, rclone_sweep, source_check, sweep};
 use crate::validate::model::{Model, is_on_host_network};
 use crate::{PROFILES, report};
 
@@ -81,6 +81,10 @@ impl CacheEngine for NativeEngine {
 
     fn loader(&self, model: &Model, _binding: &Binding, request: &Request) -> Result<Loader> {
         load::loader(model, request)
+    }
+
+    fn data_access(&self, model: &Model, _binding: &Binding) -> DataAccess {
+        data_access::of(model)
     }
 
     /// The template is rclone's if the operator has just been upgraded.

@@ -5,6 +5,7 @@
 #[cfg(feature = "arguments")]
 pub mod arguments;
 pub mod config;
+pub mod copy;
 pub mod load;
 #[cfg(feature = "arguments")]
 pub mod logs;

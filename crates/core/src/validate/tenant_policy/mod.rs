@@ -3,6 +3,7 @@
 //! Each limit is a list of what is allowed, checked against the specs as JSON and against the finished
 //! pods. So an engine needs no code for it, and a field that is added later is denied by default.
 
+mod external;
 #[cfg(test)]
 mod tests;
 

@@ -122,8 +122,7 @@ fn config_map(model: &Model, binding: &Binding, suffix: &str) -> Result<Desired>
     let config_map =
         binding.config_map(suffix, files.map(|(name, content)| (name.into(), content.to_string())).into())?;
     // Until the Dataset has been bound, the format flags can change: a wrong one may have failed the format.
-    let was_bound =
-        binding.dataset.status.as_ref().is_some_and(|status| [phase::BOUND, phase::FAILED].contains(&&*status.phase));
+    let was_bound = binding.dataset.status.as_ref().is_some_and(|status| phase::was_bound(&status.phase));
     Ok(match was_bound && !model.volume.is_enterprise() {
         true => config_map.immutable("/data/format.json", FORMAT_FIELDS),
         false => config_map,

@@ -19,6 +19,11 @@ pub trait WritableStore: Send + Sync {
     /// The object at `path`, in one request. Unlike a lookup it does not look for a folder of that name.
     async fn head(&self, path: &str) -> Result<Option<Object>, StoreError>;
 
+    /// The object at `path`, and the [`Target::token`] of the write that made it, if that is known.
+    async fn head_with_token(&self, path: &str) -> Result<Option<(Object, Option<String>)>, StoreError> {
+        Ok(self.head(path).await?.map(|object| (object, None)))
+    }
+
     /// Stores a whole object in one request.
     async fn put(&self, target: &Target, body: Body) -> Result<Object, StoreError>;
 

@@ -24,10 +24,15 @@ const UNKNOWN_TYPE: &str = "application/octet-stream";
 #[async_trait]
 impl<B: WritableBucket> WritableStore for Prefix<B> {
     async fn head(&self, path: &str) -> Result<Option<Object>> {
+        Ok(self.head_with_token(path).await?.map(|(object, _)| object))
+    }
+
+    async fn head_with_token(&self, path: &str) -> Result<Option<(Object, Option<String>)>> {
         if !is_plain(path) || B::is_hidden(path) {
             return Ok(None);
         }
-        Ok(self.describe(&self.key(path)?).await?.and_then(|stored| stored.object().cloned()))
+        let stored = self.describe(&self.key(path)?).await?;
+        Ok(stored.and_then(|mut stored| Some((stored.object()?.clone(), stored.attributes.metadata.remove(TOKEN)))))
     }
 
     async fn put(&self, target: &Target, body: Body) -> Result<Object> {
