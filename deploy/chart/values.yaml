@@ -41,6 +41,10 @@ hostAccess:
   # The folders in which anybody may put a cache of the native engine.
   cachePaths: [/var/lib/forebay/cache, /var/cache/forebay]
 
+editors:
+  # Adds Datasets, native ThinRuntimes and data operations to the built-in roles view, edit and admin.
+  enabled: false
+
 # Your own list of what runtimes and Datasets may do, in place of the one that hostAccess has.
 tenants:
   enabled: false

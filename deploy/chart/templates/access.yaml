@@ -36,13 +36,22 @@ rules:
             level.?path.orValue('').split(',').all(path, path in variables.cachePaths)))
     - name: account
       expression: "'spec.serviceAccountName' in variables.changed ? string(variables.spec.serviceAccountName) : ''"
-    # On OpenShift, the operator grants a runtime's account the privileged SCC.
+    - name: isRestricted
+      expression: >-
+        [0, 1].map(at, object.kind == 'ThinRuntime' && !variables.onHostNetwork[at] && !variables.hasHostPid[at] &&
+          [[variables.spec, variables.old][at]].all(spec, spec.?profileName.orValue('') in ['', 'native'] &&
+            !spec.?fuse.?volumeMounts.hasValue() && !spec.?fuse.?ports.hasValue()))
+    # On OpenShift, the operator grants the privileged SCC to the account of a runtime whose pods need it.
+    - name: gainsPrivilege
+      expression: >-
+        !variables.isRestricted[0] &&
+        (variables.account != '' || variables.isRestricted[1] && variables.spec.?serviceAccountName.orValue('') != '')
     - name: closed
       expression: >-
         {{- if $checksFields }}
         variables.unsafe + (variables.isCacheSafe ? [] : ['spec.tieredstore']) +
         {{- end }}
-        (variables.account != '' && namespaceObject.metadata.?annotations[?'openshift.io/sa.scc.uid-range'].hasValue() ?
+        (variables.gainsPrivilege && namespaceObject.metadata.?annotations[?'openshift.io/sa.scc.uid-range'].hasValue() ?
           ['spec.serviceAccountName (on OpenShift)'] : [])
     - name: named
       expression: >-
