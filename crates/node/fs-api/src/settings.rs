@@ -86,7 +86,7 @@ pub enum FreeSpace {
 }
 
 /// The choice between the kernel's two fast paths, which exclude each other.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Passthrough {
     /// Passthrough, until the files turn out to be mostly small.
     Auto,

@@ -5,10 +5,10 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use forebay_fs::Filesystem;
 use forebay_fs_api::config::Config;
-use forebay_fs_api::options;
+use forebay_fs_api::options::{self, Pinned};
 use forebay_fs_api::report::Report;
 use forebay_fs_api::settings::Settings;
 use forebay_fs_api::store::Traffic;
@@ -75,7 +75,7 @@ pub struct Prepared {
 impl Prepared {
     /// Reads the Secrets' files, and makes no request.
     pub fn new(config: Config) -> Result<Self> {
-        let settings = options::settings(&config)?;
+        let settings = with_pinned(options::settings(&config)?)?;
         let traffic = Arc::default();
         logs::set_level(options::log_level(&config));
         let secrets = sources::secrets_digest(&config.mounts);
@@ -85,7 +85,8 @@ impl Prepared {
 
     /// Takes the cache. It blocks, and must be called within the runtime.
     pub fn open(self) -> Result<Follower, forebay_fs::Error> {
-        let mounts = self.mounts.iter().map(|mount| mount.mount(self.settings.is_writable)).collect();
+        let is_writable = self.settings.is_writable && options::settings(&self.config).is_ok_and(|own| own.is_writable);
+        let mounts = self.mounts.iter().map(|mount| mount.mount(is_writable)).collect();
         let filesystem = Filesystem::open(self.settings.clone(), mounts, Handle::current())?;
         let engine = Engine {
             filesystem,
@@ -95,6 +96,13 @@ impl Prepared {
         };
         Ok(Follower { engine, applied: self })
     }
+}
+
+/// In a FUSE pod, the settings that need a restart are those of the pod's own spec.
+fn with_pinned(desired: Settings) -> Result<Settings> {
+    let Ok(text) = std::env::var(Pinned::VARIABLE) else { return Ok(desired) };
+    let pinned: Pinned = serde_json::from_str(&text).with_context(|| format!("${} is invalid", Pinned::VARIABLE))?;
+    Ok(pinned.over(&desired))
 }
 
 /// Applies edits to an [`Engine`].
@@ -115,6 +123,8 @@ impl Follower {
         let mut tried = Instant::now();
         let work = move || {
             let _within = runtime.enter();
+            // The pinned settings may be outdated from the start.
+            self.take(&seen.0);
             loop {
                 std::thread::sleep(POLL_PERIOD);
                 let desired = read().map_err(|error| format!("{error:#}"));

@@ -2,6 +2,7 @@
 
 mod layout;
 mod names;
+mod pinned;
 #[cfg(test)]
 mod tests;
 
@@ -9,6 +10,7 @@ use std::collections::BTreeMap;
 
 pub use names::LogLevel;
 use names::{Choice, choice};
+pub use pinned::{MountSettings, Pinned};
 
 use crate::config::{Config, ConfigError};
 use crate::settings::Settings;
