@@ -127,12 +127,10 @@ impl Context {
 
     /// Deletes the objects that were applied for the reconciled object and are not in `kept`.
     pub async fn prune(&self, kept: &[&ObjectId]) -> Result<()> {
-        let is_child = |object: &CachedObject| {
-            object.metadata.owner_references.iter().flatten().any(|owner| owner.uid == self.owner_reference.uid)
-        };
         let applied = self.watched_kinds().flat_map(|kind| self.applied_objects(kind));
-        let obsolete: Vec<Arc<CachedObject>> =
-            applied.filter(|object| is_child(object) && !kept.contains(&&object.id)).collect();
+        let obsolete: Vec<Arc<CachedObject>> = applied
+            .filter(|object| object.has_owner_uid(&self.owner_reference.uid) && !kept.contains(&&object.id))
+            .collect();
         futures::future::join_all(obsolete.iter().map(|object| self.delete(object))).await.into_iter().collect()
     }
 }

@@ -70,6 +70,11 @@ impl CachedObject {
         self.metadata.finalizers.iter().flatten().any(|other| other == finalizer)
     }
 
+    /// Whether it has an owner with this UID.
+    pub fn has_owner_uid(&self, uid: &str) -> bool {
+        self.metadata.owner_references.iter().flatten().any(|owner| owner.uid == uid)
+    }
+
     /// Whether it has a deletion timestamp.
     pub fn is_deleting(&self) -> bool {
         self.metadata.deletion_timestamp.is_some()

@@ -25,7 +25,7 @@ pub(crate) async fn replace(workload: &Desired, context: &Context) -> Result<()>
         |current: &Value, own: Option<&str>| current.as_str().zip(own).is_some_and(|(current, own)| current != own);
     let mut patches = Vec::new();
     for pod in &pods {
-        if !pod.metadata.owner_references.iter().flatten().any(|owner| Some(&owner.uid) == live.metadata.uid.as_ref()) {
+        if !live.metadata.uid.as_deref().is_some_and(|uid| pod.has_owner_uid(uid)) {
             continue;
         }
         let is_old_fuse = differs(fuse_revision, pod.annotation(annotation::FUSE_REVISION));

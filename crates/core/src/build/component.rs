@@ -18,6 +18,7 @@ use kube::api::ObjectMeta;
 
 use super::affinity::{master_affinity, worker_affinity};
 use crate::objects::metadata_keys::SETTINGS_HASH;
+use crate::objects::security_context::RunAs;
 use crate::objects::workload::{FUSE, MASTER, WORKER};
 use crate::validate::binding::Binding;
 
@@ -47,7 +48,11 @@ pub struct Component {
     pub defers_restart: bool,
     /// Whether the first container of a master or worker is privileged. That of a FUSE pod always is.
     pub is_privileged: bool,
-    /// The pod. Core sets its service account, and `privileged`.
+    /// The user that the containers run as.
+    pub run_as: RunAs,
+    /// The capabilities to add to the first container, such as `IPC_LOCK`.
+    pub capabilities: &'static [&'static str],
+    /// The pod. Core sets its service account, and its security contexts from the fields above.
     pub pod: PodSpec,
 }
 
@@ -205,6 +210,11 @@ impl Component {
         if let Some(main) = self.pod.containers.first_mut().filter(|_| self.is_privileged) {
             main.security_context.get_or_insert_default().privileged = Some(true);
         }
+        if let Some(main) = self.pod.containers.first_mut().filter(|_| !self.capabilities.is_empty()) {
+            let capabilities = main.security_context.get_or_insert_default().capabilities.get_or_insert_default();
+            capabilities.add = Some(self.capabilities.iter().map(|name| (*name).into()).collect());
+        }
+        self.run_as.set_on(&mut self.pod);
         let pod_metadata =
             ObjectMeta { labels: Some(pod_labels), annotations: Some(annotations), ..ObjectMeta::default() };
         let selector = LabelSelector { match_labels: Some(self.selector), match_expressions: None };

@@ -7,7 +7,8 @@ use forebay_loader::portable;
 use k8s_openapi::api::core::v1::{Container, PodSpec, ResourceRequirements, Volume, VolumeMount};
 use serde_json::{from_value, json};
 
-use crate::objects::pod_spec::{mounted, unprivileged};
+use crate::objects::pod_spec::mounted;
+use crate::objects::security_context::{NOBODY, restricted};
 
 const FOLDER: &str = "/forebay";
 const NAME: &str = "copy-forebay";
@@ -32,7 +33,7 @@ impl Program {
             "command": ["forebay", "loader", "copy", FOLDER],
             "resources": resources,
             "volumeMounts": [mounted(volume.clone(), FOLDER, false).1],
-            "securityContext": unprivileged(),
+            "securityContext": restricted(NOBODY, None),
         }))?;
         Ok(Self { copier, files: mounted(volume, FOLDER, true) })
     }

@@ -3,13 +3,11 @@
 //! The garbage collector then deletes the runtime's dependents at once, whatever its finalizers, unless they have another
 //! owner. The PVC is that owner: it stays for as long as a pod uses it.
 
-use forebay_controller::{CachedObject, Desired, ReadContext};
-use k8s_openapi::api::apps::v1::DaemonSet;
+use forebay_controller::{Desired, ReadContext};
 use k8s_openapi::api::core::v1::PersistentVolumeClaim;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 
 use crate::objects::pods;
-use crate::objects::workload::FUSE;
 
 /// Adds the owner only once there is a FUSE pod, so that binding a Dataset costs no extra write.
 pub(super) fn add<'a>(objects: impl Iterator<Item = &'a mut Desired>, context: &ReadContext) {
@@ -24,23 +22,10 @@ pub(super) fn add<'a>(objects: impl Iterator<Item = &'a mut Desired>, context: &
         uid: pvc.metadata.uid.clone().unwrap_or_default(),
         ..OwnerReference::default()
     };
-    let has_fuse_pod = has_fuse_pod(context);
+    let has_fuse_pod = !pods::current_fuse(context).is_empty();
     for object in objects {
-        let live = context.peek_cached(object.id());
-        let mut owners = live.iter().flat_map(|live| live.metadata.owner_references.iter().flatten());
-        if has_fuse_pod || owners.any(|reference| reference.uid == owner.uid) {
+        if has_fuse_pod || context.peek_cached(object.id()).is_some_and(|live| live.has_owner_uid(&owner.uid)) {
             object.metadata_mut().owner_references = Some(vec![owner.clone()]);
         }
     }
-}
-
-/// The pods of a deleted runtime of the same name, which a stale cache may still hold, do not count.
-fn has_fuse_pod(context: &ReadContext) -> bool {
-    let is_child = |object: &CachedObject, uid: &str| {
-        object.metadata.owner_references.iter().flatten().any(|owner| owner.uid == uid)
-    };
-    let sets = context.applied::<DaemonSet>();
-    let own_sets = sets.iter().filter(|set| is_child(set, &context.owner_reference().uid));
-    let pods = pods::cached(FUSE, context);
-    own_sets.filter_map(|set| set.metadata.uid.as_deref()).any(|uid| pods.iter().any(|pod| is_child(pod, uid)))
 }

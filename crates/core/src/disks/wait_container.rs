@@ -4,12 +4,13 @@ use std::collections::BTreeSet;
 use std::path::Path;
 
 use forebay_controller::{Desired, ReadContext, Result};
-use k8s_openapi::api::core::v1::{PodTemplateSpec, Volume, VolumeMount};
+use k8s_openapi::api::core::v1::{PodTemplateSpec, SecurityContext, Volume, VolumeMount};
 use serde_json::{from_value, json};
 
 use super::disk::Disk;
 use super::node_configs;
 use crate::objects::pod_spec::{host_path, mounted};
+use crate::objects::security_context::{NOBODY, restricted};
 use crate::objects::workload;
 
 /// The folder on each node in which agents leave a marker file, named by [`Disk::key`], for each mount that is in place.
@@ -68,10 +69,8 @@ fn add_to_template(template: &mut PodTemplateSpec, disks: &BTreeSet<Disk>, image
         "volumeMounts": mounts,
         // With the same resources, the pod keeps its size and its QoS class.
         "resources": pod.containers.first().and_then(|main| main.resources.clone()).unwrap_or_default(),
-        "securityContext": {
-            "runAsUser": 65532, "allowPrivilegeEscalation": false, "readOnlyRootFilesystem": true,
-            "capabilities": {"drop": ["ALL"]},
-        },
+        // Adding these two fields would restart the workers that have a gate.
+        "securityContext": SecurityContext { run_as_non_root: None, seccomp_profile: None, ..restricted(NOBODY, None) },
     }))?;
     pod.init_containers.get_or_insert_default().insert(0, container);
     pod.volumes.get_or_insert_default().extend(volumes);

@@ -12,6 +12,7 @@ use k8s_openapi::api::core::v1::PersistentVolume;
 use super::cache_engine::CacheEngine;
 use super::data_access::DataAccess;
 use super::loader::{Loader, Request};
+use super::runtime::RuntimeInterface;
 use crate::admin::Redactor;
 use crate::network::host_ports;
 use crate::objects::workload;
@@ -41,6 +42,8 @@ pub struct ResolvedRuntime {
     pub fuse_node_selector: BTreeMap<String, String>,
     /// See [`CacheEngine::data_access`].
     pub data_access: DataAccess,
+    /// The service account that the runtime names.
+    pub service_account: Option<String>,
     loader: LoaderFactory,
 }
 
@@ -134,6 +137,7 @@ impl<E: CacheEngine> ErasedEngine for E {
             data_access: self.data_access(&model, &binding),
             binding,
             fuse_node_selector,
+            service_account: runtime.service_account_name(),
             loader: Box::new(move |binding, request| self.loader(&model, binding, request)),
         })
     }

@@ -8,7 +8,8 @@ use k8s_openapi::api::core::v1::{PodSpec, Service};
 use serde_json::{Value, from_value, json};
 
 use crate::engine::runtime_layout::PeerProxy;
-use crate::objects::pod_spec::{field_env, unprivileged};
+use crate::objects::pod_spec::field_env;
+use crate::objects::security_context::{NOBODY, restricted};
 use crate::objects::workload;
 use crate::validate::binding::Binding;
 
@@ -46,7 +47,7 @@ pub(super) fn add(
         "env": [field_env("POD_IP", "status.podIP")],
         "resources": resources(pod),
         "terminationMessagePolicy": "FallbackToLogsOnError",
-        "securityContext": unprivileged(),
+        "securityContext": restricted(NOBODY, None),
     }))?;
     workload::annotate([&mut *object], TEMPLATE, &hash);
     if let Some(pod) = workload::template_mut(object).and_then(|template| template.spec.as_mut()) {

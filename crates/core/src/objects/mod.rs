@@ -5,5 +5,6 @@ pub(crate) mod one_off_pods;
 pub(crate) mod pod_spec;
 pub(crate) mod pods;
 pub(crate) mod pvc_users;
+pub(crate) mod security_context;
 pub mod watches;
 pub(crate) mod workload;

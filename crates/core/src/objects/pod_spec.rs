@@ -3,7 +3,6 @@
 use k8s_openapi::api::core::v1::{
     ConfigMapVolumeSource, EnvVar, EnvVarSource, HostPathVolumeSource, ObjectFieldSelector, Volume, VolumeMount,
 };
-use serde_json::{Value, json};
 
 /// A volume on a folder of the node, created if it is missing.
 pub fn host_path(name: &str, path: &str) -> Volume {
@@ -40,18 +39,6 @@ pub fn literal(name: &str, value: &str) -> EnvVar {
 pub fn field_env(name: &str, path: &str) -> EnvVar {
     let field_ref = Some(ObjectFieldSelector { api_version: None, field_path: path.into() });
     EnvVar { name: name.into(), value: None, value_from: Some(EnvVarSource { field_ref, ..EnvVarSource::default() }) }
-}
-
-/// The security context of a helper container that runs Forebay's own image.
-pub(crate) fn unprivileged() -> Value {
-    json!({
-        "runAsUser": 65532,
-        "runAsNonRoot": true,
-        "readOnlyRootFilesystem": true,
-        "allowPrivilegeEscalation": false,
-        "capabilities": {"drop": ["ALL"]},
-        "seccompProfile": {"type": "RuntimeDefault"},
-    })
 }
 
 #[cfg(test)]

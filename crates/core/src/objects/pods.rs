@@ -5,8 +5,11 @@ use std::time::Duration;
 
 use forebay_api::names::label;
 use forebay_controller::{CachedObject, Kind, ReadContext, Result};
+use k8s_openapi::api::apps::v1::DaemonSet;
 use k8s_openapi::api::core::v1::Pod;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+
+use super::workload::FUSE;
 
 /// Says whether a duration has elapsed since a time.
 pub(crate) type HasElapsed<'a> = &'a dyn Fn(&Time, Duration) -> bool;
@@ -15,9 +18,19 @@ pub(crate) fn all(context: &ReadContext) -> Vec<Arc<CachedObject>> {
     context.owned_objects(&Kind::of::<Pod>())
 }
 
+/// Includes the pods of a deleted or replaced workload, which still hold their nodes and mounts.
 pub(crate) fn cached(component: &str, context: &ReadContext) -> Vec<Arc<CachedObject>> {
     let mut pods = all(context);
     pods.retain(|pod| pod.label(label::COMPONENT) == Some(component));
+    pods
+}
+
+/// The FUSE pods of this runtime's DaemonSet, without those of a deleted runtime of the same name.
+pub(crate) fn current_fuse(context: &ReadContext) -> Vec<Arc<CachedObject>> {
+    let mut sets = context.applied::<DaemonSet>();
+    sets.retain(|set| set.has_owner_uid(&context.owner_reference().uid));
+    let mut pods = cached(FUSE, context);
+    pods.retain(|pod| sets.iter().filter_map(|set| set.metadata.uid.as_deref()).any(|uid| pod.has_owner_uid(uid)));
     pods
 }
 

@@ -35,7 +35,7 @@ pub fn fuse_component(
     let metadata = spec.pod_metadata.take();
     let pod =
         pod::build(ROLE, spec, (runtime, &ThinRuntimeProfileSpec::default()), binding.identity_env(ENGINE), mounts);
-    let mut component = Component::new("fuse", pod::selector(binding, ROLE), pod);
+    let mut component = pod::component("fuse", ROLE, pod, binding);
     component.add_metadata([metadata]);
     component
 }

@@ -6,6 +6,7 @@
 use std::time::Duration;
 
 use forebay_api::names::label;
+use forebay_core::cache::{NOBODY, restricted};
 use k8s_openapi::api::apps::v1::DaemonSet;
 use k8s_openapi::api::core::v1::Pod;
 use kube::api::{DeleteParams, ListParams, PostParams};
@@ -18,7 +19,6 @@ use crate::cluster::list::{kind, list};
 use crate::cluster::pods::{FUSE, is_stopping, pod_failure, runs_native};
 use crate::output::print::{note, plain};
 
-const NOBODY: u32 = 65532;
 const POLL_INTERVAL: Duration = Duration::from_millis(500);
 
 /// A pod that keeps the Dataset mounted on a node. End it with [`Self::delete`].
@@ -129,14 +129,7 @@ fn manifest(dataset: &Value, node: &str, fuse: &Value, longest: Duration) -> Val
                 // A node that is full of other pods must still admit it.
                 "resources": {"requests": {"cpu": "0", "memory": "0"}, "limits": resources},
                 "volumeMounts": [{"name": "data", "mountPath": "/data", "readOnly": true, "mountPropagation": "HostToContainer"}],
-                "securityContext": {
-                    "runAsUser": NOBODY,
-                    "runAsNonRoot": true,
-                    "readOnlyRootFilesystem": true,
-                    "allowPrivilegeEscalation": false,
-                    "capabilities": {"drop": ["ALL"]},
-                    "seccompProfile": {"type": "RuntimeDefault"},
-                },
+                "securityContext": restricted(NOBODY, None),
             }],
         },
     })

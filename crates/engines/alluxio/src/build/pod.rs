@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use forebay_core::cache::{Binding, Component, config_map_volume, field_env, literal, mounted};
+use forebay_core::cache::{Binding, Component, RunAs, config_map_volume, field_env, literal, mounted};
 use k8s_openapi::api::core::v1::{
-    ConfigMapEnvSource, Container, ContainerPort, EnvFromSource, PodSpec, SecurityContext, Volume, VolumeMount,
+    ConfigMapEnvSource, Container, ContainerPort, EnvFromSource, PodSpec, Volume, VolumeMount,
 };
 
 use crate::build::config::{self, Config};
@@ -60,7 +60,6 @@ impl<'a> PodBuilder<'a> {
             ..ContainerPort::default()
         });
         let (image, policy) = image(model, process);
-        let root = SecurityContext { run_as_user: Some(0), run_as_group: Some(0), ..SecurityContext::default() };
         self.containers.push_mut(Container {
             name: process.container().into(),
             image: Some(image),
@@ -72,7 +71,6 @@ impl<'a> PodBuilder<'a> {
             ports: Some(ports.collect::<Vec<_>>()).filter(|ports| !ports.is_empty()),
             resources: settings.resources,
             volume_mounts: Some(mounts),
-            security_context: Some(root),
             ..Container::default()
         })
     }
@@ -103,6 +101,7 @@ impl<'a> PodBuilder<'a> {
         let labels = [("app", "alluxio"), ("role", self.first.container())].into_iter().chain(labels.iter().copied());
         let selector: BTreeMap<String, String> = labels.map(|(key, value)| (key.into(), value.into())).collect();
         let mut component = Component::new(self.first.field(), selector, pod);
+        component.run_as = RunAs::Root;
         component.defers_restart = upgrade::is_in_progress(self.binding);
         component.add_metadata([spec.pod_metadata.clone(), settings.pod_metadata]);
         component.restart_on(&Config::new(self.model, self.binding).for_pod(self.first));

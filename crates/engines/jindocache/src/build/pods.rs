@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use forebay_api::spec::Version;
 use forebay_core::Result;
-use forebay_core::cache::{Binding, Component, config_map_volume, field_env, image, literal, mounted};
+use forebay_core::cache::{Binding, Component, RunAs, config_map_volume, field_env, image, literal, mounted};
 use k8s_openapi::api::core::v1::{Container, ContainerPort, EnvVar, PodSpec, Volume, VolumeMount};
 use serde_json::{from_value, json};
 
@@ -42,8 +42,7 @@ pub(crate) fn master(model: &Model, binding: &Binding) -> Result<Component> {
     let mut mounts: Mounts =
         dirs.iter().take(1).map(|(_, own, _)| mounted(model.tier.volume("datavolume-1", own), own, false)).collect();
     mounts.push(config_file(binding, cache_sets::FILE));
-    let container =
-        server(model, "master", &[("rpc", model.port(MASTER_RPC)), ("raft", model.port(MASTER_RAFT))], env)?;
+    let container = server(model, "master", &[("rpc", model.port(MASTER_RPC)), ("raft", model.port(MASTER_RAFT))], env);
     let selector = [("name", format!("{}-{MASTER}", binding.name))];
     component(model, binding, &model.master, container, mounts, &selector)
 }
@@ -72,7 +71,7 @@ pub(crate) fn worker(model: &Model, binding: &Binding) -> Result<Component> {
             literal("STORAGE_DATA_PATH", &paths.join(",")),
         ]);
     }
-    let container = server(model, "worker", &[("rpc", model.port(WORKER_RPC))], env)?;
+    let container = server(model, "worker", &[("rpc", model.port(WORKER_RPC))], env);
     component(
         model,
         binding,
@@ -148,15 +147,12 @@ fn fuse_args(model: &Model, binding: &Binding) -> Vec<String> {
     args
 }
 
-fn server(model: &Model, role: &str, ports: &[(&str, u16)], env: Vec<EnvVar>) -> Result<Container> {
+fn server(model: &Model, role: &str, ports: &[(&str, u16)], env: Vec<EnvVar>) -> Container {
     let version = model.spec.jindo_version.clone().unwrap_or_default();
-    Ok(Container {
+    Container {
         args: Some(vec![role.into()]),
-        security_context: from_value(json!(
-            model.rdma.then(|| json!({"capabilities": {"add": ["SYS_RESOURCE", "IPC_LOCK"]}}))
-        ))?,
         ..container(if role == "master" { MASTER } else { WORKER }, SERVER_IMAGE, version, ports, env)
-    })
+    }
 }
 
 fn container(name: &str, default_image: &str, version: Version, ports: &[(&str, u16)], env: Vec<EnvVar>) -> Container {
@@ -224,6 +220,7 @@ fn component(
     }));
 
     let role = container.name.clone();
+    let uses_rdma = model.rdma && role != FUSE;
     let pull_secrets =
         [&spec.image_pull_secrets, &model.spec.image_pull_secrets].into_iter().find(|secrets| !secrets.is_empty());
     let pod = PodSpec {
@@ -233,7 +230,6 @@ fn component(
         node_selector: Some(spec.node_selector.clone()),
         tolerations: Some(spec.tolerations.clone()),
         image_pull_secrets: pull_secrets.cloned(),
-        security_context: from_value(json!({"runAsUser": 0, "runAsGroup": 0}))?,
         ..PodSpec::default()
     };
     let fixed = [("app", "jindofs".into()), ("role", role.clone())];
@@ -242,6 +238,10 @@ fn component(
         fixed.iter().chain(selector).map(|(key, value)| ((*key).into(), value.clone())).collect(),
         pod,
     );
+    component.run_as = RunAs::RootForPod;
+    if uses_rdma {
+        component.capabilities = &["SYS_RESOURCE", "IPC_LOCK"];
+    }
     // The servers of an earlier release are not restarted under their readers.
     component.defers_restart = binding.keeps_host_network;
     for (labels, metadata) in [(&model.spec.labels, &model.spec.pod_metadata), (&spec.labels, &spec.pod_metadata)] {

@@ -2,7 +2,7 @@
 
 use forebay_api::dataset::phase;
 use forebay_core::cache::{
-    Binding, Component, Program, config_map_volume, literal, mounted, pick_image, reserve_memory,
+    Binding, Component, Program, RunAs, config_map_volume, literal, mounted, pick_image, reserve_memory,
 };
 use forebay_core::{Desired, Result};
 use forebay_launcher::plan::{self, Plan};
@@ -92,7 +92,6 @@ pub(crate) fn render(model: &Model, binding: &Binding, role: Role, own_image: &s
         env: Some([binding.identity_env(ENGINE), variables, settings.env.clone()].concat()),
         ports: Some(metrics.into_iter().chain(settings.ports.clone()).collect()),
         readiness_probe: from_value(probe)?,
-        security_context: from_value(json!({"runAsUser": 0, "runAsGroup": 0}))?,
         volume_mounts: Some([mounts, settings.volume_mounts.clone()].concat()),
         resources,
         ..bare_container(model, role)
@@ -112,6 +111,7 @@ pub(crate) fn render(model: &Model, binding: &Binding, role: Role, own_image: &s
     let role_label = container_name(role);
     let mut component = Component::new(role.name(), binding.chart_selector(ENGINE, "0.2.16", &role_label), pod);
     component.is_privileged = true;
+    component.run_as = RunAs::Root;
     component.add_metadata([model.spec.pod_metadata.clone(), settings.pod_metadata]);
     component.restart_on(&binding.secrets_revision(|file| !plan.volume.follows(file)));
     Ok((config_map(model, binding, &suffix)?, component))

@@ -2,10 +2,9 @@
 
 use forebay_core::Result;
 use forebay_core::admin::Totals;
-use forebay_core::cache::{Binding, SourceCheck, Verdict};
+use forebay_core::cache::{Binding, NOBODY, SourceCheck, Verdict, restricted};
 use forebay_fs_api::program;
 use forebay_thin::{FuseSpec, parts};
-use serde_json::{from_value, json};
 
 use crate::build::fuse;
 use crate::report;
@@ -13,7 +12,6 @@ use crate::validate::model::Model;
 use crate::validate::resources;
 
 const ROLE: &str = "thin-check";
-const NOBODY: i64 = 65532;
 const MAX_LISTED: usize = 3;
 
 /// It has the FUSE pod's identity, network, environment and files, and neither its privilege nor its node's folders.
@@ -40,15 +38,7 @@ pub(crate) fn render(model: &Model, binding: &Binding) -> Result<SourceCheck> {
     component.pod.automount_service_account_token = Some(false);
     for container in &mut component.pod.containers {
         container.termination_message_policy = Some("FallbackToLogsOnError".into());
-        container.security_context = from_value(json!({
-            "runAsUser": user,
-            "runAsGroup": user,
-            "runAsNonRoot": user != 0,
-            "readOnlyRootFilesystem": true,
-            "allowPrivilegeEscalation": false,
-            "capabilities": {"drop": ["ALL"]},
-            "seccompProfile": {"type": "RuntimeDefault"},
-        }))?;
+        container.security_context = Some(restricted(user, Some(user)));
     }
     let mut check = SourceCheck::new(component.pod, serde_json::to_string(&model.config.mounts)?, verdict);
     check.pod_metadata = component.pod_metadata;

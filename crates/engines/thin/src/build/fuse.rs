@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use forebay_core::cache::{Binding, Component, Tier, clean_path, config_map_volume, host_path, literal, mounted};
+use forebay_core::cache::{Binding, Tier, clean_path, config_map_volume, host_path, literal, mounted};
 use forebay_core::{Desired, Result};
 use k8s_openapi::api::core::v1::{ExecAction, Lifecycle, LifecycleHandler, Volume, VolumeMount};
 
@@ -42,7 +42,7 @@ pub(crate) fn render(model: &Model, binding: &Binding) -> Result<Vec<Desired>> {
     let pod_metadata = spec.pod_metadata.take().unwrap_or_default();
     let mut pod = pod::build(ROLE, spec, (&model.runtime, &model.profile), env, mounts);
     pod.host_pid = model.host_pid.then_some(true);
-    let mut component = Component::new("fuse", pod::selector(binding, ROLE), pod);
+    let mut component = pod::component("fuse", ROLE, pod, binding);
     component.pod_metadata = pod_metadata;
     // A user's program may read its files only at startup.
     component.restart_on(&format!("{config}{}", binding.secrets_revision(|_| true)));

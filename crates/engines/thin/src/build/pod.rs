@@ -1,20 +1,20 @@
 //! What the FUSE and worker pods have in common.
 
-use std::collections::BTreeMap;
-
 use forebay_api::spec::NetworkMode;
-use forebay_core::cache::{Binding, image};
-use k8s_openapi::api::core::v1::{Container, EnvVar, PodSpec, SecurityContext, Volume, VolumeMount};
+use forebay_core::cache::{Binding, Component, RunAs, image};
+use k8s_openapi::api::core::v1::{Container, EnvVar, PodSpec, Volume, VolumeMount};
 
 use crate::api::{FuseSpec, ThinRuntimeProfileSpec, ThinRuntimeSpec};
 use crate::validate::merge::{first_non_empty, merge_by};
 
-/// The selector that Fluid gives a thin runtime's pods.
-pub(crate) fn selector(binding: &Binding, role: &str) -> BTreeMap<String, String> {
-    binding.chart_selector("thin", "0.1.5", role)
+/// A component that runs as root, with the selector that Fluid gives a thin runtime's pods.
+pub(crate) fn component(suffix: &str, role: &str, pod: PodSpec, binding: &Binding) -> Component {
+    let mut component = Component::new(suffix, binding.chart_selector("thin", "0.1.5", role), pod);
+    component.run_as = RunAs::Root;
+    component
 }
 
-/// A pod of one container, which runs as root. `env` and `mounts` are Forebay's own, and win over the user's.
+/// A pod of one container. `env` and `mounts` are Forebay's own, and win over the user's.
 pub(crate) fn build(
     name: &str,
     spec: FuseSpec,
@@ -40,11 +40,6 @@ pub(crate) fn build(
         readiness_probe: spec.readiness_probe,
         lifecycle: spec.lifecycle,
         volume_mounts: non_empty(merge_by(spec.volume_mounts, own_mounts, |mount| mount.mount_path.clone())),
-        security_context: Some(SecurityContext {
-            run_as_user: Some(0),
-            run_as_group: Some(0),
-            ..SecurityContext::default()
-        }),
         ..Container::default()
     };
     let pull_secrets =
