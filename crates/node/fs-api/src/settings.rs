@@ -63,6 +63,16 @@ impl Settings {
             enforces_permissions: false,
         }
     }
+
+    /// Whether the kernel checks permissions: if the user asks, or if that would refuse nobody anything.
+    ///
+    /// On a writable mount it would refuse `chmod` to all but the owner, and so break `cp -p` and its like.
+    pub fn has_default_permissions(&self) -> bool {
+        let is_open_to_all = self.file_mode & 0o444 == 0o444
+            && self.folder_mode & 0o555 == 0o555
+            && matches!(self.file_mode & 0o111, 0 | 0o111);
+        self.enforces_permissions || (is_open_to_all && !self.is_writable)
+    }
 }
 
 /// A folder in which the file system makes its own, `forebay-native`.

@@ -20,6 +20,7 @@ pub struct Pinned {
     gid: u32,
     file_mode: u32,
     folder_mode: u32,
+    enforces_permissions: bool,
 }
 
 /// The settings that change only with a new mount.
@@ -29,7 +30,7 @@ pub struct MountSettings {
     cache: Vec<PathBuf>,
     passthrough: Passthrough,
     is_writable: bool,
-    enforces_permissions: bool,
+    has_default_permissions: bool,
 }
 
 impl Pinned {
@@ -41,14 +42,15 @@ impl Pinned {
         let &Settings { memory_bytes, uid, gid, file_mode, folder_mode, .. } = settings;
         let &Settings { passthrough, is_writable, enforces_permissions, .. } = settings;
         let cache = settings.cache.iter().map(|folder| folder.path.clone()).collect();
-        let mount = MountSettings { cache, passthrough, is_writable, enforces_permissions };
-        Self { mount, memory_bytes, uid, gid, file_mode, folder_mode }
+        let has_default_permissions = settings.has_default_permissions();
+        let mount = MountSettings { cache, passthrough, is_writable, has_default_permissions };
+        Self { mount, memory_bytes, uid, gid, file_mode, folder_mode, enforces_permissions }
     }
 
     /// `desired`, with these in place of its own.
     pub fn over(self, desired: &Settings) -> Settings {
-        let Self { mount, memory_bytes, uid, gid, file_mode, folder_mode } = self;
-        let MountSettings { cache, passthrough, is_writable, enforces_permissions } = mount;
+        let Self { mount, memory_bytes, uid, gid, file_mode, folder_mode, enforces_permissions } = self;
+        let MountSettings { cache, passthrough, is_writable, .. } = mount;
         // A folder that `desired` no longer has gets no more room than any other.
         let quota = desired.cache.iter().map(|folder| folder.quota).min().unwrap_or(MIN_QUOTA_BYTES);
         let cache = cache.into_iter().map(|path| CacheFolder { path, quota }).collect();
