@@ -2,12 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use k8s_openapi::api::core::v1::{Affinity, NodeAffinity, ResourceRequirements, Toleration};
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use k8s_openapi::api::core::v1::{Affinity, ResourceRequirements, Toleration};
 
-use crate::Condition;
+use crate::operation::{DatasetRef, operation_resource};
+#[doc(no_inline)]
+pub use crate::operation::{OperationKind, OperationStatus, Policy, Progress, RunAfter, WaitingFor, phase};
 use crate::spec::PodMetadata;
 
 /// The finalizer that keeps a DataLoad until its Dataset no longer lists it.
@@ -20,18 +19,6 @@ pub const MAX_REPLICAS: u32 = 256;
 
 /// The option that limits each loader's downloads, in bytes a second. An engine that cannot do so refuses the load.
 pub const BANDWIDTH_LIMIT: &str = "bandwidthLimit";
-
-/// Values of `status.phase`. The last two are types of conditions too.
-pub mod phase {
-    /// It waits for its Dataset, its predecessor or its schedule.
-    pub const PENDING: &str = "Pending";
-    /// Its Job runs.
-    pub const EXECUTING: &str = "Executing";
-    /// All of its targets were cached.
-    pub const COMPLETE: &str = "Complete";
-    /// Not all were, or it cannot run.
-    pub const FAILED: &str = "Failed";
-}
 
 crate::api_structs! {
     /// What to load, when, and from which nodes.
@@ -70,7 +57,7 @@ crate::api_structs! {
         pub policy: Policy,
         /// When a Cron load runs, written as for a CronJob.
         pub schedule: String,
-        /// Another DataLoad that must complete first. If that one fails, so does this.
+        /// Another data operation that must complete first. If that one fails, so does this.
         pub run_after: Option<RunAfter>,
         /// Deletes a Once load this many seconds after it has completed or failed.
         pub ttl_seconds_after_finished: Option<i32>,
@@ -78,11 +65,11 @@ crate::api_structs! {
         pub node_selector: BTreeMap<String, String>,
         /// More rules for where the loader pods run.
         pub affinity: Option<Affinity>,
-        /// Taints that the loader pods put up with.
+        /// Tolerations of the loader pods.
         pub tolerations: Vec<Toleration>,
         /// The scheduler of the loader pods.
         pub scheduler_name: String,
-        /// The processor and memory of each loader pod.
+        /// The CPU and memory of each loader pod.
         pub resources: Option<ResourceRequirements>,
         /// Labels and annotations for the loader pods.
         pub pod_metadata: Option<PodMetadata>,
@@ -107,174 +94,15 @@ crate::api_structs! {
         #[schemars(range(min = 0, max = MAX_REPLICAS))]
         pub replicas: Option<i32>,
     }
-
-    /// An operation to wait for.
-    pub struct RunAfter {
-        /// Not read: the kind and the name find the operation.
-        pub api_version: String,
-        /// Its kind. Forebay runs only DataLoads.
-        pub kind: OperationKind,
-        /// Its name.
-        #[serde_with(skip_apply)]
-        pub name: String,
-        /// Its namespace; this DataLoad's if empty.
-        pub namespace: String,
-        /// Keeps the loader pods near the nodes that an earlier operation ran on.
-        pub affinity_strategy: Option<AffinityStrategy>,
-    }
-
-    /// How near to an earlier operation a load runs.
-    pub struct AffinityStrategy {
-        /// The operation to be near; that of runAfter if unset. It must complete first too.
-        pub depend_on: Option<Operation>,
-        /// Require, Prefer, or empty for anywhere.
-        pub policy: String,
-        /// With Prefer: node labels that should have the same values; the host name if empty.
-        pub prefers: Vec<Prefer>,
-        /// With Require: node labels that must have the same values; the host name if empty.
-        pub requires: Vec<Require>,
-    }
-
-    /// Another data operation.
-    pub struct Operation {
-        /// Not read: the kind and the name find the operation.
-        pub api_version: String,
-        /// Its kind. Forebay runs only DataLoads.
-        pub kind: OperationKind,
-        /// Its name.
-        #[serde_with(skip_apply)]
-        pub name: String,
-        /// Its namespace; this DataLoad's if empty.
-        pub namespace: String,
-    }
-
-    /// A node label that should match.
-    pub struct Prefer {
-        /// The label's key.
-        #[serde_with(skip_apply)]
-        pub name: String,
-        /// How much a match counts, from 1 to 100.
-        pub weight: i32,
-    }
-
-    /// A node label that must match.
-    pub struct Require {
-        /// The label's key.
-        #[serde_with(skip_apply)]
-        pub name: String,
-    }
-
-    /// How far a load has come. For a Cron load, this is about its latest run.
-    pub struct OperationStatus {
-        /// The generation of the spec that this status describes.
-        pub observed_generation: Option<i64>,
-        /// Pending, Executing, Complete or Failed.
-        #[serde_with(skip_apply)]
-        #[serde(default)]
-        pub phase: String,
-        /// Ready is true once all is loaded, and otherwise says why not. Complete or Failed appears at the end.
-        #[serde_with(skip_apply)]
-        #[serde(default)]
-        pub conditions: Vec<Condition>,
-        /// How long the Job took, such as 1m5s.
-        #[serde_with(skip_apply)]
-        #[serde(default)]
-        pub duration: String,
-        /// The bytes and files loaded, once the targets are counted.
-        pub progress: Option<Progress>,
-        /// The Job that the phase is about.
-        pub job: String,
-        /// A hash of the spec that the phase is about. An edit that changes it starts the load over.
-        pub revision: String,
-        /// Whether the load still waits for its predecessor.
-        pub waiting_for: Option<WaitingFor>,
-        /// The labels of the nodes that a complete load ran on, for those that run after it.
-        pub node_affinity: Option<NodeAffinity>,
-        /// When a Cron load last started.
-        pub last_schedule_time: Option<Time>,
-        /// When a Cron load last completed.
-        pub last_successful_time: Option<Time>,
-        /// Kept for old clients; never set.
-        pub infos: BTreeMap<String, String>,
-    }
-
-    /// A load's figures. Where each node has its own cache, each node's copy counts.
-    pub struct Progress {
-        /// The bytes that are in the cache.
-        pub bytes_done: i64,
-        /// The bytes in all targets.
-        pub bytes_total: i64,
-        /// The files that are wholly in the cache, if the engine tells.
-        pub files_done: Option<i64>,
-        /// The files in all targets.
-        pub files_total: i64,
-        /// The bytes in words, such as 1.50GiB of 6.00GiB.
-        pub summary: String,
-    }
-
-    /// The wait for a predecessor.
-    pub struct WaitingFor {
-        /// True until the operation of runAfter has completed.
-        pub operation_complete: Option<bool>,
-        /// Where the operation of affinityStrategy ran, kept in case it is deleted.
-        pub node_affinity: Option<NodeAffinity>,
-    }
-}
-
-/// When a load runs.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[non_exhaustive]
-pub enum Policy {
-    #[default]
-    Once,
-    Cron,
-    OnEvent,
-}
-
-/// The kinds of data operation in Fluid's API.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[non_exhaustive]
-pub enum OperationKind {
-    #[default]
-    DataLoad,
-    DataBackup,
-    DataMigrate,
-    DataProcess,
 }
 
 crate::managed_resource!(DataLoad, OperationStatus, Some(FINALIZER));
+operation_resource!(DataLoad);
 
-impl crate::ObservedStatus for OperationStatus {
-    fn conditions(&self) -> &[Condition] {
-        &self.conditions
-    }
-
-    fn set_ready(&mut self, generation: Option<i64>, ready: Condition) {
-        self.observed_generation = generation;
-        ready.set_in(&mut self.conditions);
-    }
-}
-
-impl Progress {
-    /// Each pair is what is done, and the total.
-    pub fn new(bytes: (u64, u64), files: (Option<u64>, u64)) -> Self {
-        let signed = |number: u64| i64::try_from(number).unwrap_or(i64::MAX);
-        let size = crate::quantity::display_rounded;
-        Self {
-            bytes_done: signed(bytes.0),
-            bytes_total: signed(bytes.1),
-            files_done: files.0.map(signed),
-            files_total: signed(files.1),
-            summary: format!("{} of {}", size(bytes.0), size(bytes.1)),
-        }
-    }
-}
-
-impl std::fmt::Display for Progress {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        match self.files_done {
-            Some(done) => write!(f, "{} ({done} of {} files)", self.summary, self.files_total),
-            None => f.write_str(&self.summary),
-        }
+impl DataLoad {
+    fn target_dataset(&self) -> DatasetRef<'_> {
+        let (namespace, name) =
+            self.spec.dataset.as_ref().map_or(("", ""), |dataset| (&dataset.namespace, &dataset.name));
+        DatasetRef { field: "spec.dataset", namespace, name }
     }
 }
