@@ -16,7 +16,7 @@ pub const FINALIZER: &str = "fluid-dataset-controller-finalizer";
 pub mod phase {
     /// No runtime serves the Dataset yet.
     pub const NOT_BOUND: &str = "NotBound";
-    /// Pods can use the Dataset's claim.
+    /// Pods can use the Dataset's PVC.
     pub const BOUND: &str = "Bound";
     /// The Dataset was bound, and something is wrong now.
     pub const FAILED: &str = "Failed";
@@ -36,7 +36,7 @@ crate::api_structs! {
         group = "data.fluid.io", version = "v1alpha1", kind = "Dataset", namespaced,
         status = "DatasetStatus", shortname = "dataset", category = "fluid",
         derive = "Default", derive = "PartialEq",
-        doc = "Remote data that pods read through the claim of the same name, once a runtime of that name serves it.",
+        doc = "Remote data that pods read through the PVC of the same name, once a runtime of that name serves it.",
         printcolumn = r#"{"name": "Ufs Total Size", "type": "string", "jsonPath": ".status.ufsTotal"}"#,
         printcolumn = r#"{"name": "Cached", "type": "string", "jsonPath": ".status.cacheStates.cached"}"#,
         printcolumn = r#"{"name": "Cache Capacity", "type": "string", "jsonPath": ".status.cacheStates.cacheCapacity"}"#,
@@ -57,7 +57,7 @@ crate::api_structs! {
         pub node_affinity: Option<CacheableNodeAffinity>,
         /// Taints that cache workers put up with.
         pub tolerations: Vec<Toleration>,
-        /// Access modes of the claim; ReadOnlyMany if empty. Fixed once the claim exists.
+        /// Access modes of the PVC; ReadOnlyMany if empty. Fixed once the PVC exists.
         pub access_modes: Vec<String>,
         /// Accepted for compatibility. A runtime is chosen by having the Dataset's name.
         pub runtimes: Vec<RuntimeRef>,
@@ -161,7 +161,7 @@ crate::api_structs! {
         pub ufs_total: String,
         /// The number of files in all sources, where the engine counts them.
         pub file_num: String,
-        /// The runtime's cache figures.
+        /// The runtime's cache statistics.
         pub cache_states: BTreeMap<String, String>,
         /// How Hadoop clients reach the cache, where the engine lets them.
         pub hcfs: Option<Hcfs>,

@@ -69,7 +69,7 @@ crate::api_structs! {
         pub fuse_number_available: Option<i32>,
         /// How many nodes need a FUSE pod and have no available one.
         pub fuse_number_unavailable: Option<i32>,
-        /// Cache figures, such as cached and cacheCapacity. N/A where the engine has none.
+        /// Cache statistics, such as cached and cacheCapacity. N/A where the engine has none.
         pub cache_states: BTreeMap<String, String>,
         /// The label selector of the worker pods.
         pub selector: String,

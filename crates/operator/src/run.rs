@@ -53,7 +53,7 @@ pub struct Options {
     #[arg(long, value_name = "FIRST-LAST", default_value = "20000-26000", value_parser = port_range)]
     runtime_node_port_range: RangeInclusive<u16>,
 
-    /// How often to ask a running engine for its mounts and cache figures
+    /// How often to ask a running engine for its mounts and cache statistics
     #[arg(long, env = "FOREBAY_ENGINE_POLL", value_name = "SECONDS", default_value_t = 20, value_parser = value_parser!(u64).range(1..=86400))]
     engine_poll: u64,
 

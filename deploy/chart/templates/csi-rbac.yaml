@@ -17,7 +17,7 @@ rules:
   - apiGroups: [""]
     resources: [nodes]
     verbs: [get, list, watch, patch]
-  # The clean policy, a pod's claim, and what another namespace is granted.
+  # The clean policy, a pod's PVC, and what another namespace is granted.
   - apiGroups: [""]
     resources: [persistentvolumes]
     verbs: [get, list, watch]

@@ -101,7 +101,7 @@ metadata:
   name: forebay-webhook
   labels:
     {{- include "forebay.labels" "webhook" | nindent 4 }}
-# Datasets, runtimes, claims, volumes and nodes are in the operator's role.
+# Datasets, runtimes, PVCs, volumes and nodes are in the operator's role.
 rules:
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingwebhookconfigurations]

@@ -33,7 +33,7 @@ pub fn run_steps(environment: &Environment, keep: bool) -> Result<Report> {
     ensure!(status["cacheStates"]["cached"] == "0.00B" && status["fileNum"] == "1", "the new cache says {status}");
     eprint!("{}", kubectl.run(&["get", "dataset,alluxioruntime", NAME])?);
 
-    progress::step(&format!("Cold read: a pod on {} reads the file through the claim", NODES[0]))?;
+    progress::step(&format!("Cold read: a pod on {} reads the file through the PVC", NODES[0]))?;
     let (cold, _) = read(environment, kubectl, READERS[0], Some(NODES[0]))?;
     progress::step(&format!("Warm read: a pod on {} reads it from the workers", NODES[1]))?;
     let (warm, _) = read(environment, kubectl, READERS[1], Some(NODES[1]))?;

@@ -10,7 +10,7 @@ use crate::{cargo, progress};
 pub const EXAMPLE: &str = "deploy/examples/s3.yaml";
 pub const SECRET: &str = "s3-keys";
 pub const READERS: [&str; 2] = ["demo-cold-reader", "demo-warm-reader"];
-/// The example's Dataset, claim and bucket.
+/// The example's Dataset, PVC and bucket.
 pub const NAME: &str = "demo";
 const FUSE_PODS: &str = "--selector=role=thin-fuse,release=demo";
 pub const SIZE: usize = 128 << 20;
@@ -39,13 +39,13 @@ pub fn run_steps(environment: &Environment) -> Result<Report> {
     progress::wait_for("the Dataset to be Bound", || {
         let status = &kubectl.get(&["dataset", NAME])?["status"];
         ensure!(status["phase"] == "Bound", "{status}");
-        let claim = &kubectl.get(&["pvc", NAME])?["status"];
-        ensure!(claim["phase"] == "Bound", "its claim is {}", claim["phase"]);
+        let pvc = &kubectl.get(&["pvc", NAME])?["status"];
+        ensure!(pvc["phase"] == "Bound", "its PVC is {}", pvc["phase"]);
         Ok(())
     })?;
     eprint!("{}", kubectl.run(&["get", "dataset,pvc", NAME])?);
 
-    progress::step("Cold read: a pod reads the file through the claim")?;
+    progress::step("Cold read: a pod reads the file through the PVC")?;
     let (cold, node) = read(environment, kubectl, READERS[0], None)?;
 
     progress::step(&format!("Restarting the FUSE pod on {node}, which drops the page cache"))?;

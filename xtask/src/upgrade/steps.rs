@@ -60,7 +60,7 @@ impl<'a> CommonSteps<'a> {
         read_samples(fixture, OLD_NODE)?;
         ensure_mounted_under(fixture, FORMER_MOUNT_ROOT)?;
         fixture.await_ready()?;
-        ensure_eq("the claim and its volume", &volume(fixture)?, &self.volume)
+        ensure_eq("the PVC and its volume", &volume(fixture)?, &self.volume)
     }
 }
 
@@ -106,7 +106,7 @@ pub fn delete(fixture: &Fixture) -> Result<()> {
     kubectl.run(&["delete", "dataset/data", "--timeout=240s"]).with_context(|| {
         format!("the Dataset says {}", fixture.field("dataset/data", "{.status.conditions}").unwrap_or_default())
     })?;
-    await_eq("the claim to go", "", || fixture.field("pvc", "{.items[*].metadata.name}"))?;
+    await_eq("the PVC to go", "", || fixture.field("pvc", "{.items[*].metadata.name}"))?;
     progress::wait_for("the volume, labels and mounts to go", || {
         let names = fixture.field("pv,nodes", "{.items[*].metadata.name} {.items[*].metadata.labels}")?;
         ensure!(!names.contains(namespace), "there are {names}");

@@ -191,7 +191,7 @@ async fn delete_volume(change: &str, context: &Context) -> Result<()> {
         Error::Stalled(cause) if cause.reason == IN_USE => {
             let namespace = &context.id().namespace;
             let name = &context.id().name;
-            let message = format!("Dataset {namespace}/{name}: {change}, so its claim must be replaced. {cause}");
+            let message = format!("Dataset {namespace}/{name}: {change}, so its PVC must be replaced. {cause}");
             Error::stalled("VolumeInUse", message)
         }
         other => other,

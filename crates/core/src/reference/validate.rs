@@ -43,7 +43,7 @@ impl Reference {
         // The PV keeps the modes that were asked for, so that a grant takes effect with no new PVC.
         if !binding.is_read_only() && source.grants.is_some_and(|grants| grants.write != Grant::Granted) {
             layout.ignored.push(format!(
-                "Dataset spec.accessModes (only pods whose claim has readOnly: true start, until the annotation \
+                "Dataset spec.accessModes (only pods whose PVC has readOnly: true start, until the annotation \
                  {WRITABLE_BY} of {} lists {})",
                 source.id, binding.namespace
             ));

@@ -11,11 +11,11 @@ pub(crate) fn check(objects: &[Desired], context: &ReadContext) -> Result<Readin
     let problem = match context.peek_cached(id) {
         None => "does not exist".into(),
         Some(live) if live.is_deleting() && id.kind.is::<PersistentVolume>() => {
-            "is being deleted; delete its claim too, and both are made again".into()
+            "is being deleted; delete its PVC too, and both are made again".into()
         }
         Some(live) if live.is_deleting() => "is being deleted; it is made again once no pod names it".into(),
         Some(live) => match live.json()?["status"]["phase"].as_str() {
-            Some(phase @ ("Lost" | "Failed")) => format!("is {phase}; delete the claim, and it is made again"),
+            Some(phase @ ("Lost" | "Failed")) => format!("is {phase}; delete the PVC, and it is made again"),
             // A PVC that is created while its PV is still pending misses it, and is retried only after 15 seconds.
             Some("Pending")
                 if id.kind.is::<PersistentVolume>()

@@ -89,7 +89,6 @@ async fn require_no_readers(context: &Context) -> Result<bool> {
     if readers.is_empty() {
         return Ok(has_finished);
     }
-    let message =
-        format!("Deletion waits for the pods that use claim {name} to end: {}", join_first_few(&readers, ", "));
+    let message = format!("Deletion waits for the pods that use PVC {name} to end: {}", join_first_few(&readers, ", "));
     Err(Error::stalled(IN_USE, message))
 }

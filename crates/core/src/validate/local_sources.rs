@@ -66,10 +66,10 @@ impl Binding {
     pub async fn pvc(&self, index: usize, name: &str, reader: &dyn Reader) -> Result<PersistentVolumeClaim> {
         let field = format!("spec.mounts[{index}].mountPoint");
         if name.is_empty() || name == self.name {
-            return Err(self.invalid(field, "it must name a claim other than the Dataset's own"));
+            return Err(self.invalid(field, "it must name a PVC other than the Dataset's own"));
         }
         let message =
-            format!("Dataset {}/{}: {field}: claim {name} does not exist; create it", self.namespace, self.name);
+            format!("Dataset {}/{}: {field}: PVC {name} does not exist; create it", self.namespace, self.name);
         reader.get(&self.namespace, name).await?.ok_or_else(|| Error::stalled("ClaimNotUsable", message))
     }
 

@@ -22,8 +22,8 @@ pub fn target(text: &str, is_met: bool) -> String {
 }
 
 /// A result, and whether it meets its target.
-pub fn verdict(figure: &str, target: &str, is_met: bool) -> String {
-    format!("{figure} ({target}: {})", if is_met { "met" } else { "**missed**" })
+pub fn verdict(value: &str, target: &str, is_met: bool) -> String {
+    format!("{value} ({target}: {})", if is_met { "met" } else { "**missed**" })
 }
 
 /// A whole number, with commas between its thousands.

@@ -51,7 +51,7 @@ forebay_api::api_structs! {
         pub job_worker: Option<ComponentSpec>,
         /// Alluxio's REST and S3 proxy, an optional container in each master pod.
         pub api_gateway: Option<ComponentSpec>,
-        /// The FUSE pods, through which the claim is read.
+        /// The FUSE pods, through which the PVC is read.
         pub fuse: Option<FuseSpec>,
         /// Alluxio properties for every process. They win over Forebay's defaults.
         pub properties: BTreeMap<String, String>,

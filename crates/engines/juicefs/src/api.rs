@@ -42,7 +42,7 @@ forebay_api::api_structs! {
         pub configs: Vec<String>,
         /// Volumes that worker.volumeMounts and fuse.volumeMounts can name.
         pub volumes: Vec<Volume>,
-        /// A claim for each worker, which worker.volumeMounts can name. Fixed once the workers exist.
+        /// A PVC for each worker, which worker.volumeMounts can name. Fixed once the workers exist.
         pub volume_claim_templates: Vec<PersistentVolumeClaim>,
         /// Labels and annotations for all pods.
         pub pod_metadata: Option<PodMetadata>,

@@ -177,7 +177,7 @@ async fn errors_name_the_object_and_the_field() {
             source("pvc://lost"),
             nfs(json!({})),
             json!({}),
-            "Dataset lab/pics: spec.mounts[0].mountPoint: claim lost does not exist",
+            "Dataset lab/pics: spec.mounts[0].mountPoint: PVC lost does not exist",
         ),
     ] {
         let error = render(dataset, runtime, nfs_profile(profile)).await.unwrap_err();

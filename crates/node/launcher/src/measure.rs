@@ -16,7 +16,7 @@ pub(crate) fn run(program: &Path, path: &Path, cached_in: Option<&Path>) -> Resu
     // It exits with 0 even if it fails.
     let text = run_client(["info", "--recursive"])?;
     let (bytes, files) =
-        parse_info(&text).ok_or_else(|| format!("`juicefs info` printed no figures: {}", text.trim()))?;
+        parse_info(&text).ok_or_else(|| format!("`juicefs info` printed no statistics: {}", text.trim()))?;
     let Some(mount) = cached_in else {
         println!("{bytes} {files}");
         return Ok(());
@@ -24,7 +24,7 @@ pub(crate) fn run(program: &Path, path: &Path, cached_in: Option<&Path>) -> Resu
     let checked = run_client(["warmup", "--check"])?;
     let cached = match parse_check(&checked) {
         None if !checked.contains("flag provided but not defined") => {
-            return Err(format!("`juicefs warmup --check` printed no figures: {}", checked.trim()));
+            return Err(format!("`juicefs warmup --check` printed no statistics: {}", checked.trim()));
         }
         Some(thousandths) => u64::try_from(u128::from(bytes) * u128::from(thousandths) / 1000).unwrap_or(bytes),
         // Before 1.2, a client tells only the size of its whole cache.

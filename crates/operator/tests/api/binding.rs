@@ -34,9 +34,9 @@ fn a_pair_binds_with_the_names_that_fluids_users_know() -> Result<()> {
         let csi = json!({"driver": "fuse.csi.fluid.io", "volumeHandle": "fluid-pics", "volumeAttributes": attributes});
         assert_eq!(volume["spec"]["csi"], csi);
         assert_eq!(volume["metadata"]["labels"]["fluid.io/s-fluid-pics"], "true");
-        let claim = lab.until("pvc/pics", |pvc| pvc["status"]["phase"] == "Bound")?;
-        assert_eq!(claim["spec"]["accessModes"], json!(["ReadOnlyMany"]));
-        assert_eq!(claim["status"]["capacity"]["storage"], "100Pi");
+        let pvc = lab.until("pvc/pics", |pvc| pvc["status"]["phase"] == "Bound")?;
+        assert_eq!(pvc["spec"]["accessModes"], json!(["ReadOnlyMany"]));
+        assert_eq!(pvc["status"]["capacity"]["storage"], "100Pi");
 
         let table = lab.run(&["get", "dataset"])?;
         let header: Vec<&str> = table.lines().next().unwrap().split("   ").map(str::trim).collect();

@@ -25,7 +25,7 @@ fn deleting_the_dataset_alone_waits_for_its_pods_and_removes_everything() -> Res
         reader(lab, "eval")?;
         reader(lab, "train")?;
         lab.run(&["delete", "dataset/pics", "--wait=false"])?;
-        assert_eq!(lab.unready("dataset/pics", "use claim pics to end: eval, train")?["status"]["phase"], "Bound");
+        assert_eq!(lab.unready("dataset/pics", "use PVC pics to end: eval, train")?["status"]["phase"], "Bound");
         assert!(
             lab.get(&["pvc/pics"])?["metadata"]["deletionTimestamp"].is_null() && lab.exists("daemonset/pics-fuse")?
         );

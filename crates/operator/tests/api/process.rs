@@ -84,12 +84,12 @@ fn another_mount_root_is_for_new_runtimes_only(lab: &Lab) -> Result<()> {
 }
 
 fn a_restored_pvc_gets_its_volume_back(lab: &Lab) -> Result<()> {
-    let mut claim = lab.get(&["pvc/pics"])?;
+    let mut pvc = lab.get(&["pvc/pics"])?;
     lab.delete("pvc/pics")?;
     lab.until("pv/lab-pics", |pv| pv["status"]["phase"] == "Released")?;
-    claim["metadata"]["annotations"].as_object_mut().unwrap().retain(|key, _| !key.starts_with("pv.kubernetes.io"));
-    claim["metadata"]["resourceVersion"].take();
-    lab.create(claim)?;
+    pvc["metadata"]["annotations"].as_object_mut().unwrap().retain(|key, _| !key.starts_with("pv.kubernetes.io"));
+    pvc["metadata"]["resourceVersion"].take();
+    lab.create(pvc)?;
     let operator = start(lab.plane, "third")?;
     lab.until("pvc/pics", |pvc| pvc["status"]["phase"] == "Bound")?;
     operator.terminate().map(drop)

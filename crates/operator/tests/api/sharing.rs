@@ -7,9 +7,9 @@ use forebay_testkit::world::{Lab, bucket, condition, in_lab, object, rclone, wit
 use serde_json::{Value, json};
 
 /// On a node, since Kubernetes protects a PVC only for such pods.
-fn start_reader(lab: &Lab, claim: &str) -> Result<()> {
-    lab.until(&format!("pvc/{claim}"), |pvc| pvc["status"]["phase"] == "Bound")?;
-    let mut pod = reader(claim);
+fn start_reader(lab: &Lab, pvc: &str) -> Result<()> {
+    lab.until(&format!("pvc/{pvc}"), |pvc| pvc["status"]["phase"] == "Bound")?;
+    let mut pod = reader(pvc);
     pod["spec"]["nodeName"] = "somewhere".into();
     lab.create(pod)
 }
@@ -93,7 +93,7 @@ fn a_reference_in_a_long_namespace_binds_mirrors_and_holds_its_source() -> Resul
 
         start_reader(&far, "view")?;
         far.patch("dataset/view", json!({"spec": reference("lender/pics/test")}))?;
-        far.unready("dataset/view", "mountPoint has changed, so its claim must be replaced")?;
+        far.unready("dataset/view", "mountPoint has changed, so its PVC must be replaced")?;
         assert_eq!(volume(&far, "view")?["metadata"]["uid"], copy["metadata"]["uid"]);
         far.remove_pod("reader")?;
         far.ready("dataset/view")?;
@@ -155,7 +155,7 @@ fn a_source_chooses_its_namespaces_and_can_withdraw() -> Result<()> {
         guest.run(&["label", "pvc/view", "app.kubernetes.io/managed-by-"])?;
         share("other")?;
         await_references(lab, json!(["choosy/near"]))?;
-        eventually_eq("the claim to go", false, || guest.exists("pvc/view"))
+        eventually_eq("the PVC to go", false, || guest.exists("pvc/view"))
     })
 }
 

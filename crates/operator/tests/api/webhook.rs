@@ -115,7 +115,7 @@ fn only_the_api_server_is_answered(plane: &ControlPlane, replicas: &[Process]) -
         ensure!(response.headers()["connection"] == "close");
         Ok(String::from_utf8(block_on(response.into_body().collect_bytes())?.into())?)
     };
-    assert!(ask(&format!("/pods/{token}"))?.contains("claim typo does not exist"));
+    assert!(ask(&format!("/pods/{token}"))?.contains("PVC typo does not exist"));
     for path in ["/", "/mutate-fluid-io-v1alpha1-schedulepod", &format!("/pods/{}", "0".repeat(token.len()))] {
         assert_eq!(ask(path)?, "only the API server may call this webhook");
     }
@@ -175,7 +175,7 @@ fn pods_go_to_their_data(lab: &Lab, far: &Lab) -> Result<()> {
     let affinity = admitted(lab, opted_in_pod("jfs", json!({})))?["spec"]["affinity"]["nodeAffinity"].take();
     assert_eq!(affinity, json!({PREFERRED: [preference(100, "forebay.io/f-lab-jfs", "true")]}));
 
-    assert!(refusal(lab, opted_in_pod("typo", json!({}))).contains("claim typo does not exist"));
+    assert!(refusal(lab, opted_in_pod("typo", json!({}))).contains("PVC typo does not exist"));
     let sidecar = opted_in_pod("pics", json!({SCHEDULE: "false", "serverless.fluid.io/inject": "true"}));
     assert!(refusal(lab, sidecar).contains("Forebay has no sidecar injection"));
 

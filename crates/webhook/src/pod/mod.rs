@@ -95,7 +95,7 @@ pub fn admit(pod: &Value, pvcs: &Pvcs) -> Result<Admitted, String> {
             Pvc::Other => {}
             Pvc::Missing => {
                 return Err(format!(
-                    "claim {name} does not exist, so Forebay cannot tell where the pod should run; create the claim, \
+                    "PVC {name} does not exist, so Forebay cannot tell where the pod should run; create the PVC, \
                     or its Dataset, before the pod"
                 ));
             }

@@ -117,7 +117,7 @@ fn a_pod_that_does_not_ask_is_left_alone() {
 #[test]
 fn what_cannot_be_done_whole_is_refused() {
     let refusal = |pod: &Value| run(pod).unwrap_err();
-    assert!(refusal(&pod(&["a", "missing"], &[])).starts_with("claim missing does not exist"));
+    assert!(refusal(&pod(&["a", "missing"], &[])).starts_with("PVC missing does not exist"));
     assert!(refusal(&pod(&["a"], &[(SIDECAR, "true")])).contains("Forebay has no sidecar injection"));
     let mut pod = pod(&["a", "unbound"], &[]);
     assert!(refusal(&pod).starts_with("Dataset unbound is not bound"));

@@ -35,7 +35,7 @@ pub fn run(cluster: &Cluster, upgrade: Upgrade) -> Result<()> {
     grant("writable-by", &guest.namespace)?;
     steps::read_samples(guest, OTHER_NODE)?;
     reader::ensure_undisturbed(guest)?;
-    ensure_eq("the claim's deletion", &guest.field("pvc/data", "{.metadata.deletionTimestamp}")?, "")?;
+    ensure_eq("the PVC's deletion", &guest.field("pvc/data", "{.metadata.deletionTimestamp}")?, "")?;
 
     // A withdrawal reaches a pod that the last release's plugin mounted. The reader holds a file, so it is killed.
     grant("shared-with", "")?;

@@ -52,7 +52,7 @@ pub async fn run(options: Options) -> anyhow::Result<ExitCode> {
     let cluster = options.connection.connect().await?;
     let namespace = options.scope.namespace(&cluster);
     if let Some((namespace, name)) = namespace.zip(options.name.as_deref()) {
-        require_native(&cluster, namespace, name, "give live figures").await?;
+        require_native(&cluster, namespace, name, "give live statistics").await?;
     }
     let place = match (&options.name, namespace) {
         (Some(name), _) => format!("of Dataset {name}"),

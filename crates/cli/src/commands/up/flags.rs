@@ -10,7 +10,7 @@ use crate::flags::object_name;
 
 #[derive(clap::Args)]
 pub struct Flags {
-    /// The name of the Dataset, and of the claim that pods use
+    /// The name of the Dataset, and of the PVC that pods use
     #[arg(value_parser = object_name)]
     pub name: String,
 

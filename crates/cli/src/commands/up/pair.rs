@@ -116,7 +116,7 @@ impl<'a> Pair<'a> {
 
     fn folder(&self) -> String {
         match &self.engine.starter {
-            _ if self.flags.is_reference() => "/data then shows what the source's claim has at that path.".into(),
+            _ if self.flags.is_reference() => "/data then shows what the source's PVC has at that path.".into(),
             starter if starter.mounts_at_root => {
                 format!("The files are then in /data. {}", starter.caveat).trim_end().into()
             }

@@ -15,6 +15,6 @@ pub fn run(mut harness: Harness, plan: &Plan) -> Result<()> {
     if let Some(site) = &harness.writable {
         site.measure(&mut harness.reader, plan.shrink)?;
     }
-    ensure!(harness.failures.is_empty(), "some figures are missing:\n{}", harness.failures.join("\n"));
+    ensure!(harness.failures.is_empty(), "some results are missing:\n{}", harness.failures.join("\n"));
     Ok(())
 }

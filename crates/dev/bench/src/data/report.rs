@@ -70,7 +70,7 @@ fn add_warm_targets(table: &mut Table, cell: &Cell) {
 
 fn add_cold_targets(table: &mut Table, cell: &Cell, bytes_per_second: usize) {
     for way in [Way::Native, Way::NativeOff] {
-        let figure = match cell.workload.pattern {
+        let value = match cell.workload.pattern {
             Pattern::Stream => cell.seconds(way).map(|seconds| {
                 let share = cell.workload.bytes() as f64 / seconds / bytes_per_second as f64;
                 verdict(&format!("{} of the link", percent(share)), "90%", share >= 0.9)
@@ -80,7 +80,7 @@ fn add_cold_targets(table: &mut Table, cell: &Cell, bytes_per_second: usize) {
                 .map(|gain| verdict(&format!("{gain:.1} × one request at a time"), "5 ×", gain >= 5.0)),
             _ => cell.amplification(way).map(|share| verdict(&format!("Fetches {share:.2} ×"), "1.5 ×", share <= 1.5)),
         };
-        table.set(way.title(), figure);
+        table.set(way.title(), value);
     }
     add_peers(table, cell);
     table.set("Passthrough off to rclone", cell.ratio(Way::NativeOff, Way::Rclone).map(ahead));
@@ -93,12 +93,12 @@ fn add_peers(table: &mut Table, cell: &Cell) {
     }
 }
 
-/// For a run of one engine, through its claim and mounted by hand.
+/// For a run of one engine, through its PVC and mounted by hand.
 fn add_by_hand(table: &mut Table, cell: &Cell) {
-    let Some(&claim) = cell.samples.keys().find(|way| way.engine().is_some()) else { return };
-    table.set("Claim to by hand", cell.ratio(claim, Way::ByHand).map(|share| percent_of_at_least(share, 0.95)));
+    let Some(&pvc) = cell.samples.keys().find(|way| way.engine().is_some()) else { return };
+    table.set("PVC to by hand", cell.ratio(pvc, Way::ByHand).map(|share| percent_of_at_least(share, 0.95)));
     if cell.state == State::Emptied {
-        table.set("Claim to bucket", cell.ratio_to_bucket(claim).map(|gain| times_of_at_least(gain, 5.0)));
+        table.set("PVC to bucket", cell.ratio_to_bucket(pvc).map(|gain| times_of_at_least(gain, 5.0)));
     }
 }
 

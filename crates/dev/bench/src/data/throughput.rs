@@ -23,7 +23,7 @@ const WRITABLE: &str = "writable";
 
 #[derive(clap::Args)]
 pub struct Options {
-    /// Compare this engine's claim with the same engine mounted by hand; for native, with the disk alone
+    /// Compare this engine's PVC with the same engine mounted by hand; for native, with the disk alone
     engine: Option<Engine>,
     /// The ways to compare with the local disk
     #[arg(long, value_delimiter = ',', value_name = "WAY,..", conflicts_with = "engine")]
@@ -38,7 +38,7 @@ pub struct Options {
 
 impl Options {
     fn ways(&self) -> Vec<Way> {
-        let by_hand = |claim| vec![claim, Way::ByHand, Way::ByHandPlain];
+        let by_hand = |pvc| vec![pvc, Way::ByHand, Way::ByHandPlain];
         let mut ways = match self.engine {
             None => self.ways.clone(),
             Some(Engine::Native) => vec![Way::Native],

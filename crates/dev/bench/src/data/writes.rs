@@ -88,8 +88,8 @@ impl Site<'_> {
         reader.run(&read)?;
         let (_, requests) = self.counted(|| reader.time(&read))?;
         table.start_row("Warm reads of small files".into());
-        let figure = format!("{:.2}", requests as f64 / opens as f64);
-        table.set("Requests a file", Some(verdict(&figure, "1", requests <= opens)));
+        let value = format!("{:.2}", requests as f64 / opens as f64);
+        table.set("Requests a file", Some(verdict(&value, "1", requests <= opens)));
         Ok(())
     }
 

@@ -79,7 +79,7 @@ impl Fixture {
         block_on(self.api(FLUID, kind).create(&Default::default(), &object)).map(drop)
     }
 
-    /// Creates the pairs one after the other. Returns the seconds until each is `Bound` and has its claim.
+    /// Creates the pairs one after the other. Returns the seconds until each is `Bound` and has its PVC.
     pub fn bind(&self, names: &[String]) -> Result<f64> {
         let began = Instant::now();
         for name in names {

@@ -70,7 +70,7 @@ async fn bind(client: &Client, runtime: &DynamicObject) -> Result<()> {
         "accessModes": modes, "capacity": size, "claimRef": {"namespace": NAMESPACE, "name": name},
         "csi": {"driver": "fuse.csi.fluid.io", "volumeHandle": name},
     });
-    let claim = json!({"accessModes": modes, "resources": {"requests": size}, "volumeName": name});
+    let pvc = json!({"accessModes": modes, "resources": {"requests": size}, "volumeName": name});
     for (version, kind, body) in [
         ("v1", "ConfigMap", json!({"metadata": owned})),
         (
@@ -79,7 +79,7 @@ async fn bind(client: &Client, runtime: &DynamicObject) -> Result<()> {
             json!({"metadata": owned, "spec": {"selector": {"matchLabels": labels}, "template": pod}}),
         ),
         ("v1", "PersistentVolume", json!({"spec": volume})),
-        ("v1", "PersistentVolumeClaim", json!({"spec": claim})),
+        ("v1", "PersistentVolumeClaim", json!({"spec": pvc})),
     ] {
         api(client, version, kind)
             .create(&Default::default(), &from_value(object(version, kind, &name, body))?)

@@ -29,7 +29,7 @@ fn the_operator_runs_jindocaches_commands_in_a_stand_in_master() -> Result<()> {
             json!({"apiVersion": "data.fluid.io/v1alpha1", "kind": kind, "metadata": {"name": "pics"}, "spec": spec}),
         )?;
     }
-    eventually("the Dataset's figures", || {
+    eventually("the Dataset's statistics", || {
         let status = kubectl.get(&["dataset/pics"])?["status"].take();
         ensure!(status["phase"] == "Bound" && status["cacheStates"]["cachedPercentage"] == "25.0%", "it has {status}");
         Ok(())

@@ -43,7 +43,7 @@ pub(crate) fn fields(model: &Model, binding: &Binding) -> Vec<String> {
         ),
         ("spec.owner (JuiceFS keeps each file's owner)", binding.dataset.spec.owner.is_some()),
         (
-            "spec.mounts[0].path (the volume is at the claim's root)",
+            "spec.mounts[0].path (the volume is at the PVC's root)",
             binding.sources.iter().any(|source| source.mount.path.len() > 1),
         ),
         (

@@ -36,7 +36,7 @@ pub(crate) async fn resolve(
     let name = address.split('/').next().unwrap_or(address);
     let pvc = binding.pvc(index, name, reader).await?;
     let user = format!("Dataset {}/{}: spec.mounts[{index}].mountPoint", binding.namespace, binding.name);
-    let unusable = |problem: &str| Error::stalled("ClaimNotUsable", format!("{user}: claim {name} {problem}"));
+    let unusable = |problem: &str| Error::stalled("ClaimNotUsable", format!("{user}: PVC {name} {problem}"));
     let is_bound = pvc.status.is_some_and(|status| status.phase.as_deref() == Some("Bound"));
     let volume = match pvc.spec.and_then(|spec| spec.volume_name).filter(|_| is_bound) {
         Some(volume) => reader.get::<PersistentVolume>("", &volume).await?,
@@ -54,8 +54,7 @@ pub(crate) async fn resolve(
     {
         // A copy from another namespace would hand its readers a Secret that nobody granted them.
         let original = secret_ref.name.as_deref().unwrap_or_default();
-        let user =
-            format!("{user}: the publish Secret of claim {name}, which Forebay does not copy between namespaces");
+        let user = format!("{user}: the publish Secret of PVC {name}, which Forebay does not copy between namespaces");
         require_secret(reader, &binding.namespace, original, &user).await?;
         secret = Some(secret_volume(SECRET_VOLUME_PREFIX, original));
     }

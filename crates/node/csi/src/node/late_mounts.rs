@@ -53,7 +53,7 @@ impl NodePlugin {
         let Some((mount, node_mount)) = self.late_mount(&published, &table) else { return Ok(()) };
         if published.pvc_read_only == Some(false) && !self.make_fs_read_only(&published).await? {
             let path = mount.path.display();
-            return Err(Status::failed_precondition(format!("{path} is writable, and its pod's claim lacks readOnly")));
+            return Err(Status::failed_precondition(format!("{path} is writable, and its pod's PVC lacks readOnly")));
         }
         if node_mount != target {
             self.mounter.detach(&node_mount).await.map_err(|error| cannot("unmount", &node_mount, error))?;

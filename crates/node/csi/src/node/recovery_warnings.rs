@@ -20,13 +20,13 @@ impl NodePlugin {
         let without = mounts_without_propagation(&pod, &pvc);
         let event = if self.table().await?.at(&published.target).is_none() {
             let message = format!(
-                "Claim {pvc} is published as a symbolic link, so its mounts are not repaired if the FUSE pod \
+                "PVC {pvc} is published as a symbolic link, so its mounts are not repaired if the FUSE pod \
                  restarts. For that, use the publish method bindMount"
             );
             EventMessage { reason: Reason::NoRecovery, message }
         } else if !without.is_empty() {
             let message = format!(
-                "If the FUSE pod behind claim {pvc} restarts, reads fail until the container does too. \
+                "If the FUSE pod behind PVC {pvc} restarts, reads fail until the container does too. \
                  Set mountPropagation: HostToContainer on {}",
                 without.join(", ")
             );

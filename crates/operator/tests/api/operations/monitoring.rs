@@ -7,7 +7,7 @@ use serde_json::json;
 use super::Replica;
 
 pub fn all_that_is_named_is_served(plane: &ControlPlane, operator: &Replica) -> Result<()> {
-    let lab = Lab::new(plane, "figures")?;
+    let lab = Lab::new(plane, "statistics")?;
     lab.pair("wrong", bucket(), json!({"profileName": "lost"}))?;
     lab.unready("dataset/wrong", "does not exist")?;
     // A kind of runtime that this operator does not serve, so that the status stays as it is written here.
@@ -19,9 +19,9 @@ pub fn all_that_is_named_is_served(plane: &ControlPlane, operator: &Replica) -> 
         json!({"phase": "Bound", "conditions": [], "ufsTotal": "2.00GiB", "fileNum": "9", "cacheStates": statistics});
     lab.set_status("dataset/pics", status)?;
     let metrics = operator.serves(&[
-        r#"forebay_dataset_phase{namespace="figures",dataset="pics",phase="Bound"} 1"#,
-        r#"forebay_dataset_phase{namespace="figures",dataset="wrong",phase="Bound"} 0"#,
-        r#"forebay_dataset_cached_bytes{namespace="figures",dataset="pics"} 536870912.0"#,
+        r#"forebay_dataset_phase{namespace="statistics",dataset="pics",phase="Bound"} 1"#,
+        r#"forebay_dataset_phase{namespace="statistics",dataset="wrong",phase="Bound"} 0"#,
+        r#"forebay_dataset_cached_bytes{namespace="statistics",dataset="pics"} 536870912.0"#,
         r#"forebay_health{state="Available"} 1"#,
     ])?;
 

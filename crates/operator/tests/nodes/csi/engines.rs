@@ -15,7 +15,7 @@ const ROUNDS: usize = 20;
 
 /// `script` prints `expected` if the Dataset can be read. It sees a dead mount, whatever the kernel has cached.
 fn recovers_and_is_replaced(scene: Scene, kind: &str, script: &str, expected: &str) -> Result<()> {
-    LONG_WAIT.until("the claim", || scene.kubectl.run(&["get", "pvc", "data"]))?;
+    LONG_WAIT.until("the PVC", || scene.kubectl.run(&["get", "pvc", "data"]))?;
     scene.reader("reader").start(&scene.kubectl)?;
     let read = || scene.exec("reader", &["sh", "-ec", &format!("stat -f /data > /dev/null; {script}")]);
     assert_eq!(read()?, expected);

@@ -106,7 +106,7 @@ impl Scene {
 
     pub fn set_runtime_fuse(&self, fuse: Value) -> Result<()> {
         self.apply("ThinRuntime", "data", json!({"profileName": self.namespace, "fuse": fuse}))?;
-        eventually("the claim", || self.kubectl.run(&["get", "pvc", "data"])).map(drop)
+        eventually("the PVC", || self.kubectl.run(&["get", "pvc", "data"])).map(drop)
     }
 
     pub fn reader(&self, name: &str) -> Pod {

@@ -26,7 +26,7 @@ impl Scene {
     }
 
     pub fn await_pvc(&self) -> Result<()> {
-        eventually_eq("the claim", "Bound", || self.field("pvc/data", ".status.phase"))
+        eventually_eq("the PVC", "Bound", || self.field("pvc/data", ".status.phase"))
     }
 
     pub fn shell(&self, pod: &str, script: &str) -> Result<String> {

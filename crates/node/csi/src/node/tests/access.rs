@@ -78,7 +78,7 @@ async fn read_only_needs_the_pods_flag_or_a_file_system_that_cannot_write() {
     // The Dataset's mode, what else is so, and whether the pod starts.
     for (mode, case, starts) in [
         ("ReadWriteMany", "", false),
-        ("ReadWriteMany", "the claim is read-only", true),
+        ("ReadWriteMany", "the PVC is read-only", true),
         ("ReadOnlyMany", "the engine refuses writes", true),
         ("ReadOnlyMany", "the plugin seals it", true),
         ("ReadOnlyMany", "the node uses the file system", false),
@@ -106,7 +106,7 @@ async fn read_only_needs_the_pods_flag_or_a_file_system_that_cannot_write() {
         });
         let request = PublishRequest {
             volume_capability: Some(capability(Mode::MultiNodeReaderOnly, &[])),
-            readonly: case == "the claim is read-only",
+            readonly: case == "the PVC is read-only",
             ..world.publish_request(&[])
         };
         let outcome = plugin.publish(request).await.map_err(|status| status.code());
