@@ -2,7 +2,7 @@
 //!
 //! It starts a Dataset's FUSE pod on a node by labelling the Node, bind-mounts that pod's mount into the pods that use
 //! the Dataset's PVC, repairs their mounts when FUSE restarts, and cleans up the node afterwards. It registers itself
-//! with the kubelet.
+//! with the kubelet. For the native engine it also makes the mount, and keeps it alive from one FUSE pod to the next.
 
 mod caches;
 mod changes;
@@ -10,6 +10,7 @@ mod checkpoint;
 mod cluster;
 mod diagnosis;
 mod events;
+mod handover;
 mod host;
 mod locks;
 mod mount;
@@ -49,8 +50,9 @@ pub enum Error {
 
 /// Serves the kubelet until `shutdown` completes.
 ///
-/// Published volumes stay mounted afterwards, and a later run takes them over. Calls that are
-/// still waiting are answered with `Unavailable`, so that the kubelet repeats them.
+/// Published volumes stay mounted afterwards, and a later run takes them over. It serves on for up to 25 s
+/// while it is the only holder of a FUSE session. Calls that are still waiting then are answered with `Unavailable`,
+/// so that the kubelet repeats them.
 pub async fn run(
     client: kube::Client,
     options: Options,
@@ -61,7 +63,12 @@ pub async fn run(
     let cluster = Arc::new(KubeCluster::new(client, &options.node_name));
     let plugin = Arc::new(NodePlugin::new(options, mounter.clone(), cluster.clone()));
     plugin.resume();
-    tokio::select! {
+    plugin.resume_listening();
+    let shutdown = async {
+        shutdown.await;
+        plugin.linger().await;
+    };
+    let outcome = tokio::select! {
         served = server::serve(plugin.clone(), shutdown) => served,
         failure = mounter.watch_table() => Err(Error::MountTable(failure)),
         never = cluster.watch() => match never {},
@@ -71,5 +78,8 @@ pub async fn run(
         never = cluster.watch_grants() => match never {},
         never = plugin.run_grant_enforcement() => match never {},
         never = plugin.run_late_mount_binding() => match never {},
-    }
+        never = plugin.run_sessions() => match never {},
+    };
+    plugin.close_sessions();
+    outcome
 }

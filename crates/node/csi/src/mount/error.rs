@@ -23,7 +23,7 @@ pub enum MountError {
 }
 
 impl MountError {
-    pub(super) fn of(action: &str, path: &Path, error: impl Into<io::Error>) -> Self {
+    pub fn of(action: &str, path: &Path, error: impl Into<io::Error>) -> Self {
         let error = error.into();
         match Errno::from_io_error(&error) {
             Some(Errno::NOTCONN | Errno::CONNABORTED) => Self::Dead,

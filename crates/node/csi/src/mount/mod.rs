@@ -23,7 +23,7 @@ pub use self::{
     containers::Container,
     error::MountError,
     revoke::{Revoked, RevokedAccess, Subtree, UnrelatedMount},
-    source::Source,
+    source::{Source, path_of},
     system::{SystemMounter, on_own_thread},
     table::{MOUNTINFO, Mount, MountTable, restriction},
 };

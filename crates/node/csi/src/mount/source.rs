@@ -7,7 +7,7 @@ use std::{
 };
 
 use rustix::{
-    fs::{AtFlags, FileType, Mode, OFlags, StatxFlags, open, openat, statx},
+    fs::{AtFlags, FileType, Mode, OFlags, StatxFlags, mkdirat, open, openat, statx},
     io::Errno,
 };
 
@@ -53,6 +53,21 @@ impl Source {
         Ok(mount)
     }
 
+    /// Creates and opens the directory to mount on, following no link beneath the mount root.
+    pub fn create_mount_point(&self) -> Result<OwnedFd, MountError> {
+        let relative = self.path.strip_prefix(&self.mount_root).map_err(|_| MountError::Missing(self.path.clone()))?;
+        let mut reached = self.mount_root.clone();
+        let mut dir = open_path(&reached)?;
+        for name in relative {
+            match mkdirat(&dir, name, Mode::from_raw_mode(0o755)) {
+                Ok(()) | Err(Errno::EXIST) => dir = descend(&dir, &reached, Path::new(name), false)?,
+                Err(errno) => return Err(MountError::of("create", &reached.join(name), errno)),
+            }
+            reached.push(name);
+        }
+        Ok(dir)
+    }
+
     /// Opens the sub path of a mount that has just answered.
     pub(super) fn open(&self) -> Result<OwnedFd, MountError> {
         let mount = self.open_mount()?;
@@ -75,7 +90,7 @@ pub(super) fn open_path(path: &Path) -> Result<OwnedFd, MountError> {
 }
 
 /// A path that leads to exactly what the descriptor holds.
-pub(super) fn path_of(opened: &OwnedFd) -> PathBuf {
+pub fn path_of(opened: &OwnedFd) -> PathBuf {
     format!("/proc/self/fd/{}", opened.as_raw_fd()).into()
 }
 
@@ -118,7 +133,7 @@ pub(super) fn descend(from: &OwnedFd, start: &Path, relative: &Path, to_any: boo
 }
 
 pub(super) fn mount_id(opened: &OwnedFd, path: &Path) -> Result<u64, MountError> {
-    let info = std::fs::read_to_string(format!("/proc/self/fdinfo/{}", opened.as_raw_fd()));
+    let info = std::fs::read_to_string(format!("/proc/thread-self/fdinfo/{}", opened.as_raw_fd()));
     let info = info.map_err(|error| MountError::of("identify", path, error))?;
     let id = info.lines().find_map(|line| line.strip_prefix("mnt_id:")?.trim().parse().ok());
     id.ok_or_else(|| MountError::of("identify", path, Errno::NODATA))

@@ -89,7 +89,7 @@ impl Mounter for SystemMounter {
             probes.retain(|_, probe| probe.clone().now_or_never().is_none());
             let start = || {
                 let source = source.clone();
-                enter(move || source.open().map(drop)).boxed().shared()
+                enter(move || probe_apart(&source)).boxed().shared()
             };
             probes.entry(source.clone()).or_insert_with(start).clone()
         };
@@ -202,6 +202,22 @@ impl Mounter for SystemMounter {
         let pids = move || Ok(containers::processes(Path::new("/proc"), &pod_uid)?.into_keys().collect());
         enter(move || revoke::revoke(pids, &subtrees, &unrelated, access)).await
     }
+}
+
+/// Probes on a thread that shares none of the plugin's descriptors.
+///
+/// A request that a server took before it died cannot be interrupted. If the plugin were then killed, this thread would
+/// keep its `/dev/fuse` open, and so wait for itself forever.
+#[allow(unsafe_code, reason = "close_range has no safe wrapper")]
+fn probe_apart(source: &Source) -> Result<(), MountError> {
+    let probe = || {
+        // SAFETY: it closes only this thread's new copy of the table, and the probe uses no earlier descriptor.
+        // Before Linux 5.9 it does nothing.
+        unsafe { libc::syscall(libc::SYS_close_range, 3, libc::c_uint::MAX, libc::CLOSE_RANGE_UNSHARE) };
+        source.open().map(drop)
+    };
+    let probed = std::thread::scope(|scope| std::thread::Builder::new().spawn_scoped(scope, probe).ok()?.join().ok());
+    probed.unwrap_or_else(|| Err(MountError::Other("cannot run a thread".into())))
 }
 
 /// Runs work that enters a source's file system.

@@ -9,6 +9,7 @@ mod publish;
 mod read_only;
 mod recovery_warnings;
 mod repair;
+mod sessions;
 mod stage;
 mod stale_mounts;
 #[cfg(test)]
@@ -31,6 +32,7 @@ use crate::{
     checkpoint::Checkpoint,
     cluster::Cluster,
     events::EventThrottle,
+    handover::{Endpoint, Handover},
     host::Host,
     locks::Locks,
     mount::{MountTable, Mounter, Source},
@@ -38,7 +40,8 @@ use crate::{
     volume::{Fuse, Volume},
 };
 
-/// Keeps no state that a restart would lose: it is all in the kernel, on the Node or in the checkpoints.
+/// Keeps no state that a restart would lose: it is all in the kernel, on the Node, in the checkpoints or with the FUSE
+/// pods.
 pub struct NodePlugin {
     options: Options,
     mounter: Arc<dyn Mounter>,
@@ -48,6 +51,8 @@ pub struct NodePlugin {
     published: Checkpoint<Published>,
     /// The FUSE pods that were stopped as outdated, and whose replacements are not requested yet.
     replacing: Checkpoint<Fuse>,
+    endpoints: Checkpoint<Endpoint>,
+    handover: Handover,
     /// The FUSE mount behind each staging path. Without it, a pod that still waits may have to ask for FUSE again.
     stagings: Mutex<HashMap<PathBuf, Fuse>>,
     /// Signals that a pod has given up its volume.
@@ -67,6 +72,8 @@ impl NodePlugin {
             staged: Checkpoint::new(options.checkpoint_dir("staged")),
             published: Checkpoint::new(options.checkpoint_dir("published")),
             replacing: Checkpoint::new(options.checkpoint_dir("replacing")),
+            endpoints: Checkpoint::new(options.checkpoint_dir("endpoints")),
+            handover: Handover::new(mounter.clone(), forebay_handover::DEFAULT_TIMEOUT),
             stagings: Mutex::default(),
             released: watch::Sender::new(()),
             options,

@@ -53,6 +53,7 @@ impl NodePlugin {
         let volume = &publication.volume;
         let mut mounts = self.mounter.changes();
         let mut pods = self.cluster.changes();
+        let mut sessions = self.handover.changes();
         let mut asked_at = None;
         let mut is_requested = false;
         loop {
@@ -87,6 +88,7 @@ impl NodePlugin {
             wait_cause.send_replace(found);
             tokio::select! {
                 () = next_change(&mut mounts) => {}
+                () = next_change(&mut sessions) => {}
                 // An outdated FUSE pod is stopped even while pods wait for it.
                 () = next_change(&mut pods) => is_requested = false,
                 () = sleep(POLL_INTERVAL), if is_unsignalled => {}
@@ -103,6 +105,8 @@ impl NodePlugin {
             each.reduce(MountFlags::intersection).filter(|_| mount.is_some()).unwrap_or(MountFlags::empty());
         Ok(match mount {
             _ if volume.skip_mount_check => Ok((self.source(volume, None), source_flags)),
+            // Its next server is starting, or else that pod's status tells why not.
+            _ if self.handover.is_paused(&volume.fuse.path) => Err(WaitCause::NotMounted),
             Some(mount) if mount.is_of_type(&volume.mount_type) => {
                 Ok((self.source(volume, Some(mount.id)), source_flags))
             }
