@@ -11,8 +11,8 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
-use crate::cluster::layout::RELAY_HOST;
-
+/// The name by which the private cluster's pods reach the host's relays.
+pub const RELAY_HOST: &str = "relay.storage.svc";
 const BUFFER: usize = 64 * 1024;
 /// A throttled relay moves a twentieth of a second's worth at a time, so a new limit acts at once.
 const SLICES_PER_SECOND: usize = 20;

@@ -14,8 +14,8 @@ use tokio_rustls::rustls::pki_types::pem::PemObject;
 use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer};
 
 use crate::client::runtime;
-use crate::cluster::layout::RELAY_HOST;
 use crate::pki::Authority;
+use crate::relay::RELAY_HOST;
 
 /// Dropping it closes its port.
 pub struct TlsRelay {

@@ -8,6 +8,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 
+pub use crate::relay::RELAY_HOST;
+
 /// Holds the cluster's folder, in a command that runs inside the cluster's network.
 pub const CLUSTER_VARIABLE: &str = "FOREBAY_CLUSTER_DIR";
 pub const NODES: [&str; 2] = ["node1", "node2"];
@@ -21,8 +23,6 @@ pub const ALLUXIO_IMAGE: &str = "localhost/alluxio:test";
 
 /// The address of everything that is not on a node: the control plane, DNS, relays and tests.
 pub const GATEWAY: Ipv4Addr = Ipv4Addr::new(10, 200, 0, 1);
-/// Pods resolve this name to [`GATEWAY`].
-pub const RELAY_HOST: &str = "relay.storage.svc";
 
 /// How pods reach the S3 server, by way of [`S3_RELAY`].
 pub const S3_ENDPOINT: &str = "http://minio.storage.svc:9000";
