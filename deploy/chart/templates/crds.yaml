@@ -17,7 +17,7 @@ kinds below are never Forebay's, so the answer is the same before and after a sy
 */}}
 {{- $isScyllas := false }}
 {{- if not (lookup "v1" "Namespace" "" "kube-system") }}
-  {{- range list "DataBackup" "EFCRuntime" "GooseFSRuntime" "VineyardRuntime" }}
+  {{- range list "EFCRuntime" "GooseFSRuntime" }}
     {{- if $.Capabilities.APIVersions.Has (print "data.fluid.io/v1alpha1/" .) }}{{ $fluid = append $fluid (print "the CRD of " .) }}{{ end }}
   {{- end }}
   {{- range list "v1" "v1alpha1/ScyllaOperatorConfig" }}
