@@ -19,7 +19,7 @@ const QUOTED_LINES: usize = 5;
 impl Command {
     /// Whether its output includes the number of cached bytes.
     pub(crate) fn reports_cached_bytes(&self) -> bool {
-        self.figures.as_ref().is_some_and(|pattern| pattern.contains("<cached>"))
+        self.statistics.as_ref().is_some_and(|pattern| pattern.contains("<cached>"))
     }
 
     /// The error quotes the end of the output, without the values in `secrets`.
@@ -36,8 +36,8 @@ impl Command {
 
     async fn run_and_parse(&self, last_lines: &Mutex<VecDeque<String>>) -> Result<Totals, String> {
         let compile = |pattern: &Option<String>| pattern.as_deref().map(Regex::new).transpose();
-        let patterns = compile(&self.figures).and_then(|figures| Ok((figures, compile(&self.failure)?)));
-        let (figures, failure) = patterns.map_err(|error| format!("has a bad pattern: {error}"))?;
+        let patterns = compile(&self.statistics).and_then(|statistics| Ok((statistics, compile(&self.failure)?)));
+        let (statistics, failure) = patterns.map_err(|error| format!("has a bad pattern: {error}"))?;
         let (program, arguments) = self.words.split_first().ok_or("is empty")?;
         let mut process = tokio::process::Command::new(program);
         process.args(arguments).stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
@@ -57,7 +57,7 @@ impl Command {
         let (mut totals, mut has_unparsed_numbers, mut has_failed) = (None::<Totals>, false, false);
         let read = |line: &str| {
             has_failed |= failure.as_ref().is_some_and(|pattern| pattern.is_match(line));
-            match figures.as_ref().and_then(|pattern| pattern.captures(line)).and_then(|captures| parse(&captures)) {
+            match statistics.as_ref().and_then(|pattern| pattern.captures(line)).and_then(|captures| parse(&captures)) {
                 Some(found) => totals = Some(totals.unwrap_or_default().plus(found)),
                 None => {
                     has_unparsed_numbers |= line.trim_start().starts_with(|first: char| first.is_ascii_digit());
@@ -73,8 +73,8 @@ impl Command {
         // Only a list of files may be empty. Output in an unknown form must not be taken for an empty folder.
         let lists_files =
             |pattern: &Regex| pattern.as_str().contains("<bytes>") && !pattern.as_str().contains("<files>");
-        let may_be_empty = figures.as_ref().is_none_or(|pattern| lists_files(pattern) && !has_unparsed_numbers);
-        totals.or(may_be_empty.then(Totals::default)).ok_or("printed no figures that can be read".into())
+        let may_be_empty = statistics.as_ref().is_none_or(|pattern| lists_files(pattern) && !has_unparsed_numbers);
+        totals.or(may_be_empty.then(Totals::default)).ok_or("printed no statistics that can be read".into())
     }
 }
 

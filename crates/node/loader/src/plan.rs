@@ -103,7 +103,8 @@ pub struct Command {
     /// A regular expression for the lines with statistics, which are added up.
     ///
     /// Its groups are `bytes`, `cached` and `files`. With `bytes` and no `files`, each line is one file.
-    pub figures: Option<String>,
+    #[serde(rename = "figures")]
+    pub statistics: Option<String>,
     /// A regular expression for a line that means failure, whatever the exit code.
     pub failure: Option<String>,
 }
@@ -114,10 +115,10 @@ impl Command {
         Self { words: words.iter().map(|word| (*word).into()).collect(), ..Self::default() }
     }
 
-    /// Sets [`Self::figures`].
+    /// Sets [`Self::statistics`].
     #[must_use]
-    pub fn with_figures(self, pattern: impl Into<String>) -> Self {
-        Self { figures: Some(pattern.into()), ..self }
+    pub fn with_statistics(self, pattern: impl Into<String>) -> Self {
+        Self { statistics: Some(pattern.into()), ..self }
     }
 }
 

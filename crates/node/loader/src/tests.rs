@@ -72,7 +72,7 @@ async fn a_folder_that_cannot_be_read_is_named() {
 
 /// An engine whose count prints `before`, and `after` once `load` has run.
 async fn with_engine(
-    figures: &str,
+    statistics: &str,
     [before, after, load]: [&str; 3],
     replicas: u32,
     capacity: u64,
@@ -82,24 +82,24 @@ async fn with_engine(
     fs::write(&state, before).unwrap();
     fs::write(&key, "CANARY-91c4\n").unwrap();
     let mut target = Target::new(ODD, replicas);
-    target.steps.count = Some(Command::new(&["cat", &state]).with_figures(figures));
+    target.steps.count = Some(Command::new(&["cat", &state]).with_statistics(statistics));
     let mut command = Command::new(&["sh", "-c", &format!("printf \"$2\" >\"$1\"; {load}"), "sh", &state, after, ODD]);
     command.failure = Some("^lost".into());
     target.steps.load = vec![command];
-    let usage = (!figures.contains("cached"))
-        .then(|| Command::new(&["echo", "used 0.25KB"]).with_figures("used (?<cached>.+)"));
+    let usage = (!statistics.contains("cached"))
+        .then(|| Command::new(&["echo", "used 0.25KB"]).with_statistics("used (?<cached>.+)"));
     let method = Method::Commands { usage, missing: "is absent".into() };
     outcome(Plan { method, capacity, targets: vec![target], secrets: vec![key], ..Plan::default() }, 0, folder.path())
         .await
 }
 
 #[tokio::test]
-async fn an_engines_success_counts_only_if_its_figures_agree() {
+async fn an_engines_success_counts_only_if_its_statistics_agree() {
     const LIST: &str = r"^(?<bytes>\d+) (?<cached>\d+)$";
     const SUM: &str = r"^(?<files>\d+) (?<bytes>\d+)$";
     let (cold, half, warm) = ("size cached\n100 0\n300 0", "100 100\r\n300 150", "100 100\n300 300");
     let (some, all) = ("250.00B of 400.00B (1 of 2 files)", "400.00B of 400.00B (2 of 2 files)");
-    for (figures, script, replicas, capacity, progress, failure) in [
+    for (statistics, script, replicas, capacity, progress, failure) in [
         (LIST, [cold, warm, "true"], 1, 400, all, ""),
         (
             LIST,
@@ -122,12 +122,12 @@ async fn an_engines_success_counts_only_if_its_figures_agree() {
         ),
         (LIST, [cold, half, "echo it is absent; exit 1"], 1, 999, some, "PathNotFound"),
         (LIST, ["size cached", "", "true"], 1, 999, "0.00B of 0.00B (0 of 0 files)", ""),
-        (LIST, ["100KB 0%", "", "true"], 1, 999, "", "printed no figures that can be read: 100KB 0%"),
+        (LIST, ["100KB 0%", "", "true"], 1, 999, "", "printed no statistics that can be read: 100KB 0%"),
         (SUM, ["2 400", "", "true"], 1, 400, all, ""),
         (SUM, ["2 400", "", "true"], 1, 300, "256.00B of 400.00B", "CacheFull"),
-        (SUM, ["", "", "true"], 1, 300, "", "printed no figures"),
+        (SUM, ["", "", "true"], 1, 300, "", "printed no statistics"),
     ] {
-        let found = with_engine(figures, script, replicas, capacity).await;
+        let found = with_engine(statistics, script, replicas, capacity).await;
         assert_eq!((&*found.0, found.1.is_empty()), (progress, failure.is_empty()), "{script:?} {found:?}");
         assert!(found.1.contains(failure), "{script:?} {found:?}");
     }

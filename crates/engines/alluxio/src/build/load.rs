@@ -38,7 +38,7 @@ fn steps(target: &Target, model: &Model, request: &Request) -> Steps {
     let mut steps = Steps::default();
     let replicas = target.replicas.to_string();
     steps.prepare.extend(request.load_metadata.then(|| fs(&["loadMetadata", "-R", "-F"])));
-    steps.count = Some(fs(&["du"]).with_figures(FILE_LINE));
+    steps.count = Some(fs(&["du"]).with_statistics(FILE_LINE));
     // The master would drop the copies beyond the runtime's limit.
     let limit = model.spec.data.as_ref().and_then(|data| data.replicas).unwrap_or(1).max(1).unsigned_abs();
     steps.load.extend((target.replicas > limit).then(|| fs(&["setReplication", "--max", &replicas])));

@@ -45,14 +45,14 @@ pub(crate) fn loader(model: &Model, binding: &Binding, request: &Request) -> Res
         if skips_data || is_dry_run || filter.is_some() {
             steps.prepare.push(count);
         } else {
-            steps.count = Some(count.with_figures(COUNT_LINE));
+            steps.count = Some(count.with_statistics(COUNT_LINE));
         }
         let replicas = target.replicas.to_string();
         steps.load.push(Command::new(&[&start[..], &[&replicas], &values, &[&address]].concat()));
         steps
     };
     let used = format!(r"^\s*Used {} Capacity:\s*(?<cached>.+)", if model.in_memory() { "MEM" } else { "Disk" });
-    let usage = Some(Command::new(&["jindocache", "-report"]).with_figures(used));
+    let usage = Some(Command::new(&["jindocache", "-report"]).with_statistics(used));
     let mut loader = Loader::default();
     loader.method = Method::Commands { usage, missing: "No such file or directory".into() };
     loader.steps = request.targets.iter().map(steps).collect();

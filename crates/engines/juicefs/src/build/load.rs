@@ -24,7 +24,7 @@ pub(crate) fn loader(model: &Model, binding: &Binding, request: &Request) -> Res
         let mut warm_up = Command::default();
         count.words = launcher(&["measure", "--cached-in", &root, program, &path]);
         warm_up.words = [program.into(), "warmup".into()].into_iter().chain(threads.clone()).chain([path]).collect();
-        steps.count = Some(count.with_figures(MEASURE_LINE));
+        steps.count = Some(count.with_statistics(MEASURE_LINE));
         steps.load = vec![warm_up];
         steps
     };
