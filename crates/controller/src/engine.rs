@@ -183,6 +183,11 @@ pub trait Engine: Send + Sync + 'static {
         Ok(())
     }
 
+    /// Whether the resource has outlived its TTL, given the status that was just written. The reconciler then deletes it.
+    fn is_expired(&self, _resource: &Self::Resource, _context: &ReadContext) -> Result<bool> {
+        Ok(false)
+    }
+
     /// Replaces `prepare` to `finish` while the resource is being deleted. It gets no spec, since that may be invalid.
     async fn cleanup(&self, _metadata: &ObjectMeta, _context: &Context) -> Result<()> {
         Ok(())

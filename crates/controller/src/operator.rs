@@ -1,6 +1,6 @@
 //! Runs engines: starts the watches, and hands queued objects to the reconciler.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -29,6 +29,7 @@ const MAX_CONCURRENT_RECONCILES: usize = 16;
 const RECONCILE_TIMEOUT: Duration = Duration::from_secs(60);
 /// A standby waits this long for the lease.
 const SHUTDOWN_GRACE: Duration = Duration::from_secs(1);
+const CRD_POLL_INTERVAL: Duration = Duration::from_secs(5);
 const STARTUP_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// Why the operator cannot start.
@@ -59,6 +60,8 @@ pub struct Operator {
     metrics: Metrics,
     health: Health,
     is_checked: bool,
+    /// The optional kinds whose CRDs were missing at the check.
+    uninstalled: BTreeSet<Kind>,
 }
 
 /// What is kept between the reconciles of one object.
@@ -73,7 +76,15 @@ impl Operator {
     pub fn new(client: kube::Client) -> Self {
         let health = Health::new();
         let metrics = Metrics::new(health.clone());
-        Self { client, engines: BTreeMap::new(), watches: Vec::new(), metrics, health, is_checked: false }
+        Self {
+            client,
+            engines: BTreeMap::new(),
+            watches: Vec::new(),
+            metrics,
+            health,
+            is_checked: false,
+            uninstalled: BTreeSet::new(),
+        }
     }
 
     /// Adds an engine.
@@ -118,9 +129,11 @@ impl Operator {
         let probes = resources.values().map(|resource| is_served(&self.client, resource));
         let served = tokio::time::timeout(STARTUP_TIMEOUT, futures::future::try_join_all(probes)).await;
         let served = served.map_err(|_| StartError::Api("the API server does not answer".into()))??;
-        let missing = resources.values().zip(served).filter(|(_, is_served)| !is_served);
-        let missing: Vec<String> =
-            missing.map(|(resource, _)| format!("{}.{}", resource.plural, resource.group)).collect();
+        let is_optional = |kind: &Kind| self.watches.iter().any(|watch| watch.kind == *kind && watch.is_optional);
+        let missing = resources.into_iter().zip(served).filter(|(_, is_served)| !is_served).map(|(missing, _)| missing);
+        let (optional, required): (Vec<_>, Vec<_>) = missing.partition(|(kind, _)| is_optional(kind));
+        let missing: Vec<String> = required.into_iter().map(|(_, resource)| crd_name(resource)).collect();
+        self.uninstalled = optional.into_iter().map(|(kind, _)| kind.clone()).collect();
         self.is_checked = missing.is_empty();
         if self.is_checked { Ok(()) } else { Err(StartError::MissingCrds(missing)) }
     }
@@ -139,7 +152,17 @@ impl Operator {
         self.metrics.set_cluster(&cluster);
         let mut informers = JoinSet::new();
         for kind in cluster.informers.keys() {
-            informers.spawn(cluster.clone().run_informer(kind.clone(), self.health.add_check()));
+            let cluster = cluster.clone();
+            let kind = kind.clone();
+            if self.uninstalled.contains(&kind) {
+                let health = self.health.clone();
+                informers.spawn(async move {
+                    wait_for_crd(&cluster, &kind).await;
+                    cluster.run_informer(kind, health.add_check()).await;
+                });
+            } else {
+                informers.spawn(cluster.run_informer(kind, self.health.add_check()));
+            }
         }
         tokio::select! {
             () = &mut shutdown => {
@@ -186,6 +209,24 @@ async fn wait_for_cache_sync(cluster: &Cluster) {
     for informer in cluster.informers.values() {
         let _ = informer.has_synced.subscribe().wait_for(|has_synced| *has_synced).await;
     }
+}
+
+fn crd_name(resource: &ApiResource) -> String {
+    format!("{}.{}", resource.plural, resource.group)
+}
+
+/// Until an optional kind's CRD is installed, its empty cache is correct.
+async fn wait_for_crd(cluster: &Cluster, kind: &Kind) {
+    let Some(informer) = cluster.informers.get(kind) else { return };
+    let api = Api::<DynamicObject>::all_with(cluster.client.clone(), &informer.watch.resource);
+    let crd = crd_name(&informer.watch.resource);
+    while api.list_metadata(&ListParams::default().limit(1)).await.is_err() {
+        if !informer.has_synced.send_replace(true) {
+            tracing::warn!("the CRD {crd} is not installed; {kind} will be served once it is");
+        }
+        tokio::time::sleep(CRD_POLL_INTERVAL).await;
+    }
+    tracing::info!("the CRD {crd} is installed now");
 }
 
 /// Retries for two seconds, since a CRD that was just applied may not be established yet.

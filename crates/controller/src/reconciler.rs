@@ -120,7 +120,7 @@ impl<'a, E: Engine> Reconciler<'a, E> {
         Ok(())
     }
 
-    /// Writes the status once, if it changed, whatever the outcome.
+    /// Writes the status once, if it changed, whatever the outcome. Then deletes the resource if it has expired.
     ///
     /// If the write conflicts, the object is requeued, and the next reconcile works the status out from its new version.
     async fn update_status(mut self, outcome: Result<()>) -> Result<()> {
@@ -140,12 +140,17 @@ impl<'a, E: Engine> Reconciler<'a, E> {
         self.resource.status_mut().set_ready(generation, ready);
         engine.complete_status(&mut self.resource, self.model.as_ref(), &outcome);
         if let Some(status) = self.resource.status().filter(|status| Some(*status) != self.old_status.as_ref()) {
-            context.write_status(&self.object, status).await?;
+            self.object = context.write_status(&self.object, status).await?;
             if E::HIDES_SHORT_WAITS || !matches!(outcome, Err(Error::Waiting(_))) {
                 self.report_transition(status.conditions()).await;
             }
         }
         engine.propagate_status(&self.resource, self.model.as_ref(), &outcome, context).await?;
+        if !self.object.is_deleting() && engine.is_expired(&self.resource, context)? {
+            context.delete_if_unchanged(&self.object).await?;
+            // An own write requeues nothing, and the finalizer has yet to be removed.
+            return Err(Error::Conflict);
+        }
         outcome
     }
 

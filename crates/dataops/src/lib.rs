@@ -5,17 +5,21 @@
 
 mod lifecycle;
 mod load;
+mod process;
 
-use forebay_api::load::OperationKind;
 use forebay_core::cache::{EngineHandle, Settings};
 use forebay_core::catalog::Target;
 
-use self::lifecycle::{OperationEngine, ServedKind};
+pub use self::lifecycle::step::Step;
+use self::lifecycle::{Lifecycle, OperationEngine};
 use self::load::Load;
 pub use self::load::NODES_LEFT_OUT;
+use self::process::Process;
 
 /// Adds an engine for each kind of operation, on the Datasets that `engines` serve. `image` is Forebay's own.
 pub fn install(target: &mut Target, engines: Vec<EngineHandle>, image: &str, settings: &Settings) {
-    let kinds = vec![ServedKind::of::<Load>(OperationKind::DataLoad)];
-    target.add(OperationEngine::new(Load::new(image, settings.clone()), kinds, engines, settings.clone()));
+    let is_preview = matches!(target, Target::Preview(_));
+    let lifecycle = Lifecycle { engines, settings: settings.clone(), is_preview };
+    target.add(OperationEngine::new(Load::new(image, settings.clone()), &lifecycle));
+    target.add(OperationEngine::new(Process, &lifecycle));
 }

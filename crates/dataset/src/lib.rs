@@ -8,15 +8,21 @@ mod engine;
 mod metrics;
 
 pub use engine::DatasetEngine;
-use forebay_api::{DataLoad, Dataset, definition};
+use forebay_api::{DataBackup, DataLoad, DataMigrate, DataProcess, Dataset, definition};
 use forebay_core::cache::Settings;
 use forebay_core::catalog::{Crd, Entry, Target};
 
 /// The CRDs that belong to no engine.
 #[doc(hidden)]
-pub const CRDS: [Crd; 2] = [definition::<Dataset>, definition::<DataLoad>];
+pub const CRDS: [Crd; 5] = [
+    definition::<Dataset>,
+    definition::<DataLoad>,
+    definition::<DataMigrate>,
+    definition::<DataProcess>,
+    definition::<DataBackup>,
+];
 
-/// Adds the entries' engines, and all that they share: DataLoads, and the Datasets that none of them serves.
+/// Adds the entries' engines, and all that they share: data operations, and the Datasets that none of them serves.
 ///
 /// `image` is Forebay's own.
 pub fn install(mut target: Target, entries: &[&Entry], image: &str, settings: &Settings) {

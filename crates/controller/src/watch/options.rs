@@ -13,6 +13,7 @@ pub struct Watch {
     pub(crate) resource: ApiResource,
     pub(crate) is_owned_only: bool,
     pub(crate) verifies_reads: bool,
+    pub(crate) is_optional: bool,
     keeps_manual_edits: bool,
     pub(crate) transform: Option<fn(Value) -> Value>,
     pub(crate) is_irrelevant: Option<fn(&CachedObject, &CachedObject) -> bool>,
@@ -26,6 +27,7 @@ impl Watch {
             resource: ApiResource::erase::<K>(&()),
             is_owned_only: true,
             verifies_reads: false,
+            is_optional: false,
             keeps_manual_edits: false,
             transform: None,
             is_irrelevant: None,
@@ -41,6 +43,12 @@ impl Watch {
     #[must_use]
     pub fn verifying_reads(self) -> Self {
         Self { verifies_reads: true, ..self }
+    }
+
+    /// Lets the operator start without this kind's CRD. It has no objects until that is installed.
+    #[must_use]
+    pub fn optional(self) -> Self {
+        Self { is_optional: true, ..self }
     }
 
     /// Keeps fields that someone added with kubectl. By default the next apply removes them.
@@ -64,6 +72,7 @@ impl Watch {
     pub(crate) fn merge(&mut self, other: &Self) {
         self.is_owned_only &= other.is_owned_only;
         self.verifies_reads |= other.verifies_reads;
+        self.is_optional |= other.is_optional;
         self.keeps_manual_edits |= other.keeps_manual_edits;
         self.transform = self.transform.or(other.transform);
         self.is_irrelevant = self.is_irrelevant.or(other.is_irrelevant);

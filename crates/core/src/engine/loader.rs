@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt::{Debug, Display};
 
-use forebay_api::load::{BANDWIDTH_LIMIT, DataLoad, MAX_REPLICAS, MAX_TARGETS, Policy};
+use forebay_api::load::{BANDWIDTH_LIMIT, DataLoad, MAX_REPLICAS, MAX_TARGETS};
 use forebay_controller::{Error, Kind, ObjectId, Result};
 use forebay_fs_api::units;
 use forebay_loader::{Method, Steps, Target};
@@ -34,7 +34,7 @@ pub struct Request {
 }
 
 impl Request {
-    /// Checks all that can be checked without a cluster.
+    /// Checks the load's own fields, as far as that is possible without a cluster.
     pub fn new(load: &DataLoad) -> Result<Self> {
         let spec = &load.spec;
         let object = ObjectId::from_metadata(Kind::of::<DataLoad>(), &load.metadata);
@@ -42,24 +42,6 @@ impl Request {
         let mut request =
             Self { targets: Vec::new(), load_metadata: spec.load_metadata, on_all_nodes: false, options, object };
         request.on_all_nodes = request.flag(ALL_NODES)?.unwrap_or_default();
-        let dataset = spec.dataset.clone().unwrap_or_default();
-        if dataset.name.is_empty() {
-            return Err(request.invalid("spec.dataset.name", "it is empty; name the Dataset to load"));
-        }
-        if !["", &request.object.namespace].contains(&dataset.namespace.as_str()) {
-            let object = &request.object;
-            let other = dataset.namespace;
-            let problem =
-                format!("a DataLoad loads only in its own namespace; create it in {other}, or remove the field");
-            let message = format!("{object}: spec.dataset.namespace: {problem}");
-            return Err(Error::stalled("TargetDatasetNamespaceNotSame", message));
-        }
-        if spec.policy == Policy::OnEvent {
-            return Err(request.unsupported("spec.policy: no engine loads OnEvent; use Once or Cron"));
-        }
-        if spec.policy == Policy::Cron && spec.schedule.is_empty() {
-            return Err(request.invalid("spec.schedule", "a Cron load needs one; write one such as \"0 3 * * *\""));
-        }
         if spec.target.len() > MAX_TARGETS {
             let problem =
                 format!("there are {}, and the limit is {MAX_TARGETS}; name their folders", spec.target.len());

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use forebay_api::load::OperationStatus;
+use forebay_api::operation::{AffinityStrategy, OperationStatus};
 use forebay_controller::{Context, Error, Result};
 use futures::future::try_join_all;
 use k8s_openapi::api::core::v1::{
@@ -13,6 +13,7 @@ use kube::{Api, ResourceExt};
 use super::job::node_name;
 use super::operation::Operation;
 
+const FIELD: &str = "spec.runAfter.affinityStrategy";
 pub(crate) const HOST_NAME: &str = "kubernetes.io/hostname";
 const RECORDED_LABELS: [&str; 3] = [HOST_NAME, "topology.kubernetes.io/zone", "topology.kubernetes.io/region"];
 /// An annotation on an operation: more node labels to record, separated by commas.
@@ -38,28 +39,25 @@ pub(super) async fn of_nodes(operation: &Operation, pods: &[Pod], context: &Cont
     }))
 }
 
-/// Adds what `affinityStrategy` asks for to `affinity`. Returns the fields that have no effect.
-pub(crate) fn add_strategy(
-    affinity: &mut Option<Affinity>,
-    operation: &Operation,
-    status: &OperationStatus,
-) -> Result<Vec<String>> {
-    const FIELD: &str = "spec.runAfter.affinityStrategy";
-    let Some(strategy) = operation.run_after.as_ref().and_then(|run_after| run_after.affinity_strategy.as_ref()) else {
-        return Ok(Vec::new());
+/// The node labels that `affinityStrategy` compares, each with its weight. A required one has none.
+fn wanted_labels(operation: &Operation) -> Result<Vec<(&str, Option<i32>)>> {
+    let Some(strategy) = strategy(operation) else { return Ok(Vec::new()) };
+    let (labels, default_weight): (Vec<_>, _) = match strategy.policy.as_str() {
+        "" => return Ok(Vec::new()),
+        "Require" => (strategy.requires.iter().map(|label| (&*label.name, None)).collect(), None),
+        "Prefer" => (strategy.prefers.iter().map(|label| (&*label.name, Some(label.weight))).collect(), Some(100)),
+        _ => return Err(operation.invalid(format!("{FIELD}.policy"), "write Require or Prefer, or leave it out")),
     };
-    let mut labels: Vec<(&str, i32)> = match strategy.policy.as_str() {
-        "" => Vec::new(),
-        "Require" => strategy.requires.iter().map(|label| (&*label.name, 0)).collect(),
-        "Prefer" => strategy.prefers.iter().map(|label| (&*label.name, label.weight)).collect(),
-        _ => {
-            let fix = "write Require or Prefer, or leave it out";
-            return Err(Error::invalid(&operation.id, format!("{FIELD}.policy"), fix));
-        }
-    };
-    if labels.is_empty() && !strategy.policy.is_empty() {
-        labels.push((HOST_NAME, 100));
-    }
+    Ok(if labels.is_empty() { vec![(HOST_NAME, default_weight)] } else { labels })
+}
+
+fn strategy(operation: &Operation) -> Option<&AffinityStrategy> {
+    operation.run_after.as_ref()?.affinity_strategy.as_ref()
+}
+
+/// The fields of `affinityStrategy` that have no effect. Without a status, the predecessor's nodes are not known.
+pub(crate) fn ignored_fields(operation: &Operation, status: Option<&OperationStatus>) -> Result<Vec<String>> {
+    let Some(strategy) = strategy(operation) else { return Ok(Vec::new()) };
     let unused = [
         ("requires", !strategy.requires.is_empty() && strategy.policy != "Require"),
         ("prefers", !strategy.prefers.is_empty() && strategy.policy != "Prefer"),
@@ -67,21 +65,39 @@ pub(crate) fn add_strategy(
     ];
     let unused = unused.into_iter().filter(|(_, is_unused)| *is_unused);
     let mut ignored: Vec<String> = unused.map(|(name, _)| format!("{FIELD}.{name} (not with this policy)")).collect();
-
-    for (key, weight) in labels {
-        let Some(recorded) = recorded_requirement(status, key) else {
+    for (key, _) in wanted_labels(operation)? {
+        if status.is_some_and(|status| recorded_requirement(status, key).is_none()) {
             ignored.push(format!("{FIELD}'s label {key} (the earlier operation's status.nodeAffinity lacks it)"));
-            continue;
-        };
-        if strategy.policy == "Require" {
-            restrict(affinity, |term| term.match_expressions.get_or_insert_default().push(recorded.clone()));
-        } else {
-            let nodes = affinity.get_or_insert_default().node_affinity.get_or_insert_default();
-            let preferred = nodes.preferred_during_scheduling_ignored_during_execution.get_or_insert_default();
-            preferred.push(PreferredSchedulingTerm { weight, preference: term(vec![recorded.clone()]) });
         }
     }
     Ok(ignored)
+}
+
+/// Adds what `affinityStrategy` asks for to `affinity`, unless it is there already.
+pub(crate) fn add_strategy(
+    affinity: &mut Option<Affinity>,
+    operation: &Operation,
+    status: &OperationStatus,
+) -> Result<()> {
+    for (key, weight) in wanted_labels(operation)? {
+        let Some(recorded) = recorded_requirement(status, key) else { continue };
+        match weight {
+            None => restrict(affinity, |term| push_new(&mut term.match_expressions, recorded.clone())),
+            Some(weight) => {
+                let nodes = affinity.get_or_insert_default().node_affinity.get_or_insert_default();
+                let preferred = PreferredSchedulingTerm { weight, preference: term(vec![recorded.clone()]) };
+                push_new(&mut nodes.preferred_during_scheduling_ignored_during_execution, preferred);
+            }
+        }
+    }
+    Ok(())
+}
+
+fn push_new<T: PartialEq>(list: &mut Option<Vec<T>>, item: T) {
+    let list = list.get_or_insert_default();
+    if !list.contains(&item) {
+        list.push(item);
+    }
 }
 
 fn recorded_requirement<'a>(status: &'a OperationStatus, key: &str) -> Option<&'a NodeSelectorRequirement> {

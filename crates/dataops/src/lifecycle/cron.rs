@@ -1,7 +1,7 @@
 //! `policy: Cron`: running the Job on a schedule.
 
-use forebay_api::load::OperationStatus;
 use forebay_api::names::label;
+use forebay_api::operation::OperationStatus;
 use forebay_controller::{MANAGER, OWNER, Owner, ReadContext, Result};
 use k8s_openapi::api::batch::v1::{CronJob, CronJobSpec, Job, JobTemplateSpec};
 use kube::api::ObjectMeta;

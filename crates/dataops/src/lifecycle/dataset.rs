@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use forebay_api::names::{annotation, label};
+use forebay_api::operation::CommonSpec;
 use forebay_api::{Condition, Dataset};
 use forebay_controller::{CachedObject, Context, Error, Kind, ObjectId, ReadContext, Result};
 use forebay_core::cache::{EngineHandle, ResolvedRuntime, Settings};
@@ -12,37 +13,39 @@ use kube::Resource;
 use kube::api::ObjectMeta;
 use serde_json::from_value;
 
-use super::operation::Operation;
-
 /// With this reason an operation's Jobs are deleted, so that they do not block the Dataset's deletion.
 pub(super) const NOT_FOUND: &str = "TargetDatasetNotFound";
 const NOT_READY: &str = "RuntimeNotReady";
 
-pub(super) fn id(operation: &Operation) -> ObjectId {
-    ObjectId::of::<Dataset>(&operation.id.namespace, &operation.dataset.name)
+/// The Dataset that owns the operation.
+pub(super) fn id(metadata: &ObjectMeta, spec: CommonSpec) -> ObjectId {
+    ObjectId::of::<Dataset>(metadata.namespace.as_deref().unwrap_or_default(), spec.dataset.name)
+}
+
+/// Keeps an operation from starting, and deletes the Job of one that has started.
+pub(crate) fn stopped(message: impl Into<String>) -> Error {
+    Error::waiting(NOT_FOUND, message)
 }
 
 /// False if another operator runs the Dataset's engine.
-pub(super) fn is_served(operation: &Operation, engines: &[EngineHandle], context: &ReadContext) -> bool {
-    let dataset = context.peek_cached(&id(operation));
+pub(super) fn is_served(id: &ObjectId, engines: &[EngineHandle], context: &ReadContext) -> bool {
+    let dataset = context.peek_cached(id);
     let kind = dataset.as_deref().and_then(|dataset| dataset.annotation(annotation::RUNTIME_KIND));
     let is_served = engines.iter().any(|engine| kind.is_none_or(|kind| engine.kind().name() == kind));
     if !is_served {
-        context.track(&id(operation));
+        context.track(id);
     }
     is_served
 }
 
 /// The Dataset, unless it is being deleted.
-pub(super) fn find(operation: &Operation, context: &ReadContext) -> Result<Arc<CachedObject>> {
-    let id = id(operation);
-    let dataset = context.track(&id).ok_or_else(|| Error::waiting(NOT_FOUND, format!("{id} does not exist")))?;
-    require_not_deleting(dataset)
+pub(super) fn find(id: &ObjectId, context: &ReadContext) -> Result<Arc<CachedObject>> {
+    require_not_deleting(context.track(id).ok_or_else(|| stopped(format!("{id} does not exist")))?)
 }
 
 fn require_not_deleting(object: Arc<CachedObject>) -> Result<Arc<CachedObject>> {
     if object.is_deleting() {
-        return Err(Error::waiting(NOT_FOUND, format!("{} is being deleted", object.id)));
+        return Err(stopped(format!("{} is being deleted", object.id)));
     }
     Ok(object)
 }
@@ -89,12 +92,12 @@ pub(super) fn require_ready(dataset: &CachedObject) -> Result<()> {
 }
 
 /// Makes the Dataset the operation's owner, in place of one that an earlier spec named.
-pub(super) fn set_owner(operation: &Operation, metadata: &mut ObjectMeta, context: &ReadContext) {
-    let id = id(operation);
+pub(super) fn set_owner(spec: CommonSpec, metadata: &mut ObjectMeta, context: &ReadContext) {
+    let id = id(metadata, spec);
     if let Some(owners) = &mut metadata.owner_references {
         owners.retain(|owner| owner.kind != id.kind.name() || owner.name == id.name);
     }
-    let is_in_namespace = ["", &id.namespace].contains(&operation.dataset.namespace.as_str());
+    let is_in_namespace = ["", &id.namespace].contains(&spec.dataset.namespace);
     let Some(dataset) = context.peek_cached(&id).filter(|dataset| is_in_namespace && !dataset.is_deleting()) else {
         return;
     };
@@ -134,5 +137,6 @@ pub(super) async fn set_operation_ref(dataset: &ObjectId, is_listed: bool, conte
     if !names.is_empty() {
         status.operation_ref.insert(kind.to_string(), Vec::from_iter(names).join(","));
     }
+    status.show_migration();
     context.write_status(&dataset, &status).await.map(drop)
 }

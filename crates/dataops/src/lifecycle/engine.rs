@@ -1,141 +1,72 @@
 //! Makes an [`Engine`] of a [`DataOperation`].
 
 use async_trait::async_trait;
-use forebay_api::load::{OperationStatus, phase};
+use forebay_api::operation::{OperationResource, OperationStatus, phase};
 use forebay_api::{Dataset, ManagedResource};
-use forebay_controller::{Context, Desired, Drift, Engine, Error, ReadContext, Result, Stage, Watch};
-use forebay_core::admin::Redactor;
-use forebay_core::cache::{EngineHandle, Settings};
+use forebay_controller::{Context, Drift, Engine, Error, ReadContext, Result, Stage, Watch};
+use forebay_core::cache::EngineHandle;
 use k8s_openapi::api::batch::v1::{CronJob, Job};
 use k8s_openapi::api::core::v1::ConfigMap;
+use kube::Resource;
 use kube::api::ObjectMeta;
 use kube::runtime::events::EventType;
 
-use super::operation::{DataOperation, Operation, ServedKind, Workload};
-use super::{cron, dataset, job, progress, run_after, status, ttl};
+use super::model::{Model, StageName};
+use super::operation::{DataOperation, Operation};
+use super::scope::{Lifecycle, Scope};
+use super::{affinity, dataset, once, progress, run_after, status, ttl};
 
 /// Runs one kind of operation on the Datasets of some cache engines.
 pub(crate) struct OperationEngine<O> {
     kind: O,
-    served_kinds: Vec<ServedKind>,
-    engines: Vec<EngineHandle>,
-    settings: Settings,
-}
-
-#[derive(PartialEq)]
-pub(crate) enum StageName {
-    /// Applied whenever they differ.
-    Mutable,
-    /// A Job cannot be updated, so it is only created.
-    Job,
-}
-
-pub(crate) struct Model<P> {
-    operation: Operation,
-    status: OperationStatus,
-    plan: Option<P>,
-    /// Why no workload could be built. `Stalled` fails the operation, and `Waiting` delays its start.
-    blocker: Option<Error>,
-    /// Whether existing objects stay although no workload is built.
-    keeps_objects: bool,
-    redactor: Option<Redactor>,
-}
-
-impl<P> Model<P> {
-    fn has_finished(&self) -> bool {
-        !self.operation.is_cron() && status::is_terminal(&self.status.phase)
-    }
-
-    /// Records why no workload can be built, and what becomes of an existing one. A failed call is returned.
-    fn block(&mut self, error: Error, noun: &str, context: &ReadContext) -> Result<()> {
-        let has_job = job::current_objects(&self.operation, context).iter().any(|id| id.kind.is::<Job>());
-        match error {
-            Error::Waiting(cause) if cause.reason == dataset::NOT_FOUND => {
-                let stopped = Error::stalled(dataset::NOT_FOUND, format!("The {noun} was stopped: {}", cause.message));
-                self.blocker = Some(if has_job { stopped } else { Error::Waiting(cause) });
-                self.keeps_objects = false;
-            }
-            // A Job that has started decides the result.
-            Error::Stalled(_) if has_job => {}
-            Error::Stalled(_) => {
-                self.blocker = Some(error);
-                self.keeps_objects = false;
-            }
-            Error::Waiting(_) => self.blocker = Some(error),
-            other => return Err(other),
-        }
-        Ok(())
-    }
+    lifecycle: Lifecycle,
 }
 
 impl<O: DataOperation> OperationEngine<O> {
-    pub fn new(kind: O, served_kinds: Vec<ServedKind>, engines: Vec<EngineHandle>, settings: Settings) -> Self {
-        Self { kind, served_kinds, engines, settings }
+    pub fn new(kind: O, lifecycle: &Lifecycle) -> Self {
+        Self { kind, lifecycle: lifecycle.clone() }
     }
 
     /// Reports what can never work before it waits for anything.
-    async fn plan(&self, resource: &O::Resource, model: &mut Model<O::Plan>, context: &ReadContext) -> Result<O::Plan> {
+    async fn plan(&self, resource: &O::Resource, model: &mut Model, context: &ReadContext) -> Result<O::Plan> {
+        let Lifecycle { engines, settings, is_preview } = &self.lifecycle;
+        let operation = &model.operation;
+        let mut ignored = operation.validate(resource.common(), &O::WORDS)?;
         let request = O::validate(resource)?;
-        let predecessors = run_after::wait(&model.operation, &self.served_kinds, &mut model.status, context);
-        if let Err(error @ Error::Stalled(_)) = predecessors {
-            return Err(error);
-        }
-        let dataset = dataset::find(&model.operation, context)?;
-        O::validate_dataset(&request, &dataset)?;
-        let runtime = dataset::resolve_runtime(&dataset, &self.engines, &self.settings, context).await?;
-        model.redactor = Some(runtime.redactor.clone());
-        let (plan, ignored) = self.kind.plan(resource, request, runtime, &model.status).await?;
+        let predecessors = match run_after::wait(operation, &mut model.status, *is_preview, context).await {
+            Err(error) if !matches!(error, Error::Waiting(_)) => return Err(error),
+            outcome => outcome,
+        };
+        ignored.extend(affinity::ignored_fields(operation, (!is_preview).then_some(&model.status))?);
+        let mut scope = Scope {
+            operation,
+            status: &model.status,
+            context,
+            settings,
+            dataset: dataset::find(&operation.dataset, context)?,
+            ignored,
+            redactors: Vec::new(),
+            other_datasets: Vec::new(),
+            engines,
+            words: O::WORDS,
+        };
+        let plan = self.kind.plan(resource, request, &mut scope).await?;
+        let Scope { dataset, other_datasets, ignored, redactors, .. } = scope;
+        model.redactors = Some(redactors);
         predecessors?;
-        dataset::require_ready(&dataset)?;
+        [dataset].iter().chain(&other_datasets).try_for_each(|dataset| dataset::require_ready(dataset))?;
+        if !model.has_started && !model.operation.is_cron() {
+            once::require_no_earlier_pod(O::WORDS.not_running, context)?;
+        }
         status::set_ignored(&mut model.status, &ignored);
         Ok(plan)
     }
-
-    async fn advance(&self, model: &Model<O::Plan>, status: &mut OperationStatus, context: &Context) -> Result<()> {
-        let operation = &model.operation;
-        if let Some(Error::Stalled(cause)) = &model.blocker {
-            status::reject(status, cause.reason, &cause.message);
-            return status::outcome(status);
-        }
-        cron::record_times(status, context)?;
-        let reason = model.blocker.as_ref().and_then(Error::cause).map(|cause| cause.reason);
-        let outcome = match job::current(operation, context)?.filter(|_| reason != Some(dataset::NOT_FOUND)) {
-            Some(job) => {
-                progress::follow_job(&self.kind, operation, job, model.redactor.clone(), status, context).await
-            }
-            None if status::is_terminal(&status.phase) && !status.job.is_empty() => status::outcome(status),
-            None => {
-                status::start(status, phase::PENDING, "", operation);
-                Err(match &operation.schedule {
-                    Some(schedule) => Error::waiting("Scheduled", format!("It waits for its schedule, {schedule}")),
-                    None => Error::waiting(O::NOT_RUNNING, "Its Job is being deleted, and is then made again"),
-                })
-            }
-        };
-        // An unhealthy Dataset is the better explanation of a run that makes no progress.
-        let is_active = operation.is_cron() || !status::is_terminal(&status.phase);
-        match &model.blocker {
-            Some(blocker) if is_active && !matches!(outcome, Err(Error::Transient(_) | Error::Conflict)) => {
-                Err(blocker.clone())
-            }
-            _ => outcome,
-        }
-    }
-}
-
-fn stages(operation: &Operation, workload: Workload) -> Result<Vec<Stage<StageName>>> {
-    let Workload { mut inputs, job, cron_job_metadata } = workload;
-    let Some(schedule) = &operation.schedule else {
-        return Ok(vec![Stage::new(StageName::Mutable, inputs), Stage::new(StageName::Job, vec![Desired::new(&job)?])]);
-    };
-    inputs.push(Desired::new(&cron::cron_job(operation, schedule, cron_job_metadata, job))?);
-    Ok(vec![Stage::new(StageName::Mutable, inputs)])
 }
 
 #[async_trait]
 impl<O: DataOperation> Engine for OperationEngine<O> {
     type Resource = O::Resource;
-    type Model = Model<O::Plan>;
+    type Model = (Model, Option<O::Plan>);
     type StageName = StageName;
 
     const HIDES_SHORT_WAITS: bool = false;
@@ -148,84 +79,92 @@ impl<O: DataOperation> Engine for OperationEngine<O> {
             Watch::owned::<CronJob>(),
             forebay_core::watches::pods(),
         ];
-        watches.extend(self.engines.iter().map(EngineHandle::watch));
+        watches.extend(run_after::watches());
+        watches.extend(self.lifecycle.engines.iter().map(EngineHandle::watch));
+        watches.extend(self.kind.watches());
         watches
     }
 
     async fn serves(&self, resource: &O::Resource, context: &ReadContext) -> Result<bool> {
-        Ok(dataset::is_served(&O::common_fields(resource), &self.engines, context))
+        Ok(dataset::is_served(&dataset::id(resource.meta(), resource.common()), &self.lifecycle.engines, context))
     }
 
     /// Removes the operation from the `operationRef` of a Dataset that an earlier spec named.
     async fn prepare(&self, resource: &O::Resource, context: &Context) -> Result<()> {
-        let operation = O::common_fields(resource);
-        for former in dataset::owners(&operation.metadata).iter().filter(|id| **id != dataset::id(&operation)) {
+        let current = dataset::id(resource.meta(), resource.common());
+        for former in dataset::owners(resource.meta()).iter().filter(|id| **id != current) {
             dataset::set_operation_ref(former, false, context).await?;
         }
         Ok(())
     }
 
     fn set_metadata(&self, resource: &O::Resource, metadata: &mut ObjectMeta, context: &ReadContext) -> Result<()> {
-        dataset::set_owner(&O::common_fields(resource), metadata, context);
+        dataset::set_owner(resource.common(), metadata, context);
         Ok(())
     }
 
     async fn validate(&self, resource: &O::Resource, context: &ReadContext) -> Result<Self::Model> {
-        let operation = O::common_fields(resource);
-        let status = status::current(&operation);
-        let mut model = Model { operation, status, plan: None, blocker: None, keeps_objects: true, redactor: None };
+        let mut model = Model::new(Operation::of(resource), resource.status(), O::WORDS, context).await?;
         if !model.has_finished() {
             match self.plan(resource, &mut model, context).await {
-                Ok(plan) => model.plan = Some(plan),
-                Err(error) => model.block(error, O::NOUN, context)?,
+                Ok(plan) => return Ok((model, Some(plan))),
+                Err(error) => model.block(error)?,
             }
         }
-        Ok(model)
+        Ok((model, None))
     }
 
     async fn setup(
         &self,
         resource: &O::Resource,
-        model: &mut Self::Model,
+        (model, plan): &mut Self::Model,
         context: &ReadContext,
     ) -> Result<Vec<Stage<StageName>>> {
-        if let Some(plan) = model.plan.take() {
+        let is_preview = self.lifecycle.is_preview;
+        if let Some(plan) = plan.take() {
             match self.kind.build(resource, plan, &mut model.status, context).await {
-                Ok(Some(workload)) => return stages(&model.operation, workload),
+                Ok(Some(workload)) => return model.stages(workload, is_preview),
                 Ok(None) => {}
-                Err(error) => model.block(error, O::NOUN, context)?,
+                Err(error) => model.block(error)?,
             }
         }
-        // With no object to prune or follow, and no status to record, the blocker is the whole outcome.
-        let is_untouched = model.status.phase == phase::PENDING
-            && job::applied_objects(context).is_empty()
-            && model.status == status::current(&model.operation);
-        if let Some(blocker) = model.blocker.take_if(|_| is_untouched) {
-            return Err(blocker);
-        }
-        let kept = if model.keeps_objects { job::current_objects(&model.operation, context) } else { Vec::new() };
-        Ok(vec![Stage { name: StageName::Mutable, objects: Vec::new(), kept }])
+        // A preview does not get as far as `finish`, which reports the blocker.
+        model.blocker.take_if(|_| is_preview).map_or_else(|| Ok(model.kept_stages(context)), Err)
     }
 
-    async fn before_apply(&self, _: &[Stage<StageName>], model: &Self::Model, context: &Context) -> Result<()> {
-        job::delete_outdated(&model.operation, context).await
+    async fn before_apply(&self, _: &[Stage<StageName>], (model, _): &Self::Model, context: &Context) -> Result<()> {
+        once::delete_outdated(&model.operation, context).await
     }
 
     fn should_setup(&self, stage: &StageName, _resource: &O::Resource, drift: Drift) -> bool {
         drift == Drift::Missing || (drift == Drift::Changed && *stage == StageName::Mutable)
     }
 
-    async fn finish(&self, resource: &mut O::Resource, model: &Self::Model, context: &Context) -> Result<()> {
+    async fn finish(&self, resource: &mut O::Resource, (model, _): &Self::Model, context: &Context) -> Result<()> {
         let status = resource.status_mut();
         status.clone_from(&model.status);
-        if model.has_finished() { status::outcome(status) } else { self.advance(model, status, context).await }
+        if model.has_finished() {
+            return status::outcome(status);
+        }
+        let outcome = match model.current_run(status, context) {
+            Ok(Some(run)) => {
+                let poll_interval = self.lifecycle.settings.poll_interval;
+                progress::follow(&self.kind, &model.operation, run, poll_interval, status, context).await
+            }
+            ended => ended.map(drop),
+        };
+        model.explain(status, outcome)
     }
 
     fn complete_status(&self, resource: &mut O::Resource, model: Option<&Self::Model>, outcome: &Result<()>) {
-        let mut status = status::current(&O::common_fields(resource));
+        let mut status = match model {
+            Some((model, _)) if self.lifecycle.is_preview => model.status.clone(),
+            Some((model, _)) => status::current(&model.operation, resource.status()),
+            None => status::current(&Operation::of(resource), resource.status()),
+        };
         match outcome {
             Ok(()) => status::set_ready(&mut status, true),
-            // The spec cannot work, or the API server refuses the objects that were built from it.
+            // The spec cannot be parsed, or the API server refuses the objects that were built from it.
             Err(Error::Stalled(cause)) if model.is_none() || cause.reason == "Rejected" => {
                 status::reject(&mut status, cause.reason, &cause.message);
                 status::set_ready(&mut status, false);
@@ -246,26 +185,35 @@ impl<O: DataOperation> Engine for OperationEngine<O> {
         outcome: &Result<()>,
         context: &Context,
     ) -> Result<()> {
-        let operation = O::common_fields(resource);
-        let status = &operation.status;
-        let has_changed =
-            model.is_some_and(|model| model.status.phase != status.phase || model.status.job != status.job);
-        if has_changed
-            && outcome.is_ok()
-            && let Some((object, complete)) = context.peek_cached(&operation.id).zip(status::terminal_condition(status))
-        {
-            context.record_event(&object, EventType::Normal, status::SUCCEEDED, &complete.message).await;
+        let Some(status) = resource.status() else { return Ok(()) };
+        if let Some((model, _)) = model.filter(|_| outcome.is_ok()) {
+            report_success(&model.status, status, context).await;
         }
-        let is_running = status.phase == phase::EXECUTING && operation.metadata.deletion_timestamp.is_none();
-        dataset::set_operation_ref(&dataset::id(&operation), is_running, context).await?;
-        ttl::delete_if_expired(&operation, &self.served_kinds, context).await
+        let is_running = status.phase == phase::EXECUTING && resource.meta().deletion_timestamp.is_none();
+        dataset::set_operation_ref(&dataset::id(resource.meta(), resource.common()), is_running, context).await?;
+        once::release_recorded(status, context).await
+    }
+
+    fn is_expired(&self, resource: &O::Resource, context: &ReadContext) -> Result<bool> {
+        resource.status().map_or(Ok(false), |status| ttl::is_expired(resource.common(), status, context))
     }
 
     /// The garbage collector deletes the Job.
     async fn cleanup(&self, metadata: &ObjectMeta, context: &Context) -> Result<()> {
+        once::release(|_| true, context).await?;
         for dataset in dataset::owners(metadata) {
             dataset::set_operation_ref(&dataset, false, context).await?;
         }
         Ok(())
+    }
+}
+
+/// Sends one event for each run that completes.
+async fn report_success(before: &OperationStatus, after: &OperationStatus, context: &Context) {
+    let has_changed = before.phase != after.phase || before.job != after.job;
+    if has_changed
+        && let Some((object, complete)) = context.peek_cached(context.id()).zip(status::terminal_condition(after))
+    {
+        context.record_event(&object, EventType::Normal, status::SUCCEEDED, &complete.message).await;
     }
 }

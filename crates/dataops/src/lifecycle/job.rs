@@ -1,28 +1,34 @@
-//! Finds an operation's Job, its pods and its other objects in the cache.
+//! An operation's Job: its retries, and how it, its pods and its inputs are found in the cache.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 use std::time::Duration;
 
-use forebay_controller::{CachedObject, Context, Kind, ObjectId, ReadContext, Result};
-use k8s_openapi::api::batch::v1::{CronJob, Job, JobCondition};
-use k8s_openapi::api::core::v1::{ConfigMap, Pod};
+use forebay_controller::{CachedObject, ObjectId, ReadContext, Result};
+use forebay_loader::FINAL_EXIT;
+use k8s_openapi::api::batch::v1::{
+    Job, JobCondition, JobSpec, PodFailurePolicy, PodFailurePolicyOnExitCodesRequirement,
+    PodFailurePolicyOnPodConditionsPattern, PodFailurePolicyRule,
+};
+use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt;
 
 use super::cron::CRON_JOB_LABEL;
 use super::operation::{Operation, REVISION};
 use super::status;
 
+pub(crate) const RETRIES: i32 = 3;
 /// How long a Job gets to create a pod, and the watch of pods to catch up with that of Jobs.
 pub(crate) const POD_GRACE: Duration = Duration::from_secs(10);
 
 /// The operation's one Job. Of a CronJob's: the one that has been running for longest, or else the newest.
 pub(crate) fn current(operation: &Operation, context: &ReadContext) -> Result<Option<Job>> {
-    let uid = &context.owner_reference().uid;
+    // A CronJob's Job may be from before an edit.
+    let prefix =
+        &if operation.is_cron() { context.owner_reference().uid.clone() } else { operation.revision_annotation() };
     let mut jobs = context.owned::<Job>()?;
     jobs.retain(|job| {
-        job.metadata.deletion_timestamp.is_none()
-            && job.annotations().get(REVISION).is_some_and(|revision| revision.starts_with(uid))
+        (job.metadata.deletion_timestamp.is_none() || terminal_condition(job).is_some())
+            && job.annotations().get(REVISION).is_some_and(|revision| revision.starts_with(prefix))
             && job.labels().contains_key(CRON_JOB_LABEL) == operation.is_cron()
     });
     jobs.sort_by_key(ResourceExt::creation_timestamp);
@@ -56,28 +62,39 @@ pub(crate) fn node_name(pod: &Pod) -> Option<&str> {
     pod.spec.as_ref()?.node_name.as_deref()
 }
 
-/// The objects that were applied for any revision of the operation.
-pub(super) fn applied_objects(context: &ReadContext) -> Vec<Arc<CachedObject>> {
-    [Kind::of::<ConfigMap>(), Kind::of::<Job>(), Kind::of::<CronJob>()]
-        .iter()
-        .flat_map(|kind| context.applied_objects(kind))
-        .collect()
-}
-
-/// The objects that were applied for its current revision.
+/// The objects that were applied for the operation's current revision.
 pub(crate) fn current_objects(operation: &Operation, context: &ReadContext) -> Vec<ObjectId> {
-    let applied = applied_objects(context).into_iter();
+    let applied = context.watched_kinds().flat_map(|kind| context.applied_objects(kind));
     applied.filter(|object| is_current(object, operation)).map(|object| object.id.clone()).collect()
 }
 
-/// A Job cannot be updated, so an edit of the operation replaces it.
-pub(super) async fn delete_outdated(operation: &Operation, context: &Context) -> Result<()> {
-    for job in context.applied::<Job>().iter().filter(|job| !is_current(job, operation)) {
-        context.delete(job).await?;
-    }
-    Ok(())
+pub(super) fn is_current(object: &CachedObject, operation: &Operation) -> bool {
+    object.annotation(REVISION) == Some(&operation.revision_annotation())
 }
 
-fn is_current(object: &CachedObject, operation: &Operation) -> bool {
-    object.annotation(REVISION) == Some(&operation.revision_annotation())
+/// A Job of this many pods, indexed if there are several, so that one's failure does not stop the others.
+///
+/// An eviction does not count as an attempt, and an exit of `container` with [`FINAL_EXIT`] ends the attempts.
+pub(crate) fn retrying(pods: i32, container: &str) -> JobSpec {
+    let disrupted = PodFailurePolicyOnPodConditionsPattern { type_: "DisruptionTarget".into(), status: "True".into() };
+    let final_exit = PodFailurePolicyOnExitCodesRequirement {
+        container_name: Some(container.into()),
+        operator: "In".into(),
+        values: vec![FINAL_EXIT.into()],
+    };
+    let is_indexed = pods > 1;
+    let final_action = if is_indexed { "FailIndex" } else { "FailJob" };
+    let rules = vec![
+        PodFailurePolicyRule { action: "Ignore".into(), on_pod_conditions: Some(vec![disrupted]), on_exit_codes: None },
+        PodFailurePolicyRule { action: final_action.into(), on_pod_conditions: None, on_exit_codes: Some(final_exit) },
+    ];
+    JobSpec {
+        completions: Some(pods),
+        parallelism: Some(pods),
+        completion_mode: is_indexed.then(|| "Indexed".into()),
+        backoff_limit: (!is_indexed).then_some(RETRIES),
+        backoff_limit_per_index: is_indexed.then_some(RETRIES),
+        pod_failure_policy: Some(PodFailurePolicy { rules }),
+        ..JobSpec::default()
+    }
 }

@@ -1,7 +1,7 @@
 //! An operation's phases and conditions.
 
 use forebay_api::Condition;
-use forebay_api::load::{OperationStatus, phase};
+use forebay_api::operation::{OperationStatus, phase};
 use forebay_controller::{Error, Result};
 use forebay_core::cache::load::NOT_SUPPORTED;
 
@@ -14,8 +14,8 @@ const FAILED: &str = "DataOperationFailed";
 const FIELDS_IGNORED: &str = "FieldsIgnored";
 
 /// The stored status, reset if it is for another revision. One that Fluid wrote has none, and so is kept.
-pub(crate) fn current(operation: &Operation) -> OperationStatus {
-    let mut status = operation.status.clone();
+pub(crate) fn current(operation: &Operation, stored: Option<&OperationStatus>) -> OperationStatus {
+    let mut status = stored.cloned().unwrap_or_default();
     if !status.revision.is_empty() && status.revision != operation.revision {
         status.conditions.retain(|condition| condition.type_ == Condition::READY);
         status.waiting_for = None;

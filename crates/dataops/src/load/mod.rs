@@ -5,21 +5,19 @@ mod job;
 mod messages;
 mod plan;
 mod pod;
-mod reports;
 mod spread;
 #[cfg(test)]
 mod tests;
 
 use async_trait::async_trait;
-use forebay_api::Dataset;
 use forebay_api::load::{DataLoad, OperationStatus, Progress};
-use forebay_controller::{CachedObject, Context, Error, ReadContext, Result};
+use forebay_controller::{Context, Error, ReadContext, Result};
+use forebay_core::cache::Settings;
 use forebay_core::cache::load::Request;
-use forebay_core::cache::{ResolvedRuntime, Settings};
 
 pub use self::all_nodes::NODES_LEFT_OUT;
 use self::plan::Plan;
-use crate::lifecycle::{self, DataOperation, Operation, Run, Workload};
+use crate::lifecycle::{self, DataOperation, Run, Scope, Words, Workload};
 
 pub(crate) struct Load {
     /// Forebay's own image, which has the loader program.
@@ -39,49 +37,44 @@ impl DataOperation for Load {
     type Request = Request;
     type Plan = Plan;
 
-    const NOUN: &'static str = "load";
-    const NOT_RUNNING: &'static str = messages::NOT_RUNNING;
-
-    fn common_fields(load: &DataLoad) -> Operation {
-        plan::common_fields(load)
-    }
+    const WORDS: Words = Words {
+        noun: "load",
+        pod_noun: "loader",
+        release: "loader",
+        job_suffix: "job",
+        role: "dataload",
+        running: "Loading",
+        not_running: "LoaderNotRunning",
+        failed: "LoadFailed",
+    };
 
     fn validate(load: &DataLoad) -> Result<Request> {
         Request::new(load)
     }
 
-    fn validate_dataset(request: &Request, dataset: &CachedObject) -> Result<()> {
-        let mounts = dataset.parse_leniently::<Dataset>()?.0.spec.mounts;
-        let Some(source) = mounts.iter().find_map(|mount| mount.mount_point.strip_prefix("dataset://")) else {
-            return Ok(());
-        };
-        let mut parts = source.splitn(3, '/');
-        let [namespace, name, folder] = [(); 3].map(|()| parts.next().unwrap_or_default());
-        Err(request.unsupported(format!(
-            "{} has no cache of its own; load /{folder} of Dataset {name} with a DataLoad in namespace {namespace}",
-            dataset.id
-        )))
-    }
-
-    async fn plan(
-        &self,
-        load: &DataLoad,
-        request: Request,
-        runtime: ResolvedRuntime,
-        status: &OperationStatus,
-    ) -> Result<(Plan, Vec<String>)> {
+    async fn plan(&self, load: &DataLoad, request: Request, scope: &mut Scope<'_>) -> Result<Plan> {
+        if let Some(source) = scope.reference()? {
+            let mut parts = source.splitn(3, '/');
+            let [namespace, name, folder] = [(); 3].map(|()| parts.next().unwrap_or_default());
+            return Err(scope.operation.unsupported(format!(
+                "{} has no cache of its own; load /{folder} of Dataset {name} with a DataLoad in namespace {namespace}",
+                scope.dataset.id
+            )));
+        }
+        let runtime = scope.runtime().await?;
         let mut loader = runtime.loader(&request)?;
         if loader.pod.service_account_name.is_none() {
             loader.pod.service_account_name = self.settings.platform.loader_account().await?;
         }
         request.require_limit(&loader)?;
-        let mut ignored = plan::ignored_fields(load, &request, &loader);
-        let operation = plan::common_fields(load);
+        scope.ignored.extend(plan::ignored_fields(load, &request, &loader));
+        // `allNodes` selects from the nodes that this leaves.
         let mut affinity = load.spec.affinity.clone();
-        ignored.extend(lifecycle::affinity::add_strategy(&mut affinity, &operation, status)?);
+        lifecycle::affinity::add_strategy(&mut affinity, scope.operation, scope.status)?;
         let node_selector = plan::node_selector(load, &request, &loader, &runtime.fuse_node_selector)?;
-        let ResolvedRuntime { binding, label_name: engine, .. } = runtime;
-        Ok((Plan { operation, request, loader, binding, affinity, node_selector, engine }, ignored))
+        let names = scope.names(runtime.label_name).for_dataset(&runtime.binding);
+        let operation = scope.operation.clone();
+        Ok(Plan { operation, names, request, loader, binding: runtime.binding, affinity, node_selector })
     }
 
     async fn build(
@@ -107,10 +100,6 @@ impl DataOperation for Load {
         job::build(&load.spec, &plan, &self.image).map(Some)
     }
 
-    fn progress(&self, run: &Run, context: &Context) -> Option<Progress> {
-        reports::progress(&run.job, &run.pods, self.settings.poll_interval, context)
-    }
-
     async fn supervise(&self, run: &Run, context: &Context) -> Error {
         match spread::ungate_next(&run.pods, context).await {
             Ok(()) => messages::running(run, context).await,
@@ -118,8 +107,8 @@ impl DataOperation for Load {
         }
     }
 
-    fn describe_success(run: &Run, progress: Option<&Progress>) -> (String, String) {
-        messages::success(run, progress)
+    fn describe_success(run: &Run, status: &mut OperationStatus) -> (String, String) {
+        messages::success(run, status.progress.as_ref())
     }
 
     async fn describe_failure(run: &Run, progress: Option<&Progress>) -> (String, String) {

@@ -2,39 +2,22 @@
 
 use std::collections::BTreeMap;
 
-use forebay_api::load::{DataLoad, Policy};
-use forebay_controller::{Kind, ObjectId, Result, digest};
+use forebay_api::load::DataLoad;
+use forebay_controller::Result;
 use forebay_core::cache::Binding;
 use forebay_core::cache::load::{ALL_NODES, Loader, Request};
 use k8s_openapi::api::core::v1::Affinity;
 
-use crate::lifecycle::Operation;
+use crate::lifecycle::{Names, Operation};
 
 pub(crate) struct Plan {
     pub operation: Operation,
+    pub names: Names,
     pub request: Request,
     pub loader: Loader,
     pub binding: Binding,
     pub affinity: Option<Affinity>,
     pub node_selector: BTreeMap<String, String>,
-    /// The engine's name in labels.
-    pub engine: &'static str,
-}
-
-pub(super) fn common_fields(load: &DataLoad) -> Operation {
-    let mut spec = load.spec.clone();
-    // An edit of the TTL does not start the load again.
-    let ttl_seconds_after_finished = spec.ttl_seconds_after_finished.take();
-    Operation {
-        id: ObjectId::from_metadata(Kind::of::<DataLoad>(), &load.metadata),
-        metadata: load.metadata.clone(),
-        revision: digest(&serde_json::to_string(&spec).unwrap_or_default()),
-        dataset: spec.dataset.unwrap_or_default(),
-        schedule: (spec.policy == Policy::Cron).then_some(spec.schedule),
-        run_after: spec.run_after,
-        ttl_seconds_after_finished,
-        status: load.status.clone().unwrap_or_default(),
-    }
 }
 
 /// A loader pod that mounts the volume can start only where a FUSE pod can.
@@ -63,13 +46,10 @@ pub(super) fn node_selector(
 
 pub(super) fn ignored_fields(load: &DataLoad, request: &Request, loader: &Loader) -> Vec<String> {
     let spec = &load.spec;
-    let is_cron = spec.policy == Policy::Cron;
     let has_replicas = request.targets.iter().any(|target| target.replicas > 1);
     let mut claims = spec.resources.iter().flat_map(|resources| &resources.claims);
     let fields = [
         ("spec.target[].replicas (allNodes is set)", request.on_all_nodes && has_replicas),
-        ("spec.schedule (the policy is Once)", !is_cron && !spec.schedule.is_empty()),
-        ("spec.ttlSecondsAfterFinished (the policy is Cron)", is_cron && spec.ttl_seconds_after_finished.is_some()),
         ("spec.resources.claims", claims.any(|claims| !claims.is_empty())),
     ];
     let fields = fields.into_iter().filter(|(_, is_set)| *is_set).map(|(field, _)| field.into());

@@ -3,14 +3,12 @@
 use forebay_api::load::DataLoadSpec;
 use forebay_controller::Result;
 use forebay_core::cache::load::Loader;
-use forebay_core::cache::{Binding, Program, config_map_volume, host_path, mounted};
+use forebay_core::cache::{Binding, NOBODY, Program, config_map_volume, host_path, mounted, restricted};
 use forebay_loader::{DATA_DIR, PLAN_FILE};
-use k8s_openapi::api::core::v1::{Container, PodSpec, Volume, VolumeMount};
+use k8s_openapi::api::core::v1::{Container, PodSpec, SecurityContext, Volume, VolumeMount};
 use serde_json::{from_value, json};
 
 pub(super) const CONTAINER: &str = "dataloader";
-
-const NOBODY: i64 = 65532;
 
 /// The engine's mounts that the loader keeps.
 fn files(loader: &Loader) -> Vec<(Volume, VolumeMount)> {
@@ -43,7 +41,7 @@ pub(super) fn build(
     plan: &str,
 ) -> Result<PodSpec> {
     let owner = binding.dataset.spec.owner.as_ref().filter(|owner| owner.uid != 0);
-    let mut own = container(spec, owner.map_or([NOBODY; 2], |owner| [owner.uid, owner.gid]))?;
+    let mut own = container(spec, owner.map_or([NOBODY; 2], |owner| [owner.uid, owner.gid]));
     own.image = Some(image.into());
     let plan_dir = PLAN_FILE.rsplit_once('/').unwrap_or_default().0;
     let mut mounts = files(loader);
@@ -68,7 +66,7 @@ pub(super) fn build(
             let Container { image, image_pull_policy, env, env_from, .. } = engine.clone();
             let command = Some(Program::command(&[]));
             // The engines' images have no other user that their programs are known to run as.
-            let main = Container { image, image_pull_policy, env, env_from, command, ..container(spec, [0, 0])? };
+            let main = Container { image, image_pull_policy, env, env_from, command, ..container(spec, [0, 0]) };
             (main, Some(vec![program.copier]))
         }
     };
@@ -97,21 +95,15 @@ pub(super) fn build(
     })
 }
 
-fn container(spec: &DataLoadSpec, [user, group]: [i64; 2]) -> Result<Container> {
+fn container(spec: &DataLoadSpec, [user, group]: [i64; 2]) -> Container {
     let mut resources = spec.resources.clone();
     resources.iter_mut().for_each(|resources| resources.claims = None);
-    Ok(from_value(json!({
-        "name": CONTAINER,
-        "resources": resources,
-        "terminationMessagePolicy": "FallbackToLogsOnError",
-        "securityContext": {
-            "runAsUser": user,
-            "runAsGroup": group,
-            "runAsNonRoot": user != 0,
-            "readOnlyRootFilesystem": user != 0,
-            "allowPrivilegeEscalation": false,
-            "capabilities": {"drop": ["ALL"]},
-            "seccompProfile": {"type": "RuntimeDefault"},
-        },
-    }))?)
+    let context = SecurityContext { read_only_root_filesystem: Some(user != 0), ..restricted(user, Some(group)) };
+    Container {
+        name: CONTAINER.into(),
+        resources,
+        termination_message_policy: Some("FallbackToLogsOnError".into()),
+        security_context: Some(context),
+        ..Container::default()
+    }
 }

@@ -18,12 +18,6 @@ fn is_gated(pod: &Pod) -> bool {
     pod.annotations().contains_key(GATE)
 }
 
-/// The pod says so until the scheduler has looked at it, even once the gate is lifted.
-pub(super) fn is_reported_as_gated(pod: &Pod) -> bool {
-    let mut conditions = pod.status.iter().flat_map(|status| status.conditions.iter().flatten());
-    conditions.any(|condition| condition.reason.as_deref() == Some("SchedulingGated"))
-}
-
 /// `pods` are the latest of each index.
 pub(super) async fn ungate_next(pods: &[Pod], context: &Context) -> Result<()> {
     let live = || pods.iter().filter(|pod| !is_pod_finished(pod) && pod.metadata.deletion_timestamp.is_none());

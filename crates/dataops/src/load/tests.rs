@@ -4,9 +4,9 @@ use forebay_core::cache::load::{Loader, Request};
 use forebay_core::cache::{Binding, Settings};
 use serde_json::{Value, from_value, json};
 
-use super::job;
-use super::plan::{Plan, common_fields};
-use crate::lifecycle::{affinity, status};
+use super::plan::Plan;
+use super::{Load, job};
+use crate::lifecycle::{DataOperation, Names, Operation, affinity, status};
 
 fn load(name: &str, mut spec: Value) -> DataLoad {
     spec["dataset"] = json!({"name": "pics"});
@@ -18,13 +18,13 @@ fn render(load: &DataLoad, loader: &Loader) -> (Value, Value) {
     let dataset =
         from_value(json!({"metadata": {"namespace": "lab", "name": "pics", "uid": "u-1"}, "spec": {}})).unwrap();
     let plan = Plan {
-        operation: common_fields(load),
+        operation: Operation::of(load),
         request: Request::new(load).unwrap(),
         loader: loader.clone(),
         binding: Binding::new(dataset, Naming::Name, &Settings::default()).unwrap(),
         affinity: None,
         node_selector: Default::default(),
-        engine: "test",
+        names: Names::new(&Operation::of(load), Load::WORDS, "test"),
     };
     let workload = job::build(&load.spec, &plan, "forebay:1").unwrap();
     let instructions = json!(workload.inputs[0])["data"]["plan.json"].take();
@@ -34,14 +34,14 @@ fn render(load: &DataLoad, loader: &Loader) -> (Value, Value) {
 #[test]
 fn an_engines_pod_loses_all_but_its_image_settings_and_files() {
     let mounts =
-        ["host", "claim", "token", "keys", "conf"].map(|name| json!({"name": name, "mountPath": format!("/{name}")}));
+        ["host", "pvc", "token", "keys", "conf"].map(|name| json!({"name": name, "mountPath": format!("/{name}")}));
     let pod = json!({
         "hostNetwork": true, "hostPID": true, "nodeSelector": {"a": "b"}, "automountServiceAccountToken": true,
         "containers": [{"name": "master", "image": "engine:1", "volumeMounts": mounts, "env": [{"name": "A"}],
             "ports": [{"containerPort": 1}], "securityContext": {"privileged": true}}],
         "volumes": [
             {"name": "host", "hostPath": {"path": "/"}},
-            {"name": "claim", "persistentVolumeClaim": {"claimName": "journal"}},
+            {"name": "pvc", "persistentVolumeClaim": {"claimName": "journal"}},
             {"name": "token", "projected": {"sources": [{"serviceAccountToken": {"path": "t"}}]}},
             {"name": "keys", "projected": {"sources": [{"secret": {"name": "keys"}}]}},
             {"name": "conf", "configMap": {"name": "conf"}},
@@ -83,11 +83,11 @@ fn a_load_that_fluid_finished_stays_finished_until_it_is_edited() {
     let mut load = load("warm", json!({}));
     load.status =
         from_value(json!({"phase": "Complete", "conditions": [{"type": "Complete", "status": "True"}]})).unwrap();
-    load.status = Some(status::current(&common_fields(&load)));
+    load.status = Some(status::current(&Operation::of(&load), load.status.as_ref()));
     load.spec.ttl_seconds_after_finished = Some(5);
-    assert_eq!(status::current(&common_fields(&load)).phase, "Complete");
+    assert_eq!(status::current(&Operation::of(&load), load.status.as_ref()).phase, "Complete");
     load.spec.load_metadata = true;
-    let status = status::current(&common_fields(&load));
+    let status = status::current(&Operation::of(&load), load.status.as_ref());
     assert_eq!((&*status.phase, status.conditions.len()), ("Pending", 0));
 }
 
@@ -106,7 +106,11 @@ fn the_affinity_strategy_restricts_each_term_and_names_what_it_cannot_use() {
         let after = json!({"kind": "DataLoad", "name": "first", "affinityStrategy": strategy});
         let load = load("warm", json!({"runAfter": after, "affinity": {"nodeAffinity": own}}));
         let mut affinity = load.spec.affinity.clone();
-        let ignored = affinity::add_strategy(&mut affinity, &common_fields(&load), &status).unwrap();
+        let operation = Operation::of(&load);
+        for _ in 0..2 {
+            affinity::add_strategy(&mut affinity, &operation, &status).unwrap();
+        }
+        let ignored = affinity::ignored_fields(&operation, Some(&status)).unwrap();
         assert!(ignored.len() == 1 && ignored[0].contains("label rack"), "{ignored:?}");
         json!(affinity)["nodeAffinity"].take()
     };
