@@ -16,6 +16,8 @@ use crate::output::words::join_first_few;
 use crate::snapshot::installation::Installation;
 
 const NAME: &str = "CRDs";
+/// The operator runs without these.
+const OPTIONAL: [&str; 3] = ["DataBackup", "DataMigrate", "DataProcess"];
 
 pub struct Definition {
     pub name: String,
@@ -37,7 +39,7 @@ pub fn desired(installation: &Installation) -> Vec<Definition> {
             name: crd.name_any(),
             resource: ApiResource::from_gvk_with_plural(&kind, &crd.spec.names.plural),
             is_namespaced: crd.spec.scope == "Namespaced",
-            is_needed,
+            is_needed: is_needed && !OPTIONAL.contains(&kind.kind.as_str()),
             versions: serde_json::to_value(&crd.spec.versions).ok()?,
         })
     };

@@ -52,6 +52,11 @@ impl Redactor {
     }
 
     pub fn clean_all(&self, document: &mut Value) {
+        // A script may hold a credential in any form.
+        let objects = document.as_array_mut().into_iter().flatten();
+        for script in objects.filter_map(|object| object.pointer_mut("/spec/processor/script/source")) {
+            *script = Shared::MASK.into();
+        }
         visit(document, "", &mut |text, is_secret| {
             *text = if is_secret { Shared::MASK.into() } else { self.clean(text) }
         });
@@ -152,6 +157,13 @@ mod tests {
                 .all(|kept| clean.contains(kept)),
             "{clean}"
         );
+    }
+
+    #[test]
+    fn a_script_is_left_out() {
+        let mut processes = json!([{"spec": {"processor": {"script": {"image": "tools", "source": "login CANARY"}}}}]);
+        Redactor::default().clean_all(&mut processes);
+        assert_eq!(processes[0]["spec"]["processor"]["script"], json!({"image": "tools", "source": "[hidden]"}));
     }
 
     proptest! {

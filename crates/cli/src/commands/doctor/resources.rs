@@ -1,6 +1,6 @@
 //! Checks the users' own resources.
 
-use forebay_api::load::phase;
+use forebay_api::operation::phase;
 use forebay_api::{Condition, Dataset};
 use futures::future::join_all;
 use kube::api::ListParams;
@@ -58,8 +58,9 @@ pub fn diagnose_others(others: &[Value], unreadable: Vec<Finding>, snapshot: &Sn
     let is_runtime = |object: &Value| engines::caches().any(|(_, runtime)| object["kind"] == runtime.kind);
     let diagnose = |object: &Value| {
         let unready = condition(object, Condition::READY).filter(|ready| !ready.holds())?;
-        // A load is not ready while it runs, or between its runs.
-        if object["status"]["phase"] == phase::EXECUTING || unready.reason == "Scheduled" {
+        // An operation is not ready while it runs, waits for its turn, or is between its runs.
+        let is_running = object["status"]["phase"] == phase::EXECUTING && !unready.reason.ends_with("NotRunning");
+        if is_running || ["Scheduled", "DataOperationWaiting"].contains(&unready.reason.as_str()) {
             return None;
         }
         let has_dataset = snapshot

@@ -1,5 +1,6 @@
 //! `forebay status`.
 
+mod flow;
 mod nodes;
 mod table;
 
@@ -19,7 +20,7 @@ use crate::snapshot::installation::Installation;
 
 #[derive(clap::Args)]
 pub struct Options {
-    /// A Dataset, to show its parts and its nodes
+    /// A Dataset, to show its parts, its nodes and its data operations
     #[arg(value_parser = object_name, conflicts_with = "all_namespaces")]
     name: Option<String>,
 
@@ -44,17 +45,19 @@ pub async fn run(options: Options) -> anyhow::Result<ExitCode> {
     let installation = Installation::find(&cluster, snapshot.has_pending_or_stuck_pods()).await;
     let operator = installation.diagnose_operator(&snapshot);
     let reports = snapshot.reports(&installation);
-    let nodes = match (&options.name, snapshot.datasets.as_slice(), reports.as_slice()) {
-        (Some(_), [dataset], [report]) => {
-            Some(nodes::read(&cluster, &snapshot, dataset, report.node_quota_bytes).await)
-        }
+    let details = match (&options.name, snapshot.datasets.as_slice(), reports.as_slice()) {
+        (Some(_), [dataset], [report]) => Some(tokio::join!(
+            nodes::read(&cluster, &snapshot, dataset, report.node_quota_bytes),
+            flow::read(&cluster, dataset)
+        )),
         _ => None,
     };
 
     if let Some(format) = options.output.format {
         let mut document = json!({"operator": operator, "datasets": reports});
-        if let Some(nodes) = nodes {
+        if let Some((nodes, operations)) = details {
             document["datasets"][0]["nodes"] = json!(nodes);
+            document["datasets"][0]["operations"] = json!(operations);
         }
         format.print(&document)?;
         return Ok(ExitCode::SUCCESS);
@@ -62,13 +65,16 @@ pub async fn run(options: Options) -> anyhow::Result<ExitCode> {
     match reports.as_slice() {
         [] => print(format_args!("No Datasets in {place}. To make one: {} up NAME s3://BUCKET/PATH", program()))?,
         [report] if options.name.is_some() => {
-            let nodes = nodes.unwrap_or_default();
+            let (nodes, operations) = details.unwrap_or_default();
             // The nodes' own statistics are newer than those in the Dataset's status.
             let cache = table::cache(report).filter(|_| !nodes::has_statistics(&nodes));
             let cache = cache.map(|summary| Finding::new("Cache", State::Ok, summary));
             print(Finding::show(&[report.tree.clone().with(cache)]))?;
             if !nodes.is_empty() {
                 print(format_args!("\n{}", nodes::show(&nodes)))?;
+            }
+            if !operations.is_empty() {
+                print(format_args!("\n{}", flow::show(&operations)))?;
             }
         }
         all => print(table::show(all, options.scope.all_namespaces) + &pointer(all))?,
