@@ -22,6 +22,14 @@ rules:
   - apiGroups: [events.k8s.io]
     resources: [events]
     verbs: [create]
+  # Why a FUSE pod lacks a volume.
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [list]
+  # The admission policy in inline-volumes.yaml asks for this.
+  - apiGroups: [forebay.io]
+    resources: [inlinevolumes]
+    verbs: [use]
   # The operator's health on OpenShift, whose CRD may come later. A create cannot be limited by name.
   - apiGroups: [apiextensions.k8s.io]
     resources: [customresourcedefinitions]
@@ -62,6 +70,13 @@ rules:
   - apiGroups: [apps]
     resources: [daemonsets, statefulsets]
     verbs: [get, list, watch, create, patch, delete]
+  # For a rollout of FUSE pods: the template to go back to, and why a DaemonSet cannot create a pod.
+  - apiGroups: [apps]
+    resources: [controllerrevisions]
+    verbs: [get]
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [list]
   - apiGroups: [networking.k8s.io]
     resources: [networkpolicies]
     verbs: [get, list, watch, create, patch, delete]

@@ -43,7 +43,7 @@ enum Bench {
     Objects(local::objects::Options),
     /// Time from a pod's creation to its first byte, on a node with no FUSE pod (needs root)
     FirstByte,
-    /// Time from a FUSE pod's end to the next read by a running pod (needs root)
+    /// Time a reader's pause when its engine is killed, and when its FUSE pod is replaced (needs root)
     Recovery,
     #[command(hide = true)]
     Floor,

@@ -90,6 +90,13 @@ impl Bucket {
         command::pipe(&mut self.rclone("cat", key)?, &[])
     }
 
+    /// Puts each of these objects that exists at its key under `folder`.
+    pub fn get_files(&self, keys: &[String], folder: &Path) -> Result<()> {
+        let mut copy = self.server.rclone("copy", &self.name)?;
+        copy.arg(folder).args(["--files-from-raw=-", "--no-traverse", "--transfers=8"]);
+        command::pipe(&mut copy, keys.join("\n").as_bytes()).map(drop)
+    }
+
     pub fn delete(&self, key: &str) -> Result<()> {
         command::run(&mut self.rclone("deletefile", key)?).map(drop)
     }

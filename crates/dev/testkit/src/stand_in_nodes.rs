@@ -16,6 +16,8 @@ use crate::client::runtime;
 
 const RETRY: Duration = Duration::from_millis(300);
 
+type Status = fn(&Value) -> Option<Value>;
+
 /// While it lives, each pod is ready as soon as it exists, and gone as soon as it is deleted.
 ///
 /// A StatefulSet's pod goes to the node `NAMESPACE-ORDINAL`. One that is not to restart succeeds. One that checks sources
@@ -24,7 +26,12 @@ pub struct StandInNodes(JoinHandle<()>);
 
 impl StandInNodes {
     pub fn start(client: &Client) -> Result<Self> {
-        Ok(Self(runtime()?.spawn(run(client.clone()))))
+        Self::start_with(client, |_| None)
+    }
+
+    /// `status` may give a scheduled pod another status than success.
+    pub fn start_with(client: &Client, status: Status) -> Result<Self> {
+        Ok(Self(runtime()?.spawn(run(client.clone(), status))))
     }
 
     /// Makes a ready node, whose kubelet is said to listen on loopback at `port`.
@@ -51,7 +58,7 @@ impl Drop for StandInNodes {
     }
 }
 
-async fn run(client: Client) {
+async fn run(client: Client, status: Status) {
     let ours = watcher::Config::default().labels("app.kubernetes.io/managed-by=forebay");
     let mut pods = std::pin::pin!(watcher(Api::<Pod>::all(client.clone()), ours).applied_objects());
     while let Some(pod) = pods.next().await {
@@ -60,7 +67,7 @@ async fn run(client: Client) {
             continue;
         };
         // A refusal means that the pod has changed, and another event is on its way.
-        while is_unanswered(advance(&client, &pod).await) {
+        while is_unanswered(advance(&client, &pod, status).await) {
             tokio::time::sleep(RETRY).await;
         }
     }
@@ -70,7 +77,7 @@ fn is_unanswered(outcome: kube::Result<()>) -> bool {
     outcome.is_err_and(|error| !matches!(error, kube::Error::Api(status) if status.code < 429))
 }
 
-async fn advance(client: &Client, pod: &Pod) -> kube::Result<()> {
+async fn advance(client: &Client, pod: &Pod, own_status: Status) -> kube::Result<()> {
     let name = pod.name_any();
     let namespace = pod.namespace().unwrap_or_default();
     let json = json!(pod);
@@ -95,7 +102,8 @@ async fn advance(client: &Client, pod: &Pod) -> kube::Result<()> {
         let run = |container: &Value| json!({"name": container["name"], "image": container["image"], "ready": true, "state": state});
         let containers: Value = spec["containers"].as_array().into_iter().flatten().map(run).collect();
         let ready = json!([{"type": "Ready", "status": "True"}]);
-        let status = json!({"phase": phase, "conditions": ready, "containerStatuses": containers});
+        let success = json!({"phase": phase, "conditions": ready, "containerStatuses": containers});
+        let status = own_status(&json).unwrap_or(success);
         let patch = json!({"metadata": {"resourceVersion": pod.resource_version()}, "status": status});
         api.patch_status(&name, &PatchParams::default(), &Patch::Merge(patch)).await?;
     }

@@ -101,7 +101,21 @@ pub fn read_only(cluster: &Cluster, upgrade: Upgrade) -> Result<()> {
     ensure_old_cache(fixture, OLD_NODE, level)?;
     steps.idle()?;
     await_no_old_cache(fixture, OLD_NODE, level)?;
+    roll_under_a_reader(fixture)?;
     steps::delete(fixture)
+}
+
+/// The last release's pod had to wait for an idle node. Its successor does not, on the same PV and mount root.
+fn roll_under_a_reader(fixture: &Fixture) -> Result<()> {
+    reader::start(fixture)?;
+    let edit = json!({"spec": {"fuse": {"env": [{"name": "EDITED", "value": "1"}]}}});
+    fixture.kubectl.run(&["patch", "thinruntime/data", "--type=merge", "--patch", &edit.to_string()])?;
+    await_eq("the edit to reach the busy node", "1", || {
+        fixture.fuse_pods(OLD_NODE, "{..env[?(@.name=='EDITED')].value}")
+    })?;
+    steps::await_renewal(fixture)?;
+    reader::ensure_undisturbed(fixture)?;
+    fixture.kubectl.run(&["delete", "pod", reader::POD, "--timeout=120s"]).map(drop)
 }
 
 /// What a live old FUSE pod has not uploaded, from before the upgrade or after it, arrives when its node is idle.

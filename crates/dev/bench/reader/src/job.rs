@@ -82,7 +82,8 @@ fn write(path: &Path, object: &Object) -> Result<()> {
     Ok(fs::write(path, Content::of(&object.key).bytes(0, usize::try_from(object.size)?))?)
 }
 
-fn evict(file: &File) -> Result<()> {
+/// Takes a file out of the page cache.
+pub fn evict(file: &File) -> Result<()> {
     Ok(fadvise(file, 0, None, Advice::DontNeed)?)
 }
 

@@ -7,7 +7,8 @@ mod pattern;
 mod read;
 mod save;
 
-pub use job::{Job, Reply};
+pub use job::{Job, Reply, evict};
+pub use mapping::Mapping;
 pub use pattern::{MIB, Object, Pattern, Piece, Workload};
 pub use read::in_parallel;
 pub use save::time_writers;

@@ -7,7 +7,7 @@ use std::fs::File;
 use std::ptr;
 
 use anyhow::{Result, ensure};
-use rustix::mm::{MapFlags, ProtFlags, mmap, munmap};
+use rustix::mm::{Advice, MapFlags, ProtFlags, madvise, mmap, munmap};
 
 pub struct Mapping {
     address: *mut c_void,
@@ -20,6 +20,12 @@ impl Mapping {
         // SAFETY: the kernel chooses the address, so the mapping replaces nothing.
         let address = unsafe { mmap(ptr::null_mut(), length, ProtFlags::READ, MapFlags::SHARED, file, 0) }?;
         Ok(Self { address, length })
+    }
+
+    /// Makes the next access to each page fault.
+    pub fn drop_pages(&self) -> Result<()> {
+        // SAFETY: this is the whole mapping, whose pages come back from the file.
+        Ok(unsafe { madvise(self.address, self.length, Advice::LinuxDontNeed) }?)
     }
 
     pub fn copy_to(&self, buffer: &mut [u8], offset: u64) -> Result<()> {

@@ -79,6 +79,12 @@ impl Node {
         self.run("busybox", &["kill", "-s", signal, &id.to_string()]).map(drop)
     }
 
+    /// Ends the FUSE mount of a ThinRuntime for good, as the loss of all who hold it would.
+    pub fn abort_fuse_mount(&self, namespace: &str, runtime: &str) -> Result<()> {
+        let point = format!("/var/lib/forebay/mounts/thin/{namespace}/{runtime}/thin-fuse");
+        self.run("busybox", &["umount", "-f", "-l", &point]).map(drop)
+    }
+
     fn proc(&self) -> PathBuf {
         Path::new("/proc").join(self.init.to_string())
     }
