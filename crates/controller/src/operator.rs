@@ -1,6 +1,6 @@
 //! Runs engines: starts the watches, and hands queued objects to the reconciler.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, HashMap};
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -60,8 +60,6 @@ pub struct Operator {
     metrics: Metrics,
     health: Health,
     is_checked: bool,
-    /// The optional kinds whose CRDs were missing at the check.
-    uninstalled: BTreeSet<Kind>,
 }
 
 /// What is kept between the reconciles of one object.
@@ -76,15 +74,7 @@ impl Operator {
     pub fn new(client: kube::Client) -> Self {
         let health = Health::new();
         let metrics = Metrics::new(health.clone());
-        Self {
-            client,
-            engines: BTreeMap::new(),
-            watches: Vec::new(),
-            metrics,
-            health,
-            is_checked: false,
-            uninstalled: BTreeSet::new(),
-        }
+        Self { client, engines: BTreeMap::new(), watches: Vec::new(), metrics, health, is_checked: false }
     }
 
     /// Adds an engine.
@@ -125,15 +115,13 @@ impl Operator {
         if let Some((kind, _)) = neighbours.find(|(a, b)| a.name() == b.name()) {
             return Err(StartError::AmbiguousKind(kind.to_string()));
         }
-        let resources = self.resources();
+        let mut resources = self.resources();
+        resources.retain(|kind, _| !self.watches.iter().any(|watch| watch.kind == **kind && watch.is_optional));
         let probes = resources.values().map(|resource| is_served(&self.client, resource));
         let served = tokio::time::timeout(STARTUP_TIMEOUT, futures::future::try_join_all(probes)).await;
         let served = served.map_err(|_| StartError::Api("the API server does not answer".into()))??;
-        let is_optional = |kind: &Kind| self.watches.iter().any(|watch| watch.kind == *kind && watch.is_optional);
-        let missing = resources.into_iter().zip(served).filter(|(_, is_served)| !is_served).map(|(missing, _)| missing);
-        let (optional, required): (Vec<_>, Vec<_>) = missing.partition(|(kind, _)| is_optional(kind));
-        let missing: Vec<String> = required.into_iter().map(|(_, resource)| crd_name(resource)).collect();
-        self.uninstalled = optional.into_iter().map(|(kind, _)| kind.clone()).collect();
+        let missing = resources.values().zip(served).filter(|(_, is_served)| !is_served);
+        let missing: Vec<String> = missing.map(|(resource, _)| crd_name(resource)).collect();
         self.is_checked = missing.is_empty();
         if self.is_checked { Ok(()) } else { Err(StartError::MissingCrds(missing)) }
     }
@@ -151,10 +139,10 @@ impl Operator {
         let cluster = Cluster::new(self.client, self.watches, served, self.health.clone());
         self.metrics.set_cluster(&cluster);
         let mut informers = JoinSet::new();
-        for kind in cluster.informers.keys() {
+        for (kind, informer) in &cluster.informers {
             let cluster = cluster.clone();
             let kind = kind.clone();
-            if self.uninstalled.contains(&kind) {
+            if informer.watch.is_optional {
                 let health = self.health.clone();
                 informers.spawn(async move {
                     wait_for_crd(&cluster, &kind).await;
@@ -215,18 +203,25 @@ fn crd_name(resource: &ApiResource) -> String {
     format!("{}.{}", resource.plural, resource.group)
 }
 
-/// Until an optional kind's CRD is installed, its empty cache is correct.
+/// An optional kind has no objects until its CRD and the operator's rights to it are installed.
+///
+/// Any other error is left to the watch.
 async fn wait_for_crd(cluster: &Cluster, kind: &Kind) {
     let Some(informer) = cluster.informers.get(kind) else { return };
     let api = Api::<DynamicObject>::all_with(cluster.client.clone(), &informer.watch.resource);
-    let crd = crd_name(&informer.watch.resource);
-    while api.list_metadata(&ListParams::default().limit(1)).await.is_err() {
+    loop {
+        let problem = match api.list_metadata(&ListParams::default().limit(1)).await {
+            Ok(_) => return,
+            Err(kube::Error::Api(status)) if status.code == 404 => "is not installed",
+            Err(kube::Error::Api(status)) if status.code == 403 => "is not in the operator's ClusterRole",
+            Err(_) if *informer.has_synced.borrow() => "",
+            Err(_) => return,
+        };
         if !informer.has_synced.send_replace(true) {
-            tracing::warn!("the CRD {crd} is not installed; {kind} will be served once it is");
+            tracing::warn!("the CRD {} {problem}; {kind} is served once it is", crd_name(&informer.watch.resource));
         }
         tokio::time::sleep(CRD_POLL_INTERVAL).await;
     }
-    tracing::info!("the CRD {crd} is installed now");
 }
 
 /// Retries for two seconds, since a CRD that was just applied may not be established yet.
