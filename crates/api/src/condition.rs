@@ -19,6 +19,8 @@ crate::api_structs! {
         pub reason: String,
         /// The cause in words, with the fix where there is one.
         pub message: String,
+        /// The kind of the object to correct, if the cause is in one.
+        pub involved_kind: String,
         /// On a NodeConfig: the generation of the spec that this is about.
         pub observed_generation: Option<i64>,
         /// When the status last flipped.
@@ -85,7 +87,9 @@ impl Condition {
     /// Like [`Self::set_in`], with a Dataset's `lastUpdateTime` in the place of `lastProbeTime`.
     pub(crate) fn update_in(mut self, conditions: &mut Vec<Self>) {
         let old = Self::find(conditions, &self.type_).filter(|old| old.status == self.status);
-        if old.is_some_and(|old| old.reason == self.reason && old.message == self.message) {
+        if old.is_some_and(|old| {
+            (&old.reason, &old.message, &old.involved_kind) == (&self.reason, &self.message, &self.involved_kind)
+        }) {
             return;
         }
         self.last_update_time = Some(now());

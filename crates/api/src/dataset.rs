@@ -63,7 +63,7 @@ crate::api_structs! {
         pub runtimes: Vec<RuntimeRef>,
         /// Whether workers may share a node with those of other Datasets. Exclusive if empty.
         pub placement: Option<Placement>,
-        /// Accepted for compatibility. Forebay does not restore metadata backups.
+        /// A DataBackup that new Alluxio masters start from, if their journal is empty.
         pub data_restore_location: Option<DataRestoreLocation>,
         /// Options for every mount. A mount's own options win.
         pub shared_options: BTreeMap<String, String>,
@@ -123,9 +123,9 @@ crate::api_structs! {
 
     /// Where a metadata backup is.
     pub struct DataRestoreLocation {
-        /// The backup's address.
+        /// The DataBackup's backupPath: pvc://NAME/PATH, or local:///PATH.
         pub path: String,
-        /// The node that holds a local backup.
+        /// The node that holds a local:// backup. The masters run there.
         pub node_name: String,
     }
 

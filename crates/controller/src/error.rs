@@ -2,6 +2,8 @@
 
 use std::fmt::Display;
 
+use forebay_api::Condition;
+
 /// The result of a step of a reconcile.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -17,12 +19,27 @@ pub struct Cause {
     pub reason: &'static str,
     /// The object, the field and the fix. It is shown to users, so it holds no secret.
     pub message: String,
+    /// The kind of the object to correct, if the cause is in one.
+    pub involved_kind: Option<String>,
 }
 
 impl Cause {
     /// A cause with this reason and message.
     pub fn new(reason: &'static str, message: impl Into<String>) -> Self {
-        Self { reason, message: message.into() }
+        Self { reason, message: message.into(), involved_kind: None }
+    }
+
+    /// The same cause, which is in an object of this kind.
+    #[must_use]
+    pub fn involving(self, kind: impl Display) -> Self {
+        Self { involved_kind: Some(kind.to_string()), ..self }
+    }
+
+    /// The `Ready` condition of an object that has this problem.
+    pub fn not_ready(&self) -> Condition {
+        let mut condition = Condition::new(Condition::READY, false, self.reason, &self.message);
+        condition.involved_kind = self.involved_kind.clone().unwrap_or_default();
+        condition
     }
 }
 
@@ -62,7 +79,14 @@ impl Error {
 
     /// A field of a user's object is wrong. `problem` says how, and what to write instead.
     pub fn invalid(object: impl Display, field: impl Display, problem: impl Display) -> Self {
-        Self::stalled(INVALID_SPEC, format!("{object}: {field}: {problem}"))
+        Self::stalled_on(INVALID_SPEC, object, format!("{field}: {problem}"))
+    }
+
+    /// Someone must change `object`, which reads like an [`crate::ObjectId`]: its kind, and then its name.
+    pub fn stalled_on(reason: &'static str, object: impl Display, problem: impl Display) -> Self {
+        let object = object.to_string();
+        let kind = object.split(' ').next().unwrap_or_default();
+        Self::Stalled(Cause::new(reason, format!("{object}: {problem}")).involving(kind))
     }
 
     /// What to tell users; nothing for a conflict.

@@ -6,7 +6,7 @@
 use std::sync::Arc;
 
 use super::read::ReadContext;
-use crate::error::{Error, Result};
+use crate::error::{Cause, Error, Result};
 use crate::object_id::ObjectId;
 use crate::watch::CachedObject;
 
@@ -73,6 +73,6 @@ impl ReadContext {
             "{} exists and was not made by Forebay for {}; it is left alone. Delete it, or use another name",
             live.id, self.id
         );
-        Err(Error::stalled("NameTaken", message))
+        Err(Error::Stalled(Cause::new("NameTaken", message).involving(&live.id.kind)))
     }
 }

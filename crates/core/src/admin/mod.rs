@@ -3,6 +3,7 @@
 //! An engine implements [`Admin`] with calls through a [`PodClient`]. Core picks a live master, keeps the sources
 //! mounted, gathers statistics, and redacts Secrets' values from the engine's output.
 
+mod backup;
 mod calls;
 mod errors;
 pub(crate) mod fingerprint;
@@ -14,6 +15,7 @@ mod redact;
 mod statistics;
 mod transport;
 
+pub use backup::MetadataBackup;
 #[cfg(any(test, feature = "mocks"))]
 pub use calls::MockAdmin;
 pub use calls::{Admin, NodeSurvey, Survey, unused_name};

@@ -29,7 +29,9 @@ impl PodClient {
         Self { transport, namespace: namespace.into(), pod: pod.into(), deadline: DEFAULT_DEADLINE }
     }
 
-    pub(crate) fn with_deadline(self, deadline: Duration) -> Self {
+    /// The same pod, with this long for each call.
+    #[must_use]
+    pub fn with_deadline(self, deadline: Duration) -> Self {
         Self { deadline, ..self }
     }
 

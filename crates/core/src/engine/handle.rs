@@ -6,14 +6,15 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use forebay_api::Naming;
 use forebay_controller::{CachedObject, Kind, ReadContext, Result, Watch};
-use k8s_openapi::api::apps::v1::{DaemonSet, StatefulSet};
+use k8s_openapi::api::apps::v1::{DaemonSet, StatefulSet, StatefulSetSpec};
 use k8s_openapi::api::core::v1::PersistentVolume;
 
 use super::cache_engine::CacheEngine;
 use super::data_access::DataAccess;
 use super::loader::{Loader, Request};
 use super::runtime::RuntimeInterface;
-use crate::admin::Redactor;
+use super::runtime_layout::Layout;
+use crate::admin::{Admin, Redactor};
 use crate::network::host_ports;
 use crate::objects::workload;
 use crate::pairing;
@@ -44,6 +45,12 @@ pub struct ResolvedRuntime {
     pub data_access: DataAccess,
     /// The service account that the runtime names.
     pub service_account: Option<String>,
+    /// See [`CacheEngine::layout`].
+    pub layout: Layout,
+    /// See [`CacheEngine::admin`].
+    pub admin: Option<Arc<dyn Admin>>,
+    /// The masters' StatefulSet, as the engine builds it.
+    pub masters: Option<StatefulSetSpec>,
     loader: LoaderFactory,
 }
 
@@ -135,6 +142,9 @@ impl<E: CacheEngine> ErasedEngine for E {
             label_name: self.label_name(),
             redactor: layout.redactor(&binding, context)?,
             data_access: self.data_access(&model, &binding),
+            admin: self.admin(&model, &binding),
+            masters: master.iter().find_map(|object| object.get::<StatefulSet>()?.spec.clone()),
+            layout,
             binding,
             fuse_node_selector,
             service_account: runtime.service_account_name(),

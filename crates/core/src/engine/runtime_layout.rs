@@ -6,7 +6,7 @@ use std::fmt::Debug;
 use forebay_api::spec::CleanCachePolicy;
 use forebay_controller::{Error, ReadContext, Result};
 
-use crate::admin::{EngineMount, Redactor};
+use crate::admin::{EngineMount, MetadataBackup, Redactor};
 use crate::validate::binding::Binding;
 use crate::validate::tiers::Tier;
 
@@ -46,6 +46,8 @@ pub struct Layout {
     pub master_replicas: Option<i32>,
     /// Whether the user has turned off counting the sources.
     pub skips_count: bool,
+    /// How a DataBackup saves the masters' metadata. With none, it fails.
+    pub metadata_backup: Option<MetadataBackup>,
     /// The proxy that stands in front of the masters and workers.
     pub peer_proxy: Option<PeerProxy>,
     /// Bounds on freeing the cache.

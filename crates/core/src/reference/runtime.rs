@@ -22,7 +22,7 @@ pub async fn provide_runtime(runtime: Option<&ApiResource>, context: &Context) -
     };
     let Some(resource) = runtime else {
         let problem = "a dataset:// reference needs the thin engine; add thin to the operator's --engines";
-        return Err(Error::stalled("EngineDisabled", format!("{}: spec.mounts: {problem}", context.id())));
+        return Err(Error::stalled_on("EngineDisabled", context.id(), format!("spec.mounts: {problem}")));
     };
     // Manifests for Fluid include the runtime, and their `kubectl apply` would fail if Forebay created it first.
     let is_new =

@@ -78,7 +78,7 @@ fn describe(status: &mut DatasetStatus, generation: Option<i64>, runtime: &Runti
     status.show_migration();
     let ready = match cause {
         None => Condition::new(Condition::READY, true, "DatasetReady", "The ddc runtime is ready."),
-        Some(cause) => Condition::new(Condition::READY, false, cause.reason, &cause.message),
+        Some(cause) => cause.not_ready(),
     };
     status.set_ready(generation, ready);
 

@@ -68,9 +68,10 @@ impl Binding {
         if name.is_empty() || name == self.name {
             return Err(self.invalid(field, "it must name a PVC other than the Dataset's own"));
         }
-        let message =
-            format!("Dataset {}/{}: {field}: PVC {name} does not exist; create it", self.namespace, self.name);
-        reader.get(&self.namespace, name).await?.ok_or_else(|| Error::stalled("ClaimNotUsable", message))
+        let dataset = format!("Dataset {}/{}", self.namespace, self.name);
+        let missing =
+            || Error::stalled_on("ClaimNotUsable", dataset, format!("{field}: PVC {name} does not exist; create it"));
+        reader.get(&self.namespace, name).await?.ok_or_else(missing)
     }
 
     /// Which of `core-site.xml` and `hdfs-site.xml` are in the ConfigMap that `runtime`'s `spec.hadoopConfig` names.

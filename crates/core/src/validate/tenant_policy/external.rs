@@ -1,4 +1,4 @@
-//! The tenant policy for a store or a PVC that an operation names by itself.
+//! The tenant policy for a store, a PVC or a node's directory that an operation names by itself.
 
 use forebay_controller::{Error, ObjectId, Result};
 
@@ -6,6 +6,17 @@ use crate::settings::Settings;
 use crate::settings::pattern::Patterns;
 
 impl Settings {
+    /// Checks a node's directory like one that a runtime's pod mounts.
+    #[doc(hidden)]
+    pub fn check_tenant_host_path(&self, object: &ObjectId, field: &str, path: &str) -> Result<()> {
+        let Some(policy) = self.tenant_policy.as_ref() else { return Ok(()) };
+        let namespace = &object.namespace;
+        if policy.trusted_namespaces.allow(namespace, namespace) || policy.host_paths.allow(path, namespace) {
+            return Ok(());
+        }
+        Err(refusal(object, field, &format!("the node's folder {path}"), "hostPaths"))
+    }
+
     /// Checks it like a Dataset's mount. An option has no value if that is in one of `secrets`.
     #[doc(hidden)]
     pub fn check_tenant_storage(
@@ -34,10 +45,14 @@ impl Settings {
         } else {
             return Ok(());
         };
-        let message = format!(
-            "{object}: {field}: {what} is not allowed in this namespace; use another, \
-             or ask the administrator to allow it in the tenant policy's `{list}`"
-        );
-        Err(Error::stalled("NotAllowed", message))
+        Err(refusal(object, field, &what, list))
     }
+}
+
+fn refusal(object: &ObjectId, field: &str, what: &str, list: &str) -> Error {
+    let problem = format!(
+        "{field}: {what} is not allowed in this namespace; use another, \
+         or ask the administrator to allow it in the tenant policy's `{list}`"
+    );
+    Error::stalled_on("NotAllowed", object, problem)
 }

@@ -36,7 +36,7 @@ pub(crate) async fn resolve(
     let name = address.split('/').next().unwrap_or(address);
     let pvc = binding.pvc(index, name, reader).await?;
     let user = format!("Dataset {}/{}: spec.mounts[{index}].mountPoint", binding.namespace, binding.name);
-    let unusable = |problem: &str| Error::stalled("ClaimNotUsable", format!("{user}: PVC {name} {problem}"));
+    let unusable = |problem: &str| Error::stalled_on("ClaimNotUsable", &user, format!("PVC {name} {problem}"));
     let is_bound = pvc.status.is_some_and(|status| status.phase.as_deref() == Some("Bound"));
     let volume = match pvc.spec.and_then(|spec| spec.volume_name).filter(|_| is_bound) {
         Some(volume) => reader.get::<PersistentVolume>("", &volume).await?,

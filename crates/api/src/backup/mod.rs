@@ -1,5 +1,8 @@
 //! The DataBackup resource: a copy of the metadata that a Dataset's master holds.
 
+mod location;
+
+pub use self::location::{Location, archive_name, summary_name};
 use crate::operation::{DatasetRef, OperationStatus, Policy, RunAfter, operation_resource};
 use crate::spec::User;
 
@@ -27,7 +30,7 @@ crate::api_structs! {
         pub dataset: String,
         /// The directory to write to: pvc://NAME/PATH, or local:///PATH on a node.
         pub backup_path: String,
-        /// The user who writes the backup; the runtime's if unset.
+        /// The owner of the backup's files; the runtime's runAs if unset, or else root.
         pub run_as: Option<User>,
         /// Once, or Cron to run on a schedule. OnEvent is not supported.
         #[serde(default)]
