@@ -54,12 +54,12 @@ rules:
   - apiGroups: [data.fluid.io]
     resources: [{{ replace "," "/status," . }}/status]
     verbs: [update]
-  # A DataLoad is deleted when its TTL runs out. Its progress is in its pods' logs.
+  # A data operation is deleted when its TTL runs out. Its progress is in its pods' logs.
   - apiGroups: [data.fluid.io]
-    resources: [dataloads]
+    resources: [databackups, dataloads, datamigrates, dataprocesses]
     verbs: [get, list, watch, patch, delete]
   - apiGroups: [data.fluid.io]
-    resources: [dataloads/status]
+    resources: [databackups/status, dataloads/status, datamigrates/status, dataprocesses/status]
     verbs: [update]
   - apiGroups: [batch]
     resources: [cronjobs, jobs]
