@@ -57,7 +57,11 @@ pub struct ResolvedRuntime {
 impl ResolvedRuntime {
     /// See [`CacheEngine::loader`].
     pub fn loader(&self, request: &Request) -> Result<Loader> {
-        (self.loader)(&self.binding, request)
+        let mut loader = (self.loader)(&self.binding, request)?;
+        if loader.uses_service_account {
+            loader.pod.service_account_name = self.service_account.clone();
+        }
+        Ok(loader)
     }
 }
 

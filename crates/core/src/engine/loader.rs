@@ -150,6 +150,8 @@ pub struct Loader {
     /// Commands run in the image of its first container. Core keeps that container's variables and its
     /// files from ConfigMaps and Secrets, and the pod's pull secrets and service account. All else is dropped.
     pub pod: PodSpec,
+    /// Whether the pod needs the runtime's service account, because its commands call the store.
+    pub uses_service_account: bool,
     /// The options that the engine acts on. Core names the others.
     pub options: &'static [&'static str],
     /// Other fields that are set and have no effect, each like `spec.loadMetadata`.

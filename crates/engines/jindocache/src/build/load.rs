@@ -60,6 +60,6 @@ pub(crate) fn loader(model: &Model, binding: &Binding, request: &Request) -> Res
     loader.capacity = model.tier.bytes().saturating_mul(workers.into());
     loader.pod = pods::loader(model, binding)?;
     // Its client may call the store too.
-    loader.pod.service_account_name = Some(model.spec.service_account_name.clone()).filter(|name| !name.is_empty());
+    loader.uses_service_account = true;
     Ok(loader)
 }
