@@ -14,7 +14,7 @@ use clap::Parser;
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask bench")]
 enum Bench {
-    /// Bind and delete a fleet of Datasets, beside the floor: a program that only sends the writes
+    /// Bind and delete a fleet of Datasets, beside the baseline: a program that only sends the writes
     Fleet {
         #[arg(long, default_value_t = 100, value_parser = clap::value_parser!(u16).range(1..))]
         datasets: u16,
@@ -35,7 +35,7 @@ enum Bench {
     Hung,
     /// Time an edit, the undoing of a change by hand, and a deleted workload's return
     Edits,
-    /// Read the same files from the local disk, each engine's claim, rclone and s3fs, and write some (needs root)
+    /// Read the same files from the local disk, each engine's PVC, rclone and s3fs, and write some (needs root)
     Data(data::throughput::Options),
     /// The same on plain mounts of the native engine, with no cluster (needs root)
     Mount(local::cells::Options),
@@ -46,7 +46,7 @@ enum Bench {
     /// Time a reader's pause when its engine is killed, and when its FUSE pod is replaced (needs root)
     Recovery,
     #[command(hide = true)]
-    Floor,
+    Baseline,
 }
 
 /// The release build of Forebay, which is beside this program.
@@ -60,7 +60,7 @@ fn sibling(program: &str) -> Result<PathBuf> {
 
 fn main() -> Result<()> {
     match Bench::parse() {
-        Bench::Fleet { datasets, rounds } => operator::fleet::beside_the_floor(datasets.into(), rounds),
+        Bench::Fleet { datasets, rounds } => operator::fleet::beside_the_baseline(datasets.into(), rounds),
         Bench::Scale => operator::fleet::scale(),
         Bench::Unrelated { objects } => operator::neighbours::unrelated(objects),
         Bench::Nodes => operator::neighbours::nodes(),
@@ -71,6 +71,6 @@ fn main() -> Result<()> {
         Bench::Objects(options) => local::objects::run(&options),
         Bench::FirstByte => data::first_byte::run(),
         Bench::Recovery => data::recovery::run(),
-        Bench::Floor => forebay_testkit::block_on(operator::floor::run()),
+        Bench::Baseline => forebay_testkit::block_on(operator::baseline::run()),
     }
 }

@@ -30,7 +30,7 @@ struct Statistics {
 
 fn start(fixture: &Fixture, is_baseline: bool) -> Result<Process> {
     match is_baseline {
-        true => fixture.start(Command::new(std::env::current_exe()?).arg("floor")),
+        true => fixture.start(Command::new(std::env::current_exe()?).arg("baseline")),
         false => fixture.operator(&["--metrics-addr=0"]),
     }
 }
@@ -65,7 +65,7 @@ fn measure(fixture: &Fixture, count: usize, is_baseline: bool) -> Result<Statist
     fixture.settle()?;
     eprintln!(
         "{} of {count}: bound in {:.2} s, deleted in {:.2} s",
-        if is_baseline { "floor" } else { "Forebay" },
+        if is_baseline { "baseline" } else { "Forebay" },
         statistics.bound,
         statistics.deleted
     );
@@ -89,27 +89,27 @@ fn summary(rounds: &[Statistics]) -> Statistics {
     }
 }
 
-pub fn beside_the_floor(count: usize, rounds: u8) -> Result<()> {
+pub fn beside_the_baseline(count: usize, rounds: u8) -> Result<()> {
     let fixture = Fixture::new()?;
     let mut own = Vec::new();
-    let mut floor = Vec::new();
+    let mut baseline = Vec::new();
     for _ in 0..rounds {
-        floor.push(measure(&fixture, count, true)?);
+        baseline.push(measure(&fixture, count, true)?);
         own.push(measure(&fixture, count, false)?);
     }
     let own = summary(&own);
-    let floor = summary(&floor);
-    head(&[&format!("{count} Datasets"), "Forebay", "Floor", "Target"]);
+    let baseline = summary(&baseline);
+    head(&[&format!("{count} Datasets"), "Forebay", "Baseline", "Target"]);
     let time = |name: &str, statistic: fn(&Statistics) -> f64, limit: f64| {
-        let [own, floor] = [statistic(&own), statistic(&floor)];
-        let goal = target(&format!("{limit} × floor"), own <= limit * floor);
-        row(&[&name, &format!("{own:.3} s ({:.2} ×)", own / floor), &format!("{floor:.3} s"), &goal]);
+        let [own, baseline] = [statistic(&own), statistic(&baseline)];
+        let goal = target(&format!("{limit} × baseline"), own <= limit * baseline);
+        row(&[&name, &format!("{own:.3} s ({:.2} ×)", own / baseline), &format!("{baseline:.3} s"), &goal]);
     };
     time("One Dataset to `Bound`", |run| run.single, 1.5);
     time("All to `Bound`", |run| run.bound, 1.5);
     time("All deleted", |run| run.deleted, 2.0);
     let both =
-        |name: &str, show: fn(&Statistics) -> String, goal: String| row(&[&name, &show(&own), &show(&floor), &goal]);
+        |name: &str, show: fn(&Statistics) -> String, goal: String| row(&[&name, &show(&own), &show(&baseline), &goal]);
     let are_few = own.writes < 10.05 && own.reads < 1.05;
     both("Writes, reads a Dataset", |run| format!("{:.1}, {:.1}", run.writes, run.reads), target("10, 1", are_few));
     both("CPU to bind all", |run| format!("{:.2} s", run.cpu), target("10 ms each", own.cpu < 0.01 * count as f64));

@@ -1,7 +1,7 @@
 //! The operator alone, on a real control plane with stand-in nodes. No image is pulled, and no data is read.
 
+pub mod baseline;
 pub mod edits;
 mod fixture;
 pub mod fleet;
-pub mod floor;
 pub mod neighbours;

@@ -59,7 +59,7 @@ async fn set_finalizers(client: &Client, name: &str, finalizers: Value) -> Resul
 
 async fn bind(client: &Client, runtime: &DynamicObject) -> Result<()> {
     let name = runtime.name_any();
-    set_finalizers(client, &name, json!(["bench.example/floor"])).await?;
+    set_finalizers(client, &name, json!(["bench.example/baseline"])).await?;
     let owned =
         json!({"ownerReferences": [{"apiVersion": FLUID, "kind": PAIR[1], "name": name, "uid": runtime.uid()}]});
     let labels = json!({"for": name});
