@@ -3,6 +3,7 @@
 
 mod check;
 mod control;
+mod copy;
 mod engine;
 mod http;
 mod local;
@@ -61,6 +62,8 @@ enum Command {
         #[arg(long, value_name = "FILE")]
         output: Option<PathBuf>,
     },
+    /// Copy the files that differ between two directories or buckets, and print the progress as JSON
+    Copy(copy::Arguments),
     /// Remove the engine's own folders from each of these, and nothing else. Unsent files are uploaded first
     Sweep(sweep::Options),
 }
@@ -96,6 +99,7 @@ fn run(command: Command) -> Result<()> {
             }
             print(&summary)
         }
+        Command::Copy(arguments) => std::process::exit(copy::main(&arguments).into()),
         Command::Sweep(options) => process::block_on(sweep::sweep(options)),
     }
 }

@@ -18,6 +18,8 @@ const LOST_RACE: &[&str] = &[
 const FULL: &[&str] = &["QuotaExceeded", "XMinioAdminBucketQuotaExceeded", "XMinioStorageFull", "InsufficientStorage"];
 /// They may come with the status 200.
 const TRANSIENT_CODES: &[&str] = &["InternalError", "SlowDown", "ServiceUnavailable", "OperationAborted"];
+/// The body was damaged on its way.
+const DAMAGED: &[&str] = &["BadDigest", "Md5Mismatch"];
 /// How stores answer a header that they do not know, if not with 501.
 const UNKNOWN_HEADER: &[&str] = &["InvalidArgument", "InvalidRequest", "UnsupportedHeader", "NotSupported"];
 
@@ -56,7 +58,7 @@ impl Reply {
             _ if status == 414 || code.starts_with("KeyTooLong") => Some(ErrorKind::TooLong),
             _ if status == 501 || code == "NotImplemented" => Some(ErrorKind::Unsupported),
             400 if may_lack_conditions && blames_header => Some(ErrorKind::Unsupported),
-            _ if TRANSIENT_CODES.contains(&code) => Some(ErrorKind::Unavailable),
+            _ if TRANSIENT_CODES.contains(&code) || DAMAGED.contains(&code) => Some(ErrorKind::Unavailable),
             _ if code == "AccessDenied" => Some(ErrorKind::Denied),
             _ => None,
         };
