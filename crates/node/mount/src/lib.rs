@@ -43,7 +43,7 @@ enum Command {
     Serve(serve::Options),
     /// Succeed if this pod's mount serves
     Ready(control::Socket),
-    /// Print this pod's figures and problems as JSON
+    /// Print this pod's statistics and problems as JSON
     Report(control::Socket),
     /// Free this pod's cache, and print what was freed as JSON
     Evict {
