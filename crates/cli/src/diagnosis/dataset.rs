@@ -188,7 +188,8 @@ impl Subject<'_> {
     }
 
     fn notice(&self, type_: &str, message: &str) -> Finding {
-        let mut failures = notice::ALL.into_iter().chain(["Degraded", FUSES_OUTDATED, PODS_OUTDATED]);
+        let mut failures =
+            notice::ALL.into_iter().chain(["Degraded", "FusesRolledBack", FUSES_OUTDATED, PODS_OUTDATED]);
         let Some(reason) = failures.find(|failure| *failure == type_) else {
             return Finding::new(type_, State::Warning, message);
         };
