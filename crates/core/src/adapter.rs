@@ -4,7 +4,9 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use forebay_api::{Dataset, ManagedResource};
-use forebay_controller::{Context, Desired, Drift, Engine, ObjectId, ReadContext, Readiness, Result, Stage, Watch};
+use forebay_controller::{
+    Context, Desired, Drift, Engine, Error, ObjectId, ReadContext, Readiness, Result, Stage, Watch,
+};
 use k8s_openapi::api::core::v1::ConfigMap;
 use k8s_openapi::api::networking::v1::NetworkPolicy;
 use k8s_openapi::api::policy::v1::PodDisruptionBudget;
@@ -24,7 +26,7 @@ use crate::poll::poller::Poller;
 use crate::poll::{Polled, probes};
 use crate::settings::Settings;
 use crate::status::{components, rollout};
-use crate::{build, pairing, poll, sharing, status, teardown, validate};
+use crate::{build, fuse_rollout, pairing, poll, sharing, status, teardown, validate};
 
 /// A cache engine with all that core adds to it. Hand it to [`crate::Operator::add`].
 pub struct Cached<E> {
@@ -162,7 +164,7 @@ impl<E: CacheEngine> Engine for Cached<E> {
 
     async fn before_apply(&self, _stages: &[Stage<StageName>], model: &Self::Model, context: &Context) -> Result<()> {
         let binding = &model.validated.binding;
-        admission::ensure(&self.settings.platform, binding.service_account.as_deref(), context).await?;
+        admission::ensure(&self.settings.platform, binding.service_account.as_deref(), &model.summary, context).await?;
         rebind::free_pv(binding, context).await
     }
 
@@ -205,8 +207,10 @@ impl<E: CacheEngine> Engine for Cached<E> {
                 node_labels::unlabel_workers(engine_label, &binding.identity, context).await?;
             }
             (StageName::Fuse, Some(_)) => {
+                model.summary.fuse_rollout.execute(context).await?;
                 update_pods(FUSE, &stage.objects, binding, context).await?;
                 probes::run(FUSE, &poller()?)?;
+                poll::volume_events::run(context)?;
             }
             (StageName::Sources, _) => {
                 model.polled =
@@ -234,7 +238,10 @@ impl<E: CacheEngine> Engine for Cached<E> {
                 rollout::record(status, context)?;
                 components::check_workers(set, status, context)
             }
-            (StageName::Fuse, Some(set)) => components::check_fuse(set, &model.summary.fuse_revision, status, context),
+            (StageName::Fuse, Some(set)) => {
+                let readiness = components::check_fuse(set, status, context)?;
+                fuse_rollout::status::record(set, &model.summary.fuse_revision, status, context).map(|()| readiness)
+            }
             (StageName::Sources, _) => Ok(model.polled.record(&model.summary, status)),
             (StageName::Pv | StageName::Pvc, _) => status::volume::check(&stage.objects, context),
             (StageName::Fuse, None) | (StageName::OneOffPods, _) => Ok(Readiness::Ready),
@@ -252,7 +259,8 @@ impl<E: CacheEngine> Engine for Cached<E> {
         rollout::record(runtime.status_mut(), context)?;
         self.check_master(master.as_ref(), runtime, context)?;
         components::check_workers(workers.as_ref(), runtime.status_mut(), context)?;
-        components::observe_fuse(runtime.status_mut(), context)
+        components::observe_fuse(runtime.status_mut(), context)?;
+        fuse_rollout::status::observe(runtime.status_mut(), context)
     }
 
     fn complete_status(&self, runtime: &mut E::Runtime, model: Option<&Self::Model>, _outcome: &Result<()>) {
@@ -273,6 +281,10 @@ impl<E: CacheEngine> Engine for Cached<E> {
         outcome: &Result<()>,
         context: &Context,
     ) -> Result<()> {
+        let has_stopped_early = model.is_none() || matches!(outcome, Err(Error::Stalled(_) | Error::Transient(_)));
+        if has_stopped_early && runtime.meta().deletion_timestamp.is_none() {
+            fuse_rollout::supervise_only(runtime.meta().generation, context).await?;
+        }
         let Some(status) = runtime.status() else { return Ok(()) };
         let validated = model.map(|model| (&model.validated.binding, &model.validated.layout));
         status::dataset::update(self.engine.name(), status, validated, outcome, context).await

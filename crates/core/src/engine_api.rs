@@ -16,6 +16,7 @@ pub use crate::engine::sweep::Sweep;
 pub use crate::network::peer_proxy::PEER_PROXY_CONTAINER;
 #[doc(hidden)]
 pub use crate::network::{FORMER_NETWORK, NETWORK_ANNOTATION};
+pub use crate::objects::pod_security::is_restricted;
 pub use crate::objects::pod_spec::{config_map_volume, field_env, host_path, literal, mounted};
 pub use crate::objects::security_context::{NOBODY, RunAs, restricted};
 #[doc(hidden)]

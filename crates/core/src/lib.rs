@@ -29,6 +29,8 @@ pub mod disks;
 mod engine;
 #[cfg(test)]
 mod fixtures;
+mod fuse_rollout;
+mod live_volume;
 mod message;
 mod network;
 mod objects;
@@ -46,5 +48,7 @@ pub use engine::runtime::RuntimeInterface;
 #[cfg(feature = "mocks")]
 pub use forebay_controller::MockReader;
 pub use forebay_controller::{Desired, Drift, Engine, Error, Operator, Reader, Result, StartError, Watch};
+#[doc(hidden)]
+pub use objects::metadata_keys::HAND_OVER;
 #[doc(hidden)]
 pub use objects::watches;

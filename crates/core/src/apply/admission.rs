@@ -1,12 +1,15 @@
 //! Creates what GKE and OpenShift need before they admit an engine's pods.
 
-use forebay_api::names::label;
+use forebay_api::names::{annotation, label};
 use forebay_controller::{Context, Error, MANAGER, Reader, Result};
 use k8s_openapi::api::core::v1::{ResourceQuota, ServiceAccount};
 use k8s_openapi::api::rbac::v1::RoleBinding;
 use kube::api::{Api, ApiResource, DynamicObject, Patch, PatchParams};
 use serde_json::{Value, json};
 
+use crate::build::Summary;
+use crate::objects::pods;
+use crate::objects::workload::FUSE;
 use crate::settings::platform::{ENGINE_ACCOUNT, Platform};
 
 pub(crate) const DEFAULT_ACCOUNT: &str = "default";
@@ -15,12 +18,19 @@ const PRIVILEGED_ROLE: &str = "forebay-privileged";
 const QUOTA: &str = "forebay-node-critical";
 
 /// Creates the quota or grants the SCC, where the platform needs it. `account` is the one that the runtime names.
-pub(crate) async fn ensure(platform: &Platform, account: Option<&str>, context: &Context) -> Result<()> {
+pub(crate) async fn ensure(
+    platform: &Platform,
+    account: Option<&str>,
+    summary: &Summary,
+    context: &Context,
+) -> Result<()> {
     let needs = platform.needs().await?;
     if needs.quota {
         ensure_critical_quota(&context.id().namespace, context).await?;
     }
-    if needs.scc {
+    if needs.scc && summary.is_restricted {
+        withdraw_scc(&summary.fuse_revision, context).await?;
+    } else if needs.scc {
         grant_scc(account.filter(|name| *name != DEFAULT_ACCOUNT), context).await?;
     }
     Ok(())
@@ -67,6 +77,22 @@ async fn grant_scc(named: Option<&str>, context: &Context) -> Result<()> {
         "subjects": subjects,
     });
     write(&bindings, binding, live.as_ref(), context).await
+}
+
+/// Empties the grant of a runtime that once needed it, after its last earlier pod has gone.
+async fn withdraw_scc(fuse_revision: &str, context: &Context) -> Result<()> {
+    if pods::cached(FUSE, context).iter().any(|pod| pod.annotation(annotation::FUSE_REVISION) != Some(fuse_revision)) {
+        return Ok(());
+    }
+    let bindings = ApiResource::erase::<RoleBinding>(&());
+    let namespace = &context.id().namespace;
+    let name = format!("{}-{PRIVILEGED_ROLE}", context.id().name);
+    let live = context.json(&bindings, namespace, &name).await?;
+    let is_granted = |live: &Value| !live["subjects"][0].is_null() && require_managed(&bindings, live, context).is_ok();
+    let Some(live) = live.filter(is_granted) else { return Ok(()) };
+    let metadata = json!({"namespace": namespace, "name": name, "ownerReferences": [context.owner_reference()]});
+    let binding = json!({"metadata": metadata, "roleRef": live["roleRef"], "subjects": []});
+    write(&bindings, binding, Some(&live), context).await
 }
 
 fn require_managed(resource: &ApiResource, object: &Value, context: &Context) -> Result<()> {

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt::Debug;
 
 use forebay_api::dataset::Placement;
+use forebay_api::inline::{InlineVolume, Purpose};
 use forebay_api::names::{annotation, label};
 use forebay_api::spec::PodMetadata;
 use forebay_controller::{Desired, Result, digest};
@@ -46,7 +47,7 @@ pub struct Component {
     pub pvc_templates: Vec<PersistentVolumeClaim>,
     /// Whether masters or workers take a new template only when their pods are deleted.
     pub defers_restart: bool,
-    /// Whether the first container of a master or worker is privileged. That of a FUSE pod always is.
+    /// Whether the first container of a master or worker is privileged. That of a FUSE pod is, if it mounts.
     pub is_privileged: bool,
     /// The user that the containers run as.
     pub run_as: RunAs,
@@ -114,7 +115,8 @@ impl Component {
 
     /// A DaemonSet that has pods only on the nodes that the CSI plugin labels.
     pub fn fuse_daemon_set(mut self, binding: &Binding) -> Result<Desired> {
-        self.is_privileged = true;
+        // The CSI plugin mounts for a pod that has its socket.
+        self.is_privileged |= InlineVolume::of_pod(&self.pod).all(|volume| volume.purpose != Purpose::Socket);
         self.pod.node_selector.get_or_insert_default().insert(binding.identity.fuse_label(), "true".into());
         self.pod.tolerations = Some(vec![Toleration { operator: Some("Exists".into()), ..Toleration::default() }]);
         self.pod.priority_class_name = Some("system-node-critical".into());

@@ -12,10 +12,10 @@ use forebay_controller::{CachedObject, Desired, ReadContext, Result};
 use k8s_openapi::api::core::v1::{ConfigMap, Pod, Secret};
 use kube::ResourceExt;
 
-use super::live_volume;
 use crate::apply::node_labels;
 use crate::engine::cache_engine::CacheEngine;
 use crate::engine::sweep::Sweep;
+use crate::live_volume;
 use crate::message::{join_first_few, stabilize};
 use crate::objects::one_off_pods::OneOffPods;
 use crate::objects::workload::FUSE;

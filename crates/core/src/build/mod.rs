@@ -3,10 +3,11 @@
 //! The engine builds its workloads, and core adds what all engines share.
 
 mod affinity;
+mod cache_roots;
 pub(crate) mod component;
 pub(crate) mod engine_switch;
+mod hand_over;
 mod labels;
-mod live_volume;
 mod pdb;
 pub(crate) mod pod;
 pub(crate) mod program;
@@ -25,13 +26,14 @@ use crate::engine::runtime_layout::Layout;
 use crate::network::{Network, host_ports};
 use crate::objects::metadata_keys::CLEAN_CACHE_POLICY;
 use crate::objects::one_off_pods::OneOffPods;
+use crate::objects::pod_security;
 use crate::objects::workload;
 use crate::objects::workload::Components;
 use crate::settings::Settings;
-use crate::source_check;
 use crate::source_check::Progress;
 use crate::status::runtime::WorkerSelection;
 use crate::validate::binding::Binding;
+use crate::{fuse_rollout, live_volume, source_check};
 
 /// Everything that a runtime consists of.
 pub(crate) struct Objects {
@@ -46,6 +48,9 @@ pub(crate) struct Objects {
 pub(crate) struct Summary {
     pub workers: Option<WorkerSelection>,
     pub fuse_revision: String,
+    /// Whether no pod needs any privilege.
+    pub is_restricted: bool,
+    pub fuse_rollout: fuse_rollout::Plan,
     /// The FUSE DaemonSet's engine label.
     pub fuse_engine: Option<String>,
     pub source_check: Option<Progress>,
@@ -78,7 +83,8 @@ pub(crate) async fn objects<E: CacheEngine>(
     service_account::set_named(&mut components, binding, context).await?;
     // Before core adds containers and accounts of its own, which the policy does not limit.
     settings.check_tenant_pods::<E::Runtime>(components.iter(), &layout.mount_path, binding)?;
-    service_account::set_for_platform(&mut components, binding, &settings.platform, context).await?;
+    let is_restricted = components.iter().filter_map(workload::pod).all(pod_security::is_restricted);
+    service_account::set_for_platform(&mut components, is_restricted, binding, &settings.platform, context).await?;
     pdb::add(&mut components.master, runtime.meta(), context)?;
     pdb::add(&mut components.workers, runtime.meta(), context)?;
     labels::share(&mut components);
@@ -91,25 +97,36 @@ pub(crate) async fn objects<E: CacheEngine>(
 
     // No edit after this outdates a running FUSE pod.
     let fuse_revision = labels::set_fuse_revision(&mut components.fuse, binding)?;
-    live_volume::add_secret_copy(&mut components.fuse, binding, context)?;
     let mut one_off_pods = OneOffPods::default();
+    let mut check = engine.source_check(model, binding)?;
+    if let Some(check) = &mut check {
+        settings.platform.assign_user(&mut check.pod, &mut check.pod_metadata.annotations).await?;
+    }
+    let check = check.map(|check| source_check::plan(check, runtime.status(), binding, &mut one_off_pods, context));
+    let check = check.transpose()?;
+    let is_checked = check.as_ref().is_none_or(Progress::allows_restarts);
+    let rollout = fuse_rollout::plan(&mut components.fuse, runtime.meta().generation, is_checked, context).await?;
+    one_off_pods.kept.extend(rollout.kept());
+    live_volume::add_secret_copy(&mut components.fuse, binding, context)?;
     let pending_uploads =
         engine_switch::plan(engine, &mut components.fuse, binding, &mut one_off_pods, context).await?;
-    let check = engine.source_check(model, binding)?;
-    let check = check.map(|check| source_check::plan(check, runtime.status(), binding, &mut one_off_pods, context));
     workload::annotate(&mut components.master, CLEAN_CACHE_POLICY, &serde_json::to_string(&layout.clean_cache_policy)?);
     host_ports::record(&binding.ports, &mut components)?;
     autoscaler::annotate_template(&mut components.fuse);
     pvc_owner::add(components.iter_mut(), context);
 
     layout.mount_type = volume::lasting_mount_type(&layout.mount_type, context)?;
-    let [pv, pvc] = volume::build(context.id(), runtime.meta(), binding, layout, &fuse_revision)?;
+    let applied_revision = rollout.fallback_revision.as_ref().unwrap_or(&fuse_revision);
+    let [mut pv, pvc] = volume::build(context.id(), runtime.meta(), binding, layout, applied_revision)?;
+    cache_roots::annotate(&mut pv, &components.fuse)?;
     layout.ignored.extend(binding.ignored(!components.workers.is_empty()));
     let summary = Summary {
         workers: components.workers.iter().find_map(Desired::get).and_then(WorkerSelection::of),
         fuse_revision,
+        fuse_rollout: rollout,
+        is_restricted,
         fuse_engine: workload::find(&components.fuse).and_then(workload::engine_label).cloned(),
-        source_check: check.transpose()?,
+        source_check: check,
         pending_uploads,
     };
     Ok((Objects { components, one_off_pods, pv, pvc }, summary))

@@ -18,13 +18,24 @@ pub(super) async fn set_named(components: &mut Components, binding: &Binding, co
     Ok(())
 }
 
-/// On OpenShift, sets Forebay's own account if the runtime names none.
+/// On OpenShift, sets Forebay's own account if the runtime names none and its pods need privilege.
 pub(super) async fn set_for_platform(
     components: &mut Components,
+    is_restricted: bool,
     binding: &Binding,
     platform: &Platform,
     context: &ReadContext,
 ) -> Result<()> {
+    if is_restricted {
+        let templates: Vec<_> = components.iter_mut().filter_map(workload::template_mut).collect();
+        for template in templates {
+            let Some(pod) = &mut template.spec else { continue };
+            platform
+                .assign_user(pod, template.metadata.get_or_insert_default().annotations.get_or_insert_default())
+                .await?;
+        }
+        return Ok(());
+    }
     if !platform.needs().await?.scc || runs_as_default(components, context)? {
         return Ok(());
     }

@@ -27,11 +27,18 @@ pub(crate) async fn annotate_disks(context: &Context) -> Result<()> {
     let mut nodes = HashMap::new();
     for cached in pods::all(context).iter().filter(|pod| !pod.is_deleting()) {
         let pod: Pod = cached.parse()?;
-        let (Some(gate), Some(node)) = (gate_of(&pod), pods::node_of(&pod)) else { continue };
-        let is_open =
-            gate.state.as_ref().and_then(|state| state.terminated.as_ref()).is_some_and(|end| end.exit_code == 0);
-        // A sweep pod copies the FUSE pods' gate, but not their annotation that lists the disks.
         let own = annotated_disks(&pod, DISKS);
+        let gate = gate_of(&pod);
+        // A sweep pod of an earlier release has the FUSE pods' gate, but not their annotation that lists the disks.
+        let Some(node) = pods::node_of(&pod).filter(|_| gate.is_some() || own.is_some()) else { continue };
+        let is_open = match gate {
+            Some(gate) => {
+                gate.state.as_ref().and_then(|state| state.terminated.as_ref()).is_some_and(|end| end.exit_code == 0)
+            }
+            None => {
+                pod.status.as_ref().and_then(|status| status.phase.as_ref()).is_some_and(|phase| phase != "Pending")
+            }
+        };
         let before = annotated_disks(&pod, DISKS_OF_NODE);
         let mut required = BTreeSet::new();
         for config in configs.get_or_insert_with(|| node_configs::all(context)).iter() {

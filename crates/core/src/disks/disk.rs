@@ -3,6 +3,7 @@
 use std::fmt;
 use std::fmt::Debug;
 
+use forebay_api::inline::AwaitedDisk;
 use forebay_controller::digest;
 use serde::{Deserialize, Serialize};
 
@@ -18,6 +19,11 @@ impl Disk {
     /// `mount_point` is as [`clean_path`] returns it.
     pub fn new(node_config: &str, mount_point: &str) -> Self {
         Self { node_config: node_config.into(), mount_point: mount_point.into() }
+    }
+
+    /// As the CSI plugin is told it.
+    pub(super) fn awaited(&self) -> AwaitedDisk {
+        AwaitedDisk { node_config: self.node_config.clone(), mount_point: self.mount_point.clone(), marker: self.key() }
     }
 
     /// A short name for files and volumes, the same in every release.

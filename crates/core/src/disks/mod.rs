@@ -3,6 +3,7 @@
 //! Such a pod gets an init container, the gate, which the kubelet runs again after a reboot. The
 //! operator tells the gate, in an annotation, which of the disks its node is meant to have. The
 //! node's agent tells it, in a marker file, which device each one is. The gate then checks the mounts.
+//! For a cache in an inline volume, the CSI plugin does so in its place.
 
 pub(crate) mod annotate;
 mod disk;

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
+use forebay_api::inline::{self, InlineVolume, Purpose};
 use forebay_controller::{Desired, ReadContext, Result};
 use k8s_openapi::api::core::v1::{PodTemplateSpec, SecurityContext, Volume, VolumeMount};
 use serde_json::{from_value, json};
@@ -14,7 +15,7 @@ use crate::objects::security_context::{NOBODY, restricted};
 use crate::objects::workload;
 
 /// The folder on each node in which agents leave a marker file, named by [`Disk::key`], for each mount that is in place.
-pub const MARKERS: &str = "/run/forebay/mounted";
+pub const MARKERS: &str = inline::DISK_MARKERS;
 /// The gate's folder. It sees each mount point in it, under [`Disk::key`].
 pub const GATE: &str = "/gate";
 /// In [`GATE`]: the node's [`MARKERS`].
@@ -24,9 +25,9 @@ pub const DISK_LIST_FILE: &str = "verdict/disks";
 
 pub(super) const GATE_CONTAINER: &str = "await-disks";
 /// On a pod: the disks under its folders.
-pub(super) const DISKS: &str = "forebay.io/disks";
+pub(crate) const DISKS: &str = "forebay.io/disks";
 /// On a pod: those of them that its node is meant to have.
-pub(super) const DISKS_OF_NODE: &str = "forebay.io/disks-of-node";
+pub(super) const DISKS_OF_NODE: &str = inline::DISKS_OF_NODE;
 
 /// Adds the gate to the workloads that have a folder on a NodeConfig's mount.
 pub(crate) fn add<'a>(
@@ -36,11 +37,43 @@ pub(crate) fn add<'a>(
 ) -> Result<()> {
     let Some(image) = image else { return Ok(()) };
     let disks: BTreeSet<Disk> = node_configs::all(context).into_iter().flat_map(|config| config.disks).collect();
-    objects.filter_map(workload::template_mut).try_for_each(|template| add_to_template(template, &disks, image))
+    objects.filter_map(workload::template_mut).try_for_each(|template| {
+        let mut awaited = add_to_inline_volumes(template, &disks, &context.id().namespace);
+        awaited.extend(add_to_template(template, &disks, image)?);
+        if !awaited.is_empty() {
+            workload::pod_annotations(template).insert(DISKS.into(), serde_json::to_string(&awaited)?);
+        }
+        Ok(())
+    })
 }
 
-fn add_to_template(template: &mut PodTemplateSpec, disks: &BTreeSet<Disk>, image: &str) -> Result<()> {
-    let Some(pod) = &mut template.spec else { return Ok(()) };
+/// An inline cache needs no gate, whose host paths would need privilege: the CSI plugin waits. Returns its disks.
+fn add_to_inline_volumes<'a>(
+    template: &mut PodTemplateSpec,
+    all: &'a BTreeSet<Disk>,
+    namespace: &str,
+) -> BTreeSet<&'a Disk> {
+    let mut awaited = BTreeSet::new();
+    for volume in template.spec.iter_mut().flat_map(|pod| pod.volumes.iter_mut().flatten()) {
+        let Some(mut cache) = InlineVolume::of(volume) else { continue };
+        let (Some(folder), Purpose::Cache { disks, .. }) = (cache.cache_dir(namespace), &mut cache.purpose) else {
+            continue;
+        };
+        let under: Vec<&Disk> = all.iter().filter(|disk| Path::new(&folder).starts_with(&disk.mount_point)).collect();
+        *disks = under.iter().map(|disk| disk.awaited()).collect();
+        *volume = cache.volume(&volume.name);
+        awaited.extend(under);
+    }
+    awaited
+}
+
+/// Returns the disks that the gate waits for.
+fn add_to_template<'a>(
+    template: &mut PodTemplateSpec,
+    disks: &'a BTreeSet<Disk>,
+    image: &str,
+) -> Result<Vec<&'a Disk>> {
+    let Some(pod) = &mut template.spec else { return Ok(Vec::new()) };
     // Only a folder that the kubelet creates can end up on the root disk unnoticed.
     let host_paths = pod.volumes.iter().flatten().filter_map(|volume| volume.host_path.as_ref());
     let created = host_paths.filter(|source| source.type_.as_deref() == Some("DirectoryOrCreate"));
@@ -48,7 +81,7 @@ fn add_to_template(template: &mut PodTemplateSpec, disks: &BTreeSet<Disk>, image
     let disks: Vec<&Disk> =
         disks.iter().filter(|disk| folders.iter().any(|folder| folder.starts_with(&disk.mount_point))).collect();
     if disks.is_empty() {
-        return Ok(());
+        return Ok(disks);
     }
 
     let (list_folder, list_file) = DISK_LIST_FILE.split_once('/').unwrap_or_default();
@@ -74,8 +107,7 @@ fn add_to_template(template: &mut PodTemplateSpec, disks: &BTreeSet<Disk>, image
     }))?;
     pod.init_containers.get_or_insert_default().insert(0, container);
     pod.volumes.get_or_insert_default().extend(volumes);
-    workload::pod_annotations(template).insert(DISKS.into(), serde_json::to_string(&disks)?);
-    Ok(())
+    Ok(disks)
 }
 
 #[cfg(test)]
@@ -84,26 +116,38 @@ mod tests {
 
     use super::*;
 
-    fn gated(folder: &str) -> (Value, Value) {
+    fn disks() -> BTreeSet<Disk> {
+        [Disk::new("fast", "/mnt/fast"), Disk::new("slow", "/mnt/slow")].into()
+    }
+
+    fn gated(folder: &str) -> (Value, Value, Value) {
         let before = json!({"spec": {"containers": [{"name": "a"}], "volumes": [host_path("cache", folder)]}});
         let mut after = from_value(before.clone()).unwrap();
-        add_to_template(
-            &mut after,
-            &[Disk::new("fast", "/mnt/fast"), Disk::new("slow", "/mnt/slow")].into(),
-            "forebay:1",
-        )
-        .unwrap();
-        (before, json!(after))
+        let awaited = json!(add_to_template(&mut after, &disks(), "forebay:1").unwrap());
+        (before, json!(after), awaited)
     }
 
     #[test]
     fn a_pod_is_gated_only_by_the_mounts_above_its_folders() {
-        let (_, after) = gated("/mnt/fast/lab/pics");
-        assert_eq!(after["metadata"]["annotations"][DISKS], r#"[{"nodeConfig":"fast","mountPoint":"/mnt/fast"}]"#);
+        let (_, after, awaited) = gated("/mnt/fast/lab/pics");
+        assert_eq!(awaited, json!([{"nodeConfig": "fast", "mountPoint": "/mnt/fast"}]));
         assert_eq!(after["spec"]["initContainers"][0]["name"], GATE_CONTAINER);
         for elsewhere in ["/mnt/faster", "/mnt", "/var/cache"] {
-            let (before, after) = gated(elsewhere);
+            let (before, after, _) = gated(elsewhere);
             assert_eq!(before, after);
         }
+    }
+
+    #[test]
+    fn an_inline_cache_names_the_mounts_above_it() {
+        let cache = |disks| InlineVolume {
+            dataset: "pics".into(),
+            purpose: Purpose::Cache { root: "/mnt/fast".into(), disks },
+        };
+        let mut template =
+            from_value(json!({"spec": {"containers": [], "volumes": [cache(Vec::new()).volume("a")]}})).unwrap();
+        let fast = Disk::new("fast", "/mnt/fast");
+        assert_eq!(add_to_inline_volumes(&mut template, &disks(), "lab"), [&fast].into());
+        assert_eq!(json!(template)["spec"]["volumes"], json!([cache(vec![fast.awaited()]).volume("a")]));
     }
 }

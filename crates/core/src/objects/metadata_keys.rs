@@ -13,3 +13,5 @@ pub(crate) const REVISION_LABEL: &str = "controller-revision-hash";
 /// Labels on a reference's PV and PVC. Despite their names, they name the source.
 pub(crate) const SOURCE_NAME: &str = "fluid.io/dataset.referring-name";
 pub(crate) const SOURCE_NAMESPACE: &str = "fluid.io/dataset.referring-namespace";
+/// An annotation on a FUSE pod: the hash of what was given to `Component::hands_over`.
+pub const HAND_OVER: &str = "forebay.io/hand-over";

@@ -2,6 +2,7 @@
 
 pub(crate) mod metadata_keys;
 pub(crate) mod one_off_pods;
+pub(crate) mod pod_security;
 pub(crate) mod pod_spec;
 pub(crate) mod pods;
 pub(crate) mod pvc_users;

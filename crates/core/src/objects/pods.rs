@@ -53,3 +53,9 @@ pub(crate) fn is_ready(pod: &Pod) -> bool {
     let mut conditions = pod.status.iter().flat_map(|status| status.conditions.iter().flatten());
     conditions.any(|condition| condition.type_ == "Ready" && condition.status == "True")
 }
+
+/// Whether any of its containers runs.
+pub(crate) fn is_running(pod: &Pod) -> bool {
+    let mut containers = pod.status.iter().flat_map(|status| status.container_statuses.iter().flatten());
+    containers.any(|container| container.state.as_ref().is_some_and(|state| state.running.is_some()))
+}

@@ -8,6 +8,7 @@ mod nodes;
 pub(crate) mod poller;
 pub(crate) mod probes;
 mod survey;
+pub(crate) mod volume_events;
 
 use std::time::Duration;
 

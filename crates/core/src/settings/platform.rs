@@ -1,11 +1,15 @@
 //! Detects GKE and OpenShift, which need more before they admit an engine's pods.
 
+use std::collections::BTreeMap;
 use std::fmt::Debug;
 use std::time::Duration;
 
 use forebay_controller::{Error, Result};
+use k8s_openapi::api::core::v1::PodSpec;
 use kube::Client;
 use tokio::sync::watch;
+
+use crate::objects::pod_security;
 
 /// The pods' service account on OpenShift. The chart's admission policy keeps other pods from using it.
 pub(crate) const ENGINE_ACCOUNT: &str = "forebay-engine";
@@ -48,6 +52,16 @@ impl Platform {
         let answer = tokio::time::timeout(DISCOVERY_TIMEOUT, receiver.wait_for(Option::is_some)).await;
         let needs = answer.ok().and_then(|needs| *needs.ok()?);
         needs.ok_or_else(|| Error::transient("DiscoveryFailed", "the API server does not list its API groups"))
+    }
+
+    /// On OpenShift, gives a restricted pod with these `annotations` the user that its namespace assigns. It then needs
+    /// no account of Forebay's.
+    #[doc(hidden)]
+    pub async fn assign_user(&self, pod: &mut PodSpec, annotations: &mut BTreeMap<String, String>) -> Result<()> {
+        if pod_security::is_restricted(pod) && self.needs().await?.scc {
+            pod_security::take_assigned_user(pod, annotations);
+        }
+        Ok(())
     }
 
     /// The account of a DataLoad's pods, if the engine names none.

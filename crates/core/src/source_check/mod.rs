@@ -133,6 +133,11 @@ impl Progress {
         matches!(self.outcome, Outcome::Finished(Verdict { failure: None, empty: None, .. }))
     }
 
+    /// Whether a FUSE pod that serves may be replaced. It may hold the last settings that work, until the check ends.
+    pub fn allows_restarts(&self) -> bool {
+        !matches!(self.outcome, Outcome::Pending | Outcome::Finished(Verdict { failure: Some(_), .. }))
+    }
+
     /// Writes what is known into `status`.
     pub fn record(&self, status: &mut RuntimeStatus) -> Readiness {
         let is_known_good = match &status.engine {

@@ -2,18 +2,15 @@
 
 use std::sync::Arc;
 
-use forebay_api::names::{annotation, label};
+use forebay_api::names::label;
 use forebay_api::status::RuntimeStatus;
 use forebay_controller::{CachedObject, Cause, ObjectId, ReadContext, Readiness, Result};
 use k8s_openapi::api::apps::v1::{DaemonSet, StatefulSet};
-use k8s_openapi::api::core::v1::Pod;
-use kube::ResourceExt;
 
-use super::notices::{DEGRADED, FUSES_OUTDATED};
+use super::notices::DEGRADED;
 use super::pod_health::PodHealth;
 use super::{notices, replicas};
 use crate::message::join_first_few;
-use crate::objects::pods;
 use crate::objects::workload::{FUSE, MASTER, WORKER};
 
 /// The component's workload, for a reconcile that has no desired objects.
@@ -50,12 +47,7 @@ pub(crate) fn check_workers(
 }
 
 /// FUSE pods start on demand, so one that is merely starting does not make the Dataset unready.
-pub(crate) fn check_fuse(
-    set: &ObjectId,
-    revision: &str,
-    status: &mut RuntimeStatus,
-    context: &ReadContext,
-) -> Result<Readiness> {
+pub(crate) fn check_fuse(set: &ObjectId, status: &mut RuntimeStatus, context: &ReadContext) -> Result<Readiness> {
     let is_any_ready = replicas::check_fuse_ready(status, context, &set.namespace, &set.name)?;
     let health = PodHealth::of(FUSE, context)?;
     // Where no pod is desired, one that is slow to stop keeps no reader waiting.
@@ -63,36 +55,16 @@ pub(crate) fn check_fuse(
     let is_down = is_desired && health.healthy == 0 && !(is_any_ready && health.failures.is_empty());
     let degraded = (!is_down && !health.failures.is_empty()).then(|| health.explain("Not all FUSE pods are well"));
     notices::set(status, DEGRADED, degraded);
-    notices::set(status, FUSES_OUTDATED, describe_outdated(&pods::of_component(FUSE, context)?, revision));
     Ok(readiness(!is_down, "FuseNotReady", || health.explain(&format!("{set} has no working pod"))))
 }
 
-/// [`check_fuse`] against the live DaemonSet's own revision.
+/// [`check_fuse`] for a reconcile that has no desired objects.
 pub(crate) fn observe_fuse(status: &mut RuntimeStatus, context: &ReadContext) -> Result<()> {
     let Some(set) = live(FUSE, context) else {
         clear_fuse(status);
         return Ok(());
     };
-    let template = set.json()?["spec"]["template"].take();
-    let revision = template["metadata"]["annotations"][annotation::FUSE_REVISION].as_str().unwrap_or_default();
-    check_fuse(&set.id, revision, status, context).map(drop)
-}
-
-fn describe_outdated(pods: &[Pod], revision: &str) -> Option<String> {
-    let outdated =
-        pods.iter().filter(|pod| pod.annotations().get(annotation::FUSE_REVISION).is_some_and(|own| own != revision));
-    let mut places: Vec<String> =
-        outdated.filter_map(|pod| Some(format!("on node {}: {}", pods::node_of(pod)?, pod.name_any()))).collect();
-    places.sort();
-    let count = match places.len() {
-        0 => return None,
-        1 => "1 FUSE pod runs older settings, and is".to_owned(),
-        count => format!("{count} FUSE pods run older settings, and each is"),
-    };
-    Some(format!(
-        "{count} replaced once no pod on its node uses the Dataset. Waiting {}",
-        join_first_few(&places, "; ")
-    ))
+    check_fuse(&set.id, status, context).map(drop)
 }
 
 fn readiness(is_ready: bool, reason: &'static str, message: impl FnOnce() -> String) -> Readiness {
@@ -129,28 +101,5 @@ fn clear_workers(status: &mut RuntimeStatus) {
     status.cache_affinity = None;
     for text in [&mut status.worker_phase, &mut status.worker_reason, &mut status.selector] {
         text.clear();
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use serde_json::{from_value, json};
-
-    use super::*;
-
-    #[test]
-    fn outdated_fuse_pods_are_counted_and_placed() {
-        let pod = |(node, revision): (&str, &str)| {
-            let metadata =
-                json!({"name": format!("fuse-{node}"), "annotations": {annotation::FUSE_REVISION: revision}});
-            from_value(json!({"metadata": metadata, "spec": {"nodeName": node, "containers": []}})).unwrap()
-        };
-        let pods = [("a", "new"), ("e", "old"), ("b", "old"), ("c", "older"), ("d", "old")].map(pod);
-        assert_eq!(describe_outdated(&pods[..1], "new"), None);
-        assert_eq!(
-            describe_outdated(&pods, "new").unwrap(),
-            "4 FUSE pods run older settings, and each is replaced once no pod on its node uses the Dataset. \
-             Waiting on node b: fuse-b; on node c: fuse-c; on node d: fuse-d; and 1 more"
-        );
     }
 }

@@ -14,6 +14,7 @@ pub(crate) mod rollout;
 pub(crate) mod runtime;
 pub(crate) mod statistics;
 pub(crate) mod volume;
+pub(crate) mod volume_failures;
 mod workloads;
 
 #[doc(hidden)]

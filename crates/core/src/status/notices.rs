@@ -6,6 +6,7 @@ use forebay_api::status::RuntimeStatus;
 
 pub(crate) const DEGRADED: &str = "Degraded";
 pub(crate) const FUSES_OUTDATED: &str = "FusesOutdated";
+pub(crate) const FUSES_ROLLED_BACK: &str = "FusesRolledBack";
 pub(crate) const PODS_OUTDATED: &str = "PodsOutdated";
 pub(crate) const COUNT_FAILED: &str = "CountFailed";
 pub(crate) const FIELDS_IGNORED: &str = "FieldsIgnored";
@@ -14,7 +15,9 @@ pub(crate) const FIELDS_IGNORED: &str = "FieldsIgnored";
 const SEEN_BY_READERS: &str = "SeenByReaders";
 
 pub(crate) fn types() -> impl Iterator<Item = &'static str> {
-    [DEGRADED, FUSES_OUTDATED, PODS_OUTDATED, FIELDS_IGNORED, COUNT_FAILED].into_iter().chain(notice::ALL)
+    [DEGRADED, FUSES_OUTDATED, FUSES_ROLLED_BACK, PODS_OUTDATED, FIELDS_IGNORED, COUNT_FAILED]
+        .into_iter()
+        .chain(notice::ALL)
 }
 
 /// Sets a notice, or removes it if there is no message.

@@ -8,7 +8,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::ResourceExt;
 
 use super::failure_reason::{PodFailure, PodFailureReason as Reason};
-use super::probe_output;
+use super::{probe_output, volume_failures};
 use crate::disks::annotate::describe_wait;
 use crate::message::join_first_few;
 use crate::objects::pods;
@@ -33,6 +33,7 @@ impl PodHealth {
         let mut health = Self::default();
         for pod in pods::of_component(component, context)? {
             match probe_output::failure(&pod, context)
+                .or_else(|| volume_failures::failure(&pod, context))
                 .or_else(|| pod_failure(&pod, &|at, duration| context.has_elapsed(at, duration)))
             {
                 Some(failure) => health.failures.push(failure),

@@ -4,6 +4,7 @@ use forebay_controller::{CachedObject, Result};
 use k8s_openapi::api::apps::v1::DaemonSet;
 use kube::ResourceExt;
 
+use crate::disks::wait_container::DISKS;
 use crate::engine::cache_engine::CacheEngine;
 use crate::engine::sweep::Sweep;
 
@@ -34,7 +35,8 @@ pub fn of(engine: &impl CacheEngine, daemon_set: &DaemonSet) -> Option<Sweep> {
     let user = template.metadata.clone().unwrap_or_default();
     // The DaemonSet's own labels include its selector, by which it would adopt the pod.
     let labels = user.labels.into_iter().flatten().filter(|(key, _)| !daemon_set.labels().contains_key(key));
-    let annotations = user.annotations.into_iter().flatten().filter(|(key, _)| !key.starts_with("forebay.io/"));
+    let annotations =
+        user.annotations.into_iter().flatten().filter(|(key, _)| key == DISKS || !key.starts_with("forebay.io/"));
     let own = &mut sweep.pod_metadata;
     own.labels = labels.chain(own.labels.clone()).collect();
     own.annotations = annotations.chain(own.annotations.clone()).collect();

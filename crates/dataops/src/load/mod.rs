@@ -13,7 +13,7 @@ use async_trait::async_trait;
 use forebay_api::load::{DataLoad, OperationStatus, Progress};
 use forebay_controller::{Context, Error, ReadContext, Result};
 use forebay_core::cache::Settings;
-use forebay_core::cache::load::Request;
+use forebay_core::cache::load::{Loader, Method, Request};
 
 pub use self::all_nodes::NODES_LEFT_OUT;
 use self::plan::Plan;
@@ -63,7 +63,7 @@ impl DataOperation for Load {
         }
         let runtime = scope.runtime().await?;
         let mut loader = runtime.loader(&request)?;
-        if loader.pod.service_account_name.is_none() {
+        if loader.pod.service_account_name.is_none() && !only_calls_engine(&loader) {
             loader.pod.service_account_name = self.settings.platform.loader_account().await?;
         }
         request.require_limit(&loader)?;
@@ -97,7 +97,14 @@ impl DataOperation for Load {
             }
             all_nodes::assign_nodes(load, &mut plan, status, context).await?;
         }
-        job::build(&load.spec, &plan, &self.image).map(Some)
+        let mut workload = job::build(&load.spec, &plan, &self.image)?;
+        if let Some(template) = workload.job.spec.as_mut().map(|job| &mut job.template)
+            && let Some(pod) = template.spec.as_mut().filter(|_| only_calls_engine(&plan.loader))
+        {
+            let annotations = template.metadata.get_or_insert_default().annotations.get_or_insert_default();
+            self.settings.platform.assign_user(pod, annotations).await?;
+        }
+        Ok(Some(workload))
     }
 
     async fn supervise(&self, run: &Run, context: &Context) -> Error {
@@ -114,4 +121,9 @@ impl DataOperation for Load {
     async fn describe_failure(run: &Run, progress: Option<&Progress>) -> (String, String) {
         messages::failure(run, progress).await
     }
+}
+
+/// Such a loader reads no file, so any user will do, and on OpenShift it needs no account of Forebay's.
+fn only_calls_engine(loader: &Loader) -> bool {
+    matches!(loader.method, Method::Engine { .. })
 }

@@ -1,4 +1,5 @@
 use forebay_api::Naming;
+use forebay_api::inline::InlineVolume;
 use forebay_core::MockReader;
 use forebay_core::cache::load::{Method, Request};
 use forebay_core::cache::{Binding, CacheEngine, Settings};
@@ -98,8 +99,8 @@ fn every_path_of_the_first_level_is_used_and_swept() {
         json!([{"path": folders[0], "quota": 1 << 29}, {"path": folders[1], "quota": 1 << 30}])
     );
     let sweep = pair.sweep().unwrap();
-    let on_node: Vec<&Value> =
-        sweep["volumes"].as_array().unwrap().iter().map(|own| &own["hostPath"]["path"]).collect();
+    let pod = from_value(sweep.clone()).unwrap();
+    let on_node: Vec<String> = InlineVolume::of_pod(&pod).filter_map(|own| own.cache_dir("lab")).collect();
     assert_eq!(on_node, ["/a/lab/pics", "/b/lab/pics"]);
     assert_eq!(sweep["containers"][0]["command"], json!(["forebay-fs", "sweep", folders[0], folders[1]]));
     let transient = self::pair(bucket(), level(json!({"mediumtype": "SSD", "volumeType": "emptyDir"}))).unwrap();
@@ -200,6 +201,30 @@ fn the_check_has_the_runtimes_identity_and_network() {
     }
     let check = json!(check.pod).to_string();
     assert!(["hostPath", "Bidirectional", "\"privileged\""].iter().all(|word| !check.contains(word)), "{check}");
+}
+
+#[test]
+fn only_what_reaches_the_node_takes_privilege() {
+    let mounting = |mut volume: Value| {
+        volume["name"] = "own".into();
+        json!({"volumes": [volume], "fuse": {"volumeMounts": [{"name": "own", "mountPath": "/own"}]}})
+    };
+    for (spec, is_restricted, is_privileged, group) in [
+        (json!({}), true, false, None),
+        (mounting(json!({"secret": {"secretName": "ca", "defaultMode": 0o400}})), true, false, Some(65532)),
+        (json!({"fuse": {"networkMode": "HostNetwork"}}), false, false, None),
+        (mounting(json!({"hostPath": {"path": "/etc/pki"}})), false, true, None),
+        // A group would have the kubelet change the owner of all its files.
+        (mounting(json!({"persistentVolumeClaim": {"claimName": "ca"}})), false, true, None),
+    ] {
+        let pair = pair(bucket(), spec.clone()).unwrap();
+        let check = source_check::render(&pair.model, &pair.binding).unwrap().pod;
+        for pod in [from_value(pair.template()["spec"].take()).unwrap(), check] {
+            assert_eq!(forebay_core::cache::is_restricted(&pod), is_restricted, "{spec}");
+            assert_eq!(pod.security_context.and_then(|context| context.fs_group), group, "{spec}");
+        }
+        assert_eq!(pair.container()["securityContext"]["privileged"] == true, is_privileged, "{spec}");
+    }
 }
 
 #[test]

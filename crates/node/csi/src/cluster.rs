@@ -68,6 +68,8 @@ pub trait Cluster: Send + Sync {
 
     async fn daemon_set(&self, fuse: &Fuse) -> Result<Option<DaemonSet>, Status>;
 
+    async fn named_daemon_set(&self, namespace: &str, name: &str) -> Result<Option<DaemonSet>, Status>;
+
     /// The namespaces and names of the runtimes whose FUSE pod on this node is marked as outdated.
     async fn outdated_runtimes(&self) -> Result<Vec<(String, String)>, Status>;
 
@@ -219,6 +221,10 @@ impl Cluster for KubeCluster {
         let sets = Api::<DaemonSet>::namespaced(self.client.clone(), &fuse.namespace);
         let sets = api_call("list FUSE DaemonSets", sets.list(&params)).await?;
         Ok(sets.into_iter().find(|set| node_selector(set).is_some_and(|selector| selector.contains_key(&fuse.label))))
+    }
+
+    async fn named_daemon_set(&self, namespace: &str, name: &str) -> Result<Option<DaemonSet>, Status> {
+        api_call("read the FUSE DaemonSet", Api::namespaced(self.client.clone(), namespace).get_opt(name)).await
     }
 
     async fn outdated_runtimes(&self) -> Result<Vec<(String, String)>, Status> {

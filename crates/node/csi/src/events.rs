@@ -6,7 +6,7 @@ use std::{
     time::Duration,
 };
 
-use forebay_api::names::event;
+use forebay_api::{inline, names::event};
 use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 
@@ -51,6 +51,7 @@ pub enum Reason {
     Recovered,
     NotRecovered,
     Unstacked,
+    VolumeWaiting,
 }
 
 impl Reason {
@@ -74,6 +75,7 @@ impl Reason {
             Self::Recovered => event::RECOVERED,
             Self::NotRecovered => event::RECOVERY_FAILED,
             Self::Unstacked => "UnmountDuplicateMountpoint",
+            Self::VolumeWaiting => inline::WAITING_EVENT,
         }
     }
 

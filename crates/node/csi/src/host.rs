@@ -57,14 +57,20 @@ impl Host {
         }
     }
 
-    /// Makes the node's `folder` if it is missing, and shows it to the plugin at the path that it has on the node.
-    pub fn attach(&self, folder: &Path) -> io::Result<()> {
-        let _attaching = self.attaching.lock().unwrap_or_else(PoisonError::into_inner);
+    /// Makes the node's `folder` if it is missing, and returns the plugin's path for it.
+    pub fn create(&self, folder: &Path) -> io::Result<PathBuf> {
         let on_node = self.locate(folder)?;
         if !on_node.is_dir() && self.is_read_only(&on_node) {
             return Err(Errno::ROFS.into());
         }
         fs::create_dir_all(&on_node)?;
+        Ok(on_node)
+    }
+
+    /// Makes the node's `folder` if it is missing, and shows it to the plugin at the path that it has on the node.
+    pub fn attach(&self, folder: &Path) -> io::Result<()> {
+        let _attaching = self.attaching.lock().unwrap_or_else(PoisonError::into_inner);
+        let on_node = self.create(folder)?;
         let identity = |path: &Path| fs::metadata(path).map(|found| (found.dev(), found.ino()));
         if identity(folder).ok() == Some(identity(&on_node)?) {
             return Ok(());

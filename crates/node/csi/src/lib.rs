@@ -12,6 +12,7 @@ mod diagnosis;
 mod events;
 mod handover;
 mod host;
+mod inline;
 mod locks;
 mod mount;
 mod mount_flags;

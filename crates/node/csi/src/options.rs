@@ -66,9 +66,13 @@ impl Options {
         self.endpoint.clone().unwrap_or_else(usual)
     }
 
-    pub(crate) fn registration_socket(&self) -> PathBuf {
+    pub(crate) fn inline_socket(&self) -> PathBuf {
+        self.plugin_folder().join("inline.sock")
+    }
+
+    pub(crate) fn registration_socket(&self, driver: &str) -> PathBuf {
         let registry = self.kubelet_root.join("plugins_registry");
-        registry.join(format!("{CSI_DRIVER}-reg.sock"))
+        registry.join(format!("{driver}-reg.sock"))
     }
 
     pub(crate) fn checkpoint_dir(&self, name: &str) -> PathBuf {

@@ -11,7 +11,7 @@ use tonic::Status;
 
 use crate::checkpoint::CheckpointEntry;
 
-const FUSE_LABEL_PREFIX: &str = "fluid.io/f-";
+pub const FUSE_LABEL_PREFIX: &str = "fluid.io/f-";
 
 /// A runtime's FUSE mount on this node, which all pods of its Dataset share.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -135,7 +135,7 @@ fn descending(path: &Path) -> Option<PathBuf> {
         .collect()
 }
 
-fn is_label_name(text: &str) -> bool {
+pub fn is_label_name(text: &str) -> bool {
     let plain = |letter: char| letter.is_ascii_alphanumeric();
     text.len() <= 63
         && text.starts_with(plain)

@@ -10,6 +10,7 @@ mod tests;
 use std::fmt::Display;
 
 use forebay_api::ManagedResource;
+use forebay_api::inline::InlineVolume;
 use forebay_controller::{Desired, Error, Result};
 use k8s_openapi::api::core::v1::{PodSpec, Volume};
 use serde_json::Value;
@@ -176,7 +177,8 @@ impl Check<'_> {
     }
 
     fn volume(&self, field: &str, volume: &Volume, mount_dir: &str) -> Result<()> {
-        let path = volume.host_path.as_ref().map(|source| source.path.as_str());
+        let cache = InlineVolume::of(volume).and_then(|inline| inline.cache_dir(&self.binding.namespace));
+        let path = volume.host_path.as_ref().map(|source| source.path.as_str()).or(cache.as_deref());
         let is_denied =
             |path: &&str| ![mount_dir, FUSE_DEVICE].contains(path) && !self.allows(&self.policy.host_paths, path);
         if let Some(path) = path.filter(is_denied) {

@@ -1,18 +1,22 @@
 //! The FUSE DaemonSet and its ConfigMap.
 
+use forebay_api::inline::{InlineVolume, Purpose, SOCKET_DIR, SOCKET_VOLUME};
 use forebay_api::names::label;
-use forebay_core::cache::{Binding, mounted};
+use forebay_core::cache::{Binding, Component, literal, mounted};
 use forebay_core::{Desired, Result};
-use forebay_fs_api::options;
+use forebay_fs_api::options::{self, Pinned};
 use forebay_fs_api::program::{PORT, PROGRAM, RUN_DIR};
 use forebay_thin::parts;
 use k8s_openapi::api::core::v1::{ContainerPort, EmptyDirVolumeSource, ExecAction, Probe, Volume, VolumeMount};
 
 use crate::PROFILE;
+use crate::build::privilege;
 use crate::validate::model::{FILES_DIR, Model};
 
 pub(crate) const METRICS_PORT: &str = "metrics";
 
+/// Raise it with a release whose engine cannot resume the sessions of the one before. Its pods then wait for idle nodes.
+const SESSION_FORMAT: u32 = 1;
 const CONFIG_FILE: &str = "config.json";
 /// Not the thin engine's: a pod of either that outlives an edit of `profileName` must not get the other's file.
 const CONFIG_SUFFIX: &str = "native-conf";
@@ -41,8 +45,7 @@ pub(crate) fn render(model: &Model, binding: &Binding) -> Result<Vec<Desired>> {
         let name = Some(METRICS_PORT.into());
         spec.ports.push(ContainerPort { name, container_port: port.into(), ..ContainerPort::default() });
     }
-    let mount_point = parts::mount_path(binding);
-    spec.command = command(&["serve", "--config", &config_path(), "--mount-point", &mount_point, "--listen", &listen]);
+    spec.command = command(&["serve", "--config", &config_path(), "--plugin-dir", SOCKET_DIR, "--listen", &listen]);
     spec.args.clear();
     spec.readiness_probe.get_or_insert_with(|| Probe {
         exec: Some(ExecAction { command: Some(command(&["ready"])) }),
@@ -54,9 +57,14 @@ pub(crate) fn render(model: &Model, binding: &Binding) -> Result<Vec<Desired>> {
 
     let run =
         Volume { name: "forebay-run".into(), empty_dir: Some(EmptyDirVolumeSource::default()), ..Volume::default() };
-    let mut mounts = vec![parts::mount_volume(binding), files_volume(binding)?, mounted(run, RUN_DIR, false)];
+    let socket = InlineVolume { dataset: binding.name.clone(), purpose: Purpose::Socket }.volume(SOCKET_VOLUME);
+    let mut mounts = vec![mounted(socket, SOCKET_DIR, true), files_volume(binding)?, mounted(run, RUN_DIR, false)];
     mounts.extend(model.cache.volumes.clone());
     let mut component = parts::fuse_component(binding, &model.runtime, spec, mounts);
+    component.is_privileged = privilege::needs_root(model);
+    if !component.is_privileged {
+        privilege::restrict(&mut component, model);
+    }
     component.pod.host_pid = model.host_pid.then_some(true);
     component.pod.automount_service_account_token = Some(false);
     for container in &mut component.pod.containers {
@@ -66,5 +74,19 @@ pub(crate) fn render(model: &Model, binding: &Binding) -> Result<Vec<Desired>> {
     }
     component.labels.insert(label::ENGINE.into(), PROFILE.into());
     component.restart_on(&serde_json::to_string(&options::fixed(&model.settings))?);
+    allow_hand_over(&mut component, model)?;
     Ok(vec![config_map, component.fuse_daemon_set(binding)?])
+}
+
+/// Open writers have their data in the cache, so a successor must find the same directories, and own them too.
+fn allow_hand_over(component: &mut Component, model: &Model) -> Result<()> {
+    let pinned = Pinned::of(&model.settings);
+    let Some(container) = component.pod.containers.first_mut() else { return Ok(()) };
+    container.env.get_or_insert_default().push(literal(Pinned::VARIABLE, &serde_json::to_string(&pinned)?));
+    let user = container.security_context.as_ref().and_then(|context| context.run_as_user);
+    let volumes: Vec<&Volume> = model.cache.volumes.iter().map(|(volume, _)| volume).collect();
+    if !model.settings.is_writable || volumes.iter().all(|volume| volume.empty_dir.is_none()) {
+        component.hands_over(&serde_json::to_string(&(SESSION_FORMAT, pinned.mount, volumes, user))?);
+    }
+    Ok(())
 }

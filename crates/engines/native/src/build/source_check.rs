@@ -2,11 +2,11 @@
 
 use forebay_core::Result;
 use forebay_core::admin::Totals;
-use forebay_core::cache::{Binding, NOBODY, SourceCheck, Verdict, restricted};
+use forebay_core::cache::{Binding, SourceCheck, Verdict, restricted};
 use forebay_fs_api::program;
 use forebay_thin::{FuseSpec, parts};
 
-use crate::build::fuse;
+use crate::build::{fuse, privilege};
 use crate::report;
 use crate::validate::model::Model;
 use crate::validate::resources;
@@ -14,7 +14,7 @@ use crate::validate::resources;
 const ROLE: &str = "thin-check";
 const MAX_LISTED: usize = 3;
 
-/// It has the FUSE pod's identity, network, environment and files, and neither its privilege nor its node's folders.
+/// It has the FUSE pod's identity, network, environment and files, and none of its inline volumes.
 pub(crate) fn render(model: &Model, binding: &Binding) -> Result<SourceCheck> {
     let own = &model.fuse;
     let mut spec = FuseSpec::default();
@@ -31,14 +31,15 @@ pub(crate) fn render(model: &Model, binding: &Binding) -> Result<SourceCheck> {
     spec.resources = Some(resources::for_one_off_pod(own.resources.as_ref()));
     spec.volume_mounts = own.volume_mounts.clone();
     spec.volume_mounts.iter_mut().for_each(|mount| mount.mount_propagation = None);
-    // The FUSE pod reads the user's files as root, whatever their modes.
-    let user = if spec.volume_mounts.is_empty() { NOBODY } else { 0 };
 
     let mut component = parts::fuse_component(binding, &model.runtime, spec, vec![fuse::files_volume(binding)?]);
     component.pod.automount_service_account_token = Some(false);
     for container in &mut component.pod.containers {
         container.termination_message_policy = Some("FallbackToLogsOnError".into());
-        container.security_context = Some(restricted(user, Some(user)));
+        container.security_context = Some(restricted(0, Some(0)));
+    }
+    if !privilege::needs_root(model) {
+        privilege::restrict(&mut component, model);
     }
     let mut check = SourceCheck::new(component.pod, serde_json::to_string(&model.config.mounts)?, verdict);
     check.pod_metadata = component.pod_metadata;

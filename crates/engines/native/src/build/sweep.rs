@@ -16,8 +16,8 @@ pub(crate) fn render(template: &PodTemplateSpec) -> Option<Sweep> {
     let mut mounts = fuse_container.volume_mounts?;
     mounts.retain(|mount| mount.name.starts_with(cache::VOLUME_PREFIX));
     let volumes = pod.volumes.as_mut()?;
-    volumes.iter().find(|volume| volume.name.starts_with(cache::VOLUME_PREFIX))?.host_path.as_ref()?;
-    // An init container waits for the disks under the cache.
+    volumes.iter().find(|volume| volume.name.starts_with(cache::VOLUME_PREFIX) && volume.empty_dir.is_none())?;
+    // In an earlier release's pod, an init container waits for the disks under the cache.
     let of_init = pod.init_containers.iter().flatten().flat_map(|init| init.volume_mounts.iter().flatten());
     volumes.retain(|volume| mounts.iter().chain(of_init.clone()).any(|mount| mount.name == volume.name));
 

@@ -1,13 +1,14 @@
 //! The cache on each node: a folder for each path of the tiered store's first level.
 
+use forebay_api::inline::{self, InlineVolume, Purpose};
 use forebay_api::spec::Medium;
-use forebay_core::cache::{Binding, Tier, host_path, mounted};
+use forebay_core::cache::{Binding, Tier, mounted};
 use forebay_fs_api::settings::CacheFolder;
 use k8s_openapi::api::core::v1::{Volume, VolumeMount};
 
 /// The folders are numbered in here. A pod that still has an earlier path thus takes the new quota too.
 const DIR_IN_POD: &str = "/var/cache/forebay";
-pub(crate) const VOLUME_PREFIX: &str = "forebay-cache-";
+pub(crate) const VOLUME_PREFIX: &str = inline::CACHE_VOLUME_PREFIX;
 
 const DEFAULT_PATH: &str = "/var/lib/forebay/cache";
 const DEFAULT_BYTES: u64 = 10 << 30;
@@ -37,9 +38,14 @@ impl Cache {
         let mut cache = Self { tier: tier.cloned(), folders: Vec::new(), volumes: Vec::new(), is_in_memory };
         for (index, (root, quota)) in dirs.into_iter().enumerate() {
             let name = format!("{VOLUME_PREFIX}{index}");
-            let on_node = format!("{}/{}/{}", root.unwrap_or(DEFAULT_PATH), binding.namespace, binding.name);
             let in_pod = format!("{DIR_IN_POD}/{index}");
-            let volume = tier.map_or_else(|| host_path(&name, &on_node), |tier| tier.volume(&name, &on_node));
+            let volume = match tier.and_then(|tier| tier.empty_dir.clone()) {
+                Some(source) => Volume { name, empty_dir: Some(source), ..Volume::default() },
+                None => {
+                    let purpose = Purpose::Cache { root: root.unwrap_or(DEFAULT_PATH).into(), disks: Vec::new() };
+                    InlineVolume { dataset: binding.name.clone(), purpose }.volume(&name)
+                }
+            };
             cache.volumes.push(mounted(volume, &in_pod, false));
             let quota = quota.unwrap_or(default_quota);
             let quota = u64::try_from(u128::from(quota) * high / 1000).unwrap_or(quota);

@@ -16,7 +16,10 @@ use std::{
 
 use serde_json::Value;
 
-use super::layout::{Cache, DEFAULT_BASES, Kind};
+use super::{
+    layout::{Cache, DEFAULT_BASES, Kind},
+    tree,
+};
 use crate::{
     host::{Host, make_private, open_folder},
     mount::MountTable,
@@ -24,24 +27,26 @@ use crate::{
 
 /// In the runtime's folder. A cache is moved here first, so that a pod that starts meanwhile gets an empty one.
 const TRASH: &str = ".forebay-trash";
+/// A longer file of rclone's metadata cannot be parsed, and may stand for unsent data.
+const MAX_METADATA_BYTES: u64 = 1 << 20;
 
-struct Folder(File);
+pub(super) struct Folder(pub File);
 
 impl Folder {
-    fn base(host: &Host, base: &Path) -> io::Result<Option<Self>> {
+    pub fn base(host: &Host, base: &Path) -> io::Result<Option<Self>> {
         unless_missing(open_folder(&host.locate(base)?).map(Self))
     }
 
-    fn path(&self) -> PathBuf {
+    pub fn path(&self) -> PathBuf {
         format!("/proc/self/fd/{}", self.0.as_raw_fd()).into()
     }
 
-    fn open(&self, relative: impl AsRef<Path>) -> io::Result<Option<Self>> {
+    pub fn open(&self, relative: impl AsRef<Path>) -> io::Result<Option<Self>> {
         let descend = |folder: Self, name| open_folder(&folder.path().join(name)).map(Self);
         unless_missing(relative.as_ref().iter().try_fold(Self(self.0.try_clone()?), descend))
     }
 
-    fn create(&self, name: &str) -> io::Result<Self> {
+    pub fn create(&self, name: impl AsRef<Path>) -> io::Result<Self> {
         let path = self.path().join(name);
         match DirBuilder::new().mode(0o700).create(&path) {
             Err(error) if error.kind() != ErrorKind::AlreadyExists => Err(error),
@@ -61,7 +66,7 @@ impl Folder {
     }
 
     /// Whether it is a runtime's folder with nothing of the user's in it.
-    fn holds_only_caches(&self) -> io::Result<bool> {
+    pub fn holds_only_caches(&self) -> io::Result<bool> {
         Ok(self.names()?.iter().all(|name| name == TRASH || Kind::ALL.iter().any(|kind| kind.folder() == name)))
     }
 
@@ -82,7 +87,8 @@ pub fn protect(host: &Host, cache: &Cache, create: bool) -> io::Result<()> {
         return make_private(&namespace.0);
     }
     let Some(runtime) = namespace.open(&cache.runtime)? else { return Ok(()) };
-    if runtime.has_kubelet_defaults(&namespace)? && runtime.holds_only_caches()? {
+    // A native FUSE pod sees this folder, and is not root.
+    if cache.kind != Kind::Native && runtime.has_kubelet_defaults(&namespace)? && runtime.holds_only_caches()? {
         return make_private(&runtime.0);
     }
     runtime.open(cache.kind.folder())?.map_or(Ok(()), |own| make_private(&own.0))
@@ -132,11 +138,13 @@ pub fn has_unsent_data(host: &Host, cache: &Cache) -> io::Result<bool> {
         return Ok(false);
     };
     match cache.kind {
-        Kind::Rclone => any_file(&own.path().join("vfsMeta"), &|note| {
-            Ok(serde_json::from_slice::<Value>(&fs::read(note)?).is_ok_and(|note| note["Dirty"] == true))
+        Kind::Rclone => any_file(&own, Path::new("vfsMeta"), &|file| {
+            let start = tree::read_start(file, MAX_METADATA_BYTES)?;
+            let is_dirty = serde_json::from_slice::<Value>(&start).is_ok_and(|metadata| metadata["Dirty"] == true);
+            Ok(is_dirty || start.len() as u64 == MAX_METADATA_BYTES)
         }),
         Kind::JuiceFsFuse | Kind::JuiceFsWorker => own.names()?.iter().try_fold(false, |found, volume| {
-            Ok(found || any_file(&own.path().join(volume).join("rawstaging"), &|_| Ok(true))?)
+            Ok(found || any_file(&own, &Path::new(volume).join("rawstaging"), &|_| Ok(true))?)
         }),
         Kind::Native | Kind::Alluxio | Kind::JindoWorker | Kind::JindoMaster => Ok(false),
     }
@@ -165,12 +173,18 @@ pub fn discard(host: &Host, cache: &Cache) -> io::Result<bool> {
 
 pub fn empty_trash(host: &Host, cache: &Cache) -> io::Result<()> {
     let Some(runtime) = open_runtime(host, cache)? else { return Ok(()) };
-    unless_missing(fs::remove_dir_all(runtime.path().join(TRASH))).map(drop)
+    let Some(trash) = runtime.open(TRASH)? else { return Ok(()) };
+    tree::clear(&trash)?;
+    fs::remove_dir(runtime.path().join(TRASH))
 }
 
 /// Removes the folders between the base and the cache, as far as they are empty.
 pub fn remove_empty(host: &Host, cache: &Cache) -> io::Result<()> {
     let Some(base) = Folder::base(host, &cache.base)? else { return Ok(()) };
+    if let Some(runtime) = open_runtime(host, cache)?.filter(|_| cache.kind == Kind::Native) {
+        // The native engine can only empty it. This fails while it holds anything.
+        let _ = fs::remove_dir(runtime.path().join(Kind::Rclone.folder()));
+    }
     let own = Path::new(&cache.namespace).join(&cache.runtime).join(cache.kind.folder());
     for folder in own.ancestors() {
         let (Some(parent), Some(name)) = (base.open(folder.with_file_name(""))?, folder.file_name()) else { continue };
@@ -188,18 +202,15 @@ fn open_runtime(host: &Host, cache: &Cache) -> io::Result<Option<Folder>> {
     base.open(Path::new(&cache.namespace).join(&cache.runtime))
 }
 
-fn any_file(path: &Path, matches: &dyn Fn(&Path) -> io::Result<bool>) -> io::Result<bool> {
-    match fs::symlink_metadata(path) {
-        Ok(found) if found.is_dir() => {
-            fs::read_dir(path)?.try_fold(false, |found, entry| Ok(found || any_file(&entry?.path(), matches)?))
-        }
-        Ok(found) => Ok(found.is_file() && matches(path)?),
-        Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => Ok(false),
-        Err(error) => Err(error),
+fn any_file(top: &Folder, folder: &Path, matches: &dyn Fn(&Path) -> io::Result<bool>) -> io::Result<bool> {
+    match top.open(folder) {
+        Ok(Some(folder)) => tree::any(&folder, &|path, found| Ok(found.is_file() && matches(path)?)),
+        Err(error) if error.kind() != ErrorKind::NotADirectory => Err(error),
+        _ => Ok(false),
     }
 }
 
-fn unless_missing<T>(outcome: io::Result<T>) -> io::Result<Option<T>> {
+pub(super) fn unless_missing<T>(outcome: io::Result<T>) -> io::Result<Option<T>> {
     match outcome {
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
         outcome => outcome.map(Some),

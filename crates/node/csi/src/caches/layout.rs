@@ -4,7 +4,10 @@
 
 use std::path::{Path, PathBuf};
 
-use forebay_api::names::{annotation, label};
+use forebay_api::{
+    inline::InlineVolume,
+    names::{annotation, label},
+};
 use k8s_openapi::api::core::v1::PodSpec;
 use kube::api::ObjectMeta;
 use serde::{Deserialize, Serialize};
@@ -90,8 +93,19 @@ pub struct Cache {
 }
 
 impl Cache {
-    /// The caches that a pod or a pod template fills.
+    /// The caches that a pod or a pod template fills, or asks for.
     pub fn of_pod(namespace: &str, metadata: &ObjectMeta, spec: Option<&PodSpec>) -> Vec<Self> {
+        let runtime = metadata.labels.as_ref().and_then(|labels| labels.get("release"));
+        let inline = spec.into_iter().flat_map(InlineVolume::of_pod).filter(|volume| Some(&volume.dataset) == runtime);
+        let inline = inline.filter_map(|volume| {
+            let base = volume.cache_root()?.into();
+            Some(Self { base, namespace: namespace.into(), runtime: volume.dataset, kind: Kind::Native })
+        });
+        inline.chain(Self::of_host_paths(namespace, metadata, spec)).collect()
+    }
+
+    /// Those that it gets from the kubelet. Any pod may ask for an inline volume, so only publishing one records it.
+    pub fn of_host_paths(namespace: &str, metadata: &ObjectMeta, spec: Option<&PodSpec>) -> Vec<Self> {
         let Some(runtime) = metadata.labels.as_ref().and_then(|labels| labels.get("release")) else {
             return Vec::new();
         };

@@ -5,8 +5,10 @@
 
 mod folders;
 mod layout;
+mod provide;
 #[cfg(test)]
 mod tests;
+mod tree;
 mod workloads;
 
 use std::{
@@ -28,11 +30,11 @@ use tokio::{
 use tonic::Status;
 use tracing::{info, warn};
 
-pub use self::workloads::KubeWorkloads;
 use self::{
     layout::{Cache, Kind, has_writes_disabled, is_writable_rclone},
     workloads::{Owner, Workloads},
 };
+pub use self::{provide::NativeCache, workloads::KubeWorkloads};
 use crate::{
     Options,
     changes::next_change,
@@ -141,7 +143,7 @@ impl Caches {
             let owner = Owner::DaemonSet(set.name_any());
             let template = set.spec.unwrap_or_default().template;
             let metadata = template.metadata.unwrap_or_default();
-            for cache in Cache::of_pod(&fuse.namespace, &metadata, template.spec.as_ref()) {
+            for cache in Cache::of_host_paths(&fuse.namespace, &metadata, template.spec.as_ref()) {
                 if self.checkpoint.get(&cache.path()).is_none() {
                     self.record(&cache, &owner, &metadata).await?;
                     self.on_node("protect", &cache, |host, cache| folders::protect(host, cache, false)).await?;
@@ -157,7 +159,7 @@ impl Caches {
     async fn reconcile(&mut self, pods: &[Pod]) -> Result<(), Status> {
         let mut outcome = Ok(());
         for pod in pods {
-            for cache in caches_of(pod) {
+            for cache in Cache::of_host_paths(&pod.namespace().unwrap_or_default(), &pod.metadata, pod.spec.as_ref()) {
                 let protected = self.on_node("protect", &cache, |host, cache| folders::protect(host, cache, true));
                 outcome = outcome.and(protected.await);
                 if let Some(owner) = Owner::of(pod) {
@@ -306,6 +308,10 @@ fn is_mounted_by(pods: &[Pod], cache: &Cache) -> bool {
     let volumes = pods.iter().flat_map(|pod| &pod.spec).flat_map(|spec| spec.volumes.iter().flatten());
     let mut paths = volumes.filter_map(|volume| volume.host_path.as_ref());
     paths.any(|source| Path::new(&source.path).starts_with(cache.runtime_folder()))
+        || pods
+            .iter()
+            .flat_map(caches_of)
+            .any(|own| own.kind == Kind::Native && own.runtime_folder() == cache.runtime_folder())
 }
 
 fn all_mounts() -> io::Result<MountTable> {

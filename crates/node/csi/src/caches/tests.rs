@@ -263,3 +263,73 @@ fn unrecorded_caches_under_the_default_bases_are_closed() {
     folders::protect_defaults(&Host::new(node.root.path().into())).unwrap();
     assert_eq!(node.modes(["var/jfsCache", "var/jfsCache/lab", "var/jfsCache/theirs"]), [0o755, 0o700, 0o755]);
 }
+
+fn inline_pod(root: &str) -> Pod {
+    use forebay_api::inline::{InlineVolume, Purpose};
+    let volume =
+        InlineVolume { dataset: "pics".into(), purpose: Purpose::Cache { root: root.into(), disks: Vec::new() } };
+    let mut pod = native(root);
+    pod.spec.as_mut().unwrap().volumes = Some(vec![volume.volume("forebay-cache-0")]);
+    pod
+}
+
+impl Node {
+    /// Gives the cache to another user than its owner, if this process may. Returns that user.
+    async fn provide(&self, root: &str) -> Result<u32, Status> {
+        let mut options = Options::new("node1");
+        options.kubelet_root = self.at("kubelet");
+        options.host_root = Some(self.root.path().into());
+        let user = Some(rustix::process::geteuid().as_raw()).filter(|own| *own != 0).unwrap_or(65532);
+        let fuse_pod = Some(("thin-fuse".into(), "pics-fuse".into()));
+        NativeCache::new(&options, root, "lab", "pics")?.provide(user, fuse_pod).await.map(|_| user)
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_pod_takes_over_only_the_engines_own_folders() {
+    let own = ["ssd/lab/pics/forebay-native/data/00/a", "ssd/lab/pics/forebay-rclone/vfs/a"];
+    let node = Node::with(&[own[0], own[1], "ssd/lab/pics/juicefs-fuse/a", "etc/linked", "etc/shared"]);
+    symlink(node.at("etc"), node.at("ssd/lab/pics/forebay-native/link")).unwrap();
+    fs::hard_link(node.at("etc/shared"), node.at("ssd/lab/pics/forebay-native/second-name")).unwrap();
+    let owner = |path: &str| fs::metadata(node.at(path)).unwrap().uid();
+    let before = owner("ssd");
+    let user = node.provide("/ssd").await.unwrap();
+    assert_eq!([own[0], own[1], "ssd/lab/pics/forebay-native"].map(owner), [user; 3]);
+    assert_eq!(
+        ["ssd/lab/pics", "ssd/lab/pics/juicefs-fuse/a", "etc", "etc/linked", "etc/shared"].map(owner),
+        [before; 5]
+    );
+    assert_eq!(node.modes(["ssd/lab", "ssd/lab/pics", "ssd/lab/pics/forebay-native"]), [0o700, 0o755, 0o700]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn no_cache_is_given_through_a_link_that_a_pod_could_leave() {
+    let node = Node::with(&["ssd/lab/old/forebay-native/a", "etc/a"]);
+    for link in ["ssd/lab/old/forebay-native/link", "ssd/lab/pics"] {
+        symlink("/etc", node.at(link)).unwrap();
+    }
+    for (root, cause) in [("/ssd/lab/old/forebay-native/link", "outside other caches"), ("/ssd", "symbolic link")] {
+        let refusal = node.provide(root).await.unwrap_err();
+        assert!(refusal.message().contains(cause), "{refusal}");
+    }
+    assert_eq!(fs::read_dir(node.at("etc")).unwrap().count(), 1);
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_inline_cache_counts_once_it_is_given_and_goes_whatever_is_in_it() {
+    let node = Node::with(&["ssd/lab/pics/forebay-native/a", "etc/a"]);
+    node.settle(&[inline_pod("/ssd")]).await;
+    node.settle(&[]).await;
+    assert!(node.at("ssd/lab/pics/forebay-native/a").exists(), "the pod only asked for it");
+
+    node.provide("/ssd").await.unwrap();
+    let mut folder = folders::Folder(fs::File::open(node.at("ssd/lab/pics/forebay-native")).unwrap());
+    for _ in 0..3000 {
+        folder = folder.create("deep").unwrap();
+    }
+    symlink(node.at("etc"), folder.path().join("link")).unwrap();
+    node.settle(&[inline_pod("/ssd")]).await;
+    assert!(node.at("ssd/lab/pics/forebay-native/a").exists());
+    node.settle(&[]).await;
+    assert!(!node.at("ssd/lab").exists() && node.at("etc/a").exists());
+}

@@ -2,6 +2,7 @@
 
 mod admission;
 mod cleanup;
+mod inline_volumes;
 mod late_mounts;
 mod mount_roots;
 mod outdated;
@@ -34,6 +35,7 @@ use crate::{
     events::EventThrottle,
     handover::{Endpoint, Handover},
     host::Host,
+    inline::Refusals,
     locks::Locks,
     mount::{MountTable, Mounter, Source},
     published::Published,
@@ -63,6 +65,7 @@ pub struct NodePlugin {
     /// published.
     fuses: Locks,
     throttle: EventThrottle,
+    refusals: Refusals,
 }
 
 impl NodePlugin {
@@ -82,6 +85,7 @@ impl NodePlugin {
             calls: Locks::default(),
             fuses: Locks::default(),
             throttle: EventThrottle::default(),
+            refusals: Refusals::default(),
         }
     }
 

@@ -68,7 +68,7 @@ impl NodePlugin {
         Ok(())
     }
 
-    fn target(&self, path: &str) -> Result<PathBuf, Status> {
+    pub(super) fn target(&self, path: &str) -> Result<PathBuf, Status> {
         let root = &self.options.kubelet_root;
         beneath(root, path).ok_or_else(|| {
             Status::invalid_argument(format!(

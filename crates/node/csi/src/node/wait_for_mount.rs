@@ -207,7 +207,8 @@ impl NodePlugin {
             node: &self.options.node_name,
             may_quote: pod_ref.as_ref().is_some_and(|pod_ref| pod_ref.namespace == volume.fuse.namespace),
         };
-        let event = diagnosis.explain(&fuse_pod, &wait_cause.borrow());
+        let refusal = self.explain_refusal(&volume.fuse, &fuse_pod);
+        let event = refusal.unwrap_or_else(|| diagnosis.explain(&fuse_pod, &wait_cause.borrow()));
         if let Some(pod_ref) = pod_ref
             && self.throttle.should_emit(pod_ref, &volume.id, &event)
         {

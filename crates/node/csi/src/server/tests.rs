@@ -20,7 +20,7 @@ struct Running {
 }
 
 async fn start(plugin: NodePlugin) -> Running {
-    let socket = plugin.options().registration_socket();
+    let socket = plugin.options().registration_socket(CSI_DRIVER);
     let (stop, stopped) = oneshot::channel();
     let served = tokio::spawn(serve(Arc::new(plugin), stopped.map(drop)));
     while UnixStream::connect(&socket).await.is_err() {
@@ -53,7 +53,7 @@ async fn registration_leads_to_a_working_node_service() {
         mounter.expect_detach().returning(|_| Ok(()));
     }))
     .await;
-    let registration = world.options().registration_socket();
+    let registration = world.options().registration_socket(CSI_DRIVER);
     let info: RegistrationInfo =
         ask(&registration, "/pluginregistration.Registration/GetInfo", Empty {}).await.unwrap();
     assert_eq!((&*info.kind, &*info.name), ("CSIPlugin", "fuse.csi.fluid.io"));
@@ -93,7 +93,7 @@ async fn shutdown_answers_a_waiting_call_and_removes_the_sockets() {
     let (answer, ()) = tokio::join!(publish, stop_once_it_waits);
     assert_eq!(answer.unwrap_err().message(), "the CSI plugin is stopping");
     running.served.await.unwrap().unwrap();
-    assert!(!csi.exists() && !options.registration_socket().exists());
+    assert!(!csi.exists() && !options.registration_socket(CSI_DRIVER).exists());
 }
 
 #[tokio::test]
@@ -124,7 +124,7 @@ async fn accepts_a_path_as_the_authority() {
 
     let world = World::staged();
     let _running = start(world.plugin(|_, _| {})).await;
-    let mut client = UnixStream::connect(world.options().registration_socket()).await.unwrap();
+    let mut client = UnixStream::connect(world.options().registration_socket(CSI_DRIVER)).await.unwrap();
     let post_over_http = vec![0x83, 0x86];
     let spelt_out = [
         post_over_http.clone(),

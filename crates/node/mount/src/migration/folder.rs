@@ -160,7 +160,11 @@ impl Folder {
             }
             // The files go first: without its metadata, each would look as if it might be unsent.
             unless_missing(fs::remove_dir_all(self.root.join(DATA)))?;
-            fs::remove_dir_all(&self.root)
+            match fs::remove_dir_all(&self.root) {
+                // A pod that is not root can only empty it. The CSI plugin removes the rest.
+                Err(_) if fs::read_dir(&self.root).is_ok_and(|mut entries| entries.next().is_none()) => Ok(()),
+                removed => removed,
+            }
         };
         remove().with_context(|| format!("cannot remove {}", self.root.display()))?;
         tracing::info!("removed {}, in which nothing was left to upload", self.root.display());

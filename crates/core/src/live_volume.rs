@@ -62,7 +62,7 @@ impl Binding {
 }
 
 /// Gives `pod` the live volume of `fuse`, if both have one.
-pub(super) fn share(fuse: &PodTemplateSpec, pod: &mut PodSpec) {
+pub(crate) fn share(fuse: &PodTemplateSpec, pod: &mut PodSpec) {
     let live =
         fuse.spec.iter().flat_map(|spec| spec.volumes.iter().flatten()).find(|volume| volume.name == LIVE_VOLUME);
     if let Some((own, live)) = pod.volumes.iter_mut().flatten().find(|volume| volume.name == LIVE_VOLUME).zip(live) {
@@ -71,7 +71,7 @@ pub(super) fn share(fuse: &PodTemplateSpec, pod: &mut PodSpec) {
 }
 
 /// Annotates the FUSE pods with their Secrets, and adds the copy to `objects` if a pod has others.
-pub(super) fn add_secret_copy(objects: &mut Vec<Desired>, binding: &Binding, context: &ReadContext) -> Result<()> {
+pub(crate) fn add_secret_copy(objects: &mut Vec<Desired>, binding: &Binding, context: &ReadContext) -> Result<()> {
     let mut volumes = objects.iter().filter_map(workload::pod).flat_map(|pod| pod.volumes.iter().flatten());
     if !volumes.any(|volume| volume.name == LIVE_VOLUME) {
         return Ok(());
