@@ -78,6 +78,17 @@ impl Pod {
         present.fold(self, |pod, folder| pod.with_host_path(folder, folder))
     }
 
+    /// Makes it pass Pod Security's `restricted` level, as this user.
+    pub fn restricted(self, user: u32) -> Self {
+        self.with_spec(|spec| {
+            spec["securityContext"] = json!({
+                "runAsUser": user, "runAsGroup": user, "runAsNonRoot": true, "seccompProfile": {"type": "RuntimeDefault"},
+            });
+            spec["containers"][0]["securityContext"] =
+                json!({"allowPrivilegeEscalation": false, "capabilities": {"drop": ["ALL"]}});
+        })
+    }
+
     /// Any other change to the pod's `spec`.
     pub fn with_spec(mut self, edit: impl FnOnce(&mut Value)) -> Self {
         edit(&mut self.manifest["spec"]);

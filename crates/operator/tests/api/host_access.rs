@@ -144,9 +144,12 @@ fn naming_a_secret_or_an_account_takes_the_right_to_it() -> Result<()> {
         user.try_create("ThinRuntime", as_reader.clone())?;
 
         lab.run(&["annotate", "namespace", &lab.name, "openshift.io/sa.scc.uid-range=1000/10"])?;
+        let of_profile = json!({"profileName": "rclone", "serviceAccountName": "reader"});
         eventually("OpenShift's mark", || {
-            refused(user.try_create("ThinRuntime", as_reader.clone()), &["on OpenShift", NEEDS_THE_RIGHT])
-        })
+            refused(user.try_create("ThinRuntime", of_profile.clone()), &["on OpenShift", NEEDS_THE_RIGHT])
+        })?;
+        // Its pods are restricted, so the account gets no SCC.
+        user.try_create("ThinRuntime", as_reader).map(drop)
     })
 }
 
@@ -179,5 +182,44 @@ fn an_administrators_pair_takes_only_harmless_edits() -> Result<()> {
         eventually("the pair's policy", || refused(user.run(&edit), &["its ThinRuntime has host access"]))?;
         user.try_create("Dataset", bucket())?;
         user.run(&["delete", "dataset/own", "--timeout=120s"]).map(drop)
+    })
+}
+
+#[test]
+fn only_forebays_own_pods_get_inline_volumes() -> Result<()> {
+    in_lab("inline-volumes", |lab| {
+        let user = User::new(lab)?;
+        let rule = json!({"apiGroups": ["", "apps"], "resources": ["pods", "daemonsets"], "verbs": ["*"]});
+        user.grant("workloads", rule)?;
+        lab.run(&["create", "serviceaccount", "default"])?;
+        lab.run(&["label", "namespace", &lab.name, "pod-security.kubernetes.io/enforce=restricted"])?;
+        // A runtime's annotation adds to its PV's, but not to this one.
+        let extra = json!([{"selector": {"kind": "PersistentVolume"}, "annotations": {"forebay.io/cache-roots": r#"["/etc"]"#}}]);
+        let mut runtime = object("ThinRuntime", "pics", native(json!({})));
+        runtime["metadata"]["annotations"] = json!({"data.fluid.io/metadataList": extra.to_string()});
+        lab.create(runtime)?;
+        lab.create(object("Dataset", "pics", bucket()))?;
+        lab.ready("dataset/pics")?;
+        let roots = lab.get(&["pv/inline-volumes-pics"])?["metadata"]["annotations"]["forebay.io/cache-roots"].take();
+        assert_eq!(roots, r#"["/var/lib/forebay/cache"]"#);
+
+        let set = lab.get(&["daemonset/pics-fuse"])?;
+        let owner = json!({"apiVersion": "apps/v1", "kind": "DaemonSet", "name": "pics-fuse", "uid": set["metadata"]["uid"], "controller": true});
+        let metadata = json!({"name": "copy", "ownerReferences": [owner]});
+        let pod =
+            json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": set["spec"]["template"]["spec"]});
+        let copy =
+            json!({"apiVersion": "apps/v1", "kind": "DaemonSet", "metadata": {"name": "copy"}, "spec": set["spec"]});
+        let create = |user: &str, object: &Value| {
+            let args = ["create", "--dry-run=server", "--validate=false", "--as", user, "-f-"];
+            lab.run_with_input(&args, &object.to_string())
+        };
+        let not_yours = ["are for Forebay's own pods"];
+        create("system:serviceaccount:kube-system:daemon-set-controller", &pod)?;
+        eventually("the user's rights", || refused(create("ann", &pod), &not_yours))?;
+        refused(create("ann", &copy), &not_yours)?;
+        let edit = json!({"spec": {"template": {"spec": {"hostname": "other"}}}});
+        refused(user.patch("daemonset/pics-fuse", edit), &not_yours)?;
+        user.run(&["label", "--dry-run=server", "daemonset/pics-fuse", "team=a"]).map(drop)
     })
 }

@@ -5,7 +5,7 @@
 use std::fs;
 
 use anyhow::{Result, ensure};
-use forebay_testkit::world::{Lab, bucket, forebay, install_crds, object, pass_checks, plane_with};
+use forebay_testkit::world::{Lab, bucket, forebay, install_crds, object, pass_checks, plane_with, with};
 use forebay_testkit::{ControlPlane, Options, Process, eventually, eventually_eq, or_skip};
 use serde_json::{Value, json};
 
@@ -68,7 +68,7 @@ fn gke_and_openshift_admit_the_pods_with_no_manual_step() -> Result<()> {
     let _checks = pass_checks(&plane)?;
     let old = Lab::new(&plane, "old")?;
     let lab = Lab::new(&plane, "lab")?;
-    let native = json!({"profileName": "native"});
+    let on_host = on_host_network(json!({}));
     let critical = ["run", "p", "--image=a", r#"--overrides={"spec": {"priorityClassName": "system-node-critical"}}"#];
     assert!(lab.run(&critical).unwrap_err().to_string().contains("insufficient quota"));
 
@@ -76,14 +76,15 @@ fn gke_and_openshift_admit_the_pods_with_no_manual_step() -> Result<()> {
     serve_group(&plane, "networking.gke.io")?;
     let operator = plane.spawn("operator", forebay().args(["run", "--metrics-addr=0"]))?;
     lab.node("node", json!({"fluid.io/f-old-pics": "true", "fluid.io/f-lab-pics": "true"}))?;
-    old.pair("pics", bucket(), native.clone())?;
+    old.pair("pics", bucket(), on_host.clone())?;
     await_pod(&old, "fuse")?;
     assert_eq!(old.names("serviceaccounts,rolebindings")?, [""; 0]);
     drop(operator);
 
     serve_group(&plane, "security.openshift.io")?;
     let _operator = operator_with_its_account(&plane)?;
-    lab.pair("pics", bucket(), native)?;
+    the_native_engine_needs_no_grant(&lab)?;
+    lab.pair("pics", bucket(), on_host)?;
     await_pod(&lab, "fuse")?;
     assert_eq!(account_of(&lab, "daemonset/pics-fuse")?, "forebay-engine");
     eventually_eq("the grant", true, || may_be_privileged(&lab, "forebay-engine"))?;
@@ -96,8 +97,27 @@ fn gke_and_openshift_admit_the_pods_with_no_manual_step() -> Result<()> {
     the_node_agents_and_the_plugin_are_admitted(&plane)
 }
 
+fn on_host_network(more: Value) -> Value {
+    with(json!({"profileName": "native", "fuse": {"networkMode": "HostNetwork"}}), more)
+}
+
+fn the_native_engine_needs_no_grant(lab: &Lab) -> Result<()> {
+    lab.pair("plain", bucket(), json!({"profileName": "native"}))?;
+    lab.ready("dataset/plain")?;
+    lab.create(object("DataLoad", "warm", json!({"dataset": {"name": "plain"}})))?;
+    for workload in ["daemonset/plain-fuse", "job/warm-loader-job"] {
+        let template = lab.until(workload, |_| true)?["spec"]["template"].take();
+        assert_eq!(template["metadata"]["annotations"]["openshift.io/required-scc"], "restricted-v2");
+        let pod = template["spec"].to_string();
+        assert!(pod.contains("runAsNonRoot") && !pod.contains("runAsUser") && !pod.contains("forebay-engine"), "{pod}");
+    }
+    assert_eq!(lab.names("serviceaccounts,rolebindings")?, [""; 0]);
+    lab.delete("dataload/warm")?;
+    lab.delete("dataset/plain")
+}
+
 fn a_named_account_has_the_grant_while_its_runtime_names_it(lab: &Lab) -> Result<()> {
-    let naming = |account: &str| json!({"profileName": "native", "serviceAccountName": account});
+    let naming = |account: &str| on_host_network(json!({"serviceAccountName": account}));
     for account in ["reader", "default"] {
         lab.run(&["create", "serviceaccount", account])?;
     }
@@ -109,9 +129,10 @@ fn a_named_account_has_the_grant_while_its_runtime_names_it(lab: &Lab) -> Result
     assert_eq!(account_of(lab, "daemonset/named-fuse")?, "reader");
     eventually_eq("the grant", true, || may_be_privileged(lab, "reader"))?;
 
-    lab.create(object("DataLoad", "warm", json!({"dataset": {"name": "named"}})))?;
-    assert_eq!(account_of(lab, "job/warm-loader-job")?, "forebay-engine");
-    lab.delete("dataload/warm")?;
+    lab.patch("thinruntime/named", json!({"spec": {"fuse": {"networkMode": "ContainerNetwork"}}}))?;
+    eventually_eq("the grant to be withdrawn", false, || may_be_privileged(lab, "reader"))?;
+    lab.patch("thinruntime/named", json!({"spec": naming("reader")}))?;
+    eventually_eq("the grant to return", true, || may_be_privileged(lab, "reader"))?;
     lab.delete("dataset/named")?;
     eventually_eq("the grant to go", false, || may_be_privileged(lab, "reader"))
 }

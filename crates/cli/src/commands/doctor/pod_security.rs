@@ -6,9 +6,10 @@ use futures::{StreamExt, stream};
 use k8s_openapi::api::core::v1::{Container, Namespace, Pod, PodSpec, SecurityContext};
 use kube::api::{ObjectMeta, PostParams};
 use kube::{Api, ResourceExt};
+use serde_json::Value;
 
 use crate::cluster::connection::Cluster;
-use crate::cluster::json::{namespace, source_of};
+use crate::cluster::json::{items, namespace, source_of, text};
 use crate::cluster::list::CONCURRENCY;
 use crate::diagnosis::advice::allow_privileged;
 use crate::diagnosis::finding::{Finding, State};
@@ -20,9 +21,28 @@ const LABEL: &str = "pod-security.kubernetes.io/enforce";
 /// A Dataset that refers to another has no pods of its own.
 pub async fn check(cluster: &Cluster, snapshot: &Snapshot) -> Vec<Finding> {
     let served = snapshot.datasets.iter().filter(|dataset| source_of(dataset).is_none());
-    let namespaces: BTreeSet<&str> = served.map(namespace).collect();
+    let runtimes = served.filter_map(|dataset| snapshot.runtime_of(dataset)).map(|(_, runtime)| runtime);
+    let privileged = runtimes.filter(|runtime| !snapshot.is_native(runtime) || reaches_node(runtime));
+    let namespaces: BTreeSet<&str> = privileged.map(namespace).collect();
     let findings = stream::iter(namespaces).map(|namespace| diagnose(cluster, namespace)).buffered(CONCURRENCY);
     findings.collect::<Vec<_>>().await.into_iter().flatten().collect()
+}
+
+/// Whether a runtime of the native engine has an option that Pod Security's `baseline` level refuses.
+fn reaches_node(runtime: &Value) -> bool {
+    let spec = &runtime["spec"];
+    let is_on_host_network = match text(&spec["fuse"]["networkMode"]) {
+        "" => spec["profileName"] == "rclone" && text(&spec["serviceAccountName"]).is_empty(),
+        mode => mode == "HostNetwork",
+    };
+    let is_mounted =
+        |volume: &&Value| items(&spec["fuse"]["volumeMounts"]).any(|mount| mount["name"] == volume["name"]);
+    let needs_root = |volume: &Value| {
+        ["secret", "configMap", "projected", "downwardAPI", "emptyDir"].iter().all(|kind| volume[kind].is_null())
+    };
+    is_on_host_network
+        || text(&runtime["metadata"]["annotations"]["runtime.fluid.io/fuse.hostpid"]).eq_ignore_ascii_case("true")
+        || items(&spec["volumes"]).filter(is_mounted).any(needs_root)
 }
 
 async fn diagnose(cluster: &Cluster, namespace: &str) -> Option<Finding> {
@@ -39,7 +59,9 @@ async fn diagnose(cluster: &Cluster, namespace: &str) -> Option<Finding> {
         (_, Some(level), _) => format!("enforces the Pod Security level {level}"),
         (Some(true), None, _) => "is under a Pod Security level below privileged".to_owned(),
     };
-    let cause = format!("namespace {namespace} {detail}, which refuses FUSE pods, so no pod there can mount a Dataset");
+    let cause = format!(
+        "namespace {namespace} {detail}, which refuses the privileged FUSE pods that one of its runtimes has. The native engine needs none on the pod network"
+    );
     Some(finding(State::Failed).reason(REASON).cause(cause).fix(allow_privileged(namespace)))
 }
 

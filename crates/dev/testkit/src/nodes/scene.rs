@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use crate::{Bucket, Cluster, Kubectl, Node, Pod, Relay, eventually, or_skip};
 
 const NODE: &str = "node1";
-const LEVEL_PATH: &str = "/var/cache/forebay-tests";
+pub const LEVEL_PATH: &str = "/var/cache/forebay-tests";
 const FUSE_PODS: &str = "--selector=role=thin-fuse";
 
 pub struct Scene {
@@ -30,7 +30,7 @@ pub fn from_secret(option: &str, secret: &str, key: &str) -> Value {
 }
 
 impl Scene {
-    /// `None` means that the test is skipped.
+    /// `None` means that the test is skipped. For `native`, the namespace enforces Pod Security's `restricted` level.
     pub fn for_profile(profile: &'static str, name: &str) -> Result<Option<Self>> {
         let Some(cluster) = or_skip(Cluster::attach())? else { return Ok(None) };
         let (namespace, kubectl) = cluster.namespace(&format!("{profile}-{name}"))?;
@@ -47,7 +47,16 @@ impl Scene {
             profile,
         };
         scene.secret("s3", keys)?;
+        if profile == "native" {
+            scene.enforce("restricted")?;
+        }
         Ok(Some(scene))
+    }
+
+    /// Sets the namespace's Pod Security level.
+    pub fn enforce(&self, level: &str) -> Result<()> {
+        let label = format!("pod-security.kubernetes.io/enforce={level}");
+        self.kubectl.run(&["label", "--overwrite", "namespace", &self.namespace, &label]).map(drop)
     }
 
     pub fn secret(&self, name: &str, data: Value) -> Result<()> {
@@ -91,10 +100,7 @@ impl Scene {
 
     /// A pod that is not root, with the Dataset at `/data`.
     pub fn pod(&self, name: &str, script: &str) -> Pod {
-        Pod::new(name, &["sh", "-ec", script])
-            .with_claim("data", "/data")
-            .on_node(NODE)
-            .with_spec(|spec| spec["securityContext"] = json!({"runAsUser": 1234, "runAsGroup": 1234}))
+        Pod::new(name, &["sh", "-ec", script]).with_claim("data", "/data").on_node(NODE).restricted(1234)
     }
 
     /// Runs a script in a pod that is running.

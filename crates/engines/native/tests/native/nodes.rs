@@ -9,6 +9,7 @@ mod servers;
 mod sharing;
 mod sources;
 mod status;
+mod unprivileged;
 mod writing;
 
 use anyhow::Result;

@@ -53,7 +53,10 @@ fn a_cache_waits_for_its_disk_lands_on_it_and_waits_again_after_a_reboot() -> Re
         eventually("the runtime to say what it waits for", || {
             let printed = kubectl.run(&["get", "thinruntime/data", "-o=jsonpath={.status.conditions[*].message}"])?;
             ensure!(
-                printed.contains(&format!("on node {NODE} waits for NodeConfig {} to mount {point}", scene.name)),
+                printed.contains(&format!(
+                    "on node {NODE} cannot start: it waits for NodeConfig {} to mount {point}",
+                    scene.name
+                )),
                 "{printed}"
             );
             Ok(())
@@ -74,22 +77,14 @@ fn a_cache_waits_for_its_disk_lands_on_it_and_waits_again_after_a_reboot() -> Re
     let cached = node.path(cached.lines().next().expect("nothing is cached"));
     assert_ne!(fs::metadata(cached)?.dev(), fs::metadata(node.path(&scene.folder))?.dev());
 
-    // As a reboot leaves it: the mount is gone and the pod starts anew, with its old annotation and the old note.
+    // As a reboot leaves it: the mount is gone, its marker is not, and the cache is published anew.
     let agents = scene.cluster.kubectl().in_namespace("forebay-node-setup");
     let agent = &agents.get(&["pods", &scene.agent_selector()])?["items"][0];
     let agent = node.pod_processes(agent["metadata"]["uid"].as_str().unwrap())?;
     let agent = agent.iter().find(|process| process.args.contains(&"serve".into())).expect("no agent runs").id;
     node.kill(agent, "STOP")?;
     node.run("umount", &[&point])?;
-    let fuse = &kubectl.get(&[
-        "pods",
-        "--selector=role=thin-fuse",
-        &format!("--field-selector=spec.nodeName={NODE}"),
-    ])?["items"][0];
-    for process in node.pod_processes(fuse["metadata"]["uid"].as_str().unwrap())? {
-        // One process can exit with another.
-        let _ = node.kill(process.id, "KILL");
-    }
+    kubectl.run(&["delete", "pods", "--selector=role=thin-fuse", &format!("--field-selector=spec.nodeName={NODE}")])?;
     says_it_waits()?;
     assert_eq!(node.run("find", &[&point, "-type", "f"])?, "");
     node.kill(agent, "CONT")?;

@@ -159,6 +159,10 @@ fn a_namespace_that_refuses_fuse_pods_is_named_before_any_reader_comes() -> Resu
         eventually("the refusal", || expect(lab, ("PodSecurity", "failed"), "the Pod Security level baseline", fix))?;
         enforce("privileged")?;
         eventually_eq("the refusal to end", false, is_refused)?;
+        enforce("restricted")?;
+        eventually_eq("the refusal to return", true, is_refused)?;
+        lab.patch("thinruntime/pics", json!({"spec": {"fuse": {"networkMode": "ContainerNetwork"}}}))?;
+        assert!(!is_refused()?, "the native engine needs no privilege on the pod network");
         assert!(!lab.names("pod")?.iter().any(|pod| pod.contains("doctor")));
         Ok(())
     })

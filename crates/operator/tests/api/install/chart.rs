@@ -196,3 +196,25 @@ fn monitoring_has_the_alerts_and_the_dashboard_as_they_are() -> Result<()> {
     assert!(all.contains_key("PodDisruptionBudget/forebay-operator"));
     Ok(())
 }
+
+#[test]
+fn editors_get_the_native_engine_only_if_asked_and_only_under_the_policies() -> Result<()> {
+    if !has_tools()? {
+        return Ok(());
+    }
+    assert!(!json!(objects(&mut template(&["--set=crds.enabled=false"])?)?).to_string().contains("aggregate-to"));
+    let all = objects(&mut template(&["--set=crds.enabled=false,editors.enabled=true"])?)?;
+    let role = &all["ClusterRole/forebay-edit"];
+    assert_eq!(role["metadata"]["labels"]["rbac.authorization.k8s.io/aggregate-to-edit"], "true");
+    let resources = role["rules"][0]["resources"].as_array().unwrap();
+    assert_eq!(
+        resources.iter().map(text).filter(|name| name.contains("runtime")).collect::<Vec<_>>(),
+        ["thinruntimes"]
+    );
+    let policies = all.values().filter(|object| object["kind"] == "ValidatingAdmissionPolicy");
+    let checked: String = policies.map(|policy| policy["spec"]["matchConstraints"].to_string()).collect();
+    for resource in resources {
+        assert!(checked.contains(&resource.to_string()), "no admission policy checks {resource}");
+    }
+    refuses(&mut template(&["--set=editors.enabled=true,hostAccess.restricted=false"])?, &["hostAccess.restricted"])
+}

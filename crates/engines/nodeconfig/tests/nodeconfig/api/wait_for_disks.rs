@@ -27,10 +27,13 @@ fn only_pods_with_a_folder_on_the_mount_wait_and_only_on_selected_nodes() -> Res
             lab,
             json!({"localDiskSetup": {"mounts": [{"device": "/dev/none", "mountPoint": "/mnt/gate/"}]}}),
         )?;
-        let is_gated =
-            |daemon_set: &Value| daemon_set["spec"]["template"]["spec"]["initContainers"][0]["name"] == "await-disks";
-        lab.until("daemonset/near-fuse", is_gated)?;
+        let pod_of = |workload: &Value| workload["spec"]["template"]["spec"].clone();
+        let is_gated = |workload: &Value| pod_of(workload)["initContainers"][0]["name"] == "await-disks";
         lab.until("statefulset/busy-worker", is_gated)?;
+        lab.until("daemonset/busy-fuse", is_gated)?;
+        // The CSI plugin waits for the native engine's cache, so that its pod needs no host path.
+        let near = lab.until("daemonset/near-fuse", |set| pod_of(set)["volumes"].to_string().contains("nodeConfig"))?;
+        assert!(!is_gated(&near) && !near.to_string().contains("hostPath"));
 
         let running = json!({"running": {"startedAt": "2020-01-01T00:00:00Z"}});
         let gate = json!({"name": "await-disks", "image": "a", "imageID": "", "ready": false, "restartCount": 0, "state": running});
@@ -38,19 +41,22 @@ fn only_pods_with_a_folder_on_the_mount_wait_and_only_on_selected_nodes() -> Res
             lab.node(node, json!({"pool": pool}))?;
             // It keeps the agent off the node, and no FUSE pod.
             lab.run(&["taint", "node", node, "gpu=yes:NoSchedule"])?;
-            lab.pod_of("daemonset/near-fuse", node, node, json!({"initContainerStatuses": [gate]}))?;
+            lab.pod_of("daemonset/busy-fuse", node, node, json!({"initContainerStatuses": [gate]}))?;
+            lab.pod_of("daemonset/near-fuse", &format!("{node}-inline"), node, json!({"phase": "Pending"}))?;
         }
         let disks = r#"[{"nodeConfig":"gate","mountPoint":"/mnt/gate"}]"#;
         lab.until("pod/gate-in", |pod| verdict(pod) == disks)?;
         lab.until("pod/gate-out", |pod| verdict(pod) == "[]")?;
+        lab.until("pod/gate-in-inline", |pod| verdict(pod) == disks)?;
+        lab.until("pod/gate-out-inline", |pod| verdict(pod) == "[]")?;
         let waits = "pod gate-in on node gate-in waits for NodeConfig gate to mount /mnt/gate";
-        lab.until("thinruntime/near", |runtime| runtime["status"]["conditions"].to_string().contains(waits))?;
+        lab.until("thinruntime/busy", |runtime| runtime["status"]["conditions"].to_string().contains(waits))?;
 
         config.agent("gate-out", None)?;
         lab.until("pod/gate-out", |pod| verdict(pod) == disks)?;
 
         lab.delete(&config.object)?;
-        lab.until("daemonset/near-fuse", |daemon_set| !is_gated(daemon_set))?;
+        lab.until("daemonset/busy-fuse", |daemon_set| !is_gated(daemon_set))?;
         lab.until("pod/gate-in", |pod| verdict(pod) == "[]")?;
         assert_eq!(
             lab.get(&["daemonset/far-fuse"])?["metadata"]["resourceVersion"],

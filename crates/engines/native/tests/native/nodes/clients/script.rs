@@ -34,7 +34,10 @@ impl Script {
     pub fn new(name: &str, source: &'static str) -> Result<Option<Self>> {
         let Some(python) = or_skip(python())? else { return Ok(None) };
         let files = TempDir::new()?;
-        Ok(Scene::for_profile("native", name)?.map(|scene| Self { scene, source, python, files }))
+        let Some(scene) = Scene::for_profile("native", name)? else { return Ok(None) };
+        // The clients come from the node's folders.
+        scene.enforce("privileged")?;
+        Ok(Some(Self { scene, source, python, files }))
     }
 
     /// Runs it on this machine, in a folder of its own.
