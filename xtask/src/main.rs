@@ -50,7 +50,12 @@ enum Task {
     /// Build Forebay's image with no Docker, and save it for `docker load`, `ctr images import` or `skopeo copy`
     Image(image::Options),
     /// Save a dev build of Forebay's image and the demo's images as one archive
-    Images { archive: PathBuf },
+    Images {
+        archive: PathBuf,
+        /// Save only the Alluxio image of the tests, for `cluster load`
+        #[arg(long)]
+        alluxio: bool,
+    },
     /// Make a release archive of the program, for this machine's architecture
     Dist(dist::Options),
     /// Install the pinned tools into the cache folder, and print where they are
@@ -69,7 +74,10 @@ fn run(task: Task) -> Result<()> {
         Task::Cluster(task) => task.run(),
         Task::Image(options) => image::run(&options),
         Task::Dist(options) => dist::run(&options),
-        Task::Images { archive } => image::save_all(&tools::install()?, &cargo::build_forebay()?, &archive),
+        Task::Images { archive, alluxio: true } => image::save(vec![image::alluxio::build()?], &archive),
+        Task::Images { archive, alluxio: false } => {
+            image::save_all(&tools::install()?, &cargo::build_forebay()?, &archive)
+        }
         Task::Tools => {
             println!("{}", tools::install_for_tests()?.bin().display());
             Ok(())
