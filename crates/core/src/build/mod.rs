@@ -119,7 +119,7 @@ pub(crate) async fn objects<E: CacheEngine>(
     let applied_revision = rollout.fallback_revision.as_ref().unwrap_or(&fuse_revision);
     let [mut pv, pvc] = volume::build(context.id(), runtime.meta(), binding, layout, applied_revision)?;
     cache_roots::annotate(&mut pv, &components.fuse)?;
-    layout.ignored.extend(binding.ignored(!components.workers.is_empty()));
+    layout.ignored.extend(binding.ignored(!components.workers.is_empty(), layout.metadata_backup.is_some()));
     let summary = Summary {
         workers: components.workers.iter().find_map(Desired::get).and_then(WorkerSelection::of),
         fuse_revision,

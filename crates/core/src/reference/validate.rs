@@ -66,5 +66,5 @@ fn ignored(binding: &Binding, mount: &Mount, context: &ReadContext) -> Vec<Strin
     let of_dataset = fields.into_iter().filter(|(_, set)| *set).map(|(field, _)| format!("Dataset spec.{field}"));
     let of_runtime = context.peek_cached(context.id()).map(|cached| runtime::fields(&cached)).unwrap_or_default();
     let of_runtime = of_runtime.iter().map(|field| format!("{} spec.{field}", context.id().kind));
-    of_dataset.chain(binding.ignored(false)).chain(of_runtime).collect()
+    of_dataset.chain(binding.ignored(false, false)).chain(of_runtime).collect()
 }

@@ -140,12 +140,12 @@ impl Binding {
     }
 
     /// The Dataset's fields that are set and that core does not act on.
-    pub(crate) fn ignored(&self, has_workers: bool) -> impl Iterator<Item = String> {
+    pub(crate) fn ignored(&self, has_workers: bool, restores: bool) -> impl Iterator<Item = String> {
         let spec = &self.dataset.spec;
         let placed = spec.placement.is_some_and(|placement| placement != forebay_api::dataset::Placement::Unset);
         let fields = [
             ("spec.runtimes", !spec.runtimes.is_empty()),
-            ("spec.dataRestoreLocation", spec.data_restore_location.is_some()),
+            ("spec.dataRestoreLocation", !restores && spec.data_restore_location.is_some()),
             ("spec.nodeAffinity (there are no workers)", !has_workers && spec.node_affinity.is_some()),
             ("spec.tolerations (there are no workers)", !has_workers && !spec.tolerations.is_empty()),
             ("spec.placement (there are no workers)", !has_workers && placed),
