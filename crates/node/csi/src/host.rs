@@ -2,9 +2,9 @@
 
 use std::{
     fs::{self, DirBuilder, File, Permissions},
-    io::{self, ErrorKind},
+    io,
     os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt},
-    path::{Component, Path, PathBuf},
+    path::{Path, PathBuf},
     sync::{Mutex, PoisonError},
 };
 
@@ -14,7 +14,6 @@ use rustix::{
     mount::mount_bind_recursive,
 };
 
-const MAX_SYMLINKS: usize = 40;
 const PRIVATE: u32 = 0o700;
 
 pub struct Host {
@@ -30,31 +29,7 @@ impl Host {
 
     /// The plugin's path for the node's `path`. Links are followed as on the node, and the end need not exist.
     pub fn locate(&self, path: &Path) -> io::Result<PathBuf> {
-        let mut reached = PathBuf::new();
-        let mut rest = path.to_owned();
-        let mut links = 0;
-        loop {
-            let mut parts = rest.components();
-            let Some(part) = parts.next() else { return Ok(self.root.join(reached)) };
-            let mut after = parts.as_path().to_owned();
-            match part {
-                Component::RootDir => reached.clear(),
-                Component::ParentDir => drop(reached.pop()),
-                Component::Normal(name) => match fs::read_link(self.root.join(&reached).join(name)) {
-                    Ok(_) if links == MAX_SYMLINKS => return Err(Errno::LOOP.into()),
-                    Ok(target) => {
-                        after = target.join(after);
-                        links += 1;
-                    }
-                    Err(error) if matches!(error.kind(), ErrorKind::InvalidInput | ErrorKind::NotFound) => {
-                        reached.push(name)
-                    }
-                    Err(error) => return Err(error),
-                },
-                Component::CurDir | Component::Prefix(_) => {}
-            }
-            rest = after;
-        }
+        Ok(self.root.join(forebay_rootfs::resolve(&self.root, path)?))
     }
 
     /// Makes the node's `folder` if it is missing, and returns the plugin's path for it.

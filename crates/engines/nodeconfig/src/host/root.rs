@@ -2,12 +2,9 @@
 
 use std::fs::{self, File};
 use std::io::{self, ErrorKind, Write};
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 
 use crate::facts::Observed;
-
-/// The kernel's own limit.
-const MAX_SYMLINKS: usize = 40;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Root(pub PathBuf);
@@ -30,29 +27,14 @@ impl Root {
 
     /// Follows links as the node would: an absolute one starts at the node's root. The end need not exist.
     pub fn resolve(&self, path: &str) -> Observed<String> {
-        let mut done = PathBuf::new();
-        let mut rest = PathBuf::from(path);
-        let mut links = 0;
-        loop {
-            let mut parts = rest.components();
-            let Some(part) = parts.next() else { break };
-            let mut after = parts.as_path().to_owned();
-            match part {
-                Component::RootDir => done.clear(),
-                Component::ParentDir => drop(done.pop()),
-                Component::Normal(name) => match fs::read_link(self.0.join(&done).join(name)) {
-                    Ok(_) if links == MAX_SYMLINKS => return Err(format!("{path} has a loop of links")),
-                    Ok(target) => (after, links) = (target.join(after), links + 1),
-                    Err(error) if [ErrorKind::InvalidInput, ErrorKind::NotFound].contains(&error.kind()) => {
-                        done.push(name)
-                    }
-                    Err(error) => return Err(format!("{path}: {error}")),
-                },
-                Component::CurDir | Component::Prefix(_) => {}
+        let resolved = forebay_rootfs::resolve(&self.0, Path::new(path)).map_err(|error| {
+            if forebay_rootfs::is_loop(&error) {
+                format!("{path} has a loop of links")
+            } else {
+                format!("{path}: {error}")
             }
-            rest = after;
-        }
-        let text = done.to_str().filter(|text| !text.contains(char::is_control));
+        })?;
+        let text = resolved.to_str().filter(|text| !text.contains(char::is_control));
         text.map(|text| format!("/{text}")).ok_or_else(|| format!("{path} leads to a name that is not plain text"))
     }
 }
