@@ -165,7 +165,7 @@ pub fn for_notice(type_: &str, message: &str, subject: &Subject) -> Option<Strin
 
 pub fn for_outdated_fuse(subject: &Subject) -> String {
     format!(
-        "End the readers on those nodes, or delete the FUSE pods, at the cost of the readers' open files: \
+        "Where a FUSE pod waits for an idle node, end its readers, or delete it at the cost of their open files: \
          kubectl get pods -l {} -n {} -o wide",
         label::OUTDATED,
         namespace(subject.dataset)

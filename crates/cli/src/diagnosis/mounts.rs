@@ -1,6 +1,7 @@
 //! Finds running pods whose mount of a Dataset is dead.
 
 use forebay_api::names::{event, label};
+use forebay_core::HAND_OVER;
 use serde_json::Value;
 
 use super::finding::{Finding, State};
@@ -48,7 +49,12 @@ fn diagnose(pod: &Value, subject: &Subject, installation: &Installation) -> Opti
     let snapshot = subject.snapshot;
     let is_local_fuse =
         |own: &&Value| own["metadata"]["labels"][label::COMPONENT] == FUSE && own["spec"]["nodeName"] == node;
-    let fuse_starts = snapshot.pods_of(runtime).filter(is_local_fuse).map(|own| &own["status"]["containerStatuses"][0]);
+    let fuse_pods: Vec<&Value> = snapshot.pods_of(runtime).filter(is_local_fuse).collect();
+    // Such a pod resumes its predecessor's mount, so only the CSI plugin knows whether one was lost.
+    if fuse_pods.iter().any(|own| own["metadata"]["annotations"][HAND_OVER].is_string()) {
+        return unrepaired();
+    }
+    let fuse_starts = fuse_pods.iter().map(|own| &own["status"]["containerStatuses"][0]);
     // A user's profile may make a mount of the kernel's, such as NFS, which outlives the container.
     let is_fuse = runtime["kind"] != "ThinRuntime" || snapshot.is_native(runtime);
     let state = if is_fuse { State::Failed } else { State::Warning };

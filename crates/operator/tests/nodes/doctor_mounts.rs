@@ -51,12 +51,22 @@ fn it_names_the_reader_whose_mount_is_dead_and_not_the_one_that_was_repaired() -
         .expect("status data", 0, &["✓ Pods     2 running"])
         .map(|printed| assert!(!printed.contains("Mounts"), "{printed}"))?;
 
+    let plugin = scene.cluster.reserve_csi_plugin()?;
     kubectl.run(&["delete", "pod", "--selector=app.kubernetes.io/component=fuse", "--timeout=120s"])?;
     let probe = |pod| kubectl.run(&["exec", pod, "--", "stat", "-f", "/data"]);
+    probe("stranded")?;
+    drop(plugin);
+    scene.until("doctor", 0, &["1 of 1 ready"])?;
+
+    scene.cluster.node(NODE)?.abort_fuse_mount(&scene.namespace, "data")?;
     eventually("the repair", || probe("repaired"))?;
     assert!(probe("stranded").is_err());
-    let cause = "pod stranded on node node1 has a dead mount: the FUSE pod has restarted, and /data has no";
-    scene.until("doctor", 1, &["Mounts: 1 broken", cause, "kubectl delete pod stranded"])?;
+    let cause = "pod stranded on node node1 has a dead mount";
+    scene.until(
+        "doctor",
+        1,
+        &["Mounts: 1 broken", cause, "without mountPropagation", "kubectl delete pod stranded"],
+    )?;
 
     kubectl.run(&["delete", "pod", "stranded", "--timeout=120s"])?;
     scene.until("doctor", 0, &["1 of 1 ready"])

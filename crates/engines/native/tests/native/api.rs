@@ -1,6 +1,7 @@
 //! The native engine: the check of its sources, its live Secrets, and edits of `profileName`.
 
 mod conformance;
+mod rollout;
 
 use anyhow::{Result, ensure};
 use forebay_testkit::world::pods::{await_no_pods, pending, set_status};

@@ -23,9 +23,9 @@ fn reader(name: &str) -> Pod {
 }
 
 /// As it starts, after a repair, and in a container that starts after that.
-fn stays_read_only(scene: &Scene, source: &Scene) -> Result<()> {
+fn stays_read_only(scene: &Scene, end_mount: impl FnOnce() -> Result<()>) -> Result<()> {
     scene.require_refusals("reader", &WRITES, READ_ONLY)?;
-    source.delete_pod(&source.fuse_pods(".metadata.name")?)?;
+    end_mount()?;
     scene.await_event("reader", "FuseRecoverSucceed", "Moved volume")?;
     scene.require_refusals("reader", &WRITES, READ_ONLY)?;
     scene.kill_container("reader", "3000")?;
@@ -47,7 +47,7 @@ fn a_read_only_reference_to_a_writable_source_is_never_writable() -> Result<()> 
     guest.await_event("careless", "ReadOnlyRequired", "Set readOnly: true")?;
     assert_eq!(guest.field("pod/careless", ".status.phase")?, "Pending");
 
-    stays_read_only(&guest, &source)?;
+    stays_read_only(&guest, || source.node.abort_fuse_mount(&source.namespace, "data"))?;
     assert_eq!(bucket.list()?, ["in/a", "out/a"]);
     guest.kubectl.run(&["delete", "pods", "--all", "--timeout=120s"])?;
     guest.finish().and(source.finish())
@@ -69,7 +69,7 @@ fn a_profile_that_ignores_ro_is_read_only_with_a_link_and_with_late_mounts() -> 
     let attributes = scene.field(&format!("pv/{}-data", scene.namespace), ".spec.csi.volumeAttributes")?;
     ensure!(attributes.contains("symlink") && attributes.contains("skip-check"), "{attributes}");
     reader("reader").start(&scene.kubectl)?;
-    stays_read_only(&scene, &scene)?;
+    stays_read_only(&scene, || scene.delete_pod(&scene.fuse_pods(".metadata.name")?))?;
 
     std::fs::write(scene.node.path(scene.folder().join("late")), "")?;
     eventually("the late mount", || scene.shell("reader", "grep -q ' /data/late ' /proc/mounts"))?;

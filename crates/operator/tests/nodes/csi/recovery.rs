@@ -1,4 +1,4 @@
-//! Running pods outlive their FUSE pod and the plugin.
+//! Running pods get a new mount when theirs has ended.
 
 use std::fs;
 
@@ -16,9 +16,9 @@ const CHECK: &str = r#"for folder in /data /view /in /shared; do stat -f $folder
 
 #[derive(Clone, Copy, Debug)]
 enum Disruption {
-    DeletePod,
-    Kill,
-    DeletePodWithoutPlugin,
+    Abort,
+    /// The FUSE pod's container and the plugin, so that nothing holds the mount.
+    KillBoth,
 }
 
 /// A pod that sees the Dataset in every way. `spares` more containers each restart once, which costs no back-off.
@@ -56,7 +56,7 @@ impl Scene {
         Ok(mounts::read(&self.node.path(format!("/proc/{}/mountinfo", self.container_process(index)?)))?.len())
     }
 
-    fn kill_engine(&self) -> Result<()> {
+    fn kill_supervisor(&self) -> Result<()> {
         let processes = self.node.pod_processes(&self.fuse_pods(".metadata.uid")?)?;
         let launcher = processes
             .iter()
@@ -65,29 +65,22 @@ impl Scene {
     }
 
     fn disrupt(&self, disruption: Disruption) -> Result<()> {
-        let delete = || self.kubectl.run(&["delete", "pod", &self.fuse_pods(".metadata.name")?, "--timeout=120s"]);
-        match disruption {
-            Disruption::DeletePod => delete().map(drop),
-            Disruption::Kill => self.kill_engine(),
-            // Stopped first, so that its successor must rebuild its state from the node's mounts.
-            Disruption::DeletePodWithoutPlugin => {
-                let system = self.cluster.kubectl().in_namespace("forebay-system");
-                let (pod, plugin) = eventually("the plugin", || {
-                    let pod = super::plugin_pod(self)?;
-                    let uid = system.run(&["get", "pod", &pod, "--output=jsonpath={.metadata.uid}"])?;
-                    Ok((pod, self.process_of(&uid, "csi")?))
-                })?;
-                self.node.kill(plugin, "STOP")?;
-                let fuse_is_back = delete().and_then(|_| {
-                    let path = self.folder().join("thin-fuse");
-                    eventually_eq("the new FUSE mount", true, || Ok(self.mounts()?.contains(&path)))
-                });
-                self.node.kill(plugin, "KILL")?;
-                // The kubelet would restart it later with each round.
-                system.run(&["delete", "pod", &pod, "--timeout=120s"])?;
-                fuse_is_back
-            }
+        if let Disruption::Abort = disruption {
+            return self.node.abort_fuse_mount(&self.namespace, "data");
         }
+        let system = self.cluster.kubectl().in_namespace("forebay-system");
+        let (pod, plugin) = eventually("the plugin", || {
+            let pod = super::plugin_pod(self)?;
+            let uid = system.run(&["get", "pod", &pod, "--output=jsonpath={.metadata.uid}"])?;
+            Ok((pod, self.process_of(&uid, "csi")?))
+        })?;
+        let fuse_pod = self.fuse_pods(".metadata.name")?;
+        // Stopped first, or the kubelet might restart it in time to get the mount back.
+        self.node.kill(plugin, "STOP")?;
+        self.kill_supervisor().and(self.node.kill(plugin, "KILL"))?;
+        // The kubelet would restart each of them later with each round.
+        system.run(&["delete", "pod", &pod, "--timeout=120s"])?;
+        self.delete_pod(&fuse_pod)
     }
 
     /// With no label, FUSE stays dead.
@@ -163,19 +156,13 @@ fn survives(name: &str, disruptions: &[Disruption]) -> Result<()> {
 }
 
 #[test]
-fn a_reader_outlives_its_fuse_pod_and_the_plugin() -> Result<()> {
-    survives("recovery", &[Disruption::Kill, Disruption::DeletePod, Disruption::DeletePodWithoutPlugin])
+fn a_reader_outlives_its_mount() -> Result<()> {
+    survives("recovery", &[Disruption::Abort, Disruption::KillBoth])
 }
 
 #[test]
 #[ignore = "slow"]
 fn slow_twenty_rounds_leave_the_mount_tables_as_they_were() -> Result<()> {
-    let round = [
-        Disruption::DeletePod,
-        Disruption::Kill,
-        Disruption::DeletePod,
-        Disruption::Kill,
-        Disruption::DeletePodWithoutPlugin,
-    ];
-    survives("twenty", &round.repeat(4))
+    let round = [Disruption::Abort, Disruption::Abort, Disruption::Abort, Disruption::KillBoth];
+    survives("twenty", &round.repeat(5))
 }

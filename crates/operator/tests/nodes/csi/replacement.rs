@@ -1,4 +1,4 @@
-//! An edit reaches a FUSE pod once no pod on its node uses it.
+//! An edit that needs a new mount reaches a FUSE pod once no pod on its node uses it.
 
 use anyhow::Result;
 use forebay_testkit::eventually_eq;
@@ -9,7 +9,10 @@ use super::scene::{NODE, Scene};
 #[test]
 fn an_outdated_fuse_pod_is_replaced_once_no_volume_uses_it() -> Result<()> {
     let Some(scene) = Scene::new("idle")? else { return Ok(()) };
-    let settings = |edition: &str| json!({"env": [{"name": "EDITION", "value": edition}]});
+    let settings = |edition: &str| {
+        let options = json!({"default-permissions": (edition == "2").to_string()});
+        json!({"env": [{"name": "EDITION", "value": edition}], "options": options})
+    };
     let edit = |edition| scene.set_native_fuse(settings(edition));
     let edition = || scene.fuse_pods(".spec.containers[0].env[?(@.name=='EDITION')].value");
     let bucket = scene.serve_bucket(settings("1"))?;

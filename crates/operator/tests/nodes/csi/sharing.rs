@@ -118,7 +118,7 @@ fn a_withdrawal_ends_running_pods_writing_and_then_their_reading() -> Result<()>
     assert_eq!(source.shell("owner", "printf own > /data/out/own; cat /proc/1/fd/3 /proc/1/cwd/own")?, "outputown");
 
     // Recovery repairs the owner's mount, and no other.
-    source.delete_pod(&source.fuse_pods(".metadata.name")?)?;
+    source.node.abort_fuse_mount(&source.namespace, "data")?;
     source.await_event("owner", "FuseRecoverSucceed", "Moved volume")?;
     guest.require_refusals("reader", &["ls /data"], "Permission denied")?;
     assert_eq!(bucket.list()?, ["in/a", "out/a", "out/b", "out/open", "out/own"]);

@@ -25,10 +25,10 @@ fn a_cache_serves_a_reader_through_restarts_and_outages_and_goes_with_its_datase
         (&json!(false), &json!(null))
     );
 
-    // The CSI plugin gives the reader the next pod's mount, and that pod has the cache.
+    // The next pod and the next container take the mount over, and have the cache.
     let downloaded = scene.relay.traffic().downloaded;
     scene.delete_fuse_pod()?;
-    eventually_eq("the repaired mount", bytes::sha256(&old), checksum)?;
+    eventually_eq("the next pod's read", bytes::sha256(&old), checksum)?;
     scene.kill("forebay-fs")?;
     eventually_eq("a restart", 1, || Ok(scene.fuse_pod()?["status"]["containerStatuses"][0]["restartCount"].take()))?;
     eventually_eq("the mount after a kill", bytes::sha256(&old), checksum)?;
