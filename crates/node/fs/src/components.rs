@@ -6,6 +6,7 @@ use std::time::Instant;
 use forebay_fs_api::settings::Settings;
 use tokio::runtime::Handle;
 
+use crate::fuse::{Opens, Waiting};
 use crate::load::Loads;
 use crate::read::Reader;
 use crate::tree::Tree;
@@ -16,8 +17,17 @@ pub(crate) struct Components {
     pub reader: Arc<Reader>,
     pub loads: Arc<Loads>,
     pub writes: Arc<Writes>,
+    pub opens: Arc<Opens>,
+    pub waiting: Arc<Waiting>,
     /// As they were at the start.
     pub settings: Settings,
     pub runtime: Handle,
     pub started: Instant,
+}
+
+/// A file system that is dropped leaves its state to a successor.
+impl Drop for Components {
+    fn drop(&mut self) {
+        self.tree.state.close();
+    }
 }

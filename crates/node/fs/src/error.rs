@@ -27,6 +27,12 @@ pub enum Error {
     /// The cache was written by a later release.
     #[error("the cache in {0} has format {1}, which a later release wrote: use that release, or remove the folder")]
     Format(PathBuf, u32),
+    /// This process cannot serve the session. Its state and the cache are untouched, so another process still can.
+    #[error("the running mount cannot be taken over, and needs mounting again: {0}")]
+    Unresumable(String),
+    /// A failure that a predecessor met, with its errno.
+    #[error("{1}")]
+    Earlier(Errno, String),
     /// The index may not grow.
     #[error("the names of the files do not fit in the cache: raise the quota, or free space on its disk")]
     IndexFull,
@@ -58,7 +64,8 @@ impl Error {
             Self::Store(StoreError { kind: ErrorKind::TooLong, .. }) => Errno::NAMETOOLONG,
             Self::Store(StoreError { kind: ErrorKind::Unsupported, .. }) => Errno::OPNOTSUPP,
             Self::IndexFull | Self::NoRoom(_) | Self::Store(StoreError { kind: ErrorKind::Full, .. }) => Errno::NOSPC,
-            Self::Refused(errno) => *errno,
+            Self::Refused(errno) | Self::Earlier(errno, _) => *errno,
+            Self::Unresumable(_) => Errno::IO,
             Self::Store(_) | Self::InUse(_) | Self::Format(..) | Self::Index(_) | Self::Other(_) => Errno::IO,
         }
     }

@@ -1,6 +1,6 @@
 //! The file system as a program sees it.
 
-use std::os::fd::OwnedFd;
+use std::os::fd::{AsFd, OwnedFd};
 use std::path::Path;
 use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
@@ -13,18 +13,27 @@ use tokio::runtime::Handle;
 use crate::cache::{self, Cache};
 use crate::components::Components;
 use crate::error::{Error, Result};
-use crate::fuse::{Server, Session};
+use crate::fuse::{BackingFiles, Opens, Server, Session};
 use crate::index::{Id, Index};
 use crate::kernel::Kernel;
+use crate::kernel::device::Device;
 use crate::load::Loads;
 use crate::metrics::Metrics;
 use crate::read::Reader;
+use crate::state::{BUFFERS, MountOptions, State, Word, check_resumable, new_state};
 use crate::tree::{Folder, Mount, ROOT, Tree};
 use crate::tuning::Tuning;
 use crate::write::Writes;
 
 /// How long opening waits for the cache's recovery. After that, cached data is served while it goes on.
 const RECOVERY_WAIT: Duration = Duration::from_millis(500);
+/// The same for a successor, for which readers are waiting.
+const RESUMED_RECOVERY_WAIT: Duration = Duration::from_millis(50);
+/// How long a hand-over waits for the cache's flush, and then for the invalidations in progress. It still serves.
+const HAND_OVER_WAIT: Duration = Duration::from_millis(400);
+/// How long it then waits for the requests in progress. A successor answers those that are left.
+const DRAIN_WAIT: Duration = Duration::from_millis(100);
+const EXPORT_TIME: Duration = Duration::from_millis(800);
 /// How long closing waits for stores. The next start aborts the uploads that are left.
 const CLOSING_WAIT: Duration = Duration::from_secs(5);
 /// Each of the kernel's threads has a buffer, and one may be started for each time this much of the budget.
@@ -37,26 +46,49 @@ pub struct Filesystem(Arc<Components>);
 impl Filesystem {
     /// Opens the cache, or makes it. No store is asked. `runtime` must have several threads.
     pub fn open(settings: Settings, mounts: Vec<Mount>, runtime: Handle) -> Result<Self> {
+        Self::resume(settings, mounts, runtime, new_state()?)
+    }
+
+    /// The same, for a session that outlives the process. An empty memfd begins one, and a used one resumes it.
+    ///
+    /// It fails with [`Error::InUse`] while the predecessor lives. Call [`Self::serve`] next, with the same device as
+    /// the predecessor's. End the process without dropping the runtime, which would fail the requests in progress.
+    pub fn resume(mut settings: Settings, mounts: Vec<Mount>, runtime: Handle, state: OwnedFd) -> Result<Self> {
+        check_resumable(state.as_fd(), &settings)?;
+        crate::tree::check_mounts(&mounts)?;
+        let state = State::open(state, MountOptions::new(&settings))?;
+        let mounts =
+            mounts.into_iter().map(|mount| Mount { is_writable: mount.is_writable && settings.is_writable, ..mount });
+        let mounts = mounts.collect();
+        settings.is_writable = state.mount_options().is_writable;
+        let _context = runtime.enter();
         let folders = settings.cache.iter().map(cache::Folder::open).collect::<Result<Vec<_>>>()?;
         let first = folders.first().ok_or_else(|| Error::Other("the cache needs a folder".into()))?;
         let metrics = Arc::<Metrics>::default();
-        let index = Arc::new(Index::open(&first.path, settings.memory_bytes / 8)?);
-        let cache = Arc::new(Cache::new(folders, index.clone(), metrics.clone(), &settings)?);
+        let index = Arc::new(Index::open(&first.path, settings.memory_bytes / 8, &state)?);
+        let cache = Arc::new(Cache::new(folders, index.clone(), metrics.clone(), state.clone(), &settings)?);
         let kernel = Arc::<Kernel>::default();
         let tree = Arc::new(Tree::new(index, cache.clone(), kernel, Arc::<Tuning>::default(), metrics));
         let reader = Arc::new(Reader::new(tree.clone(), settings.memory_bytes / 8 * 3));
-        let loads = Arc::new(Loads::new(tree.clone(), reader.clone()));
-        let writes = Arc::new(Writes::new(tree.clone(), reader.clone()));
-        let components =
-            Components { tree, reader, loads, writes, settings: settings.clone(), runtime, started: Instant::now() };
-        let filesystem = Self(Arc::new(components));
+        let filesystem = Self(Arc::new(Components {
+            loads: Arc::new(Loads::new(tree.clone(), reader.clone())),
+            writes: Arc::new(Writes::new(tree.clone(), reader.clone())),
+            opens: Arc::new(Opens::new(tree.clone(), reader.clone(), settings.passthrough)),
+            waiting: Arc::default(),
+            tree,
+            reader,
+            settings: settings.clone(),
+            runtime: runtime.clone(),
+            started: Instant::now(),
+        }));
         filesystem.apply(settings, mounts)?;
+        filesystem.0.writes.inherit();
         let (recovered, is_recovered) = mpsc::channel();
         filesystem.0.runtime.spawn_blocking(move || {
             cache.recover().unwrap_or_else(|error| cache.record_failure(error));
             recovered.send(())
         });
-        is_recovered.recv_timeout(RECOVERY_WAIT).ok();
+        is_recovered.recv_timeout(if state.is_resumed { RESUMED_RECOVERY_WAIT } else { RECOVERY_WAIT }).ok();
         filesystem.0.tree.cache.check_disks();
         crate::maintenance::start(&filesystem.0, &filesystem.0.runtime);
         Ok(filesystem)
@@ -64,24 +96,51 @@ impl Filesystem {
 
     /// Applies new mounts, and the settings that can change at run time. Open files stay open.
     pub fn apply(&self, settings: Settings, mounts: Vec<Mount>) -> Result<()> {
-        let ttl = self.0.tree.tuning.ttl();
         self.0.tree.tuning.apply(&settings);
         self.0.tree.cache.apply(&settings);
         self.0.reader.limiter.set(settings.bytes_per_second);
         self.0.tree.set_mounts(&mounts)?;
-        if self.0.tree.tuning.ttl() < ttl { self.0.tree.expire_files() } else { Ok(()) }
+        self.0.tree.invalidate_for_settings()
     }
 
     /// Mounts it as the type `fuse.forebay`, and returns once it serves.
     pub fn mount(&self, folder: &Path) -> Result<Session> {
-        Session::mount(folder, &self.0.settings, |descriptor| self.serve(descriptor))
+        Session::mount(folder, self.0.tree.state.mount_options(), |descriptor| self.serve(descriptor))
     }
 
-    /// Serves a descriptor of `/dev/fuse` that somebody else has mounted with the options of [`Self::mount`].
+    /// Serves a blocking descriptor of `/dev/fuse` that somebody else has mounted with the settings' [`MountOptions`].
     /// Keep `self` for as long as it does.
     pub fn serve(&self, descriptor: OwnedFd) -> Result<Session> {
-        let threads = (self.0.settings.memory_bytes / MEMORY_PER_THREAD).clamp(2, 64);
-        Session::start(Server::new(descriptor, &self.0), &self.0.runtime, threads as usize)
+        let device = Arc::new(Device::new(descriptor));
+        self.start(device.clone(), device)
+    }
+
+    /// The same, for a process that cannot register passthrough files itself.
+    pub fn serve_with(&self, descriptor: OwnedFd, registrar: Arc<dyn BackingFiles>) -> Result<Session> {
+        self.start(Arc::new(Device::new(descriptor)), registrar)
+    }
+
+    fn start(&self, device: Arc<Device>, registrar: Arc<dyn BackingFiles>) -> Result<Session> {
+        self.0.opens.backings.connect(registrar);
+        let threads = ((self.0.settings.memory_bytes / MEMORY_PER_THREAD) as usize).clamp(2, BUFFERS);
+        Session::start(Server::new(device, &self.0), &self.0.runtime, threads)
+    }
+
+    /// Stops serving, within two seconds, and leaves the session to a successor. End the process next.
+    ///
+    /// Unlike a kill it keeps the cache's last second, and lets readers go on in a successor whose cache is empty.
+    pub fn hand_over(&self) {
+        let tree = &self.0.tree;
+        let (flushed, is_flushed) = mpsc::channel();
+        let cache = tree.cache.clone();
+        self.0.runtime.spawn_blocking(move || flushed.send(cache.flush()));
+        is_flushed.recv_timeout(HAND_OVER_WAIT).ok();
+        tree.kernel.stop_invalidating(HAND_OVER_WAIT);
+        tree.state.set(Word::IsHandedOver, 1);
+        self.0.waiting.drain(DRAIN_WAIT);
+        if let Err(error) = tree.export(Instant::now() + EXPORT_TIME) {
+            tracing::warn!("a successor can resume only with this cache: {error}");
+        }
     }
 
     /// Its statistics and problems. The caller adds those of the stores' traffic and of the settings.

@@ -13,6 +13,7 @@
 //! | `source` | Retries and deadlines around a store |
 //! | `cache` | The bytes on disk, the quota and eviction |
 //! | `index` | The database of names and cached ranges |
+//! | `state` | What a successor needs to resume the session, in shared memory |
 
 mod cache;
 mod components;
@@ -28,6 +29,7 @@ pub mod mock;
 mod ranges;
 mod read;
 mod source;
+mod state;
 mod tree;
 mod tuning;
 mod write;
@@ -35,5 +37,7 @@ mod write;
 pub use crate::cache::remove_cache;
 pub use crate::error::{Error, Result};
 pub use crate::filesystem::Filesystem;
-pub use crate::fuse::Session;
+pub use crate::fuse::{BackingFiles, Session, mount_device};
+pub use crate::kernel::device::Device;
+pub use crate::state::{MountOptions, check_resumable, new_state};
 pub use crate::tree::Mount;

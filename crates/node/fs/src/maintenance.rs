@@ -42,6 +42,10 @@ pub fn start(components: &Arc<Components>, runtime: &Handle) {
         tree.metrics.source_problem.set(tree.source_problem().is_some().into());
         Ok(())
     });
+    every(1000, |components| {
+        components.opens.backings.close_unused();
+        Ok(())
+    });
     every(5000, |components| {
         tokio::spawn(components.writes.uploads.clone().abort_all(false));
         Ok(())

@@ -12,7 +12,7 @@ use rustix::fs::OFlags;
 use rustix::io::Errno;
 
 use super::buffer::{ALIGNMENT, Buffer};
-use super::entries::Shared;
+use super::entries::{Entry, Shared};
 use super::{Admission, Cache};
 use crate::error::Result;
 use crate::index::{Data, Id, Place};
@@ -25,7 +25,7 @@ pub(super) const FILE_OVERHEAD: u64 = 512;
 pub struct Pin {
     cache: Arc<Cache>,
     entry: Shared,
-    place: Place,
+    pub place: Place,
     pub size: u64,
 }
 
@@ -93,6 +93,39 @@ impl Cache {
         drop(entry);
         let pin = Pin { cache: self.clone(), entry: shared, place, size };
         Ok(self.open_checked(id, place, size, OFlags::empty())?.map(|file| (pin, file)))
+    }
+
+    /// Pins a complete file that the kernel reads since a predecessor's time. Call it before the recovery.
+    pub fn restore_pin(self: &Arc<Self>, id: Id, place: Place, size: u64) -> Result<Pin> {
+        let shared = self.entries.get(id)?;
+        let mut entry = shared.lock();
+        let is_recorded = entry.data.as_ref().is_some_and(|data| data.place == place && data.is_complete());
+        if !is_recorded && let Some(folder) = self.folders.get(place.folder as usize) {
+            let disk_bytes = folder.space_of(size.div_ceil(folder.block_size)) + FILE_OVERHEAD;
+            folder.used.fetch_add(disk_bytes, Relaxed);
+            if folder.file_path(id, place.nonce).exists() {
+                // It was completed after the last flush.
+                self.forget_record(&mut entry);
+                let mut ranges = Ranges::default();
+                self.metrics.cached_bytes.inc_by(ranges.insert(0..size) as i64);
+                entry.data = Some(Data { place, size, disk_bytes, ranges });
+                self.entries.mark_changed(&shared, &mut entry);
+            } else {
+                entry.unlinked.push((place.folder, disk_bytes));
+            }
+        }
+        self.pinned.fetch_add(size, Relaxed);
+        entry.pins += 1;
+        drop(entry);
+        Ok(Pin { cache: self.clone(), entry: shared, place, size })
+    }
+
+    /// Drops a record that is older than the disk. The recovery removes its file, if that has no other.
+    pub(super) fn forget_record(&self, entry: &mut Entry) {
+        if let Some(data) = entry.data.take() {
+            self.release(data.place.folder, data.disk_bytes);
+            self.metrics.cached_bytes.dec_by(data.ranges.bytes() as i64);
+        }
     }
 
     /// Writes fetched bytes of a file's version, and returns whether they are cached now.
@@ -177,9 +210,16 @@ impl Cache {
     fn open(&self, id: Id, place: Place, flags: OFlags) -> io::Result<File> {
         let folder = self.folders.get(place.folder as usize).ok_or(io::ErrorKind::NotFound)?;
         let is_for_writing = flags.contains(OFlags::WRONLY);
-        let flags = (flags | OFlags::NOFOLLOW | OFlags::NOATIME).bits() as i32;
         let path = folder.file_path(id, place.nonce);
-        File::options().read(!is_for_writing).write(is_for_writing).custom_flags(flags).open(path)
+        let open = |flags: OFlags| {
+            let flags = (flags | OFlags::NOFOLLOW).bits() as i32;
+            File::options().read(!is_for_writing).write(is_for_writing).custom_flags(flags).open(&path)
+        };
+        match open(flags | OFlags::NOATIME) {
+            // Only a file's owner may ask for that.
+            Err(error) if Errno::from_io_error(&error) == Some(Errno::PERM) => open(flags),
+            result => result,
+        }
     }
 
     /// `None` if the file is damaged, which removes it.

@@ -14,6 +14,7 @@ mod recovery;
 mod space;
 mod staged;
 
+use std::collections::HashSet;
 use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
@@ -33,10 +34,12 @@ pub use self::staged::Staged;
 use crate::error::Result;
 use crate::index::{Data, Id, Index};
 use crate::metrics::Metrics;
+use crate::state::State;
 
 pub struct Cache {
     index: Arc<Index>,
     metrics: Arc<Metrics>,
+    pub state: Arc<State>,
     folders: Vec<Folder>,
     entries: Entries,
     policy: Policy,
@@ -51,6 +54,8 @@ pub struct Cache {
     flushing: Mutex<()>,
     /// Nothing is written until the files that a crash left behind are gone or counted.
     is_recovered: tokio::sync::SetOnce<()>,
+    /// Until then, the id and nonce of each staged file that is in use.
+    staged_files: Mutex<HashSet<(Id, u64)>>,
     /// Whether files are changed in place, so that a node's version can change.
     pub is_writable: bool,
     problems: Problems,
@@ -58,7 +63,13 @@ pub struct Cache {
 
 impl Cache {
     /// Call [`Self::recover`] next.
-    pub fn new(folders: Vec<Folder>, index: Arc<Index>, metrics: Arc<Metrics>, settings: &Settings) -> Result<Self> {
+    pub fn new(
+        folders: Vec<Folder>,
+        index: Arc<Index>,
+        metrics: Arc<Metrics>,
+        state: Arc<State>,
+        settings: &Settings,
+    ) -> Result<Self> {
         for (position, (disk_bytes, cached_bytes)) in index.read(|index| index.usage())? {
             if let Some(folder) = folders.get(position as usize) {
                 folder.used.store(disk_bytes, Relaxed);
@@ -69,6 +80,8 @@ impl Cache {
             entries: Entries::new(index.clone()),
             index,
             metrics,
+            state,
+            staged_files: Mutex::default(),
             folders,
             policy: Policy::new((settings.memory_bytes / 24).min(256 << 20)),
             min_free: Mutex::new(settings.min_free_space),
@@ -122,7 +135,10 @@ impl Cache {
         self.policy.touch(id);
     }
 
+    /// Waits until what a crash has left no longer takes uncounted space. A resumed session has little of that.
     pub async fn wait_for_recovery(&self) {
-        self.is_recovered.wait().await;
+        if !self.state.is_resumed {
+            self.is_recovered.wait().await;
+        }
     }
 }

@@ -16,7 +16,8 @@ impl Cache {
         for (position, folder) in self.folders.iter().enumerate() {
             for (id, nonce) in folder.files() {
                 let place = Place { folder: position as u32, nonce };
-                if self.inspect(id, |data| data.is_some_and(|data| data.place == place))? {
+                let is_staged = self.staged_files.lock().contains(&(id, nonce));
+                if is_staged || self.inspect(id, |data| data.is_some_and(|data| data.place == place))? {
                     present.push(id);
                 } else {
                     folder.remove_file(id, nonce);
@@ -27,10 +28,25 @@ impl Cache {
         self.for_each_file(&mut |id| match present.binary_search(&id) {
             Ok(_) if self.inspect(id, |data| data.is_none_or(Data::is_complete))? => Ok(()),
             Ok(_) => self.count_unrecorded(id),
+            Err(_) if self.is_staged(id)? => Ok(()),
             Err(_) => self.evict(id).map(drop),
         })?;
         self.is_recovered.set(()).ok();
+        *self.staged_files.lock() = Default::default();
         Ok(())
+    }
+
+    /// Keeps the recovery from removing a staged file. Call it before the file is made.
+    pub(super) fn protect_staged(&self, id: Id, place: Place) {
+        if !self.is_recovered.initialized() {
+            self.staged_files.lock().insert((id, place.nonce));
+        }
+    }
+
+    /// Whether a file's data was staged since the start, and so may be newer than the scan of the disk.
+    fn is_staged(&self, id: Id) -> Result<bool> {
+        let nonce = self.inspect(id, |data| data.map(|data| data.place.nonce))?;
+        Ok(nonce.is_some_and(|nonce| self.staged_files.lock().contains(&(id, nonce))))
     }
 
     fn count_unrecorded(&self, id: Id) -> Result<()> {

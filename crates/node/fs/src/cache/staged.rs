@@ -1,6 +1,7 @@
 //! The file that holds a changed file's bytes until the store has them.
 //!
-//! It counts against the quota, but the index has no record of it: it is never evicted, and a restart removes it.
+//! It counts against the quota, but the index has no record of it: it is never evicted, and a start removes it unless
+//! the session has its draft.
 
 use std::fs::{self, File};
 use std::io;
@@ -47,6 +48,7 @@ impl Cache {
         let position = entry.data.as_ref().map_or_else(|| self.roomiest(), |data| data.place.folder as usize);
         let (folder, place) = (&self.folders[position], Place { folder: position as u32, nonce: fastrand::u64(..) });
         let path = folder.file_path(id, place.nonce);
+        self.protect_staged(id, place);
         let created = match &entry.data {
             // The old record must name no file before a byte changes, even after a power cut.
             Some(data) => fs::rename(folder.file_path(id, data.place.nonce), &path)
@@ -65,14 +67,33 @@ impl Cache {
         self.entries.mark_changed(&shared, &mut entry);
         entry.stagings += 1;
         drop(entry);
-        let mut blocks = Ranges::default();
-        for range in data.ranges.iter() {
-            blocks.insert(range.start / folder.block_size..range.end.div_ceil(folder.block_size));
-        }
+        let blocks = blocks_of(&data.ranges, folder);
         let length = data.size;
         let ranges = data.ranges;
         let disk_bytes = Some(data.disk_bytes);
         Ok(Staged { cache: self.clone(), entry: shared, id, place, file, length, ranges, blocks, disk_bytes })
+    }
+
+    /// A predecessor's staged file, unless it is missing or has been cut. Call it before the recovery.
+    pub fn restore_staged(self: &Arc<Self>, id: Id, place: Place, ranges: Ranges) -> Option<Staged> {
+        let folder = self.folders.get(place.folder as usize)?;
+        let file = File::options().read(true).write(true).open(folder.file_path(id, place.nonce)).ok()?;
+        let length = file.metadata().ok()?.len();
+        if ranges.iter().any(|range| range.end > length) {
+            return None;
+        }
+        self.protect_staged(id, place);
+        let shared = self.entries.get(id).ok()?;
+        let mut entry = shared.lock();
+        self.forget_record(&mut entry);
+        self.entries.mark_changed(&shared, &mut entry);
+        entry.stagings += 1;
+        drop(entry);
+        let blocks = blocks_of(&ranges, folder);
+        let disk_bytes = folder.space_of(blocks.bytes()) + FILE_OVERHEAD;
+        folder.used.fetch_add(disk_bytes, Relaxed);
+        let disk_bytes = Some(disk_bytes);
+        Some(Staged { cache: self.clone(), entry: shared, id, place, file, length, ranges, blocks, disk_bytes })
     }
 
     fn disk_error(&self, position: usize, error: &io::Error) -> Error {
@@ -81,7 +102,20 @@ impl Cache {
     }
 }
 
+/// The disk's blocks that the ranges touch.
+fn blocks_of(ranges: &Ranges, folder: &Folder) -> Ranges {
+    let mut blocks = Ranges::default();
+    for range in ranges.iter() {
+        blocks.insert(range.start / folder.block_size..range.end.div_ceil(folder.block_size));
+    }
+    blocks
+}
+
 impl Staged {
+    pub fn place(&self) -> Place {
+        self.place
+    }
+
     /// What it holds.
     pub fn ranges(&self) -> &Ranges {
         &self.ranges
@@ -121,15 +155,19 @@ impl Staged {
         Ok(())
     }
 
+    /// Whether it holds a whole block within a range.
+    pub fn can_discard(&self, range: &Range<u64>) -> bool {
+        let block_size = self.folder().block_size;
+        self.blocks.within(&(range.start.div_ceil(block_size)..range.end / block_size)).next().is_some()
+    }
+
     /// Drops the whole blocks within a range, and returns whether that freed any.
     pub fn discard(&mut self, range: &Range<u64>) -> bool {
         let block_size = self.folder().block_size;
         let blocks = range.start.div_ceil(block_size)..range.end / block_size;
         let bytes = blocks.start * block_size..blocks.end * block_size;
         let flags = FallocateFlags::PUNCH_HOLE | FallocateFlags::KEEP_SIZE;
-        if self.blocks.within(&blocks).next().is_none()
-            || rustix::fs::fallocate(&self.file, flags, bytes.start, length(&bytes)).is_err()
-        {
+        if !self.can_discard(range) || rustix::fs::fallocate(&self.file, flags, bytes.start, length(&bytes)).is_err() {
             return false;
         }
         self.ranges.remove(&bytes);
@@ -181,7 +219,7 @@ impl Staged {
 
 impl Drop for Staged {
     fn drop(&mut self) {
-        if let Some(bytes) = self.disk_bytes {
+        if let Some(bytes) = self.disk_bytes.filter(|_| !self.cache.state.is_closed()) {
             self.folder().remove_file(self.id, self.place.nonce);
             self.file.set_len(0).ok();
             self.cache.release(self.place.folder, bytes);

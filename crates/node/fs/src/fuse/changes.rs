@@ -5,6 +5,7 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
+use futures::FutureExt;
 use rustix::fs::{FileType, OFlags, RenameFlags};
 use rustix::io::Errno;
 use zerocopy::IntoBytes;
@@ -15,11 +16,7 @@ use crate::index::{Id, now};
 use crate::kernel::abi::{
     self, CreateIn, HandleIn, MknodIn, OpenOut, Rename2In, SetattrIn, WriteIn, WriteOut, opcode, setattr,
 };
-use crate::write::Writes;
-
-/// A file's handle says how it was opened, so it needs no table. That of a read-only mount is 0.
-const READER: u64 = 1;
-const WRITER: u64 = 2;
+use crate::write::{Handle, Writes};
 
 /// A name for a new entry, and the rest of the message.
 fn name(body: &[u8]) -> Result<(String, &[u8]), Errno> {
@@ -31,12 +28,10 @@ fn is_for_writing(flags: OFlags) -> bool {
     flags.intersects(OFlags::WRONLY | OFlags::RDWR | OFlags::TRUNC)
 }
 
-fn opened(handle: u64) -> OpenOut {
-    OpenOut {
-        handle,
-        flags: abi::FOPEN_KEEP_CACHE | if handle == WRITER { 0 } else { abi::FOPEN_NOFLUSH },
-        backing_id: 0,
-    }
+/// A file of a read-only mount has the handle 0.
+fn opened(handle: Handle) -> OpenOut {
+    let flags = abi::FOPEN_KEEP_CACHE | if handle.is_writer() { 0 } else { abi::FOPEN_NOFLUSH };
+    OpenOut { handle: handle.0, flags, backing_id: 0 }
 }
 
 impl Server {
@@ -44,12 +39,13 @@ impl Server {
     pub(super) fn dispatch_change(self: &Arc<Self>, request: Request, body: &[u8]) -> Result<bool, Refusal> {
         let inode = request.header.inode;
         let writes = self.writes.clone();
+        let Request { header: abi::InHeader { unique, .. }, is_replayed, .. } = request;
         match request.header.opcode {
             opcode::OPEN => self.open_writable(request, OFlags::from_bits_retain(parse(body)?.0))?,
             opcode::RELEASE => match parse::<HandleIn>(body)?.0.handle {
                 0 => self.reply(request, &[]),
                 handle => self.answer_empty(request, async move {
-                    writes.release(inode, handle == WRITER).await;
+                    writes.release(inode, Handle(handle)).await;
                     Ok(())
                 }),
             },
@@ -65,7 +61,7 @@ impl Server {
                 }
             }
             // A reader's close must not publish what a writer has half done.
-            opcode::FLUSH if parse::<HandleIn>(body)?.0.handle != WRITER => self.reply(request, &[]),
+            opcode::FLUSH if !Handle(parse::<HandleIn>(body)?.0.handle).is_writer() => self.reply(request, &[]),
             opcode::FLUSH => self.answer_empty(request, writes.sync(inode, true)),
             opcode::FSYNC if parse::<HandleIn>(body)?.0.handle == 0 => self.reply(request, &[]),
             opcode::FSYNC => self.answer_empty(request, writes.sync(inode, false)),
@@ -81,16 +77,17 @@ impl Server {
                 }
                 let name = name(rest)?.0;
                 self.answer_entry(request, async move {
-                    let answer = writes.clone().create(inode, name, true, false).await?;
-                    writes.release(answer.found.map_or(0, |found| found.inode), false).await;
+                    let handle = Handle::new(unique, false);
+                    let attempt = writes.attempt(unique);
+                    let answer = writes.clone().create(attempt, (inode, name), true, handle).await?;
+                    writes.release(answer.found.map_or(0, |found| found.inode), handle).await;
                     Ok(answer)
                 });
             }
-            opcode::MKDIR => {
-                self.answer_entry(request, writes.create_folder(inode, name(parse::<[u32; 2]>(body)?.1)?.0))
-            }
-            opcode::UNLINK => self.answer_empty(request, writes.unlink(inode, name(body)?.0)),
-            opcode::RMDIR => self.answer_empty(request, writes.remove_folder(inode, name(body)?.0)),
+            opcode::MKDIR => self
+                .answer_entry(request, writes.create_folder(inode, name(parse::<[u32; 2]>(body)?.1)?.0, is_replayed)),
+            opcode::UNLINK => self.answer_empty(request, writes.unlink(inode, name(body)?.0, is_replayed)),
+            opcode::RMDIR => self.answer_empty(request, writes.remove_folder(inode, name(body)?.0, is_replayed)),
             opcode::RENAME => {
                 let (folder, names) = parse(body)?;
                 self.rename(request, folder, names, RenameFlags::empty())?;
@@ -114,30 +111,30 @@ impl Server {
             if is_writer {
                 return Err(Errno::ROFS.into());
             }
-            self.reply(request, &[opened(0).as_bytes()]);
+            self.reply(request, &[opened(Handle(0)).as_bytes()]);
             return Ok(());
         }
-        let open = self.writes.clone().open(inode, is_writer, flags.contains(OFlags::TRUNC));
-        self.answer(request, open, move |server, request, ()| server.reply_opened(request, inode, is_writer, &[]));
+        let handle = Handle::new(request.header.unique, is_writer);
+        let open = self.writes.clone().open(inode, handle, flags.contains(OFlags::TRUNC));
+        self.answer(request, open, move |server, request, ()| server.reply_opened(request, inode, handle, &[]));
         Ok(())
     }
 
     fn create(self: &Arc<Self>, request: Request, name: String, flags: OFlags) {
-        let is_writer = is_for_writing(flags);
-        let create = self.writes.clone().create(request.header.inode, name, flags.contains(OFlags::EXCL), is_writer);
+        let handle = Handle::new(request.header.unique, is_for_writing(flags));
+        let attempt = self.writes.attempt(request.header.unique);
+        let is_exclusive = flags.contains(OFlags::EXCL);
+        let create = self.writes.clone().create(attempt, (request.header.inode, name), is_exclusive, handle);
         self.answer(request, create, move |server, request, answer| {
             let entry = server.ownership.entry_out(&answer);
-            server.reply_opened(request, entry.inode, is_writer, entry.as_bytes());
+            server.reply_opened(request, entry.inode, handle, entry.as_bytes());
         });
     }
 
-    fn reply_opened(&self, request: Request, inode: Id, is_writer: bool, entry: &[u8]) {
+    fn reply_opened(&self, request: Request, inode: Id, handle: Handle, entry: &[u8]) {
         self.observe(request);
-        if !self
-            .device
-            .reply(request.header.unique, &[entry, opened(if is_writer { WRITER } else { READER }).as_bytes()])
-        {
-            tokio::spawn(self.writes.clone().release(inode, is_writer));
+        if !self.device.reply(request.header.unique, &[entry, opened(handle).as_bytes()]) {
+            tokio::spawn(self.writes.clone().release(inode, handle));
         }
     }
 
@@ -151,7 +148,10 @@ impl Server {
         let has = move |field: u32| change.valid & field != 0;
         let work = async move {
             if has(setattr::SIZE) {
-                writes.set_size(inode, change.size, has(setattr::HANDLE) && change.handle == WRITER).await?;
+                let is_open = has(setattr::HANDLE) && Handle(change.handle).is_writer();
+                writes
+                    .set_size(inode, change.size, (!is_open).then(|| Handle::new(request.header.unique, true)))
+                    .await?;
             }
             if has(setattr::MTIME) {
                 writes.set_modified(inode, if has(setattr::MTIME_NOW) { now() } else { change.mtime }).await?;
@@ -169,9 +169,13 @@ impl Server {
             return Err(Errno::INVAL);
         }
         let (from, rest) = name(names)?;
-        let rename =
-            self.writes.clone().rename((request.header.inode, from), (folder, name(rest)?.0), flags.is_empty());
-        self.answer_empty(request, rename);
+        let (from, to) = ((request.header.inode, from), (folder, name(rest)?.0));
+        let attempt = self.writes.attempt(request.header.unique);
+        let rename = self.writes.clone().rename(attempt.clone(), from, to, flags.is_empty());
+        self.answer(request, rename, move |server, request, ()| {
+            server.reply(request, &[]);
+            drop(attempt);
+        });
         Ok(())
     }
 
@@ -198,12 +202,16 @@ impl Server {
     ) {
         let registration = self.waiting.register(request.header.unique);
         let server = self.clone();
-        tokio::spawn(async move {
+        let mut task = Box::pin(async move {
             match work.await {
                 Ok(value) => reply(&server, request, value),
                 Err(error) => server.refuse(request, error.into()),
             }
             drop(registration);
         });
+        // Replayed changes queue for their locks in the order of the replay, ahead of all new ones.
+        if !request.is_replayed || task.as_mut().now_or_never().is_none() {
+            tokio::spawn(task);
+        }
     }
 }

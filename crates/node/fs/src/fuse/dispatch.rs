@@ -3,8 +3,6 @@
 
 use std::ffi::CStr;
 use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use forebay_fs_api::load;
@@ -20,10 +18,11 @@ use super::waiting::Waiting;
 use crate::cache::Buffer;
 use crate::components::Components;
 use crate::error::{Error, Result};
-use crate::kernel::abi::{self, InHeader, InterruptIn, IoctlIn, IoctlOut, OpenOut, ReadIn, feature, opcode};
+use crate::kernel::abi::{self, HandleIn, InHeader, InterruptIn, IoctlIn, IoctlOut, OpenOut, ReadIn, feature, opcode};
 use crate::kernel::device::Device;
 use crate::load::Loads;
 use crate::read::{Reader, Started};
+use crate::state::{Record, Word};
 use crate::tree::{Answer, DirEntry, Tree};
 use crate::write::Writes;
 
@@ -31,17 +30,13 @@ pub struct Server {
     pub(super) device: Arc<Device>,
     pub(super) tree: Arc<Tree>,
     reader: Arc<Reader>,
-    loads: Arc<Loads>,
+    pub(super) loads: Arc<Loads>,
     pub(super) writes: Arc<Writes>,
-    /// The handle of the next folder that is opened in a writable mount.
-    next_handle: AtomicU64,
-    opens: Opens,
+    opens: Arc<Opens>,
     pub(super) waiting: Arc<Waiting>,
     pub(super) ownership: Ownership,
     /// As they were at the start.
     settings: Settings,
-    /// What `INIT` agreed on.
-    features: AtomicU64,
     /// For each of [`TIMED`].
     durations: [Histogram; TIMED.len()],
 }
@@ -63,6 +58,8 @@ const TIMED: [(u32, &str); 7] = [
 #[derive(Clone, Copy)]
 pub(super) struct Request {
     pub(super) header: InHeader,
+    /// Whether a predecessor had taken it.
+    pub(super) is_replayed: bool,
     received: Instant,
 }
 
@@ -93,32 +90,31 @@ pub(super) fn parse<T: FromBytes>(body: &[u8]) -> Result<(T, &[u8]), Errno> {
 }
 
 impl Server {
-    pub(crate) fn new(descriptor: std::os::fd::OwnedFd, components: &Components) -> Self {
-        let Components { tree, reader, loads, writes, settings, .. } = components;
-        let device = Arc::new(Device::new(descriptor));
+    pub(crate) fn new(device: Arc<Device>, components: &Components) -> Self {
+        let Components { tree, reader, loads, writes, opens, waiting, settings, .. } = components;
         Self {
-            opens: Opens::new(tree.clone(), reader.clone(), device.clone(), settings.passthrough),
+            opens: opens.clone(),
             durations: TIMED.map(|(_, name)| tree.metrics.request_duration(name)),
             device,
             tree: tree.clone(),
             reader: reader.clone(),
             loads: loads.clone(),
             writes: writes.clone(),
-            next_handle: AtomicU64::new(1),
-            waiting: Arc::default(),
+            waiting: waiting.clone(),
             ownership: Ownership::new(settings),
             settings: settings.clone(),
-            features: AtomicU64::new(0),
         }
     }
 
-    /// Takes one message. It must run within the runtime's context.
-    pub(super) fn handle(self: &Arc<Self>, message: &[u8], buffer: &mut Buffer) {
+    /// Takes one message, with its record if it is replayed. It must run within the runtime's context.
+    pub(super) fn handle(self: &Arc<Self>, message: &[u8], buffer: &mut Buffer, replayed: Option<Record>) {
         let Ok((header, body)) = parse::<InHeader>(message) else { return };
-        let request = Request { header, received: Instant::now() };
+        let request = Request { header, is_replayed: replayed.is_some(), received: Instant::now() };
         if let Err(refusal) = self.dispatch(request, body, buffer) {
             self.refuse(request, refusal);
         }
+        let record = || replayed.unwrap_or_else(|| super::replay::save(&self.tree.state, header.unique, 0, message));
+        self.waiting.keep(header.unique, record);
     }
 
     fn dispatch(self: &Arc<Self>, request: Request, body: &[u8], buffer: &mut Buffer) -> Result<(), Refusal> {
@@ -136,11 +132,11 @@ impl Server {
             opcode::OPEN => self.open(request)?,
             opcode::READ => self.read(request, parse(body)?.0, buffer)?,
             opcode::RELEASE => {
-                self.opens.release(inode);
+                self.opens.release(inode, parse::<HandleIn>(body)?.0.handle);
                 self.reply(request, &[]);
             }
             opcode::OPENDIR if is_writable && self.tree.is_writable(inode)? => {
-                let opened = OpenOut { handle: self.next_handle.fetch_add(1, Relaxed), ..OpenOut::default() };
+                let opened = OpenOut { handle: request.header.unique, ..OpenOut::default() };
                 self.reply(request, &[opened.as_bytes()]);
             }
             opcode::OPENDIR if is_writable || !self.has(feature::NO_OPENDIR_SUPPORT) => {
@@ -172,12 +168,12 @@ impl Server {
     }
 
     fn has(&self, feature: u64) -> bool {
-        self.features.load(Relaxed) & feature != 0
+        self.tree.state.get(Word::Features) & feature != 0
     }
 
     fn init(&self, request: Request, body: &[u8]) -> Result<(), Errno> {
-        let (reply, features) = super::init::negotiate(body, &self.settings)?;
-        self.features.store(features, Relaxed);
+        let (reply, features) = super::init::negotiate(body, &self.settings, self.tree.state.mount_options())?;
+        self.tree.state.set(Word::Features, features);
         let cause = match self.settings.passthrough {
             Passthrough::Off => "the settings say so",
             _ if self.tree.cache.is_writable => "the file system is writable",
@@ -207,10 +203,10 @@ impl Server {
     }
 
     fn open(&self, request: Request) -> Result<(), Refusal> {
-        let opened = self.opens.open(request.header.inode)?.ok_or(Errno::NOSYS)?;
+        let opened = self.opens.open(request.header.inode, request.header.unique)?.ok_or(Errno::NOSYS)?;
         self.observe(request);
         if !self.device.reply(request.header.unique, &[opened.as_bytes()]) {
-            self.opens.release(request.header.inode);
+            self.opens.release(request.header.inode, opened.handle);
         }
         Ok(())
     }

@@ -4,8 +4,8 @@ use forebay_fs_api::settings::{Passthrough, Settings};
 use rustix::io::Errno;
 use zerocopy::FromBytes;
 
-use super::mount::has_default_permissions;
 use crate::kernel::abi::{InitIn, InitOut, MAJOR, MINOR, feature};
+use crate::state::MountOptions;
 
 /// The version of Linux 3.15, from which the reply has its full size.
 const MIN_MINOR: u32 = 23;
@@ -28,7 +28,7 @@ pub fn max_write(is_writable: bool) -> usize {
 }
 
 /// The reply to `INIT`, and the features that both sides have.
-pub fn negotiate(request: &[u8], settings: &Settings) -> Result<(InitOut, u64), Errno> {
+pub fn negotiate(request: &[u8], settings: &Settings, options: MountOptions) -> Result<(InitOut, u64), Errno> {
     let (init, rest) = InitIn::read_from_prefix(request).map_err(|_| Errno::PROTO)?;
     if init.major != MAJOR || init.minor < MIN_MINOR {
         return Err(Errno::PROTO);
@@ -44,7 +44,7 @@ pub fn negotiate(request: &[u8], settings: &Settings) -> Result<(InitOut, u64), 
         requested |= feature::PASSTHROUGH;
     }
     // Pods with a user namespace need this. Without `default_permissions`, it would make the kernel end the session.
-    if has_default_permissions(settings) {
+    if options.has_default_permissions {
         requested |= feature::ALLOW_IDMAP;
     }
     let features = offered & requested;
@@ -53,7 +53,8 @@ pub fn negotiate(request: &[u8], settings: &Settings) -> Result<(InitOut, u64), 
     let reply = InitOut {
         major: MAJOR,
         minor: MINOR,
-        max_readahead: init.max_readahead,
+        // It is only a limit, on what the mounter may have set by now.
+        max_readahead: init.max_readahead.max(super::read_ahead::KIB << 10),
         flags: features as u32,
         high_flags: (features >> 32) as u32,
         max_background,
@@ -78,7 +79,9 @@ mod tests {
     fn takes_passthrough_only_if_it_is_offered_and_wanted() {
         let settings = |passthrough| Settings { passthrough, ..Settings::new(Vec::new()) };
         let has_it = |request: &[u32], wish| {
-            negotiate(request.as_bytes(), &settings(wish)).unwrap().1 & feature::PASSTHROUGH != 0
+            negotiate(request.as_bytes(), &settings(wish), MountOptions::new(&settings(wish))).unwrap().1
+                & feature::PASSTHROUGH
+                != 0
         };
         assert!(has_it(&[7, 41, 0, !0, !0], Passthrough::Auto));
         assert!(!has_it(&[7, 41, 0, !0, !0], Passthrough::Off));

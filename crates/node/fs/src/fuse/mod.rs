@@ -2,15 +2,21 @@
 //!
 //! No crate both registers passthrough files and serves a descriptor whose session another process began.
 
+mod backing;
 mod changes;
 mod dispatch;
 mod init;
 mod mount;
 mod opens;
 mod read_ahead;
+mod replay;
 mod replies;
 mod session;
 mod waiting;
 
+pub use self::backing::BackingFiles;
 pub use self::dispatch::Server;
+pub use self::mount::mount_device;
+pub use self::opens::Opens;
 pub use self::session::Session;
+pub use self::waiting::Waiting;

@@ -9,37 +9,31 @@ use std::os::unix::net::UnixStream;
 use std::path::Path;
 use std::process::Command;
 
-use forebay_fs_api::settings::Settings;
 use rustix::io::Errno;
 use rustix::mount::{MountFlags, UnmountFlags};
 use rustix::net::{RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags};
 
 use crate::error::{Error, Result};
+use crate::state::MountOptions;
 
 const NAME: &str = "forebay";
 const HELPER: &str = "fusermount3";
 
-/// Whether the kernel checks permissions: if the user asks, or if that would refuse nobody anything.
-///
-/// On a writable mount it would refuse `chmod` to all but the owner, and so break `cp -p` and its like.
-pub fn has_default_permissions(settings: &Settings) -> bool {
-    let is_open_to_all = settings.file_mode & 0o444 == 0o444
-        && settings.folder_mode & 0o555 == 0o555
-        && matches!(settings.file_mode & 0o111, 0 | 0o111);
-    settings.enforces_permissions || (is_open_to_all && !settings.is_writable)
+/// Mounts, and returns the descriptor to serve. It sends no request. Only a mount by root is open to other users.
+pub fn mount_device(folder: &Path, options: MountOptions) -> Result<OwnedFd> {
+    mount(folder, options).inspect(|_| super::read_ahead::raise(folder))
 }
 
-/// Mounts, and returns the descriptor to serve. Only a mount by root is open to other users.
-pub fn mount(folder: &Path, settings: &Settings) -> Result<OwnedFd> {
+fn mount(folder: &Path, MountOptions { is_writable, has_default_permissions }: MountOptions) -> Result<OwnedFd> {
     let device = Path::new("/dev/fuse");
     let file = File::options().read(true).write(true).open(device).map_err(|error| Error::io("open", device, error))?;
-    let permissions = if has_default_permissions(settings) { ",default_permissions" } else { "" };
+    let permissions = if has_default_permissions { ",default_permissions" } else { "" };
     let uid = rustix::process::getuid().as_raw();
     let gid = rustix::process::getgid().as_raw();
     let options =
         format!("fd={},rootmode=40000,user_id={uid},group_id={gid},allow_other{permissions}", file.as_raw_fd());
     let options = CString::new(options).map_err(|error| Error::io("mount", folder, error))?;
-    let (access, flags) = if settings.is_writable { ("rw", MountFlags::empty()) } else { ("ro", MountFlags::RDONLY) };
+    let (access, flags) = if is_writable { ("rw", MountFlags::empty()) } else { ("ro", MountFlags::RDONLY) };
     let flags = flags | MountFlags::NOSUID | MountFlags::NODEV | MountFlags::NOATIME;
     match rustix::mount::mount(NAME, folder, format!("fuse.{NAME}"), flags, options.as_c_str()) {
         Ok(()) => Ok(file.into()),

@@ -3,22 +3,25 @@
 //! With passthrough the kernel reads a cached file by itself, but each open and close costs a request. Once an open has
 //! been answered with `ENOSYS`, none costs one, but there is no passthrough on that mount any more. So large files want
 //! the first, and small ones the second.
+//!
+//! A file's handle is the id of the request that opened it, so a replayed open or release counts once.
 
 use std::collections::HashMap;
+use std::fs::File;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicU64};
 
 use forebay_fs_api::settings::Passthrough;
 use parking_lot::Mutex;
 use rustix::io::Errno;
 
+use super::backing::{Backing, Backings};
 use crate::cache::Pin;
 use crate::error::{Error, Result};
 use crate::index::Id;
 use crate::kernel::abi::{FOPEN_KEEP_CACHE, FOPEN_PASSTHROUGH, OpenOut};
-use crate::kernel::device::Device;
 use crate::read::Reader;
+use crate::state::{Kind, Record, Word};
 use crate::tree::{Attributes, Tree};
 
 /// Files count as small if their mean size is under this.
@@ -29,96 +32,111 @@ const OPENS_BEFORE_CHOICE: u64 = 64;
 pub struct Opens {
     tree: Arc<Tree>,
     reader: Arc<Reader>,
-    device: Arc<Device>,
+    pub backings: Backings,
     wish: Passthrough,
-    is_passthrough_on: AtomicBool,
-    /// The number and total size of the files reported to the kernel.
-    reported_files: AtomicU64,
-    reported_bytes: AtomicU64,
-    state: Mutex<State>,
+    table: Mutex<Table>,
 }
 
 #[derive(Default)]
-struct State {
+struct Table {
     /// The kernel refuses to mix passthrough and ordinary opens on one inode.
     files: HashMap<Id, OpenFile>,
     /// Those with passthrough.
     backed: usize,
-    opens: u64,
 }
 
 struct OpenFile {
-    count: u64,
+    /// Each record has the inode and its backing id.
+    handles: HashMap<u64, Record>,
     /// All passthrough opens of an inode share one.
-    backing: Option<(i32, Pin)>,
+    backing: Option<Backing>,
 }
 
 impl Opens {
-    pub fn new(tree: Arc<Tree>, reader: Arc<Reader>, device: Arc<Device>, wish: Passthrough) -> Self {
-        Self {
-            tree,
-            reader,
-            device,
-            wish,
-            is_passthrough_on: AtomicBool::new(false),
-            reported_files: AtomicU64::new(0),
-            reported_bytes: AtomicU64::new(0),
-            state: Mutex::default(),
+    /// It starts with the files that were open in a predecessor.
+    pub fn new(tree: Arc<Tree>, reader: Arc<Reader>, wish: Passthrough) -> Self {
+        let mut table = Table::default();
+        let mut registered = tree.state.inherit_latest(Kind::Backing);
+        for record in tree.state.inherit(Kind::ReadHandle) {
+            let Some((id, backing_id)) = record.value::<(Id, u64)>() else { continue };
+            let file = table.files.entry(id).or_insert_with(|| {
+                let backing = registered.remove(&backing_id).and_then(|record| Backing::restore(record, &tree.cache));
+                table.backed += usize::from(backing.is_some());
+                OpenFile { handles: HashMap::new(), backing }
+            });
+            file.handles.insert(record.key, record);
         }
+        let backings = Backings::new(tree.state.clone());
+        registered.into_values().for_each(|record| backings.close_later(record));
+        let opens = Self { tree, reader, backings, wish, table: Mutex::new(table) };
+        if opens.is_passthrough_on() {
+            let is_on = wish != Passthrough::Off;
+            opens.set_passthrough(is_on, if is_on { "the session has it" } else { "the settings say so" });
+        }
+        opens
+    }
+
+    fn is_passthrough_on(&self) -> bool {
+        self.tree.state.get(Word::IsPassthroughOn) != 0
     }
 
     pub fn set_passthrough(&self, is_on: bool, cause: &str) {
-        self.is_passthrough_on.store(is_on, Relaxed);
+        self.tree.state.set(Word::IsPassthroughOn, is_on.into());
         self.tree.metrics.passthrough.set(is_on.into());
         tracing::info!("passthrough is {}: {cause}", if is_on { "on" } else { "off" });
     }
 
     pub fn record_reported(&self, attributes: &Attributes) {
         if let Some(size) = attributes.size {
-            self.reported_files.fetch_add(1, Relaxed);
-            self.reported_bytes.fetch_add(size, Relaxed);
+            self.tree.state.word(Word::ReportedFiles).fetch_add(1, Relaxed);
+            self.tree.state.word(Word::ReportedBytes).fetch_add(size, Relaxed);
         }
     }
 
-    /// `None` if opens should cost no request from now on. A handle is its backing id, so it needs no table.
-    pub fn open(&self, id: Id) -> Result<Option<OpenOut>> {
+    /// `None` if opens should cost no request from now on.
+    pub fn open(&self, id: Id, handle: u64) -> Result<Option<OpenOut>> {
+        let state = &self.tree.state;
         // The disk is not touched under the lock.
-        let candidate = if self.is_passthrough_on.load(Relaxed) { self.tree.cache.pin(id)? } else { None };
-        let mut state = self.state.lock();
-        state.opens += 1;
-        let are_small = self.reported_bytes.load(Relaxed) / self.reported_files.load(Relaxed).max(1) < SMALL_BYTES;
-        let is_choice_due = self.wish == Passthrough::Auto && state.opens > OPENS_BEFORE_CHOICE;
-        if is_choice_due && are_small && self.is_passthrough_on.load(Relaxed) {
+        let candidate = if self.is_passthrough_on() { self.tree.cache.pin(id)? } else { None };
+        let mut table = self.table.lock();
+        let opens = state.word(Word::Opens).fetch_add(1, Relaxed) + 1;
+        let are_small = state.get(Word::ReportedBytes) / state.get(Word::ReportedFiles).max(1) < SMALL_BYTES;
+        if self.wish == Passthrough::Auto && opens > OPENS_BEFORE_CHOICE && are_small && self.is_passthrough_on() {
             self.set_passthrough(false, "the files are small");
         }
-        let is_on = self.is_passthrough_on.load(Relaxed);
-        if !is_on && state.backed == 0 {
+        let is_on = self.is_passthrough_on();
+        if !is_on && table.backed == 0 {
+            // The kernel may not report their release.
+            table.files.clear();
             return Ok(None);
         }
-        if !state.files.contains_key(&id) {
-            let backing = candidate.filter(|_| is_on).and_then(|(pin, file)| Some((self.register(&file)?, pin)));
-            state.backed += usize::from(backing.is_some());
-            state.files.insert(id, OpenFile { count: 0, backing });
-        } else if let Some((_, pin)) = state.files.get(&id).and_then(|file| file.backing.as_ref())
-            && !pin.is_intact()?
+        if !table.files.contains_key(&id) {
+            let backing = candidate.filter(|_| is_on).and_then(|(pin, file)| self.register(id, pin, &file));
+            table.backed += usize::from(backing.is_some());
+            table.files.insert(id, OpenFile { handles: HashMap::new(), backing });
+        } else if let Some(backing) = table.files.get(&id).and_then(|file| file.backing.as_ref())
+            && !backing.pin.is_intact()?
         {
             // The kernel tries again, and finds the name under a new inode.
-            drop(state);
+            drop(table);
+            self.release(id, handle);
             return self.tree.renumber(id).and(Err(Error::Stale));
         }
-        let file = state.files.get_mut(&id).ok_or(Error::Stale)?;
-        file.count += 1;
-        let Some((backing_id, size)) = file.backing.as_ref().map(|(backing_id, pin)| (*backing_id, pin.size)) else {
-            return Ok(Some(OpenOut { handle: 0, flags: FOPEN_KEEP_CACHE, backing_id: 0 }));
+        let file = table.files.get_mut(&id).ok_or(Error::Stale)?;
+        let backing = file.backing.as_ref().map(|backing| (backing.id, backing.pin.size));
+        let record = state.insert(Kind::ReadHandle, handle, &(id, backing.map_or(0, |(id, _)| id as u64)));
+        file.handles.insert(handle, record);
+        drop(table);
+        let Some((backing_id, size)) = backing else {
+            return Ok(Some(OpenOut { handle, flags: FOPEN_KEEP_CACHE, backing_id: 0 }));
         };
-        drop(state);
         self.reader.record_passthrough(id, size);
-        Ok(Some(OpenOut { handle: backing_id as u64, flags: FOPEN_PASSTHROUGH, backing_id }))
+        Ok(Some(OpenOut { handle, flags: FOPEN_PASSTHROUGH, backing_id }))
     }
 
-    fn register(&self, file: &std::fs::File) -> Option<i32> {
-        let cause = match self.device.open_backing(file) {
-            Ok(backing_id) => return Some(backing_id),
+    fn register(&self, id: Id, pin: Pin, file: &File) -> Option<Backing> {
+        let cause = match self.backings.register(id, pin, file) {
+            Ok(backing) => return Some(backing),
             Err(Errno::PERM) => "it needs CAP_SYS_ADMIN",
             Err(Errno::LOOP | Errno::OPNOTSUPP) => "the cache is on a stacked file system, such as an overlay",
             Err(_) => return None,
@@ -127,17 +145,16 @@ impl Opens {
         None
     }
 
-    pub fn release(&self, id: Id) {
-        let mut state = self.state.lock();
-        let Some(file) = state.files.get_mut(&id) else { return };
-        file.count -= 1;
-        if file.count == 0
-            && let Some((backing_id, pin)) = state.files.remove(&id).and_then(|file| file.backing)
+    pub fn release(&self, id: Id, handle: u64) {
+        let mut table = self.table.lock();
+        let Some(file) = table.files.get_mut(&id) else { return };
+        file.handles.remove(&handle);
+        if file.handles.is_empty()
+            && let Some(backing) = table.files.remove(&id).and_then(|file| file.backing)
         {
-            state.backed -= 1;
-            drop(state);
-            self.device.close_backing(backing_id);
-            drop(pin);
+            table.backed -= 1;
+            drop(table);
+            self.backings.close(backing);
         }
     }
 }

@@ -1,30 +1,28 @@
 //! The kernel's read-ahead for a mount. `INIT` can only lower it from 128 KiB, so it is set in sysfs.
 
-use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
-use rustix::fs::{Mode, OFlags};
+use rustix::fs::{AtFlags, CWD, Mode, OFlags, StatxFlags};
 use rustix::io::Errno;
 use rustix::mount::{FsMountFlags, FsOpenFlags, MountAttrFlags};
 use rustix::thread::UnshareFlags;
 
-use crate::error::{Error, Result};
-
 /// The kernel fetches just what a scattered read asks for only up to this size, and a read that follows a small one
 /// gets this much. So it is the least that holds 1 MiB at any offset, with pages of up to 64 KiB.
-const KIB: u32 = 1088;
+pub const KIB: u32 = 1088;
 
-/// Waits until the mount answers, then raises its read-ahead. That needs root.
-pub fn raise(folder: &Path) -> Result<()> {
-    let device = folder.metadata().map_err(|error| Error::io("examine", folder, error))?.dev();
-    let path = format!("class/bdi/{}:{}/read_ahead_kb", rustix::fs::major(device), rustix::fs::minor(device));
-    if rustix::process::geteuid().is_root() {
-        let written = std::thread::spawn(move || write_to_sysfs(&path)).join();
-        if let Ok(Err(error)) = written {
-            tracing::warn!(%error, "the kernel keeps its small read-ahead, so large reads are slower");
-        }
+/// Raises a mount's read-ahead, with no request to it. That needs root.
+pub fn raise(folder: &Path) {
+    if !rustix::process::geteuid().is_root() {
+        return;
     }
-    Ok(())
+    let raised = rustix::fs::statx(CWD, folder, AtFlags::STATX_DONT_SYNC, StatxFlags::empty()).and_then(|found| {
+        let path = format!("class/bdi/{}:{}/read_ahead_kb", found.stx_dev_major, found.stx_dev_minor);
+        std::thread::spawn(move || write_to_sysfs(&path)).join().unwrap_or(Ok(()))
+    });
+    if let Err(error) = raised {
+        tracing::warn!(%error, "the kernel keeps its small read-ahead, so large reads are slower");
+    }
 }
 
 /// A pod's sysfs is read-only even for a privileged container, and there is one for each network namespace. So this

@@ -26,6 +26,12 @@ impl Ownership {
         Self { uid: settings.uid, gid: settings.gid, file_mode: settings.file_mode, folder_mode: settings.folder_mode }
     }
 
+    /// Never 0.
+    pub fn digest(&self) -> u64 {
+        let fields = [self.uid, self.gid, self.file_mode, self.folder_mode];
+        fields.into_iter().fold(1, |digest, field| fastrand::Rng::with_seed(digest ^ u64::from(field)).u64(1..))
+    }
+
     fn attr(&self, attributes: &Attributes) -> Attr {
         let size = attributes.size.unwrap_or(0);
         let permissions = if attributes.size.is_some() { self.file_mode } else { self.folder_mode };

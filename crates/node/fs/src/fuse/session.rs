@@ -4,15 +4,17 @@ use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use forebay_fs_api::settings::Settings;
 use parking_lot::{Condvar, Mutex};
 use tokio::runtime::Handle;
 
 use super::dispatch::Server;
 use super::init::max_write;
-use super::{mount, read_ahead};
+use super::{mount, replay};
 use crate::cache::Buffer;
 use crate::error::{Error, Result};
+use crate::state::{MountOptions, Span, Word};
+
+const PAGE: usize = 4096;
 
 /// A mount that is being served.
 #[derive(Clone)]
@@ -26,12 +28,13 @@ impl Session {
     /// Mounts at `folder`, and serves with what `serve` makes of the descriptor.
     pub(crate) fn mount(
         folder: &Path,
-        settings: &Settings,
+        options: MountOptions,
         serve: impl FnOnce(OwnedFd) -> Result<Self>,
     ) -> Result<Self> {
         let folder = folder.canonicalize().map_err(|error| Error::io("mount", folder, error))?;
-        let descriptor = mount::mount(&folder, settings)?;
-        match serve(descriptor).and_then(|session| read_ahead::raise(&folder).map(|()| session)) {
+        let descriptor = mount::mount_device(&folder, options)?;
+        let answers = || folder.metadata().map_err(|error| Error::io("examine", &folder, error));
+        match serve(descriptor).and_then(|session| answers().map(|_| session)) {
             Ok(session) => Ok(Self { folder: Some(folder), ..session }),
             Err(error) => mount::unmount(&folder).and(Err(error)),
         }
@@ -43,16 +46,21 @@ impl Session {
             return Err(Error::Other("the file system is mounted already".into()));
         }
         let server = Arc::new(server);
+        let mut messages = server.tree.state.take_buffers();
+        let _context = runtime.enter();
+        server.tree.catch_up(server.ownership.digest());
+        server.loads.inherit();
+        server.replay(&mut messages);
         let session = Self { folder: None, has_ended: Arc::default() };
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
-        for _ in 0..(2 * cores).max(8).min(max_threads) {
+        for message in messages.into_iter().take((2 * cores).max(8).min(max_threads)) {
             let server = server.clone();
             let runtime = runtime.clone();
             let session = session.clone();
             let thread = std::thread::Builder::new().name("fuse".into()).spawn(move || {
                 let _context = runtime.enter();
                 let _end_on_drop = EndOnDrop(session);
-                serve(&server);
+                serve(&server, message);
             });
             thread.map_err(|error| Error::Other(format!("cannot start a thread: {error}")))?;
         }
@@ -82,14 +90,21 @@ impl Drop for EndOnDrop {
     }
 }
 
-fn serve(server: &Arc<Server>) {
-    let mut message = vec![0; max_write(server.tree.cache.is_writable) + 4096];
+/// `message` is in the session's state, where a successor finds the request that this thread was serving.
+fn serve(server: &Arc<Server>, mut message: Span) {
+    let capacity = max_write(server.tree.cache.is_writable) + PAGE;
+    // The kernel fails a request if the process is killed while it has to fault in a page of the buffer.
+    message.bytes_mut()[..capacity].fill(0);
     let mut buffer = Buffer::lasting();
     while !server.tree.index.is_broken() {
-        match server.device.receive(&mut message) {
-            Ok(Some(length)) => server.handle(&message[..length], &mut buffer),
+        match server.device.receive(&mut message.bytes_mut()[..capacity]) {
+            Ok(Some(_)) if server.tree.state.get(Word::IsHandedOver) != 0 => loop {
+                std::thread::park();
+            },
+            Ok(Some(length)) => server.handle(&message.bytes()[..length], &mut buffer, None),
             Ok(None) => return,
             Err(error) => return tracing::error!(%error, "cannot read /dev/fuse"),
         }
+        replay::clear(&mut message);
     }
 }

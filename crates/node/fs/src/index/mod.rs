@@ -1,38 +1,49 @@
 //! The index: names, versions and cached ranges, in one database in the first cache folder.
 //!
 //! It is on disk and not in memory, so a source may have any number of objects. Changes are visible at once, and
-//! durable after the next [`Index::sync`].
+//! durable after the next [`Index::sync`]. Until then the session's journal has them.
 
+mod export;
+mod journal;
 mod reader;
 mod records;
 mod storage;
 mod writer;
 
 use std::path::Path;
+use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::time::{SystemTime, UNIX_EPOCH};
 
-use parking_lot::RwLock;
+use parking_lot::{Mutex, RwLock};
 use redb::{CompactionMode, Database, Durability, ReadableDatabase};
 
+use self::journal::{EMPTY, Entry, Journal, checkpoint_of};
 pub use self::reader::Reader;
+use self::records::{CHECKPOINT, COUNTERS};
 pub use self::records::{Content, Data, Id, Node, Place, UploadRecord};
 use self::storage::Storage;
 pub use self::storage::is_full;
 pub use self::writer::Writer;
 use crate::error::{Error, Result};
+use crate::state::{State, Word};
 
 const FILE_NAME: &str = "index.redb";
 /// The bits of an id that count within one start.
 const SEQUENCE_BITS: u32 = 36;
 /// The most that one second's changes rewrite. Their old pages stay until the next sync.
 const REWRITTEN_BYTES: u64 = 32 << 20;
+/// A longer journal is cut by a sync, since a successor has to replay it while readers wait.
+const JOURNAL_BYTES: u64 = 4 << 20;
 
 pub struct Index {
     /// Locked for writing only to compact it.
     database: RwLock<Database>,
     storage: Storage,
+    journal: Arc<Mutex<Journal>>,
+    /// Whether the kernel may hold inodes that a predecessor knew and this index lacks.
+    pub has_lost_nodes: bool,
     next_id: AtomicU64,
     weight: AtomicU64,
     /// The file's disk space at the last sync.
@@ -45,33 +56,53 @@ pub struct Index {
 }
 
 impl Index {
-    /// Opens the index in `folder`. A damaged one is replaced by an empty one.
-    pub fn open(folder: &Path, memory_bytes: u64) -> Result<Self> {
+    /// Opens the index in `folder`. One that is damaged, or is not that of a resumed session, is replaced by an empty one.
+    pub fn open(folder: &Path, memory_bytes: u64, state: &Arc<State>) -> Result<Self> {
         let path = folder.join(FILE_NAME);
         let open = || Storage::open(path.clone()).map_err(|error| Error::io("open", &path, error));
         let storage = open()?;
-        Self::start(storage.clone(), memory_bytes).or_else(|error| {
+        let journal = Arc::new(Mutex::new(Journal::inherit(state)));
+        let index = Self::start(storage.clone(), memory_bytes, state, &journal).or_else(|error| {
             tracing::warn!(%error, "the cache starts empty");
             storage.remove();
-            Self::start(open()?, memory_bytes)
-        })
+            Self::start(open()?, memory_bytes, state, &journal)
+        })?;
+        // A successor has readers waiting, and the state has all that the sync would keep.
+        if !state.is_resumed {
+            index.sync()?;
+        }
+        Ok(index)
     }
 
-    fn start(storage: Storage, memory_bytes: u64) -> Result<Self> {
+    fn start(storage: Storage, memory_bytes: u64, state: &State, journal: &Arc<Mutex<Journal>>) -> Result<Self> {
         let database =
             Database::builder().set_cache_size(memory_bytes as usize).create_with_backend(storage.clone())?;
-        let transaction = database.begin_write()?;
-        let (starts, weight) = writer::count_start(&transaction)?;
-        commit_durably(transaction)?;
+        let mut transaction = database.begin_write()?;
+        transaction.set_durability(Durability::None)?;
+        let checkpoint = checkpoint_of(&transaction)?;
+        if state.is_resumed && checkpoint != EMPTY && !journal.lock().has(checkpoint) {
+            return Err(Error::Index("it is not the one that the session has used".into()));
+        }
+        let has_lost_nodes = state.is_resumed && !journal.lock().replay(checkpoint, &transaction)?;
+        if !journal.lock().has(checkpoint) {
+            let sequence = journal.lock().push(&Entry::Checkpoint(checkpoint));
+            journal.lock().remove_before(sequence);
+        }
+        transaction.open_table(COUNTERS)?.insert(CHECKPOINT, checkpoint)?;
+        let (starts, weight) = writer::count_start(&transaction, state.get(Word::Starts))?;
+        state.set(Word::Starts, starts);
+        transaction.commit()?;
         Ok(Self {
             database: RwLock::new(database),
+            journal: journal.clone(),
+            has_lost_nodes,
             next_id: AtomicU64::new(starts << SEQUENCE_BITS),
             weight: AtomicU64::new(weight),
             disk_bytes: AtomicU64::new(storage.disk_bytes()),
             limit: AtomicU64::new(u64::MAX),
             storage,
             memory_bytes,
-            has_unsynced: AtomicBool::new(false),
+            has_unsynced: AtomicBool::new(true),
             is_broken: AtomicBool::new(false),
         })
     }
@@ -84,13 +115,15 @@ impl Index {
 
     /// Makes all the changes of `work`, or none.
     pub fn write<T>(&self, work: impl FnOnce(&mut Writer) -> Result<T>) -> Result<T> {
+        self.shorten_journal()?;
         let database = self.database.read_recursive();
         let result = (|| {
             let mut transaction = database.begin_write()?;
             transaction.set_durability(Durability::None)?;
             let mut writer = Writer::new(self, &transaction)?;
             let value = work(&mut writer)?;
-            if let Some(weight) = writer.finish()? {
+            if let Some((weight, changes)) = writer.finish()? {
+                self.journal.lock().push(&Entry::Transaction(changes));
                 self.weight.store(weight, Relaxed);
                 transaction.commit()?;
                 self.has_unsynced.store(true, Relaxed);
@@ -105,9 +138,33 @@ impl Index {
         if !self.has_unsynced.swap(false, Relaxed) {
             return Ok(());
         }
-        let result = self.database.read_recursive().begin_write().map_err(Error::from).and_then(commit_durably);
+        let database = self.database.read_recursive();
+        let result = (|| {
+            let mut transaction = database.begin_write()?;
+            let checkpoint = fastrand::u64(1 << 32..);
+            transaction.open_table(COUNTERS)?.insert(CHECKPOINT, checkpoint)?;
+            let sequence = self.journal.lock().push(&Entry::Checkpoint(checkpoint));
+            // So that a start after a crash need not read the whole file.
+            transaction.set_quick_repair(true);
+            transaction.commit()?;
+            if self.refusal().is_none() {
+                self.journal.lock().remove_before(sequence);
+            }
+            Ok(())
+        })();
         self.disk_bytes.store(self.storage.disk_bytes(), Relaxed);
         self.record_failure(result)
+    }
+
+    fn shorten_journal(&self) -> Result<()> {
+        let bytes = self.journal.lock().bytes;
+        if bytes > JOURNAL_BYTES && self.refusal().is_none() {
+            self.sync()?;
+        } else if bytes > self.memory_bytes.max(JOURNAL_BYTES) {
+            // A successor then finds no checkpoint, and starts empty.
+            self.journal.lock().remove_before(u64::MAX);
+        }
+        Ok(())
     }
 
     /// Every node that is made from now on has this id or a higher one.
@@ -150,10 +207,12 @@ impl Index {
 
     /// Tries the disk again after a refusal, if `free_bytes` are enough.
     pub fn save(&self, free_bytes: u64) {
-        if free_bytes > 2 * self.storage.unsaved_bytes()
-            && let Err(error) = self.storage.save()
-        {
-            tracing::debug!(%error, "the index stays in memory");
+        if free_bytes > 2 * self.storage.unsaved_bytes() {
+            match self.storage.save() {
+                // The next sync cuts the journal.
+                Ok(()) => self.has_unsynced.store(true, Relaxed),
+                Err(error) => tracing::debug!(%error, "the index stays in memory"),
+            }
         }
     }
 
@@ -175,12 +234,6 @@ impl Index {
 
 fn space_for(weight: u64) -> u64 {
     weight + weight.min(REWRITTEN_BYTES)
-}
-
-fn commit_durably(mut transaction: redb::WriteTransaction) -> Result<()> {
-    // So that a start after a crash need not read the whole file.
-    transaction.set_quick_repair(true);
-    Ok(transaction.commit()?)
 }
 
 /// In seconds since 1970.

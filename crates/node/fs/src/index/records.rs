@@ -25,12 +25,14 @@ pub const DATA: TableDefinition<Id, &[u8]> = TableDefinition::new("data");
 pub const USAGE: TableDefinition<u32, (u64, u64)> = TableDefinition::new("usage");
 /// Each [`UploadRecord`].
 pub const UPLOADS: TableDefinition<Id, &[u8]> = TableDefinition::new("uploads");
-/// [`STARTS`] and [`WEIGHT`].
+/// [`STARTS`], [`WEIGHT`] and [`CHECKPOINT`].
 pub const COUNTERS: TableDefinition<&str, u64> = TableDefinition::new("counters");
 /// How often the index has been opened. It is the high part of new ids, so a crash cannot lead to a reused one.
 pub const STARTS: &str = "starts";
 /// The sum of [`Node::weight`].
 pub const WEIGHT: &str = "weight";
+/// Names the last sync in the session's journal.
+pub const CHECKPOINT: &str = "checkpoint";
 
 /// A file or folder of a source.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -4,6 +4,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use redb::{ReadableTable, Table, WriteTransaction};
 
+use super::journal::Change;
 use super::records::{COUNTERS, DATA, MOUNT_PATHS, NAMES, NODES, RETIRED, ROOTS, STARTS, UPLOADS, USAGE, WEIGHT};
 use super::{Content, Data, Id, Index, Node, UploadRecord, now, reader};
 use crate::error::{Error, Result};
@@ -18,11 +19,13 @@ pub struct Writer<'a> {
     usage: Table<'a, u32, (u64, u64)>,
     retired: Table<'a, Id, i64>,
     weight: u64,
-    has_changes: bool,
+    changes: Vec<Change>,
 }
 
 /// Makes the tables of a new index, and returns the number of this start and the weight of the nodes.
-pub(super) fn count_start(transaction: &WriteTransaction) -> Result<(u64, u64)> {
+///
+/// The number is above `last`, that of the session's last process, even if the index is new.
+pub(super) fn count_start(transaction: &WriteTransaction, last: u64) -> Result<(u64, u64)> {
     transaction.open_table(NODES)?;
     transaction.open_table(NAMES)?;
     transaction.open_table(DATA)?;
@@ -30,7 +33,7 @@ pub(super) fn count_start(transaction: &WriteTransaction) -> Result<(u64, u64)> 
     transaction.open_table(RETIRED)?;
     transaction.open_table(UPLOADS)?;
     let mut counters = transaction.open_table(COUNTERS)?;
-    let starts = counters.get(STARTS)?.map_or(0, |starts| starts.value()) + 1;
+    let starts = counters.get(STARTS)?.map_or(0, |starts| starts.value()).max(last) + 1;
     counters.insert(STARTS, starts)?;
     let weight = counters.get(WEIGHT)?.map_or(0, |weight| weight.value());
     Ok((starts, weight))
@@ -47,16 +50,17 @@ impl<'a> Writer<'a> {
             usage: transaction.open_table(USAGE)?,
             retired: transaction.open_table(RETIRED)?,
             weight: index.weight.load(Relaxed),
-            has_changes: false,
+            changes: Vec::new(),
         })
     }
 
-    /// The new weight, if there is anything to commit.
-    pub(super) fn finish(self) -> Result<Option<u64>> {
+    /// The new weight and the changes, if there is anything to commit.
+    pub(super) fn finish(mut self) -> Result<Option<(u64, Vec<Change>)>> {
         if self.weight != self.index.weight.load(Relaxed) {
             self.transaction.open_table(COUNTERS)?.insert(WEIGHT, self.weight)?;
+            self.changes.push(Change::Weight(self.weight));
         }
-        Ok(self.has_changes.then_some(self.weight))
+        Ok((!self.changes.is_empty()).then_some((self.weight, self.changes)))
     }
 
     /// A node that has been removed is [`Error::Stale`].
@@ -79,46 +83,46 @@ impl<'a> Writer<'a> {
             return Err(Error::IndexFull);
         }
         let id = self.index.next_id.fetch_add(1, Relaxed);
-        self.names.insert((node.parent, node.name.as_bytes()), id)?;
+        self.add_name(id, node)?;
         self.update(id, node)?;
         Ok(id)
     }
 
     /// Gives a retired node a name again, which must be free.
     pub fn place(&mut self, id: Id, node: &Node) -> Result<()> {
-        self.retired.remove(id)?;
-        self.names.insert((node.parent, node.name.as_bytes()), id)?;
+        self.set_retired(id, None)?;
+        self.add_name(id, node)?;
         self.update(id, node)
     }
 
     /// Writes a node's record, and leaves the names alone.
     pub fn update(&mut self, id: Id, node: &Node) -> Result<()> {
-        let old = self.nodes.insert(id, postcard::to_stdvec(node)?.as_slice())?;
+        let bytes = postcard::to_stdvec(node)?;
+        let old = self.nodes.insert(id, bytes.as_slice())?;
         let old: Option<Node> = old.map(|bytes| postcard::from_bytes(bytes.value())).transpose()?;
         self.weight = (self.weight + node.weight()).saturating_sub(old.map_or(0, |old| old.weight()));
-        self.has_changes = true;
+        self.changes.push(Change::Node(id, Some(bytes)));
         Ok(())
     }
 
     pub fn add_upload(&mut self, upload: &UploadRecord) -> Result<Id> {
         let id = self.index.next_id.fetch_add(1, Relaxed);
-        self.transaction.open_table(UPLOADS)?.insert(id, postcard::to_stdvec(upload)?.as_slice())?;
-        self.has_changes = true;
+        let bytes = postcard::to_stdvec(upload)?;
+        self.transaction.open_table(UPLOADS)?.insert(id, bytes.as_slice())?;
+        self.changes.push(Change::Upload(id, Some(bytes)));
         Ok(id)
     }
 
     pub fn remove_upload(&mut self, id: Id) -> Result<()> {
         self.transaction.open_table(UPLOADS)?.remove(id)?;
-        self.has_changes = true;
+        self.changes.push(Change::Upload(id, None));
         Ok(())
     }
 
     /// Frees a node's name. The node stays for those who have it open.
     pub fn retire(&mut self, id: Id, node: &Node) -> Result<()> {
         self.remove_name(id, node)?;
-        self.retired.insert(id, now())?;
-        self.has_changes = true;
-        Ok(())
+        self.set_retired(id, Some(now()))
     }
 
     /// Removes a node, but neither its children nor its data.
@@ -128,8 +132,22 @@ impl<'a> Writer<'a> {
             self.remove_name(id, &node)?;
             self.weight = self.weight.saturating_sub(node.weight());
         }
-        self.retired.remove(id)?;
-        self.has_changes = true;
+        self.changes.push(Change::Node(id, None));
+        self.set_retired(id, None)
+    }
+
+    fn set_retired(&mut self, id: Id, since: Option<i64>) -> Result<()> {
+        match since {
+            Some(since) => self.retired.insert(id, since)?,
+            None => self.retired.remove(id)?,
+        };
+        self.changes.push(Change::Retired(id, since));
+        Ok(())
+    }
+
+    fn add_name(&mut self, id: Id, node: &Node) -> Result<()> {
+        self.names.insert((node.parent, node.name.as_bytes()), id)?;
+        self.changes.push(Change::Name(node.parent, node.name.clone(), Some(id)));
         Ok(())
     }
 
@@ -137,27 +155,31 @@ impl<'a> Writer<'a> {
         let key = (node.parent, node.name.as_bytes());
         if self.names.get(key)?.is_some_and(|named| named.value() == id) {
             self.names.remove(key)?;
+            self.changes.push(Change::Name(node.parent, node.name.clone(), None));
         }
         Ok(())
     }
 
     /// Sets or removes the record of a file's data. Its ranges must be synced to the disk.
     pub fn set_data(&mut self, id: Id, data: Option<&Data>) -> Result<()> {
-        let old = match data {
-            Some(data) => self.data.insert(id, postcard::to_stdvec(data)?.as_slice())?,
+        let bytes = data.map(postcard::to_stdvec).transpose()?;
+        let old = match &bytes {
+            Some(bytes) => self.data.insert(id, bytes.as_slice())?,
             None => self.data.remove(id)?,
         };
         let old: Option<Data> = old.map(|bytes| postcard::from_bytes(bytes.value())).transpose()?;
         self.change_usage(old.as_ref(), u64::saturating_sub)?;
         self.change_usage(data, u64::saturating_add)?;
-        self.has_changes = true;
+        self.changes.push(Change::Data(id, bytes));
         Ok(())
     }
 
     fn change_usage(&mut self, data: Option<&Data>, change: fn(u64, u64) -> u64) -> Result<()> {
         let Some(data) = data else { return Ok(()) };
         let (disk, cached) = self.usage.get(data.place.folder)?.map_or((0, 0), |sums| sums.value());
-        self.usage.insert(data.place.folder, (change(disk, data.disk_bytes), change(cached, data.ranges.bytes())))?;
+        let sums = (change(disk, data.disk_bytes), change(cached, data.ranges.bytes()));
+        self.usage.insert(data.place.folder, sums)?;
+        self.changes.push(Change::Usage(data.place.folder, sums));
         Ok(())
     }
 
@@ -167,8 +189,10 @@ impl<'a> Writer<'a> {
         for row in
             table.extract_if(.., |mount, _| !mounts.iter().any(|(path, identity)| (*path, *identity) == mount))?
         {
-            self.retired.insert(row?.1.value(), now())?;
-            self.has_changes = true;
+            let (mount, root) = row?;
+            let (path, identity) = mount.value();
+            self.changes.push(Change::Root(path.into(), identity.into(), None));
+            self.set_retired(root.value(), Some(now()))?;
         }
         let mut roots = Vec::new();
         for mount in mounts {
@@ -179,6 +203,7 @@ impl<'a> Writer<'a> {
                 let node = Node { parent: id, root: id, name: String::new(), modified: now(), content };
                 self.update(id, &node)?;
                 table.insert(mount, id)?;
+                self.changes.push(Change::Root(mount.0.into(), mount.1.into(), Some(id)));
             }
             roots.push(id);
         }
@@ -193,7 +218,7 @@ impl<'a> Writer<'a> {
         }
         let id = self.index.next_id.fetch_add(1, Relaxed);
         table.insert(path, id)?;
-        self.has_changes = true;
+        self.changes.push(Change::MountPath(path.into(), id));
         Ok(id)
     }
 }

@@ -72,6 +72,9 @@ pub const FOPEN_CACHE_DIR: u32 = 1 << 3;
 pub const FOPEN_NOFLUSH: u32 = 1 << 5;
 pub const FOPEN_PASSTHROUGH: u32 = 1 << 7;
 
+/// Set in the id of an interrupt, which is otherwise that of its request.
+pub const INTERRUPT_BIT: u64 = 1;
+
 pub const NOTIFY_INVAL_INODE: i32 = 2;
 pub const NOTIFY_INVAL_ENTRY: i32 = 3;
 

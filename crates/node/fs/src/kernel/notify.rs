@@ -31,6 +31,8 @@ pub struct Kernel {
     queues: Mutex<HashMap<Id, Vec<Notice>>>,
     /// How many folders have a queue.
     queued: watch::Sender<usize>,
+    /// Held for reading by each invalidation that may block, and for writing from a hand-over on.
+    invalidating: RwLock<()>,
 }
 
 impl Kernel {
@@ -42,19 +44,46 @@ impl Kernel {
         is_new
     }
 
+    pub fn is_connected(&self) -> bool {
+        self.device.read().is_some()
+    }
+
+    /// Waits for the invalidations in progress, and leaves all later ones to a successor.
+    pub fn stop_invalidating(&self, timeout: Duration) {
+        std::mem::forget(self.invalidating.try_write_for(timeout));
+    }
+
+    /// Sends notices that may wait for the reply to a request. Not even `SIGKILL` ends that wait.
+    ///
+    /// So they get a thread that holds no lock, socket or pipe of the process: a successor can start, and reply.
+    fn send_blocking(&self, send: &(dyn Fn(&Device) + Sync)) {
+        let Some(device) = self.device() else { return };
+        let _invalidating = self.invalidating.read();
+        std::thread::scope(|scope| {
+            let isolated = || {
+                device.close_all_others();
+                send(&device);
+            };
+            if std::thread::Builder::new().name("invalidate".into()).spawn_scoped(scope, isolated).is_err() {
+                send(&device);
+            }
+        });
+    }
+
     fn device(&self) -> Option<Arc<Device>> {
         self.device.read().clone()
     }
 
     /// Drops these names of a folder, and the folder's listing and attributes. It may block.
     pub fn invalidate(&self, folder: Id, names: &[String]) {
-        let Some(device) = self.device() else { return };
-        // Invalidating `NO_NAME` waits for a running listing, which the kernel would otherwise cache afterwards.
-        for name in names.iter().map(String::as_bytes).chain([NO_NAME]) {
-            let entry = InvalEntry { parent: folder, name_length: name.len() as u32, flags: 0 };
-            device.notify(NOTIFY_INVAL_ENTRY, &[entry.as_bytes(), name, &[0]]).ok();
-        }
-        self.drop_pages(folder);
+        self.send_blocking(&|device| {
+            // Invalidating `NO_NAME` waits for a running listing, which the kernel would otherwise cache afterwards.
+            for name in names.iter().map(String::as_bytes).chain([NO_NAME]) {
+                let entry = InvalEntry { parent: folder, name_length: name.len() as u32, flags: 0 };
+                device.notify(NOTIFY_INVAL_ENTRY, &[entry.as_bytes(), name, &[0]]).ok();
+            }
+            drop_pages(device, folder);
+        });
     }
 
     /// The same on another thread. The result is ready when it is done.
@@ -107,8 +136,8 @@ impl Kernel {
 
     /// Drops an inode's pages and attributes. It blocks while they are being read.
     pub fn drop_pages(&self, inode: Id) {
-        if let Some(device) = self.device() {
-            device.notify(NOTIFY_INVAL_INODE, &[InvalInode { inode, offset: 0, length: 0 }.as_bytes()]).ok();
+        if self.holds(inode) {
+            self.send_blocking(&|device| drop_pages(device, inode));
         }
     }
 
@@ -118,9 +147,15 @@ impl Kernel {
     }
 
     /// Whether the kernel has an inode, as it does while the file is open. Before the mount, any may be.
+    ///
+    /// Asking drops the inode's cached attributes.
     pub fn holds(&self, inode: Id) -> bool {
         // A negative offset leaves the inode's pages alone.
         let notice = InvalInode { inode, offset: -1, length: 0 };
         self.device().is_none_or(|device| device.notify(NOTIFY_INVAL_INODE, &[notice.as_bytes()]) != Err(Errno::NOENT))
     }
+}
+
+fn drop_pages(device: &Device, inode: Id) {
+    device.notify(NOTIFY_INVAL_INODE, &[InvalInode { inode, offset: 0, length: 0 }.as_bytes()]).ok();
 }

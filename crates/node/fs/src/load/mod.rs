@@ -14,6 +14,7 @@ use tokio::task::AbortHandle;
 use crate::error::{Error, Result};
 use crate::index::Id;
 use crate::read::Reader;
+use crate::state::{Kind, Record};
 use crate::tree::Tree;
 
 /// A load whose caller is silent for this long is cancelled.
@@ -37,6 +38,8 @@ struct Load {
     progress: Arc<Mutex<Progress>>,
     task: Option<AbortHandle>,
     last_call: Instant,
+    /// The calls that have set it up, for a successor to repeat.
+    calls: Vec<Record>,
 }
 
 /// A load that has started.
@@ -61,6 +64,15 @@ impl Loads {
         Self { tree, reader, loads: Mutex::default() }
     }
 
+    /// Starts a predecessor's loads again. It must run on the runtime.
+    pub fn inherit(&self) {
+        for record in self.tree.state.inherit(Kind::LoadCall) {
+            if let Some(call) = record.value() {
+                self.call(record.key, call);
+            }
+        }
+    }
+
     /// Answers a call on a folder. It must run on the runtime.
     pub fn call(&self, folder: Id, call: Call) -> Progress {
         let failed = |message: &str| Progress { outcome: Some(Outcome::Failed(message.into())), ..Progress::default() };
@@ -80,8 +92,13 @@ impl Loads {
             progress: Arc::default(),
             task: None,
             last_call: Instant::now(),
+            calls: Vec::new(),
         });
         load.last_call = Instant::now();
+        let is_new = load.task.is_none() && load.progress.lock().outcome.is_none();
+        if is_new && !matches!(call, Call::Poll { .. }) {
+            load.calls.push(self.tree.state.insert(Kind::LoadCall, folder, &call));
+        }
         match call {
             Call::Add { path, .. } => {
                 load.path_bytes += path.len() + 1;
@@ -92,9 +109,7 @@ impl Loads {
                     load.paths.push(path);
                 }
             }
-            Call::Start { refresh, bytes_per_second, requests, .. }
-                if load.task.is_none() && load.progress.lock().outcome.is_none() =>
-            {
+            Call::Start { refresh, bytes_per_second, requests, .. } if is_new => {
                 let job = Job {
                     tree: self.tree.clone(),
                     reader: self.reader.clone(),

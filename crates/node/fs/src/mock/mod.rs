@@ -23,6 +23,9 @@ const CHUNK: u64 = 256 << 10;
 #[derive(Clone, Default)]
 pub struct MockStore(Arc<Mutex<State>>);
 
+/// Looks at what a store holds.
+pub type Observer = Box<dyn Fn(&Contents) + Send>;
+
 /// What a test may change and look at.
 #[derive(Default)]
 pub struct State {
@@ -30,6 +33,8 @@ pub struct State {
     pub contents: Contents,
     /// It makes this many more changes. The last of them and all later ones are never answered.
     pub changes_until_silence: Option<u64>,
+    /// It is called after each change, before the answer.
+    pub observer: Option<Observer>,
     /// Whether it lacks the calls that copy within a store.
     pub cannot_copy: bool,
     /// What [`Store::pin`] gives.

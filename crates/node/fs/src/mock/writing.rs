@@ -68,7 +68,9 @@ impl MockStore {
                 Some(Fault::ReadOnly) => return Err(StoreError::new(ErrorKind::Denied, "403 Access Denied")),
                 _ => {
                     state.changes_until_silence = state.changes_until_silence.map(|changes| changes - 1);
-                    (change(&mut state.contents), state.changes_until_silence == Some(0))
+                    let result = change(&mut state.contents);
+                    state.observer.iter().for_each(|observe| observe(&state.contents));
+                    (result, state.changes_until_silence == Some(0))
                 }
             }
         };

@@ -10,6 +10,7 @@ use std::time::{Duration, Instant};
 use super::listing_handle::Listing;
 use crate::index::Id;
 use crate::source::OUTAGE_THRESHOLD;
+use crate::state::{self, Kind, Record};
 
 /// A lease lasts this many times as long as a listing.
 const LEASE_FACTOR: u32 = 10;
@@ -22,8 +23,8 @@ const LOOKUPS_BEFORE_LISTING: u64 = 4;
 /// A listing that lookups have started is given up after this many entries for each of them.
 const ENTRIES_PER_LOOKUP: u64 = 4000;
 
-#[derive(Default)]
 pub(super) struct Folders {
+    session: Arc<state::State>,
     states: HashMap<Id, State>,
     leases: usize,
 }
@@ -38,6 +39,8 @@ struct State {
     last_failure: Option<Instant>,
     /// Whether the kernel may have cached its entries, which it does with no time limit.
     is_in_kernel: bool,
+    /// While it is in the kernel or leased. It says whether it has been leased.
+    record: Option<Record>,
 }
 
 /// A listing that reached its end.
@@ -53,8 +56,8 @@ pub(super) struct Listed {
 #[derive(Default)]
 pub(super) struct Due {
     pub to_list: Vec<Id>,
-    /// The kernel must drop its copy of these folders' entries.
-    pub expired: Vec<Id>,
+    /// The kernel must drop its copy of these folders' entries. Keep each record until it has.
+    pub expired: Vec<(Id, Option<Record>)>,
 }
 
 impl Listed {
@@ -71,6 +74,25 @@ impl Listed {
 }
 
 impl Folders {
+    pub fn new(session: Arc<state::State>) -> Self {
+        Self { session, states: HashMap::new(), leases: 0 }
+    }
+
+    /// Takes over the folders that a predecessor with this TTL has given the kernel. Returns those with a lease.
+    pub fn inherit(&mut self, ttl: Duration) -> Vec<Id> {
+        let mut leased = Vec::new();
+        for (folder, record) in self.session.inherit_latest(Kind::CachedFolder) {
+            let state = self.state(folder);
+            if record.value() == Some(true) {
+                state.lease_end = Some(Instant::now() + ttl * LEASE_FACTOR);
+                leased.push(folder);
+            }
+            state.is_in_kernel = true;
+            state.record = Some(record);
+        }
+        leased
+    }
+
     fn state(&mut self, folder: Id) -> &mut State {
         let now = Instant::now();
         let state = self.states.entry(folder).or_insert(State {
@@ -81,6 +103,7 @@ impl Folders {
             last_use: now,
             last_failure: None,
             is_in_kernel: false,
+            record: None,
         });
         state.last_use = now;
         state
@@ -97,6 +120,7 @@ impl Folders {
                 return Some(left);
             }
             self.leases += 1;
+            state.record = Some(self.session.insert(Kind::CachedFolder, folder, &true));
         }
         state.lease_end = state.lease_end.max(Some(now + ttl * LEASE_FACTOR));
         Some(ttl * LEASE_FACTOR)
@@ -112,7 +136,10 @@ impl Folders {
     }
 
     pub fn record_in_kernel(&mut self, folder: Id) {
-        self.state(folder).is_in_kernel = true;
+        let session = self.session.clone();
+        let state = self.state(folder);
+        state.is_in_kernel = true;
+        state.record.get_or_insert_with(|| session.insert(Kind::CachedFolder, folder, &false));
     }
 
     pub fn is_listing(&self, folder: Id) -> bool {
@@ -161,7 +188,7 @@ impl Folders {
             }
             state.listed.take_if(|listed| listed.expiry(ttl) <= now);
             if state.listed.is_none() && std::mem::take(&mut state.is_in_kernel) {
-                due.expired.push(*folder);
+                due.expired.push((*folder, state.record.take()));
             }
             state.listed.is_some() || state.listing.is_some() || now - state.last_use < ttl
         });

@@ -5,11 +5,13 @@ use std::sync::Arc;
 
 use forebay_fs_api::report::is_valid_name;
 use forebay_fs_api::store::Store;
+use serde::{Deserialize, Serialize};
 
 use super::Tree;
 use crate::error::{Error, Result};
 use crate::index::{Id, Node, now};
 use crate::source::Source;
+use crate::state::Kind;
 
 /// The inode number of the file system's root.
 pub const ROOT: Id = 1;
@@ -37,7 +39,7 @@ pub(super) struct Layout {
     pub modified: i64,
 }
 
-#[derive(Clone, Default, PartialEq, Eq)]
+#[derive(Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(super) struct MountPath {
     pub parent: Id,
     /// The root of the source that is mounted here, if one is.
@@ -68,9 +70,9 @@ impl Tree {
         self.layout.read().sources.get(&id).map_or(id, |source| source.inode)
     }
 
-    /// Replaces the mounts while they are in use.
+    /// Replaces the mounts while they are in use. Call [`Self::invalidate_for_settings`] next.
     pub fn set_mounts(&self, mounts: &[Mount]) -> Result<()> {
-        check(mounts)?;
+        check_mounts(mounts)?;
         let _editing = self.editing.lock();
         let old = self.layout();
         let mut new = Layout { modified: old.modified, ..Layout::default() };
@@ -104,17 +106,34 @@ impl Tree {
         for source in old.sources.values().filter(|source| !new.sources.contains_key(&source.root)) {
             source.set_store(None);
         }
-        for (inode, was) in old.paths.iter().filter(|(inode, was)| new.paths.get(inode) != Some(was)) {
+        Ok(())
+    }
+
+    /// Drops what the kernel has of mounts that have been removed or changed. The caller holds `editing`.
+    pub(super) fn invalidate_old_paths(&self) -> Result<()> {
+        let mut cached = self.cached_paths.lock();
+        if cached.is_some() && !self.kernel.is_connected() {
+            return Ok(());
+        }
+        let new = self.layout();
+        let old: HashMap<Id, MountPath> = cached.as_ref().and_then(|record| record.value()).unwrap_or_default();
+        for (inode, was) in old.iter().filter(|(inode, was)| new.paths.get(inode) != Some(was)) {
             let is_kept = |name: &String| new.paths.get(inode).is_some_and(|is| is.children.contains_key(name));
             let removed: Vec<String> = was.children.keys().filter(|name| !is_kept(name)).cloned().collect();
             // This waits for the lookups in progress, so the names below are all that the kernel can know.
             self.kernel.invalidate(*inode, &removed);
             if let Some(root) = was.root {
-                let names = |page: &[(Id, Node)]| page.iter().map(|(_, node)| node.name.clone()).collect::<Vec<_>>();
-                self.for_each_page(root, |page| self.kernel.invalidate(*inode, &names(page)))?;
+                self.invalidate_entries(root, *inode)?;
             }
         }
+        *cached = Some(self.state.insert(Kind::Layout, 0, &new.paths));
         Ok(())
+    }
+
+    /// Drops the names that the index has of a folder from the kernel, which knows it as `inode`.
+    pub(super) fn invalidate_entries(&self, folder: Id, inode: Id) -> Result<()> {
+        let names = |page: &[(Id, Node)]| page.iter().map(|(_, node)| node.name.clone()).collect::<Vec<_>>();
+        self.for_each_page(folder, |page| self.kernel.invalidate(inode, &names(page)))
     }
 }
 
@@ -122,7 +141,8 @@ fn names(path: &str) -> impl Iterator<Item = &str> {
     path.split('/').filter(|name| !name.is_empty())
 }
 
-fn check(mounts: &[Mount]) -> Result<()> {
+/// Fails if a path is invalid, or is inside another.
+pub fn check_mounts(mounts: &[Mount]) -> Result<()> {
     for (position, mount) in mounts.iter().enumerate() {
         if !names(&mount.path).all(is_valid_name) {
             return Err(Error::Other(format!("{} cannot be the path of a mount", mount.path)));

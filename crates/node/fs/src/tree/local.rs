@@ -114,6 +114,12 @@ impl Tree {
         Ok(node.root)
     }
 
+    /// Whether a node is still what its name stands for.
+    pub fn has_name(&self, id: Id) -> bool {
+        let named = self.index.read(|index| index.node(id).and_then(|node| index.child(node.parent, &node.name)));
+        named.is_ok_and(|named| named.is_some_and(|(named, _)| named == id))
+    }
+
     /// Takes the name from a file whose content the store will never have, so that the next open gets the store's.
     pub fn disown(&self, id: Id) -> Result<()> {
         let node = self.index.write(|index| {

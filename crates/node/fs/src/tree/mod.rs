@@ -8,6 +8,7 @@ mod local;
 mod lookup;
 mod readdir;
 mod refresh;
+mod resume;
 mod sweep;
 mod update;
 mod writable;
@@ -22,7 +23,7 @@ use tokio::sync::Semaphore;
 
 use self::folders::Folders;
 use self::layout::Layout;
-pub use self::layout::{Folder, Mount, ROOT};
+pub use self::layout::{Folder, Mount, ROOT, check_mounts};
 use self::local::Local;
 pub use self::local::LocalFile;
 pub use self::lookup::{Answer, Attributes};
@@ -34,6 +35,7 @@ use crate::index::{Id, Index, Node};
 use crate::kernel::Kernel;
 use crate::metrics::Metrics;
 use crate::source::Source;
+use crate::state::{Record, State};
 use crate::tuning::Tuning;
 
 /// The most listings that run with nobody waiting for them.
@@ -47,11 +49,14 @@ pub struct Tree {
     pub kernel: Arc<Kernel>,
     pub tuning: Arc<Tuning>,
     pub metrics: Arc<Metrics>,
+    pub state: Arc<State>,
     pub local: Mutex<Local>,
     snapshots: Mutex<Snapshots>,
     layout: RwLock<Arc<Layout>>,
     /// Held while the layout is replaced.
     editing: Mutex<()>,
+    /// The mounts' paths as the kernel may have cached them.
+    cached_paths: Mutex<Option<Record>>,
     folders: Mutex<Folders>,
     background: Semaphore,
     /// The generation of each source when its folders were last listed for a new commit.
@@ -71,17 +76,20 @@ impl Tree {
         tuning: Arc<Tuning>,
         metrics: Arc<Metrics>,
     ) -> Self {
+        let state = cache.state.clone();
         Self {
+            snapshots: Mutex::new(Snapshots::inherit(&state, index.has_lost_nodes)),
+            folders: Mutex::new(Folders::new(state.clone())),
+            cached_paths: Mutex::new(state.inherit(crate::state::Kind::Layout).pop()),
+            state,
             index,
             cache,
             kernel,
             tuning,
             metrics,
             local: Mutex::default(),
-            snapshots: Mutex::default(),
             layout: RwLock::default(),
             editing: Mutex::default(),
-            folders: Mutex::default(),
             background: Semaphore::new(BACKGROUND_LISTINGS),
             generations: Mutex::default(),
             hidden: Mutex::default(),

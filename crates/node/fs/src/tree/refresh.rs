@@ -20,8 +20,12 @@ impl Tree {
                 self.start_listing(folder, u64::MAX);
             }
         }
-        for folder in due.expired {
-            self.kernel.invalidate_later(self.inode(folder), Vec::new());
+        for (folder, record) in due.expired {
+            let invalidated = self.kernel.invalidate_later(self.inode(folder), Vec::new());
+            tokio::spawn(async move {
+                invalidated.await.ok();
+                drop(record);
+            });
         }
         for source in self.layout().sources.values() {
             source.check_in_background();

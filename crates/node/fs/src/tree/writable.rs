@@ -3,22 +3,39 @@
 //! The kernel keeps no file's name, and so looks it up for each open. Only a listing lets it keep them, for a moment,
 //! so that `ls -l` costs no request for each file; an open that follows asks by itself.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use forebay_fs_api::store::Kind;
+use zerocopy::{FromBytes, IntoBytes};
 
 use super::{Answer, DirEntry, Folder, Tree};
 use crate::error::{Error, Result};
 use crate::index::{Id, Node};
+use crate::state::{self, Record, State};
 
 /// How long the kernel may keep the names of files that it has from a listing.
 const LISTED_VALIDITY: Duration = Duration::from_secs(1);
 
 /// The entries of each open folder as they were at its listing, by handle. A program may rename them while it reads.
-#[derive(Default)]
-pub(super) struct Snapshots(HashMap<u64, Arc<[Id]>>);
+pub(super) struct Snapshots(HashMap<u64, Arc<Record>>);
+
+impl Snapshots {
+    /// With an index that lacks their ids, the folders are listed again.
+    pub fn inherit(state: &Arc<State>, has_lost_nodes: bool) -> Self {
+        let records = state.inherit_latest(state::Kind::OpenFolder).into_iter().filter(|_| !has_lost_nodes);
+        Self(records.map(|(handle, record)| (handle, Arc::new(record))).collect())
+    }
+
+    pub fn ids(&self) -> HashSet<Id> {
+        self.0.values().flat_map(|snapshot| ids_of(snapshot)).copied().collect()
+    }
+}
+
+fn ids_of(snapshot: &Record) -> &[Id] {
+    <[Id]>::ref_from_bytes(snapshot.bytes()).unwrap_or_default()
+}
 
 impl Tree {
     /// Whether an inode is in a writable mount.
@@ -77,15 +94,20 @@ impl Tree {
     ) -> Result<Vec<DirEntry>> {
         let Folder::InSource(folder, node) = self.folder(inode)? else { return Err(Error::Stale) };
         let known = self.snapshots.lock().0.get(&handle).cloned().filter(|_| offset > 0);
-        let ids = match known {
-            Some(ids) => ids,
+        let snapshot = match known {
+            Some(snapshot) => snapshot,
             None => {
                 self.list(folder, Some(Instant::now())).await?;
-                let ids: Arc<[Id]> = self.index.read(|index| index.child_ids(folder))?.into();
-                self.snapshots.lock().0.insert(handle, ids.clone());
-                ids
+                let ids = self.index.read(|index| index.child_ids(folder))?;
+                let snapshot = Arc::new(self.state.insert_bytes(state::Kind::OpenFolder, handle, &[ids.as_bytes()]));
+                if snapshot.bytes().len() != ids.as_bytes().len() {
+                    return Err(Error::Other("too many large folders are open".into()));
+                }
+                self.snapshots.lock().0.insert(handle, snapshot.clone());
+                snapshot
             }
         };
+        let ids = ids_of(&snapshot);
         let mut entries = self.dots(inode, Some(&node), offset);
         let rest =
             ids.iter().zip(super::readdir::DOTS + 1..).skip(offset.saturating_sub(super::readdir::DOTS) as usize);

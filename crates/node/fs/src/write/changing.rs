@@ -6,7 +6,8 @@ use std::time::Duration;
 use bytes::Bytes;
 
 use super::draft::Draft;
-use super::{OpenFile, Writes};
+use super::saved::Saved;
+use super::{Handle, OpenFile, Writes};
 use crate::error::{Error, Result, blocking};
 use crate::index::{Id, Node};
 use crate::tree::Folder;
@@ -105,18 +106,16 @@ impl Writes {
         Self::with_draft(file, move |draft| draft.truncate(size).map(|()| writes.publish(id, draft))).await
     }
 
-    /// Sets a file's size. Without a handle, whose close would do it, that also syncs the file.
-    pub async fn set_size(self: &Arc<Self>, id: Id, size: u64, has_handle: bool) -> Result<()> {
-        if has_handle {
-            return self.truncate(&self.open_file(id)?, size).await;
-        }
-        self.clone().open(id, true, false).await?;
+    /// Sets a file's size. If the caller does not have it open, it is opened as `temporary`, and synced.
+    pub async fn set_size(self: &Arc<Self>, id: Id, size: u64, temporary: Option<Handle>) -> Result<()> {
+        let Some(handle) = temporary else { return self.truncate(&self.open_file(id)?, size).await };
+        self.clone().open(id, handle, false).await?;
         let result = async {
             self.truncate(&self.open_file(id)?, size).await?;
             self.clone().sync(id, false).await
         }
         .await;
-        self.clone().release(id, true).await;
+        self.clone().release(id, handle).await;
         result
     }
 
@@ -129,6 +128,7 @@ impl Writes {
                 && let Some(draft) = file.draft.lock().as_mut()
             {
                 draft.modified = modified;
+                draft.save();
                 writes.publish(id, draft);
             }
             writes.tree.index.write(|index| index.update(id, &Node { modified, ..index.node(id)? }))
@@ -141,15 +141,16 @@ impl Writes {
         if file.draft.lock().is_some() {
             return Ok(());
         }
-        // The recovery would take a staged file for one that a crash has left.
+        file.check_not_lost()?;
         self.tree.cache.wait_for_recovery().await;
         let writes = self.clone();
         let file = file.clone();
         blocking(move || {
             let (node, ..) = writes.locate(file.id)?;
             let mut slot = file.draft.lock();
-            let draft =
-                slot.insert(Draft::new(writes.tree.cache.stage(file.id, keeps_content)?, node.object(), node.modified));
+            let saved = Saved::new(writes.tree.state.clone(), file.id);
+            let staged = writes.tree.cache.stage(file.id, keeps_content)?;
+            let draft = slot.insert(Draft::new(saved, staged, node.object(), node.modified));
             writes.publish(file.id, draft);
             writes.reader.forget(file.id);
             Ok(())

@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use forebay_fs_api::store::{ErrorKind, Object, StoreError};
+use forebay_fs_api::store::{ErrorKind, Object, StoreError, Target};
 
 use super::draft::Draft;
 use super::parts::Sending;
-use super::upload::{part_range, put, target};
+use super::upload::{part_range, put};
 use super::{OpenFile, Writes};
 use crate::error::{Error, Result, blocking};
 use crate::index::{Content, Id, Node};
@@ -41,13 +41,16 @@ impl Writes {
 
     /// The caller holds the file's `turn` lock.
     pub(super) async fn commit(self: &Arc<Self>, file: &Arc<OpenFile>) -> Result<()> {
+        file.check_not_lost()?;
         let (size, base) = match file.draft.lock().as_ref() {
             Some(draft) if draft.needs_upload() => (draft.size, draft.base.clone()),
             draft => return draft.and_then(|draft| draft.failure.clone()).map_or(Ok(()), Err),
         };
         let _sending = Sending::new(self);
         let (_, path, source) = self.locate(file.id)?;
-        let result = self.upload(file, &source, &path, size, base).await.map_err(|error| match error {
+        let token = file.draft.lock().as_mut().map(Draft::begin_commit).ok_or(Error::Stale)?;
+        let target = Target { path: path.clone(), replaces: base, token };
+        let result = self.upload(file, &source, &target, size).await.map_err(|error| match error {
             Error::Store(StoreError { kind: ErrorKind::Changed, message }) => {
                 StoreError::new(ErrorKind::Changed, format!("somebody else has changed the object: {message}")).into()
             }
@@ -58,6 +61,8 @@ impl Writes {
             Err(error) => {
                 if let Some(draft) = file.draft.lock().as_mut() {
                     draft.sync_error = Some(error.clone());
+                    draft.commit_token = None;
+                    draft.save();
                 }
                 let is_final = file.draft.lock().as_ref().is_some_and(|draft| draft.failure.is_some());
                 if is_final || matches!(error, Error::Store(StoreError { kind: ErrorKind::Changed, .. })) {
@@ -72,13 +77,12 @@ impl Writes {
         self: &Arc<Self>,
         file: &Arc<OpenFile>,
         source: &Source,
-        path: &str,
+        target: &Target,
         size: u64,
-        base: Option<Object>,
     ) -> Result<Object> {
         if size <= part_range(0).end {
             file.draft.lock().iter_mut().for_each(|draft| draft.drop_upload());
-            return put(source, &target(path.into(), base), self.content(file), size).await;
+            return put(source, target, self.content(file), size).await;
         }
         let tags = self.send_all_parts(file).await?;
         let upload = file.draft.lock().as_ref().map(|draft| draft.upload.clone()).ok_or(Error::Stale)?;
@@ -92,13 +96,14 @@ impl Writes {
         let id = file.id;
         Self::with_draft(file, move |draft| {
             let content = Content::File { size: object.size, version: object.version.clone() };
-            draft.record_stored(object);
             writes.tree.index.write(|index| {
                 let node = Node { content, modified: draft.modified, ..index.node(id)? };
                 writes.tree.local.lock().record_name(node.parent, &node.name);
                 index.set_data(id, None)?;
                 index.update(id, &node)
             })?;
+            // Last, since a successor repeats all this until the draft is clean.
+            draft.record_stored(object);
             writes.publish(id, draft);
             Ok(())
         })
@@ -111,9 +116,10 @@ impl Writes {
             let mut draft = file.draft.lock();
             let Some(draft) = draft.as_mut() else { return };
             draft.failure.get_or_insert(error.clone());
+            let was_reported = draft.sync_error.replace(error.clone()).is_some();
             draft.drop_upload();
             self.publish(file.id, draft);
-            draft.sync_error.replace(error.clone()).is_some()
+            was_reported
         };
         if !was_reported && let Ok((node, path)) = self.tree.node_and_path(file.id) {
             let report = |source: Arc<Source>| self.record_outcome(&source, &path, Err::<(), _>(error.clone()));

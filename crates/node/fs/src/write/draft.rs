@@ -11,21 +11,24 @@ use forebay_fs_api::store::Object;
 use rustix::io::Errno;
 use tokio::sync::OnceCell;
 
-use super::upload::{MAX_FILE_BYTES, Upload, part_range, parts_of};
+use super::saved::Saved;
+use super::upload::{MAX_FILE_BYTES, Upload, new_token, part_range, parts_of};
 use crate::cache::Staged;
 use crate::error::{Error, Result};
 use crate::index::now;
 use crate::ranges::{Ranges, intersection};
+use crate::state::Record;
 use crate::tree::LocalFile;
 
 pub(super) struct Draft {
-    staged: Staged,
+    pub saved: Saved,
+    pub staged: Staged,
     /// The version that the next upload replaces.
     pub base: Option<Object>,
     /// How much of that version is left after truncations.
-    base_length: u64,
+    pub base_length: u64,
     /// What has been written since.
-    changed: Ranges,
+    pub changed: Ranges,
     pub size: u64,
     /// In seconds since 1970.
     pub modified: i64,
@@ -39,6 +42,8 @@ pub(super) struct Draft {
     pub parts: BTreeMap<u32, Part>,
     /// Why a part failed. The others that are queued then do not try.
     pub part_error: Option<Error>,
+    /// The token of the upload that is under way, from before its first request until its outcome is recorded.
+    pub commit_token: Option<String>,
     /// The error that a program got from the last sync, if nothing has changed since.
     pub sync_error: Option<Error>,
     /// Why it will never be uploaded.
@@ -52,6 +57,7 @@ pub(super) enum Part {
     Sent {
         tag: String,
         range: Range<u64>,
+        _record: Record,
     },
     /// It failed, or has been changed since it was sent.
     Unsent,
@@ -64,9 +70,10 @@ pub(super) struct LocalRead {
 }
 
 impl Draft {
-    pub fn new(staged: Staged, base: Option<Object>, modified: i64) -> Self {
+    pub fn new(saved: Saved, staged: Staged, base: Option<Object>, modified: i64) -> Self {
         let size = base.as_ref().map_or(0, |base| base.size);
-        Self {
+        let mut draft = Self {
+            saved,
             staged,
             is_dirty: base.is_none(),
             base,
@@ -79,9 +86,12 @@ impl Draft {
             upload: Arc::default(),
             parts: BTreeMap::new(),
             part_error: None,
+            commit_token: None,
             sync_error: None,
             failure: None,
-        }
+        };
+        draft.save();
+        draft
     }
 
     pub fn summary(&self) -> LocalFile {
@@ -94,6 +104,7 @@ impl Draft {
 
     pub fn record_emptied_by_open(&mut self) {
         self.is_only_emptied = self.size == 0 && self.base.as_ref().is_some_and(|base| base.size > 0);
+        self.save();
     }
 
     /// Returns whether there was room.
@@ -105,6 +116,7 @@ impl Draft {
         if has_room {
             self.changed.insert(range.clone());
             self.record_change(self.size.max(range.end), &range);
+            self.save_staged(range, true);
         }
         Ok(has_room)
     }
@@ -115,11 +127,14 @@ impl Draft {
         if size == self.size {
             return Ok(());
         }
-        self.staged.truncate(size).inspect_err(|error| self.failure = Some(error.clone()))?;
         self.changed.remove(&(size..u64::MAX));
         self.base_length = self.base_length.min(size);
         self.record_change(size, &(size.min(self.size)..size.max(self.size)));
-        Ok(())
+        self.save_without(&(size..u64::MAX));
+        self.staged.truncate(size).inspect_err(|error| {
+            self.failure = Some(error.clone());
+            self.save();
+        })
     }
 
     /// Fails unless the file may reach `end`, and the parts that hold `range` can be sent again.
@@ -151,6 +166,7 @@ impl Draft {
         self.modified = now();
         self.is_dirty = true;
         self.is_only_emptied = false;
+        self.commit_token = None;
         self.sync_error = None;
     }
 
@@ -178,7 +194,10 @@ impl Draft {
             return;
         }
         for gap in self.only_in_base(&(offset..offset + bytes.len() as u64)) {
-            self.staged.write(gap.start, &bytes[(gap.start - offset) as usize..(gap.end - offset) as usize]).ok();
+            let fetched = &bytes[(gap.start - offset) as usize..(gap.end - offset) as usize];
+            if self.staged.write(gap.start, fetched).unwrap_or(false) {
+                self.save_staged(gap, false);
+            }
         }
     }
 
@@ -205,24 +224,43 @@ impl Draft {
             Part::Sending { .. } | Part::Unsent => None,
         });
         let candidates: Vec<_> = unchanged.into_iter().chain(sent).collect();
-        candidates.iter().any(|range| self.staged.discard(range))
+        candidates.iter().any(|range| self.discard(range))
     }
 
-    /// Drops the multipart upload, which aborts it unless it has finished.
+    fn discard(&mut self, range: &Range<u64>) -> bool {
+        if !self.staged.can_discard(range) {
+            return false;
+        }
+        self.save_without(range);
+        let has_freed = self.staged.discard(range);
+        self.save();
+        has_freed
+    }
+
+    /// Drops the multipart upload, which aborts it unless it has finished. It saves the draft first.
     pub fn drop_upload(&mut self) {
-        self.upload = Arc::default();
+        let _upload = std::mem::take(&mut self.upload);
+        self.save();
         self.parts.clear();
         self.part_error = None;
     }
 
+    /// The token for its upload. It is the predecessor's, if that had begun it.
+    pub fn begin_commit(&mut self) -> String {
+        let token = self.commit_token.get_or_insert_with(new_token).clone();
+        self.save();
+        token
+    }
+
     /// Records that the store has all of it, as `object`.
     pub fn record_stored(&mut self, object: Object) {
-        self.drop_upload();
         self.base = Some(object);
         self.base_length = self.size;
         self.changed = Ranges::default();
         self.is_dirty = false;
+        self.commit_token = None;
         self.sync_error = None;
+        self.drop_upload();
     }
 
     /// Hands its bytes to the cache if they are the store's. Otherwise it returns itself.

@@ -1,7 +1,9 @@
 //! Writing. A changed file is staged on the node as a draft, and `fsync` and `close` return once the store has it.
 //!
-//! Nothing else is acknowledged, so nothing is recovered after a crash: the store has each file as it was last synced.
+//! The session's state has the open files and their drafts, so a successor goes on with them. If the session ends, the
+//! store has each file as it was last synced.
 
+mod attempt;
 mod changing;
 mod commit;
 mod draft;
@@ -9,53 +11,65 @@ mod names;
 mod parts;
 mod reading;
 mod rename;
+mod resume;
+mod saved;
 mod unfinished;
 mod upload;
 
 use std::collections::HashMap;
-use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 use rustix::io::Errno;
 use tokio::sync::{RwLock, Semaphore, watch};
 
+pub use self::attempt::Handle;
 use self::draft::Draft;
 pub use self::unfinished::Uploads;
 use crate::error::{Error, Result, blocking};
-use crate::index::{Id, Node};
+use crate::index::{Id, Node, now};
 use crate::read::Reader;
 use crate::source::Source;
+use crate::state::{Kind, Record};
 use crate::tree::Tree;
 
 /// The most parts that are uploaded at once.
 const PARTS_AT_ONCE: usize = 16;
-/// How long a failed write is reported, unless its file is stored meanwhile.
-const FAILURE_LINGERS: Duration = Duration::from_secs(600);
+/// How many seconds a failed write is reported, unless its file is stored meanwhile.
+const FAILURE_LINGERS: i64 = 600;
+
+/// When a write failed, in seconds since 1970, its path and why.
+type Failure = (i64, String, String);
 
 pub struct Writes {
     tree: Arc<Tree>,
     reader: Arc<Reader>,
     pub uploads: Arc<Uploads>,
     files: Mutex<HashMap<Id, Arc<OpenFile>>>,
+    /// The kernel's handles. Each record has the file's id.
+    opened: Mutex<HashMap<Handle, Record>>,
+    /// A predecessor's progress with each request, until it is replayed.
+    begun: Mutex<HashMap<u64, Record>>,
     /// Every change holds it for reading. The rename of a folder changes many paths, and holds it for writing.
     paths: RwLock<()>,
     part_slots: Semaphore,
     /// The parts and files that are being uploaded, whose end may free space in the cache.
     sending: watch::Sender<usize>,
-    /// The last write that failed: when, its path and why.
-    failure: Mutex<Option<(Instant, String, String)>>,
+    /// The last [`Failure`].
+    failure: Mutex<Option<Record>>,
 }
 
 /// A file of a writable mount that is open, for reading or for writing.
 struct OpenFile {
     id: Id,
     /// Held for a whole write, upload or rename.
-    turn: tokio::sync::Mutex<()>,
+    turn: Arc<tokio::sync::Mutex<()>>,
     /// Changed only under the lock of [`Writes::files`].
     handles: Mutex<Handles>,
     /// From its first change on.
     draft: Mutex<Option<Draft>>,
+    /// Set if its draft did not survive a restart.
+    lost: OnceLock<Record>,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -78,6 +92,8 @@ impl Writes {
             tree,
             reader,
             files: Mutex::default(),
+            opened: Mutex::default(),
+            begun: Mutex::default(),
             paths: RwLock::new(()),
             part_slots: Semaphore::new(PARTS_AT_ONCE),
             sending: watch::Sender::new(0),
@@ -86,38 +102,53 @@ impl Writes {
     }
 
     /// Opens a file as the store has it now, until [`Self::release`].
-    pub async fn open(self: Arc<Self>, id: Id, is_writer: bool, truncates: bool) -> Result<()> {
+    pub async fn open(self: Arc<Self>, id: Id, handle: Handle, truncates: bool) -> Result<()> {
+        if self.opened_as(handle).is_some() {
+            return Ok(());
+        }
         let is_unlinked = |file: Arc<OpenFile>| file.draft.lock().as_ref().is_some_and(|draft| draft.is_unlinked);
         if !self.file(id).is_some_and(is_unlinked) {
             self.tree.check_open(id).await?;
         }
-        let hold = self.hold(id, is_writer);
+        let hold = self.hold(id, handle.is_writer());
         if truncates {
             self.truncate(&hold.file, 0).await?;
             hold.file.draft.lock().iter_mut().for_each(Draft::record_emptied_by_open);
         }
-        hold.keep();
+        hold.keep(handle);
         Ok(())
     }
 
+    /// The file that has this handle. A request finds its own only if it is replayed.
+    fn opened_as(&self, handle: Handle) -> Option<Id> {
+        self.opened.lock().get(&handle)?.value()
+    }
+
     /// Ends an open. What the last writer leaves unsynced, as from a mapping, is uploaded now.
-    pub async fn release(self: Arc<Self>, id: Id, is_writer: bool) {
-        let Some(file) = self.file(id) else { return };
-        let hold = Hold { writes: self.clone(), file: file.clone(), is_writer };
-        if is_writer {
-            let _paths = self.paths.read().await;
-            let _turn = file.turn.lock().await;
+    pub async fn release(self: Arc<Self>, id: Id, handle: Handle) {
+        let Some(file) = self.file(id).filter(|_| self.opened.lock().contains_key(&handle)) else { return };
+        let hold = Hold { writes: self.clone(), file: file.clone(), is_writer: handle.is_writer() };
+        let mut _locks = None;
+        if handle.is_writer() {
+            _locks = Some((self.paths.read().await, file.turn.lock().await));
             if file.handles.lock().writers == 1 {
                 self.commit_last(&file).await;
             }
-            // Under the `turn` lock, so that one of two writers that leave together is the last.
-            drop(hold);
         }
+        self.opened.lock().remove(&handle);
+        // Under the `turn` lock, so that one of two writers that leave together is the last.
+        drop(hold);
     }
 
     fn hold(self: &Arc<Self>, id: Id, is_writer: bool) -> Hold {
         let mut files = self.files.lock();
-        let new = || OpenFile { id, turn: Default::default(), handles: Mutex::default(), draft: Mutex::default() };
+        let new = || OpenFile {
+            id,
+            turn: Default::default(),
+            handles: Mutex::default(),
+            draft: Mutex::default(),
+            lost: OnceLock::new(),
+        };
         let file = files.entry(id).or_insert_with(|| Arc::new(new())).clone();
         let mut handles = file.handles.lock();
         handles.all += 1;
@@ -158,12 +189,17 @@ impl Writes {
     fn record_outcome<T>(&self, source: &Source, path: &str, result: Result<T>) -> Result<T> {
         let path = format!("{}/{path}", source.mount_path.trim_end_matches('/'));
         match &result {
-            Ok(_) => drop(self.failure.lock().take_if(|(_, failed, _)| *failed == path)),
+            Ok(_) => {
+                self.failure
+                    .lock()
+                    .take_if(|record| record.value().is_some_and(|(_, failed, _): Failure| failed == path));
+            }
             Err(Error::Refused(_)) => {}
             Err(error) => {
                 tracing::warn!(path, "a write failed: {error}");
                 self.tree.metrics.write_errors.inc();
-                *self.failure.lock() = Some((Instant::now(), path, error.to_string()));
+                let failure: Failure = (now(), path, error.to_string());
+                *self.failure.lock() = Some(self.tree.state.insert(Kind::WriteFailure, 0, &failure));
             }
         }
         result
@@ -171,8 +207,8 @@ impl Writes {
 
     /// Why the last write failed, if that was recent.
     pub fn problem(&self) -> Option<String> {
-        let failure = self.failure.lock().clone().filter(|(time, ..)| time.elapsed() < FAILURE_LINGERS);
-        failure.map(|(_, path, cause)| format!("{cause} (writing {path})"))
+        let (time, path, cause): Failure = self.failure.lock().as_ref()?.value()?;
+        (now() - time < FAILURE_LINGERS).then(|| format!("{cause} (writing {path})"))
     }
 
     /// Gives up all that has not been synced, before the process ends.
@@ -187,7 +223,13 @@ impl Writes {
 
 impl Hold {
     /// Leaves the file open for the kernel, whose release ends it.
-    fn keep(self) {
+    fn keep(self, handle: Handle) {
+        let record = self.writes.tree.state.insert(Kind::WriteHandle, handle.0, &self.file.id);
+        self.keep_as(handle, record);
+    }
+
+    fn keep_as(self, handle: Handle, record: Record) {
+        self.writes.opened.lock().insert(handle, record);
         let _files = self.writes.files.lock();
         let mut handles = self.file.handles.lock();
         handles.all += 1;

@@ -5,7 +5,8 @@ use std::time::Instant;
 
 use rustix::io::Errno;
 
-use super::{Hold, Writes};
+use super::attempt::Attempt;
+use super::{Handle, Hold, Writes};
 use crate::error::{Error, Result, blocking};
 use crate::index::{Content, Id, Node};
 use crate::source::{Source, writer};
@@ -60,17 +61,20 @@ impl Writes {
     /// or will not sync it.
     pub async fn create(
         self: Arc<Self>,
-        parent: Id,
-        name: String,
+        attempt: Arc<Attempt>,
+        (parent, name): (Id, String),
         is_exclusive: bool,
-        is_writer: bool,
+        handle: Handle,
     ) -> Result<Answer> {
+        if let Some(id) = self.opened_as(handle) {
+            return Ok(self.tree.fresh_answer(Some((id, self.tree.index.read(|index| index.node(id))?))));
+        }
+        let is_writer = handle.is_writer();
         let _paths = self.paths.read().await;
         let name = self.name(parent, name)?;
         let (id, node) = if is_exclusive || !is_writer {
             let empty: super::upload::Content = Arc::new(|_| Box::pin(async { Ok(Default::default()) }));
-            let stored =
-                super::upload::put(&name.source, &super::upload::target(name.path.clone(), None), empty, 0).await;
+            let stored = super::upload::put(&name.source, &attempt.target(name.path.clone(), None, ""), empty, 0).await;
             let taken = if is_exclusive { Errno::EXIST } else { Errno::STALE };
             let stored =
                 stored.map_err(|error| if error.errno() == Errno::STALE { Error::Refused(taken) } else { error });
@@ -84,14 +88,30 @@ impl Writes {
             let _turn = hold.file.turn.lock().await;
             self.record_outcome(&name.source, &name.path, self.start_draft(&hold.file, false).await)?;
         }
-        hold.keep();
+        hold.keep(handle);
         Ok(self.tree.fresh_answer(Some((id, node))))
     }
 
-    pub async fn unlink(self: Arc<Self>, parent: Id, name: String) -> Result<()> {
+    /// What a removal is to remove. `None` if an earlier attempt at it has done that.
+    async fn to_remove(&self, name: &Name, is_replayed: bool) -> Result<Option<Id>> {
+        match self.child(name)? {
+            Some((id, _)) => Ok(Some(id)),
+            None if !is_replayed => Err(Error::Refused(Errno::NOENT)),
+            None => {
+                // The index may have lost the name.
+                let found = self.tree.clone().check_name(name.folder, name.name.clone()).await?;
+                if found.is_none() {
+                    self.keep_folder(name.folder).await;
+                }
+                Ok(found.map(|(id, _)| id))
+            }
+        }
+    }
+
+    pub async fn unlink(self: Arc<Self>, parent: Id, name: String, is_replayed: bool) -> Result<()> {
         let _paths = self.paths.read().await;
         let name = self.name(parent, name)?;
-        let (id, _) = self.child(&name)?.ok_or(Error::Refused(Errno::NOENT))?;
+        let Some(id) = self.to_remove(&name, is_replayed).await? else { return Ok(()) };
         let Hold { file, .. } = &self.hold(id, false);
         let _turn = file.turn.lock().await;
         self.preserve(file).await?;
@@ -110,20 +130,21 @@ impl Writes {
         blocking(move || cache.evict(id).map(drop)).await
     }
 
-    pub async fn create_folder(self: Arc<Self>, parent: Id, name: String) -> Result<Answer> {
+    /// A marker has no token, so a replayed request takes one that it finds for its own.
+    pub async fn create_folder(self: Arc<Self>, parent: Id, name: String, is_replayed: bool) -> Result<Answer> {
         let _paths = self.paths.read().await;
         let name = self.name(parent, name)?;
-        if !self.record_outcome(&name.source, &name.path, name.source.put_folder(&name.path).await)? {
+        if !self.record_outcome(&name.source, &name.path, name.source.put_folder(&name.path).await)? && !is_replayed {
             return Err(Error::Refused(Errno::EXIST));
         }
         let child = self.add(&name, Content::Folder { is_listed: false, prunes: 0 }).await?;
         Ok(self.tree.fresh_answer(Some(child)))
     }
 
-    pub async fn remove_folder(self: Arc<Self>, parent: Id, name: String) -> Result<()> {
+    pub async fn remove_folder(self: Arc<Self>, parent: Id, name: String, is_replayed: bool) -> Result<()> {
         let _paths = self.paths.read().await;
         let name = self.name(parent, name)?;
-        let (id, _) = self.child(&name)?.ok_or(Error::Refused(Errno::NOENT))?;
+        let Some(id) = self.to_remove(&name, is_replayed).await? else { return Ok(()) };
         self.check_empty(id).await?;
         self.record_outcome(&name.source, &name.path, name.source.delete_folder(&name.path).await)?;
         self.remove(&name).await

@@ -44,7 +44,7 @@ impl Writes {
             let is_current =
                 matches!(draft.parts.insert(number, Part::Unsent), Some(Part::Sending { is_outdated: false }));
             match result {
-                Ok(tag) if is_current => drop(draft.parts.insert(number, Part::Sent { tag, range })),
+                Ok(tag) if is_current => draft.record_sent(number, tag, range),
                 Err(error) if is_current => draft.part_error = Some(error),
                 Ok(_) | Err(_) => {}
             }
@@ -129,7 +129,7 @@ impl Writes {
 /// The tag of a part that the store has just as the draft has it.
 fn tag(draft: &Draft, part: u32) -> Option<&String> {
     match draft.parts.get(&part)? {
-        Part::Sent { tag, range } if *range == intersection(&part_range(part), &(0..draft.size)) => Some(tag),
+        Part::Sent { tag, range, .. } if *range == intersection(&part_range(part), &(0..draft.size)) => Some(tag),
         Part::Sent { .. } | Part::Sending { .. } | Part::Unsent => None,
     }
 }

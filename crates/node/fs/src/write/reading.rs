@@ -21,7 +21,7 @@ const FETCHES_AT_ONCE: usize = 16;
 
 impl Writes {
     pub fn has_draft(&self, id: Id) -> bool {
-        self.file(id).is_some_and(|file| file.draft.lock().is_some())
+        self.file(id).is_some_and(|file| file.draft.lock().is_some() || file.lost.get().is_some())
     }
 
     /// Reads a range up to the end of the file.
@@ -97,6 +97,7 @@ impl Writes {
     pub(super) fn set_unlinked(&self, file: &OpenFile, is_unlinked: bool) {
         if let Some(draft) = file.draft.lock().as_mut() {
             draft.is_unlinked = is_unlinked;
+            draft.save();
             self.publish(file.id, draft);
         }
     }

@@ -7,9 +7,11 @@ use forebay_fs_api::store::Object;
 use futures::{StreamExt, TryStreamExt};
 use parking_lot::Mutex;
 use rustix::io::Errno;
+use serde::{Deserialize, Serialize};
 
+use super::attempt::Attempt;
 use super::names::Name;
-use super::upload::target;
+use super::saved::SavedObject;
 use super::{Hold, Writes};
 use crate::error::{Error, Result, blocking};
 use crate::index::{Content, Id, Node};
@@ -31,8 +33,40 @@ struct Moved {
     copy: Mutex<Option<Object>>,
 }
 
+/// A [`Moved`] once all is copied. A file has its original and its copy.
+#[derive(Clone, Serialize, Deserialize)]
+struct Copied {
+    id: Id,
+    suffix: String,
+    objects: Option<(SavedObject, SavedObject)>,
+}
+
+/// How far a rename is, for a successor.
+#[derive(Serialize, Deserialize)]
+enum Progress {
+    /// The target has been checked, and may have some copies by now.
+    Copying,
+    /// The first is what is renamed.
+    Deleting(Vec<Copied>),
+}
+
 impl Writes {
-    pub async fn rename(self: Arc<Self>, from: (Id, String), to: (Id, String), may_replace: bool) -> Result<()> {
+    pub async fn rename(
+        self: Arc<Self>,
+        attempt: Arc<Attempt>,
+        from: (Id, String),
+        to: (Id, String),
+        may_replace: bool,
+    ) -> Result<()> {
+        if let Some(Progress::Deleting(copied)) = attempt.progress() {
+            // At once, so that no other request finds the files at their old paths.
+            self.point_at_copies(&copied, (to.0, &to.1))?;
+            let _paths = self.paths.read().await;
+            let from = self.name(from.0, from.1)?;
+            self.record_outcome(&from.source, &from.path, self.delete_originals(&from, &copied).await)?;
+            self.keep_folder(from.folder).await;
+            return Ok(());
+        }
         let find = || {
             let from = self.name(from.0, from.1.clone())?;
             let to = self.name(to.0, to.1.clone())?;
@@ -51,9 +85,9 @@ impl Writes {
         // Paths may have changed during the wait.
         let (from, to, id, _, replaced) = find()?;
         let result = if is_folder {
-            self.rename_folder(&from, &to, id, replaced).await
+            self.rename_folder(&attempt, &from, &to, id, replaced).await
         } else {
-            self.rename_file(&from, &to, id, replaced).await
+            self.rename_file(&attempt, &from, &to, id, replaced).await
         };
         let taken = |error: Error| {
             if !may_replace && error.errno() == Errno::STALE { Error::Refused(Errno::EXIST) } else { error }
@@ -63,11 +97,18 @@ impl Writes {
         Ok(())
     }
 
-    async fn rename_file(self: &Arc<Self>, from: &Name, to: &Name, id: Id, replaced: Option<Id>) -> Result<()> {
+    async fn rename_file(
+        self: &Arc<Self>,
+        attempt: &Attempt,
+        from: &Name,
+        to: &Name,
+        id: Id,
+        replaced: Option<Id>,
+    ) -> Result<()> {
         let Hold { file, .. } = &self.hold(id, false);
         let _turn = file.turn.lock().await;
         self.commit(file).await?;
-        if replaced.is_some() && may_be_one_object(from, to).await? {
+        if replaced.is_some() && attempt.progress::<Progress>().is_none() && may_be_one_object(from, to).await? {
             return Err(Error::Refused(Errno::INVAL));
         }
         let replaced = replaced.map(|replaced| self.hold(replaced, false));
@@ -79,25 +120,34 @@ impl Writes {
             self.preserve(file).await?;
         }
         let moved = [self.describe(id, String::new())?];
-        let copied = self.copy(from, to, &moved[0], replaces).await;
+        attempt.record_progress(&Progress::Copying);
+        let copied = self.copy(attempt, from, to, &moved[0], replaces).await;
         copied.inspect_err(|_| replaced.iter().for_each(|replaced| self.set_unlinked(&replaced.file, false)))?;
         if let Some(replaced) = &replaced {
             self.evict(replaced.file.id).await?;
         }
-        self.finish_rename(from, to, &moved).await
+        self.finish_rename(attempt, from, to, &moved).await
     }
 
-    async fn rename_folder(self: &Arc<Self>, from: &Name, to: &Name, id: Id, replaced: Option<Id>) -> Result<()> {
-        if let Some(replaced) = replaced {
+    async fn rename_folder(
+        self: &Arc<Self>,
+        attempt: &Attempt,
+        from: &Name,
+        to: &Name,
+        id: Id,
+        replaced: Option<Id>,
+    ) -> Result<()> {
+        if let Some(replaced) = replaced.filter(|_| attempt.progress::<Progress>().is_none()) {
             self.check_empty(replaced).await?;
         }
         let moved = self.find_all(id).await?;
+        attempt.record_progress(&Progress::Copying);
         let failure = Mutex::new(None);
         // A copy that is in progress is awaited, since it may arrive after it was dropped.
         let pending = futures::stream::iter(&moved).take_while(|_| std::future::ready(failure.lock().is_none()));
         let failed = &failure;
         let copy = |moved| async move {
-            if let Err(error) = self.copy(from, to, moved, None).await {
+            if let Err(error) = self.copy(attempt, from, to, moved, None).await {
                 *failed.lock() = Some(error);
             }
         };
@@ -107,7 +157,7 @@ impl Writes {
             self.delete_all(to, copies.collect()).await.ok();
             return Err(error);
         }
-        self.finish_rename(from, to, &moved).await
+        self.finish_rename(attempt, from, to, &moved).await
     }
 
     /// A folder and all that is under it, afresh and synced. A folder comes before its content.
@@ -143,9 +193,17 @@ impl Writes {
         Ok(Moved { id, suffix, object, is_empty_folder: false, copy: Mutex::default() })
     }
 
-    async fn copy(&self, from: &Name, to: &Name, moved: &Moved, replaces: Option<Object>) -> Result<()> {
+    async fn copy(
+        &self,
+        attempt: &Attempt,
+        from: &Name,
+        to: &Name,
+        moved: &Moved,
+        replaces: Option<Object>,
+    ) -> Result<()> {
         let path = &format!("{}{}", from.path, moved.suffix);
-        let target = &target(format!("{}{}", to.path, moved.suffix), replaces);
+        let version = moved.object.as_ref().map_or("", |object| &object.version);
+        let target = &attempt.target(format!("{}{}", to.path, moved.suffix), replaces, version);
         let Some(object) = &moved.object else {
             return if moved.is_empty_folder { to.source.put_folder(&target.path).await.map(drop) } else { Ok(()) };
         };
@@ -161,16 +219,27 @@ impl Writes {
     }
 
     /// Points the nodes, with their cached data and open files, at the copies. Then deletes the originals.
-    async fn finish_rename(self: &Arc<Self>, from: &Name, to: &Name, moved: &[Moved]) -> Result<()> {
-        let copies: Vec<_> = moved.iter().map(|moved| (moved.id, moved.copy.lock().clone())).collect();
+    async fn finish_rename(self: &Arc<Self>, attempt: &Attempt, from: &Name, to: &Name, moved: &[Moved]) -> Result<()> {
+        let copied = |moved: &Moved| {
+            let objects = moved.object.clone().zip(moved.copy.lock().clone());
+            let objects = objects.map(|(original, copy)| (original.into(), copy.into()));
+            Copied { id: moved.id, suffix: moved.suffix.clone(), objects }
+        };
+        let copied: Vec<_> = moved.iter().map(copied).collect();
+        attempt.record_progress(&Progress::Deleting(copied.clone()));
         let writes = self.clone();
         let folder = to.folder;
         let name = to.name.clone();
-        blocking(move || writes.point_at_copies(&copies, (folder, &name))).await?;
+        let copied = blocking(move || writes.point_at_copies(&copied, (folder, &name)).map(|()| copied)).await?;
+        self.delete_originals(from, &copied).await
+    }
+
+    async fn delete_originals(&self, from: &Name, copied: &[Copied]) -> Result<()> {
+        let original = |copied: &Copied| Some((copied.suffix.clone(), copied.objects.clone()?.0.into()));
+        let originals = copied.iter().filter_map(original).collect();
         let deleted = async {
-            let originals = moved.iter().filter_map(|moved| Some((moved.suffix.clone(), moved.object.clone()?)));
-            self.delete_all(from, originals.collect()).await?;
-            for folder in moved.iter().rev().filter(|moved| moved.object.is_none()) {
+            self.delete_all(from, originals).await?;
+            for folder in copied.iter().rev().filter(|copied| copied.objects.is_none()) {
                 from.source.delete_folder(&format!("{}{}", from.path, folder.suffix)).await?;
             }
             Ok(())
@@ -181,25 +250,39 @@ impl Writes {
         })
     }
 
-    /// The first node is the one that is renamed.
-    fn point_at_copies(&self, copies: &[(Id, Option<Object>)], to: (Id, &str)) -> Result<()> {
+    /// The first node is the one that is renamed. It skips what an earlier attempt has done.
+    fn point_at_copies(&self, copied: &[Copied], to: (Id, &str)) -> Result<()> {
+        let objects = |copied: &Copied| -> Option<(Object, Object)> {
+            copied.objects.clone().map(|(original, copy)| (original.into(), copy.into()))
+        };
         self.tree.index.write(|index| {
-            let Some((first, _)) = copies.first() else { return Ok(()) };
-            let root = self.tree.move_local(index, *first, to)?;
-            for (id, copy) in copies {
-                let mut node = Node { root, ..index.node(*id)? };
-                if let Some(copy) = copy {
-                    node.content = Content::File { size: copy.size, version: copy.version.clone() };
+            let Some(first) = copied.first() else { return Ok(()) };
+            if index.child(to.0, to.1)?.is_some_and(|(named, _)| named == first.id) {
+                return Ok(());
+            }
+            let root = self.tree.move_local(index, first.id, to)?;
+            for copied in copied {
+                let mut node = match index.node(copied.id) {
+                    // A successor with a new index has only the nodes that are in use.
+                    Err(Error::Stale) => continue,
+                    node => Node { root, ..node? },
+                };
+                if let Some((_, copy)) = objects(copied) {
+                    node.content = Content::File { size: copy.size, version: copy.version };
                 }
                 self.tree.local.lock().record_name(node.parent, &node.name);
-                index.update(*id, &node)?;
+                index.update(copied.id, &node)?;
             }
             Ok(())
         })?;
-        for (id, copy) in copies {
-            self.reader.forget(*id);
-            if let Some(file) = self.file(*id) {
-                file.draft.lock().iter_mut().for_each(|draft| draft.base = copy.clone());
+        for copied in copied {
+            self.reader.forget(copied.id);
+            if let (Some(file), Some((original, copy))) = (self.file(copied.id), objects(copied))
+                && let Some(draft) = file.draft.lock().as_mut()
+                && draft.base.as_ref().is_some_and(|base| base.is_same_version(&original))
+            {
+                draft.base = Some(copy);
+                draft.save();
             }
         }
         Ok(())

@@ -21,9 +21,9 @@ pub struct Uploads {
 /// An upload's record. Dropping it aborts the upload, unless that has finished.
 pub struct Record {
     uploads: Arc<Uploads>,
-    id: Id,
-    upload: UploadRecord,
-    source: Arc<Source>,
+    pub id: Id,
+    pub upload: UploadRecord,
+    pub source: Arc<Source>,
     has_finished: AtomicBool,
 }
 
@@ -48,6 +48,13 @@ impl Uploads {
             index.sync().map(|()| record)
         })
         .await
+    }
+
+    /// Takes over the record of an upload that a predecessor was using. `None` if its mount is gone.
+    pub(super) fn adopt(self: &Arc<Self>, id: Id, upload: UploadRecord) -> Option<Record> {
+        let source = self.tree.source_of_root(upload.root)?;
+        self.busy.lock().insert(id);
+        Some(Record { uploads: self.clone(), id, upload, source, has_finished: AtomicBool::new(false) })
     }
 
     /// Aborts the uploads that a crash or an outage has left, and with `also_busy` those in use.
@@ -89,7 +96,9 @@ impl Record {
 impl Drop for Record {
     fn drop(&mut self) {
         let upload = (!self.has_finished.load(Relaxed)).then(|| (self.source.clone(), self.upload.clone()));
-        if let Ok(runtime) = tokio::runtime::Handle::try_current() {
+        if let Ok(runtime) = tokio::runtime::Handle::try_current()
+            && !self.uploads.tree.state.is_closed()
+        {
             runtime.spawn(self.uploads.clone().end(self.id, upload));
         }
     }

@@ -9,9 +9,12 @@ use forebay_fs_api::store::{Body, Object, Target, UploadLog};
 use futures::future::BoxFuture;
 use futures::{StreamExt, TryStreamExt};
 use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
 
+use super::saved::SavedObject;
 use super::unfinished::{Record, Uploads};
 use crate::error::{Error, Result};
+use crate::index::{Id, UploadRecord};
 use crate::ranges::{length, split};
 use crate::source::{Activity, Source, writer};
 
@@ -53,7 +56,11 @@ pub fn parts_of(range: &Range<u64>) -> Range<u32> {
 }
 
 pub fn target(path: String, replaces: Option<Object>) -> Target {
-    Target { path, replaces, token: format!("{:032x}", fastrand::u128(..)) }
+    Target { path, replaces, token: new_token() }
+}
+
+pub fn new_token() -> String {
+    format!("{:032x}", fastrand::u128(..))
 }
 
 /// Stores the first `size` bytes of `content` in one request.
@@ -115,7 +122,24 @@ pub struct Upload {
     target: Target,
 }
 
+/// What a successor needs to go on with an [`Upload`].
+#[derive(Serialize, Deserialize)]
+pub(super) struct SavedUpload {
+    record: Id,
+    upload: UploadRecord,
+    replaces: Option<SavedObject>,
+    token: String,
+}
+
 impl Uploads {
+    /// `None` if its mount is gone.
+    pub(super) fn restore(self: &Arc<Self>, saved: SavedUpload) -> Option<Upload> {
+        let SavedUpload { record, upload, replaces, token } = saved;
+        let target = Target { path: upload.path.clone(), replaces: replaces.map(Into::into), token };
+        let record = self.adopt(record, upload)?;
+        Some(Upload { id: record.upload.id.clone(), source: record.source.clone(), record, target })
+    }
+
     pub async fn start(self: &Arc<Self>, source: Arc<Source>, target: Target) -> Result<Upload> {
         let requested = &target;
         let start = |store| async move { writer(&store)?.start_upload(requested).await };
@@ -169,6 +193,20 @@ impl Uploads {
 }
 
 impl Upload {
+    pub fn token(&self) -> &str {
+        &self.target.token
+    }
+
+    pub(super) fn saved(&self) -> SavedUpload {
+        let Target { replaces, token, .. } = self.target.clone();
+        SavedUpload {
+            record: self.record.id,
+            upload: self.record.upload.clone(),
+            replaces: replaces.map(Into::into),
+            token,
+        }
+    }
+
     pub async fn put_part(&self, part: u32, content: Content, range: Range<u64>) -> Result<String> {
         let call = |store, body| async move { writer(&store)?.put_part(&self.target, &self.id, part, body).await };
         send(&self.source, &self.target.path, content, range, call).await
