@@ -30,20 +30,20 @@ crate::api_structs! {
         pub from: Option<Location>,
         /// The destination. It or the source must be a Dataset in this namespace.
         pub to: Option<Location>,
-        /// The type of the runtime that does the copy, such as juicefs; that of the Dataset if empty.
+        /// Accepted for compatibility. Each Dataset's own runtime is used.
         pub runtime_type: String,
         /// Settings of the copy. One that has no effect is named in the condition FieldsIgnored.
         pub options: BTreeMap<String, String>,
         /// How many pods share the copy.
         #[schemars(range(min = 1), extend("default" = 1))]
         pub parallelism: Option<i32>,
-        /// Settings for a parallelism above 1.
+        /// Accepted for compatibility. The pods need no SSH.
         pub parallel_options: BTreeMap<String, String>,
         /// Accepted for compatibility. Readers are never blocked.
         pub block: bool,
-        /// The image of the engine's copy program, without a tag.
+        /// Accepted for compatibility. The pods run Forebay's own image.
         pub image: String,
-        /// Its tag.
+        /// Accepted for compatibility.
         pub image_tag: String,
         /// Always, IfNotPresent or Never.
         pub image_pull_policy: String,
@@ -83,7 +83,7 @@ crate::api_structs! {
         /// The Dataset's name.
         #[serde_with(skip_apply)]
         pub name: String,
-        /// Its namespace; this DataMigrate's if empty.
+        /// Empty, or the DataMigrate's own namespace. Reach another's Dataset through a dataset:// reference.
         pub namespace: String,
         /// The path in the Dataset's volume; all of it if empty.
         pub path: String,

@@ -5,6 +5,7 @@
 
 mod lifecycle;
 mod load;
+mod migrate;
 mod process;
 
 use forebay_core::cache::{EngineHandle, Settings};
@@ -14,6 +15,8 @@ pub use self::lifecycle::step::Step;
 use self::lifecycle::{Lifecycle, OperationEngine};
 use self::load::Load;
 pub use self::load::NODES_LEFT_OUT;
+use self::migrate::Migrate;
+pub use self::migrate::validate_migration;
 use self::process::Process;
 
 /// Adds an engine for each kind of operation, on the Datasets that `engines` serve. `image` is Forebay's own.
@@ -21,5 +24,6 @@ pub fn install(target: &mut Target, engines: Vec<EngineHandle>, image: &str, set
     let is_preview = matches!(target, Target::Preview(_));
     let lifecycle = Lifecycle { engines, settings: settings.clone(), is_preview };
     target.add(OperationEngine::new(Load::new(image, settings.clone()), &lifecycle));
+    target.add(OperationEngine::new(Migrate { image: image.into() }, &lifecycle));
     target.add(OperationEngine::new(Process, &lifecycle));
 }

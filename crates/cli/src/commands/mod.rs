@@ -2,11 +2,13 @@
 
 mod check;
 mod completions;
+mod copy;
 mod doctor;
 mod evict;
 mod install;
 mod load;
 mod mount;
+mod operation;
 mod render;
 mod status;
 mod top;
@@ -33,6 +35,8 @@ pub enum Command {
     Render(render::Options),
     /// Fill a Dataset's cache ahead of its readers, and show the progress
     Load(load::Options),
+    /// Copy what differs between a Dataset and a bucket, a PVC or another Dataset, and show the progress
+    Copy(copy::Options),
     /// Free a Dataset's cache on its nodes, or the part of it under a path
     Evict(evict::Options),
     /// Show a bucket, a web folder or a model in a folder of this Linux machine, until Ctrl-C. Needs no cluster
@@ -56,6 +60,7 @@ impl Command {
             Self::Doctor(options) => doctor::run(options).await,
             Self::Render(options) => render::run(options).await,
             Self::Load(options) => load::run(options).await,
+            Self::Copy(options) => copy::run(options).await,
             Self::Evict(options) => evict::run(options).await,
             Self::Mount(_) => mount::run(),
             Self::Completion(options) => completions::run(&options, &root()),

@@ -7,7 +7,7 @@ use async_trait::async_trait;
 use forebay_api::Naming;
 use forebay_controller::{CachedObject, Kind, ReadContext, Result, Watch};
 use k8s_openapi::api::apps::v1::{DaemonSet, StatefulSet, StatefulSetSpec};
-use k8s_openapi::api::core::v1::PersistentVolume;
+use k8s_openapi::api::core::v1::{LocalObjectReference, PersistentVolume};
 
 use super::cache_engine::CacheEngine;
 use super::data_access::DataAccess;
@@ -41,6 +41,8 @@ pub struct ResolvedRuntime {
     pub redactor: Redactor,
     /// The labels that a node needs to run a FUSE pod, without the one that the CSI plugin sets on demand.
     pub fuse_node_selector: BTreeMap<String, String>,
+    /// Those of the FUSE pods.
+    pub image_pull_secrets: Vec<LocalObjectReference>,
     /// See [`CacheEngine::data_access`].
     pub data_access: DataAccess,
     /// The service account that the runtime names.
@@ -139,8 +141,8 @@ impl<E: CacheEngine> ErasedEngine for E {
         let fuse = self.setup_fuse(&model, &binding)?;
         settings.check_tenant_pods::<E::Runtime>(master.iter().chain(&fuse), &layout.mount_path, &binding)?;
 
-        let selector = fuse.iter().find_map(workload::pod).and_then(|pod| pod.node_selector.clone());
-        let mut fuse_node_selector = selector.unwrap_or_default();
+        let fuse_pod = fuse.iter().find_map(workload::pod);
+        let mut fuse_node_selector = fuse_pod.and_then(|pod| pod.node_selector.clone()).unwrap_or_default();
         fuse_node_selector.remove(&binding.identity.fuse_label());
         Ok(ResolvedRuntime {
             label_name: self.label_name(),
@@ -151,6 +153,7 @@ impl<E: CacheEngine> ErasedEngine for E {
             layout,
             binding,
             fuse_node_selector,
+            image_pull_secrets: fuse_pod.and_then(|pod| pod.image_pull_secrets.clone()).unwrap_or_default(),
             service_account: runtime.service_account_name(),
             loader: Box::new(move |binding, request| self.loader(&model, binding, request)),
         })

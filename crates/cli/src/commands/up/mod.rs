@@ -6,7 +6,7 @@ mod engine;
 mod flags;
 mod ownership;
 mod pair;
-mod secret;
+pub(super) mod secret;
 mod wait;
 
 use std::process::ExitCode;
