@@ -3,6 +3,7 @@
 //! `lifecycle/` has all that they share: waiting for the Dataset and for `runAfter`, Once and Cron, the TTL, following
 //! the Job, and status. Each kind implements `DataOperation` in a folder of its own, as DataLoad does in `load/`.
 
+mod backup;
 mod lifecycle;
 mod load;
 mod migrate;
@@ -11,6 +12,7 @@ mod process;
 use forebay_core::cache::{EngineHandle, Settings};
 use forebay_core::catalog::Target;
 
+use self::backup::Backup;
 pub use self::lifecycle::step::Step;
 use self::lifecycle::{Lifecycle, OperationEngine};
 use self::load::Load;
@@ -25,5 +27,6 @@ pub fn install(target: &mut Target, engines: Vec<EngineHandle>, image: &str, set
     let lifecycle = Lifecycle { engines, settings: settings.clone(), is_preview };
     target.add(OperationEngine::new(Load::new(image, settings.clone()), &lifecycle));
     target.add(OperationEngine::new(Migrate { image: image.into() }, &lifecycle));
+    target.add(OperationEngine::new(Backup::new(image), &lifecycle));
     target.add(OperationEngine::new(Process, &lifecycle));
 }
