@@ -51,6 +51,7 @@ pub enum Reason {
     Recovered,
     NotRecovered,
     Unstacked,
+    HandOverTimedOut,
     VolumeWaiting,
 }
 
@@ -75,6 +76,7 @@ impl Reason {
             Self::Recovered => event::RECOVERED,
             Self::NotRecovered => event::RECOVERY_FAILED,
             Self::Unstacked => "UnmountDuplicateMountpoint",
+            Self::HandOverTimedOut => "FuseHandOverTimedOut",
             Self::VolumeWaiting => inline::WAITING_EVENT,
         }
     }

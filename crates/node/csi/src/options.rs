@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use forebay_api::names::{CSI_DRIVER, DEFAULT_MOUNT_ROOT};
+use forebay_handover::DEFAULT_TIMEOUT;
 
 /// Settings of the CSI node plugin.
 ///
@@ -37,6 +38,11 @@ pub struct Options {
     /// Repair the mounts of running pods when their FUSE pod is back. Needs the node's PID namespace.
     #[arg(long, env = "FUSE_RECOVERY", default_value_t = true, action = clap::ArgAction::Set)]
     pub(crate) fuse_recovery: bool,
+
+    /// How long readers of a native Dataset wait for its next FUSE pod before they get errors.
+    #[arg(long, env = "HANDOVER_TIMEOUT", value_name = "SECONDS", default_value_t = DEFAULT_TIMEOUT.as_secs())]
+    #[arg(value_parser = clap::value_parser!(u64).range(1..))]
+    pub(crate) handover_timeout: u64,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, clap::ValueEnum)]
@@ -58,6 +64,7 @@ impl Options {
             endpoint: None,
             publish_method: PublishMethod::default(),
             fuse_recovery: true,
+            handover_timeout: DEFAULT_TIMEOUT.as_secs(),
         }
     }
 

@@ -9,6 +9,8 @@ mod kernel;
 mod outage;
 mod session;
 mod socket;
+#[cfg(test)]
+mod tests;
 
 use std::{
     collections::HashMap,

@@ -11,7 +11,7 @@ mod swap;
 mod system;
 mod table;
 #[cfg(test)]
-mod tests;
+pub mod tests;
 
 use std::{io, path::Path};
 

@@ -23,6 +23,7 @@ use std::{
     io,
     path::{Path, PathBuf},
     sync::Arc,
+    time::Duration,
 };
 
 use tokio::sync::{Mutex, watch};
@@ -76,7 +77,7 @@ impl NodePlugin {
             published: Checkpoint::new(options.checkpoint_dir("published")),
             replacing: Checkpoint::new(options.checkpoint_dir("replacing")),
             endpoints: Checkpoint::new(options.checkpoint_dir("endpoints")),
-            handover: Handover::new(mounter.clone(), forebay_handover::DEFAULT_TIMEOUT),
+            handover: Handover::new(mounter.clone(), Duration::from_secs(options.handover_timeout)),
             stagings: Mutex::default(),
             released: watch::Sender::new(()),
             options,

@@ -140,13 +140,10 @@ impl NodePlugin {
         let message = format!(
             "No FUSE pod has served Dataset {}/{} on node {} for {} s, so its readers there get errors until one does. \
              See the FUSE pod's status and log",
-            fuse.namespace,
-            fuse.runtime,
-            self.options.node_name,
-            forebay_handover::DEFAULT_TIMEOUT.as_secs(),
+            fuse.namespace, fuse.runtime, self.options.node_name, self.options.handover_timeout,
         );
         warn!("{message}");
-        let event = EventMessage { reason: Reason::NotRecovered, message };
+        let event = EventMessage { reason: Reason::HandOverTimedOut, message };
         // The API server must not hold up another Dataset's timeout.
         timeout(EVENT_TIMEOUT, self.cluster.create_dataset_event(fuse, &event)).await.unwrap_or(Ok(()))
     }

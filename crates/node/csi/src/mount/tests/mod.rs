@@ -23,13 +23,13 @@ const SANDBOX: &str = "FOREBAY_TEST_SANDBOX";
 const SHORT_WAIT: Duration = Duration::from_millis(20);
 
 /// The node's folders, and the plugin's view of them as through a Bidirectional volume.
-struct Fixture {
-    node: PathBuf,
+pub struct Fixture {
+    pub node: PathBuf,
     plugin: PathBuf,
     mounter: SystemMounter,
 }
 
-fn in_own_namespace(test: impl AsyncFnOnce(Fixture)) {
+pub fn in_own_namespace(test: impl AsyncFnOnce(Fixture)) {
     if let Some(sandbox) = env::var_os(SANDBOX) {
         let runtime = tokio::runtime::Runtime::new().unwrap();
         return runtime.block_on(test(Fixture::new(Path::new(&sandbox))));
