@@ -44,7 +44,8 @@ impl Socket {
         self.run_dir.join("control.sock")
     }
 
-    pub fn mounted(&self) -> Result<Mounted> {
+    /// It answers only while an engine serves. `None` if the mount is outside the pod.
+    pub fn mounted(&self) -> Result<Option<Mounted>> {
         self.call(&Call::Mounted, QUICK)
     }
 
@@ -69,7 +70,7 @@ impl Socket {
     }
 
     /// Returns once it listens.
-    pub fn serve(&self, engine: Engine, mounted: Mounted) -> Result<()> {
+    pub fn serve(&self, engine: Engine, mounted: Option<Mounted>) -> Result<()> {
         let listener = listen(&self.path()).with_context(|| format!("cannot listen at {}", self.path().display()))?;
         tokio::spawn(async move {
             loop {
@@ -96,14 +97,14 @@ fn listen(path: &Path) -> Result<UnixListener> {
     Ok(listener)
 }
 
-async fn converse(mut stream: UnixStream, engine: Engine, mounted: Mounted) -> Result<()> {
+async fn converse(mut stream: UnixStream, engine: Engine, mounted: Option<Mounted>) -> Result<()> {
     let mut call = Vec::new();
     (&mut stream).take(LONGEST_CALL).read_to_end(&mut call).await?;
     let answer = answer(&call, engine, mounted).await.map_err(|error| format!("{error:#}"));
     Ok(stream.write_all(&serde_json::to_vec(&answer)?).await?)
 }
 
-async fn answer(call: &[u8], engine: Engine, mounted: Mounted) -> Result<Value> {
+async fn answer(call: &[u8], engine: Engine, mounted: Option<Mounted>) -> Result<Value> {
     Ok(match serde_json::from_slice(call)? {
         Call::Mounted => to_value(mounted)?,
         Call::Report => to_value(engine.report())?,

@@ -1,5 +1,6 @@
 //! A running file system, kept in step with its settings and its Secrets' files.
 
+use std::os::fd::OwnedFd;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
@@ -12,16 +13,21 @@ use forebay_fs_api::options::{self, Pinned};
 use forebay_fs_api::report::Report;
 use forebay_fs_api::settings::Settings;
 use forebay_fs_api::store::Traffic;
+use forebay_handover::device::MountOptions;
 use parking_lot::Mutex;
 use tokio::runtime::Handle;
 
 use crate::logs;
+use crate::process::Signals;
 use crate::sources::{self, Connected, Digest};
 
 /// The files are compared, not watched: the kubelet swaps links, and an editor renames.
 const POLL_PERIOD: Duration = Duration::from_millis(500);
 /// An edit that failed is tried again this often, since its cause may have been the disk.
 const RETRY_PERIOD: Duration = Duration::from_secs(10);
+/// How long writers get to close their files, once the process has been told to end.
+const WRITERS_GRACE: Duration = Duration::from_secs(20);
+const WRITERS_POLL: Duration = Duration::from_millis(50);
 
 /// What the servers of the process share.
 #[derive(Clone)]
@@ -46,6 +52,26 @@ impl Engine {
         let previous = std::mem::replace(&mut *self.migration_problem.lock(), problem.clone());
         if let Some(problem) = problem.filter(|problem| Some(problem) != previous.as_ref()) {
             tracing::warn!("{problem}");
+        }
+    }
+
+    /// Serves on until no file is open for writing, the grace is over, or another signal comes.
+    pub async fn await_writers(&self, signals: &mut Signals) {
+        let writers = || self.filesystem.report().open_writers;
+        if writers() > 0 {
+            logs::progress(format!("Waiting up to {} s for files that are open for writing", WRITERS_GRACE.as_secs()));
+        }
+        let closed = async {
+            while writers() > 0 {
+                tokio::time::sleep(WRITERS_POLL).await;
+            }
+        };
+        tokio::select! {
+            _ = tokio::time::timeout(WRITERS_GRACE, closed) => {}
+            () = signals.next() => {}
+        }
+        if writers() > 0 {
+            logs::warning("files are still open for writing; their objects stay as they were last synced");
         }
     }
 
@@ -83,11 +109,21 @@ impl Prepared {
         Ok(Self { config, settings, mounts, traffic, secrets })
     }
 
-    /// Takes the cache. It blocks, and must be called within the runtime.
-    pub fn open(self) -> Result<Follower, forebay_fs::Error> {
+    pub fn mount_options(&self) -> MountOptions {
+        MountOptions {
+            is_writable: self.settings.is_writable,
+            has_default_permissions: self.settings.has_default_permissions(),
+        }
+    }
+
+    /// Takes the cache, and the session whose `state` is given. It blocks, and must be called within the runtime.
+    pub fn open(self, state: Option<OwnedFd>) -> Result<Follower, forebay_fs::Error> {
         let is_writable = self.settings.is_writable && options::settings(&self.config).is_ok_and(|own| own.is_writable);
         let mounts = self.mounts.iter().map(|mount| mount.mount(is_writable)).collect();
-        let filesystem = Filesystem::open(self.settings.clone(), mounts, Handle::current())?;
+        let filesystem = match state {
+            Some(state) => Filesystem::resume(self.settings.clone(), mounts, Handle::current(), state)?,
+            None => Filesystem::open(self.settings.clone(), mounts, Handle::current())?,
+        };
         let engine = Engine {
             filesystem,
             traffic: self.traffic.clone(),

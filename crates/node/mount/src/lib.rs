@@ -41,6 +41,9 @@ enum Command {
     Mount(MountArguments),
     /// Mount a Dataset in its FUSE pod, and follow edits of its settings and Secrets
     Serve(serve::Options),
+    /// Serve the mount that `serve` holds
+    #[command(hide = true)]
+    Engine(serve::Options),
     /// Succeed if this pod's mount serves
     Ready(control::Socket),
     /// Print this pod's statistics and problems as JSON
@@ -73,7 +76,7 @@ pub fn main() -> ExitCode {
     let Cli { command, logs } = Cli::parse();
     // Where a container's own command ends, the kubelet copies the cause into the pod's status.
     let is_container = matches!(command, Command::Serve(_) | Command::Check { .. } | Command::Sweep(_));
-    logs::start(logs, if is_container { "info" } else { "warn" });
+    logs::start(logs, if is_container || matches!(command, Command::Engine(_)) { "info" } else { "warn" });
     process::exit_on_panic(is_container);
     match run(command) {
         Ok(()) => ExitCode::SUCCESS,
@@ -87,8 +90,9 @@ pub fn main() -> ExitCode {
 fn run(command: Command) -> Result<()> {
     match command {
         Command::Mount(arguments) => process::block_on(local::mount(arguments)),
-        Command::Serve(options) => process::block_on(serve::serve(options)),
-        Command::Ready(socket) => mount_point::ensure_answers(&socket.mounted()?),
+        Command::Serve(options) => serve::supervise(&options),
+        Command::Engine(options) => serve::run_engine(options),
+        Command::Ready(socket) => socket.mounted()?.iter().try_for_each(mount_point::ensure_answers),
         Command::Report(socket) => print(&serde_json::to_string(&socket.report()?)?),
         Command::Evict { path, socket } => print(&serde_json::to_string(&socket.evict(path)?)?),
         Command::Check { config, output } => {

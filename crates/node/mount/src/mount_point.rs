@@ -2,17 +2,16 @@
 //!
 //! The serving process never sends its own mount a request: killed while it waits for itself, it could never end.
 
+use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::{fs, io};
 
 use anyhow::{Context, Result, bail, ensure};
-use rustix::fs::{AtFlags, CWD, StatxFlags, statfs, statx};
+use forebay_handover::device::{FS_TYPE, number_at as device};
+use rustix::fs::statfs;
 use rustix::io::Errno;
 use rustix::mount::{UnmountFlags, unmount};
 use serde::{Deserialize, Serialize};
-
-const OUR_TYPE: &str = "fuse.forebay";
 
 /// A mount that this process created.
 #[derive(Clone, Serialize, Deserialize)]
@@ -38,12 +37,6 @@ impl Mounted {
 pub fn ensure_answers(mounted: &Mounted) -> Result<()> {
     mounted.ensure_in_place()?;
     statfs(&mounted.dir).map(drop).with_context(|| format!("{} does not answer", mounted.dir.display()))
-}
-
-/// The kernel answers this itself, for a dead mount too.
-fn device(dir: &Path) -> io::Result<(u32, u32)> {
-    let found = statx(CWD, dir, AtFlags::STATX_DONT_SYNC, StatxFlags::empty())?;
-    Ok((found.stx_dev_major, found.stx_dev_minor))
 }
 
 /// Readies a FUSE pod's own folder: whatever is mounted there is a predecessor's. Readers keep their own binds.
@@ -83,7 +76,7 @@ fn is_ours(dir: &Path) -> bool {
     let device = format!("{major}:{minor}");
     String::from_utf8_lossy(&table).lines().any(|line| {
         let kind = line.split_once(" - ").and_then(|(_, rest)| rest.split(' ').next());
-        line.split(' ').nth(2) == Some(&device) && kind == Some(OUR_TYPE)
+        line.split(' ').nth(2) == Some(&device) && kind == Some(FS_TYPE)
     })
 }
 

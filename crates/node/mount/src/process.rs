@@ -82,9 +82,11 @@ pub fn exit_on_panic(is_container: bool) {
 /// Reports the error that ends the process.
 pub fn report_fatal_error(message: &str, is_container: bool) {
     logs::error(message);
+    let message = &message[..message.floor_char_boundary(MAX_TERMINATION_MESSAGE)];
+    crate::serve::report_failure(message);
     // Outside a pod there is no such file, and none should be made. Without it, the kubelet takes the log's end.
     if is_container && Path::new(TERMINATION_LOG).exists() {
-        let _ = std::fs::write(TERMINATION_LOG, &message[..message.floor_char_boundary(MAX_TERMINATION_MESSAGE)]);
+        let _ = std::fs::write(TERMINATION_LOG, message);
     }
 }
 

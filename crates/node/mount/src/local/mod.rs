@@ -1,6 +1,7 @@
 //! `forebay mount`: one source in a folder of this machine, with no cluster.
 
 mod flags;
+mod served;
 mod variables;
 
 use std::fs::DirBuilder;
@@ -16,9 +17,9 @@ use forebay_fs_api::options;
 use forebay_fs_api::source::Source;
 use forebay_quantity::{display_exact, display_rounded};
 
+use self::served::Served;
 use crate::engine::{Engine, Prepared};
 use crate::process::{Signals, blocking};
-use crate::serve::Served;
 use crate::{check, logs, mount_point};
 
 const WATCH_PERIOD: Duration = Duration::from_secs(1);
@@ -41,7 +42,7 @@ async fn run(arguments: MountArguments) -> Result<()> {
     let dir = mount_point::prepare(&arguments.dir)?;
     let cache = config.cache.iter().try_fold(PathBuf::new(), |_, folder| create_cache(&folder.path, &dir))?;
     let shown = cache.display().to_string();
-    let follower = blocking(move || match prepared.open() {
+    let follower = blocking(move || match prepared.open(None) {
         Err(forebay_fs::Error::InUse(_)) => {
             bail!("another mount uses the cache in {shown}; end it, or pass another --cache-path")
         }
@@ -62,7 +63,10 @@ async fn run(arguments: MountArguments) -> Result<()> {
     let mode = if arguments.writable { "writable" } else { "read-only" };
     logs::progress(format!("Mounted {} at {}, {mode}. Ctrl-C unmounts it", arguments.url, dir.display()));
     let outcome = tokio::select! {
-        () = signals.next() => served.await_writers(&mut signals).await,
+        () = signals.next() => {
+            engine.await_writers(&mut signals).await;
+            Ok(())
+        }
         ended = served.ended() => ended,
         () = warn_of_hidden_keys(&engine) => Ok(()),
     };
