@@ -21,6 +21,12 @@ pub fn mount_root_of(path: &Path) -> Option<&Path> {
 /// either type takes both.
 pub const BUILT_IN_MOUNT_TYPES: [&str; 2] = ["rclone", "fuse.forebay"];
 
+/// The init container that makes a runtime's pod wait for its node's disks.
+pub const DISK_WAIT_CONTAINER: &str = "await-disks";
+
+/// The end of the name of the Secret that holds the operator's copy of a Dataset's credentials.
+pub const SECRET_COPY_SUFFIX: &str = "forebay-credentials";
+
 /// Label keys.
 pub mod label {
     /// The Dataset's id: on the Dataset, its runtime and all that is made for them.
@@ -37,6 +43,8 @@ pub mod label {
     pub const MANAGED_BY: &str = "app.kubernetes.io/managed-by";
     /// On a FUSE pod: its settings are no longer the runtime's, so the CSI plugin replaces it once its node is idle.
     pub const OUTDATED: &str = "forebay.io/outdated";
+    /// On a user's pod: `true` once it has its FUSE sidecars.
+    pub const SIDECARS_INJECTED: &str = "done.sidecar.fluid.io/inject";
     /// On a PV: `symlink` publishes it as a link, not as a bind mount.
     pub const PUBLISH_METHOD: &str = "fluid.io/node-publish-method";
 }
@@ -106,6 +114,8 @@ pub mod notice {
 
 /// Annotation keys.
 pub mod annotation {
+    /// On a user's pod that the webhook has seen: its Datasets, joined by commas.
+    pub const DATASETS_IN_USE: &str = "fluid.io/datasets-in-use";
     /// On a Dataset: the size that its PVC asks for.
     pub const PVC_SIZE: &str = "pvc.fluid.io/resources.requests.storage";
     /// On a PV: the runtime's `fuse.cleanPolicy`. An annotation, since a PV's attributes cannot change.
@@ -153,4 +163,11 @@ pub mod attribute {
 pub fn visited_label(fuse_label: &str) -> String {
     let name = fuse_label.rsplit('/').next().unwrap_or(fuse_label);
     format!("forebay.io/{name}")
+}
+
+/// The label of the pods that have a FUSE sidecar of the Dataset with this id, and so may call its servers.
+///
+/// A pod can have several Datasets, but only one [`label::DATASET_ID`].
+pub fn sidecar_label(dataset_id: &str) -> String {
+    format!("sidecar.forebay.io/{dataset_id}")
 }

@@ -6,6 +6,7 @@ use std::pin::Pin;
 
 use forebay_api::definition;
 use forebay_controller::{Engine, Operator, Preview, Result};
+use k8s_openapi::api::core::v1::Container;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::CustomResourceExt;
 use kube::api::ApiResource;
@@ -22,6 +23,9 @@ pub type Crd = fn() -> CustomResourceDefinition;
 pub type Task<T> = Pin<Box<dyn Future<Output = T>>>;
 /// Gets the arguments after the program's name, and a future that resolves when it should stop.
 pub type PodProgram = fn(Vec<OsString>, Task<()>) -> Task<Result<(), String>>;
+/// Edits the FUSE container for use as a sidecar, which shares its network with the user's containers. It also gets the
+/// path to mount at, and whether the container keeps the cache directories of its node.
+pub type AdaptSidecar = fn(&mut Container, &str, bool);
 
 type Add = Box<dyn Fn(&mut Host) + Send + Sync>;
 
@@ -40,6 +44,8 @@ pub struct Entry {
     pub starter: Starter,
     /// What its pods run as `forebay NAME ..`.
     pub program: Option<PodProgram>,
+    /// What its FUSE container needs as a sidecar, besides the changes that all engines get.
+    pub adapt_sidecar: AdaptSidecar,
     /// Whether its runtime also serves `dataset://` references.
     pub serves_references: bool,
     /// Whether it mounts the nodes' disks, for which cache pods must then wait.
@@ -59,6 +65,7 @@ impl Entry {
             runtime: None,
             starter: Starter::default(),
             program: None,
+            adapt_sidecar: |_, _, _| (),
             serves_references: false,
             mounts_disks: false,
             caches: Vec::new(),

@@ -47,6 +47,9 @@ enum Command {
     /// The programs of a DataLoad's pods
     #[command(subcommand, hide = true)]
     Loader(loader::Command),
+    /// The programs that the webhook adds to users' pods
+    #[command(subcommand, hide = true)]
+    Sidecar(forebay_sidecar::Command),
     /// Admit only a runtime's own pods to this pod's servers
     #[command(hide = true)]
     PeerProxy(peer_proxy::Options),
@@ -93,6 +96,7 @@ fn execute(command: Command) -> anyhow::Result<ExitCode> {
             Command::NodeAgent(command) => command.run(shutdown()?).await?,
             Command::Engine(program, args) => program(args, Box::pin(shutdown()?)).await.map_err(anyhow::Error::msg)?,
             Command::Loader(command) => return command.run(shutdown()?).await,
+            Command::Sidecar(command) => command.run(shutdown()?).await?,
             Command::PeerProxy(options) => peer_proxy::run(options, shutdown()?).await?,
             Command::Crds { out } => engines::write_crds(&out)?,
             Command::Reference => print(reference::text(Cli::command()).trim_end())?,

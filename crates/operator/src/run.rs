@@ -87,7 +87,7 @@ pub async fn run(options: Options, shutdown: impl Future<Output = ()>) -> anyhow
 
     let mut registry = Registry::default();
     let clients = Clients::new(config(options.kubeconfig, options.context).await?, &mut registry)?;
-    crate::webhook::serve(options.webhook, clients.with_fence(None)).await?;
+    crate::webhook::serve(options.webhook, &options.image, clients.with_fence(None)).await?;
     settings.platform = Platform::detect(clients.with_fence(None));
     let candidate = Candidate::new(options.election, &clients, &mut registry);
     let mut operator = Operator::new(candidate.client.clone());

@@ -5,6 +5,7 @@ use std::time::Duration;
 use anyhow::Context;
 use clap::value_parser;
 
+use crate::engines;
 use crate::metrics::Address;
 
 #[derive(clap::Args)]
@@ -24,10 +25,13 @@ pub struct Options {
 }
 
 /// Returns once it listens. Every replica calls this, leader or not.
-pub async fn serve(options: Options, client: kube::Client) -> anyhow::Result<()> {
+pub async fn serve(options: Options, image: &str, client: kube::Client) -> anyhow::Result<()> {
     let Some(Address::At(address)) = options.webhook_addr else { return Ok(()) };
     let namespace = options.webhook_namespace.unwrap_or_else(|| client.default_namespace().into());
-    let mut settings = forebay_webhook::Options::new(address, namespace);
+    let mut settings = forebay_webhook::Options::new(address, namespace, image);
+    let runtimes =
+        engines::ALL.iter().filter_map(|entry| Some((entry.runtime.as_ref()?.kind.clone(), entry.adapt_sidecar)));
+    settings.runtimes = runtimes.collect();
     if let Some(seconds) = options.webhook_certificate_lifetime {
         settings.certificate_lifetime = Duration::from_secs(seconds);
     }

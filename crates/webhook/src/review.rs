@@ -3,12 +3,11 @@
 use std::time::Duration;
 
 use k8s_openapi::ByteString;
-use kube::Client;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::lookup;
 use crate::pod::{self, Admitted};
+use crate::{Context, lookup, secrets};
 
 /// Less than the configuration's timeout, so that the caller learns the cause.
 const DEADLINE: Duration = Duration::from_secs(10);
@@ -19,19 +18,23 @@ pub struct Review {
 }
 
 #[derive(Default, Deserialize)]
-#[serde(default)]
+#[serde(default, rename_all = "camelCase")]
 struct Request {
     uid: String,
     operation: String,
     namespace: String,
     object: Value,
+    user_info: Value,
 }
 
 impl Review {
-    pub async fn answer(self, client: &Client) -> Value {
-        let mut response = match self.request.admit(client).await {
-            Ok(Admitted { patch, warnings }) if patch.is_empty() => json!({"allowed": true, "warnings": warnings}),
-            Ok(Admitted { patch, warnings }) => {
+    pub async fn answer(self, context: &Context) -> Value {
+        let admitted = tokio::time::timeout(DEADLINE, self.request.admit(context)).await;
+        let mut response = match admitted
+            .unwrap_or_else(|_| Err(lookup_failure("the API server did not answer in time")))
+        {
+            Ok(Admitted { patch, warnings, .. }) if patch.is_empty() => json!({"allowed": true, "warnings": warnings}),
+            Ok(Admitted { patch, warnings, .. }) => {
                 let patch = ByteString(json!(patch).to_string().into());
                 json!({"allowed": true, "warnings": warnings, "patchType": "JSONPatch", "patch": patch})
             }
@@ -46,14 +49,20 @@ impl Review {
 }
 
 impl Request {
-    async fn admit(&self, client: &Client) -> Result<Admitted, String> {
+    async fn admit(&self, context: &Context) -> Result<Admitted, String> {
         // The fields that we set cannot change later.
         if self.operation != "CREATE" || self.object["kind"] != "Pod" {
             return Ok(Admitted::default());
         }
-        let found = tokio::time::timeout(DEADLINE, lookup::pvcs(client, &self.namespace, &self.object)).await;
-        let pvcs = found.unwrap_or_else(|_| Err("the API server did not answer in time".into()));
-        let pvcs = pvcs.map_err(|cause| format!("Forebay cannot find where the pod's data is: {cause}; try again"))?;
-        pod::admit(&self.object, &pvcs)
+        let pvcs =
+            lookup::pvcs(context, &self.namespace, &self.object).await.map_err(|cause| lookup_failure(&cause))?;
+        let admitted = pod::admit(&self.object, &pvcs, &context.options.image)?;
+        secrets::require_access(&context.client, &self.user_info, &self.namespace, &self.object, &admitted.secrets)
+            .await?;
+        Ok(admitted)
     }
+}
+
+fn lookup_failure(cause: &str) -> String {
+    format!("Forebay cannot find where the pod's data is: {cause}; try again")
 }

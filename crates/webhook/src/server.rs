@@ -2,6 +2,7 @@
 
 use std::io;
 use std::net::SocketAddr;
+use std::sync::Arc;
 use std::time::Duration;
 
 use axum::Router;
@@ -12,13 +13,13 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::post;
 use axum::serve::Listener;
 use http::{HeaderValue, StatusCode, header};
-use kube::Client;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 use tokio_rustls::TlsAcceptor;
 use tokio_rustls::server::TlsStream;
 
+use crate::Context;
 use crate::review::Review;
 use crate::secret_path::{self, Accepted};
 
@@ -30,14 +31,14 @@ pub async fn serve(
     tcp: TcpListener,
     tls: watch::Receiver<Option<TlsAcceptor>>,
     paths: Accepted,
-    client: Client,
+    context: Arc<Context>,
 ) -> io::Result<()> {
     let router = Router::new()
         .fallback(post(answer))
         .layer(DefaultBodyLimit::max(MAX_BODY_BYTES))
         .layer(middleware::from_fn_with_state(paths, authenticate))
         .layer(middleware::map_response(close_connection));
-    axum::serve(TlsListener { tcp, tls, handshakes: JoinSet::new() }, router.with_state(client)).await
+    axum::serve(TlsListener { tcp, tls, handshakes: JoinSet::new() }, router.with_state(context)).await
 }
 
 async fn authenticate(State(paths): State<Accepted>, request: Request, next: Next) -> Response {
@@ -55,10 +56,10 @@ async fn close_connection(mut response: Response) -> Response {
     response
 }
 
-async fn answer(State(client): State<Client>, body: Bytes) -> Result<impl IntoResponse, (StatusCode, String)> {
+async fn answer(State(context): State<Arc<Context>>, body: Bytes) -> Result<impl IntoResponse, (StatusCode, String)> {
     let review: Review = serde_json::from_slice(&body)
         .map_err(|error| (StatusCode::BAD_REQUEST, format!("the body is no AdmissionReview: {error}")))?;
-    Ok(([(header::CONTENT_TYPE, "application/json")], review.answer(&client).await.to_string()))
+    Ok(([(header::CONTENT_TYPE, "application/json")], review.answer(&context).await.to_string()))
 }
 
 struct TlsListener {

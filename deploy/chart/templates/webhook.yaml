@@ -1,10 +1,12 @@
-{{- /* Takes the label by which a pod asks for the webhook. */}}
+{{- /* Takes the label by which a pod asks for the webhook, and whether to match pods that have their sidecars. Those come back if a later webhook adds a container. */}}
 {{- define "forebay.askingPods" -}}
 objectSelector:
   matchExpressions:
-    - {key: {{ . }}, operator: In, values: ["true"]}
+    - {key: {{ first . }}, operator: In, values: ["true"]}
     - {key: fluid.io/enable-injection, operator: NotIn, values: ["false"]}
+    {{- if not (last .) }}
     - {key: done.sidecar.fluid.io/inject, operator: NotIn, values: ["true"]}
+    {{- end }}
 {{- end }}
 {{- if .Values.webhook.enabled }}
 {{- $namespace := include "forebay.namespace" . }}
@@ -42,7 +44,7 @@ webhooks:
         operations: [CREATE]
         resources: [pods]
         scope: Namespaced
-    {{- include "forebay.askingPods" $label | nindent 4 }}
+    {{- include "forebay.askingPods" (list $label (eq $name "sidecar")) | nindent 4 }}
     clientConfig:
       service:
         namespace: {{ quote $namespace }}
@@ -91,7 +93,7 @@ spec:
   matchResources:
     matchPolicy: Equivalent
     namespaceSelector: {}
-    {{- include "forebay.askingPods" $label | nindent 4 }}
+    {{- include "forebay.askingPods" (list $label false) | nindent 4 }}
 {{- end }}
 {{- end }}
 ---
@@ -101,8 +103,12 @@ metadata:
   name: forebay-webhook
   labels:
     {{- include "forebay.labels" "webhook" | nindent 4 }}
-# Datasets, runtimes, PVCs, volumes and nodes are in the operator's role.
+# Datasets, runtimes, DaemonSets, PVCs, volumes and nodes are in the operator's role.
 rules:
+  # Whether a pod's author may read the Secrets of its sidecars.
+  - apiGroups: [authorization.k8s.io]
+    resources: [subjectaccessreviews]
+    verbs: [create]
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingwebhookconfigurations]
     resourceNames: [forebay-webhook]

@@ -5,7 +5,7 @@ pub(crate) mod peer_proxy;
 
 use std::ops::RangeInclusive;
 
-use forebay_api::names::label;
+use forebay_api::names::{label, sidecar_label};
 use forebay_controller::{CachedObject, Desired, ReadContext, Result};
 use k8s_openapi::api::apps::v1::StatefulSet;
 use k8s_openapi::api::networking::v1::NetworkPolicy;
@@ -110,7 +110,7 @@ impl Network {
 
         let mut objects = vec![policy(binding)?];
         if let Some((proxy, image)) = layout.peer_proxy.as_ref().zip(self.image.as_deref()) {
-            objects.push(peer_proxy::service(binding)?);
+            objects.extend(peer_proxy::services(binding)?);
             for object in components.servers_mut() {
                 peer_proxy::add(proxy, object, image, binding, context)?;
             }
@@ -130,10 +130,11 @@ fn keeps_former_network(servers: &CachedObject) -> Result<bool> {
     })
 }
 
-/// Every pod of the runtime and of its loads has the Dataset's label. The operator needs no rule: it calls through
-/// the kubelet.
+/// Every pod of the runtime and of its loads has the Dataset's label, and users' pods with its FUSE sidecar have another.
+/// The operator needs no rule: it calls through the kubelet.
 fn policy(binding: &Binding) -> Result<Desired> {
     let peers = json!({label::DATASET_ID: binding.identity.id()});
+    let sidecars = json!({sidecar_label(&binding.identity.id()): "true"});
     let is_server = json!({"key": label::COMPONENT, "operator": "In", "values": [MASTER, WORKER]});
     let policy: NetworkPolicy = from_value(json!({
         "metadata": binding.metadata("servers"),
@@ -141,7 +142,7 @@ fn policy(binding: &Binding) -> Result<Desired> {
             "podSelector": {"matchLabels": peers, "matchExpressions": [is_server]},
             "policyTypes": ["Ingress"],
             "ingress": [
-                {"from": [{"podSelector": {"matchLabels": peers}}]},
+                {"from": [{"podSelector": {"matchLabels": peers}}, {"podSelector": {"matchLabels": sidecars}}]},
                 {"ports": [{"protocol": "TCP", "port": METRICS_PORT}]},
             ],
         },

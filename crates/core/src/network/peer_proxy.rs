@@ -2,7 +2,7 @@
 //!
 //! It works where no NetworkPolicy is enforced. The servers listen on the loopback address, and the proxy on the pod's.
 
-use forebay_api::names::label;
+use forebay_api::names::{label, sidecar_label};
 use forebay_controller::{Desired, ReadContext, Result, digest};
 use k8s_openapi::api::core::v1::{PodSpec, Service};
 use serde_json::{Value, from_value, json};
@@ -15,7 +15,8 @@ use crate::validate::binding::Binding;
 
 /// The name of the sidecar's container.
 pub const PEER_PROXY_CONTAINER: &str = "peer-proxy";
-const SERVICE: &str = "peers";
+/// The suffixes of the Services of the runtime's own pods, and of users' pods with its FUSE sidecar.
+const SERVICES: [&str; 2] = ["peers", "sidecars"];
 /// On a StatefulSet: the hash of its pod template without the proxy.
 const TEMPLATE: &str = "forebay.io/proxied-template";
 
@@ -28,7 +29,7 @@ pub(super) fn add(
     context: &ReadContext,
 ) -> Result<()> {
     let (Some(template), Some(pod)) = (workload::template(object), workload::pod(object)) else { return Ok(()) };
-    let mut args = vec![format!("--peers={}-{SERVICE}", binding.name)];
+    let mut args = SERVICES.map(|service| format!("--peers={}-{service}", binding.name)).to_vec();
     for port in pod.containers.iter().flat_map(|container| container.ports.iter().flatten()) {
         let metrics = proxy.metrics.filter(|(name, _)| port.name.as_deref() == Some(name));
         args.push(format!("{}{}", port.container_port, metrics.map_or("", |(_, path)| path)));
@@ -64,9 +65,13 @@ fn resources(pod: &PodSpec) -> Value {
     json!({"requests": {"cpu": "10m", "memory": "32Mi"}, "limits": limits.collect::<Value>()})
 }
 
-/// Its DNS name has the address of each pod that may call the servers, so the proxy needs no API rights.
-pub(super) fn service(binding: &Binding) -> Result<Desired> {
-    let selector = json!({label::DATASET_ID: binding.identity.id()});
-    let spec = json!({"clusterIP": "None", "publishNotReadyAddresses": true, "selector": selector});
-    Desired::new(&from_value::<Service>(json!({"metadata": binding.metadata(SERVICE), "spec": spec}))?)
+/// Their DNS names have the address of each pod that may call the servers, so the proxy needs no API rights.
+pub(super) fn services(binding: &Binding) -> Result<Vec<Desired>> {
+    let id = binding.identity.id();
+    let selectors = [json!({label::DATASET_ID: id}), json!({sidecar_label(&id): "true"})];
+    let service = |(suffix, selector): (&str, Value)| {
+        let spec = json!({"clusterIP": "None", "publishNotReadyAddresses": true, "selector": selector});
+        Desired::new(&from_value::<Service>(json!({"metadata": binding.metadata(suffix), "spec": spec}))?)
+    };
+    SERVICES.into_iter().zip(selectors).map(service).collect()
 }

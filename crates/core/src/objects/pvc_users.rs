@@ -1,9 +1,12 @@
 //! Finds the pods that use a PVC. Users' pods are not cached, and no selector matches them, so it lists the namespace.
+//!
+//! A pod with FUSE sidecars counts as a user of the PVCs that they have replaced.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Weak};
 use std::time::Instant;
 
+use forebay_api::names::{annotation, label};
 use forebay_controller::{Error, ReadOnlyClient, Result};
 use k8s_openapi::api::core::v1::Pod;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
@@ -60,8 +63,12 @@ async fn list(client: &ReadOnlyClient, namespace: &str) -> kube::Result<ByPvc> {
         for PartialPod { metadata, spec, status } in page.items.unwrap_or_default() {
             let has_finished = matches!(status.phase.as_str(), "Succeeded" | "Failed");
             let pod = PvcUser { name: metadata.name, has_finished, stops_at: metadata.deletion_timestamp };
-            for pvc in spec.volumes.into_iter().filter_map(|volume| volume.persistent_volume_claim) {
-                let pods = found.entry(pvc.claim_name).or_default();
+            let has_sidecars = metadata.labels.get(label::SIDECARS_INJECTED).is_some_and(|value| value == "true");
+            let replaced = metadata.annotations.get(annotation::DATASETS_IN_USE).filter(|_| has_sidecars);
+            let replaced = replaced.into_iter().flat_map(|names| names.split(',')).map(String::from);
+            let named = spec.volumes.into_iter().filter_map(|volume| Some(volume.persistent_volume_claim?.claim_name));
+            for pvc in named.chain(replaced) {
+                let pods = found.entry(pvc).or_default();
                 if pods.last().is_none_or(|last| last.name != pod.name) {
                     pods.push(pod.clone());
                 }
@@ -90,9 +97,11 @@ struct PartialPod {
 }
 
 #[derive(Default, Deserialize)]
-#[serde(rename_all = "camelCase")]
+#[serde(default, rename_all = "camelCase")]
 struct Metadata {
     name: String,
+    labels: HashMap<String, String>,
+    annotations: HashMap<String, String>,
     deletion_timestamp: Option<Time>,
 }
 

@@ -18,7 +18,7 @@ use crate::admin::fingerprint::Fingerprint;
 /// name with that of the current FUSE pods.
 pub const LIVE_VOLUME: &str = "forebay-files";
 /// The end of the name of the Secret that holds the operator's copy of the values, for the live volume.
-pub(crate) const COPY_SUFFIX: &str = "forebay-credentials";
+pub(crate) const COPY_SUFFIX: &str = forebay_api::names::SECRET_COPY_SUFFIX;
 
 const NOT_FOUND: &str = "SecretNotFound";
 

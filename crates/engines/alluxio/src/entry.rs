@@ -18,6 +18,7 @@ const WITH_GCS_HMAC: (&str, &str) = ("alluxio.underfs.gcs.version", "1");
 /// AlluxioRuntimes.
 pub fn entry() -> Entry {
     let mut entry = Entry::cache(ENGINE, "AlluxioRuntime", |_| AlluxioEngine);
+    entry.adapt_sidecar = crate::build::fuse::adapt_sidecar;
     entry.starter.option_names = option_names;
     entry.starter.finish_mount = finish_mount;
     entry

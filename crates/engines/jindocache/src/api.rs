@@ -143,7 +143,7 @@ forebay_api::api_structs! {
     pub struct FuseMetrics {
         /// Opens the port jindo-metrics.
         pub enabled: bool,
-        /// Accepted for compatibility. It concerns sidecars, which Forebay does not inject.
+        /// With All or Sidecar, FUSE sidecars keep their metrics port, and their pods are annotated for Prometheus.
         pub scrape_target: String,
     }
 }

@@ -1,8 +1,9 @@
 //! Registers the engine with the operator and the command line.
 
 use clap::Parser;
+use forebay_core::cache::literal;
 use forebay_core::catalog::Entry;
-use forebay_launcher::plan::key;
+use forebay_launcher::plan::{SIDECAR_VARIABLE, key};
 use forebay_launcher::{Host, Launcher, address};
 use serde_json::{Value, json};
 
@@ -17,6 +18,7 @@ pub fn entry() -> Entry {
         let host = Host { command: launcher(&[]), http_head: http_client::head };
         Box::pin(Launcher::parse_from(args).run(host, shutdown))
     });
+    entry.adapt_sidecar = |fuse, _, _| fuse.env.get_or_insert_default().push(literal(SIDECAR_VARIABLE, "true"));
     entry.starter.mounts_at_root = true;
     entry.starter.finish_mount = finish_mount;
     entry.starter.caveat =

@@ -15,6 +15,7 @@
 mod build;
 mod engine;
 mod report;
+mod sidecar;
 #[cfg(test)]
 mod tests;
 mod validate;
@@ -34,6 +35,7 @@ pub const PROFILES: [&str; 2] = [PROFILE, FORMER_PROFILE];
 pub fn extend(thin: Entry) -> Entry {
     let mut entry = thin.with_cache(|image| NativeEngine::new(image));
     entry.about = "ThinRuntime, with the built-in profile native";
+    entry.adapt_sidecar = sidecar::adapt;
     entry.starter.spec["profileName"] = PROFILE.into();
     entry
 }

@@ -12,6 +12,8 @@ use crate::files::read;
 
 /// The variable with the pod's own plan, which has no quota.
 pub const VARIABLE: &str = "FOREBAY_JUICEFS_PLAN";
+/// Set if the container is a sidecar in a user's pod.
+pub const SIDECAR_VARIABLE: &str = "FOREBAY_JUICEFS_SIDECAR";
 /// The files of a ConfigMap with the present [`Volume`].
 pub const DIR: &str = "/etc/forebay-juicefs";
 pub const FILE: &str = "volume.json";

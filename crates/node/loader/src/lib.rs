@@ -35,6 +35,8 @@ pub const FINAL_EXIT: u8 = 3;
 const TERMINATION_LOG: &str = "/dev/termination-log";
 /// For a node whose mount takes no loads, as that of an earlier release.
 const READERS_WITHOUT_ENGINE: usize = 8;
+/// The engine takes up to 1 MiB of paths in one load.
+const BATCH_PATH_BYTES: usize = 1000 << 10;
 const REPORT_PERIOD: Duration = Duration::from_secs(1);
 
 /// Loads this pod's share of the plan, and returns the exit code.
@@ -52,6 +54,29 @@ pub async fn run(shutdown: impl Future<Output = ()>) -> u8 {
         let _ = std::fs::write(TERMINATION_LOG, report.line());
     }
     report.failure.map_or(0, |failure| if failure.is_final { FINAL_EXIT } else { 1 })
+}
+
+/// Caches files of the volume at `data` on this node, whatever its engine. Each path is absolute in the volume.
+pub fn load_files(data: &Path, paths: &[String]) -> Result<(), Failure> {
+    let mut bytes = 0;
+    let batches = paths.chunk_by(|last, next| {
+        bytes += last.len() + 1;
+        let fits = bytes + next.len() < BATCH_PATH_BYTES;
+        bytes = if fits { bytes } else { 0 };
+        fits
+    });
+    for batch in batches {
+        let targets = batch.iter().map(|path| Target::new(path, 1)).collect();
+        let plan = Plan { targets, capacity: u64::MAX, ..Plan::default() };
+        let start = |load| Call::Start { load, refresh: false, bytes_per_second: None, requests: None };
+        match engine::load(&plan.targets, start, engine::open(data)?, &Meter::default()) {
+            Ok(Accepted::Yes) => {}
+            Err(failure) if failure.is_final => return Err(failure),
+            // Other file systems refuse the call in many ways. If the files cannot be had, reading fails too.
+            Ok(Accepted::No) | Err(_) => reading::load(&plan, data, READERS_WITHOUT_ENGINE, &Meter::default())?,
+        }
+    }
+    Ok(())
 }
 
 fn read_plan() -> Result<Plan, Failure> {

@@ -32,9 +32,9 @@ pub struct Options {
     /// The pod's address
     #[arg(long, env = "POD_IP")]
     address: IpAddr,
-    /// The DNS name that has the address of every pod to admit
-    #[arg(long, value_name = "NAME")]
-    peers: String,
+    /// A DNS name that has the addresses of pods to admit
+    #[arg(long, value_name = "NAME", required = true)]
+    peers: Vec<String>,
     /// A port, and optionally the one HTTP path on it that anybody may get
     #[arg(value_name = "PORT[/PATH]", required = true)]
     ports: Vec<Port>,

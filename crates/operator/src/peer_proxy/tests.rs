@@ -20,7 +20,7 @@ async fn start() -> (u16, tokio::task::JoinHandle<()>) {
         }
     });
     let port: Port = format!("{number}/metrics/").parse().unwrap();
-    let peers = Arc::new(Peers::new(Ipv4Addr::from(PEER).to_string(), Duration::ZERO));
+    let peers = Arc::new(Peers::new(vec!["127.0.0.5".into(), Ipv4Addr::from(PEER).to_string()], Duration::ZERO));
     tokio::spawn(async move { port.serve(POD.into(), &peers).await.unwrap() });
     until_open(number, true).await;
     (number, server)
@@ -80,7 +80,7 @@ async fn a_server_that_listens_on_the_pods_address_is_an_error() {
     let server = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await.unwrap();
     let number = server.local_addr().unwrap().port();
     let _exposed = TcpListener::bind((Ipv4Addr::from(POD), number)).await.unwrap();
-    let peers = Arc::new(Peers::new(String::new(), Duration::ZERO));
+    let peers = Arc::new(Peers::new(Vec::new(), Duration::ZERO));
     let error = Port { number, public_path: None }.serve(POD.into(), &peers).await.unwrap_err();
     assert!(error.to_string().contains("must listen on 127.0.0.1 alone"), "{error}");
 }

@@ -1,12 +1,13 @@
 //! The pod webhook, called by a real API server under the chart's configuration and rights.
 
+mod sidecars;
+
 use std::net::TcpListener;
 
 use anyhow::{Context, Result, ensure};
 use forebay_testkit::world::sharing::{reader, reference};
 use forebay_testkit::world::webhook::{
-    CONFIGURATION, NAMESPACE, PREFERRED, REQUIRED, SCHEDULE, admitted, grant_rights, is, opted_in_pod, preference,
-    route,
+    CONFIGURATION, NAMESPACE, PREFERRED, REQUIRED, admitted, grant_rights, is, opted_in_pod, preference, route,
 };
 use forebay_testkit::world::{Lab, bucket, forebay, install_crds, object, plane, rclone, with};
 use forebay_testkit::{ControlPlane, Process, block_on, eventually, eventually_eq, or_skip};
@@ -51,11 +52,7 @@ fn two_replicas_place_pods_and_rotate_with_no_gap() -> Result<()> {
     let call = || admitted(&lab, through_both.clone());
     let replicas = start("1", &["--webhook-certificate-lifetime=30"])?;
     let pod = eventually("both replicas", call)?;
-    let away = json!([{"key": "fluid.io/dataset-num", "operator": "DoesNotExist"}]);
-    assert_eq!(
-        pod["spec"]["affinity"]["nodeAffinity"][PREFERRED],
-        json!([{"weight": 100, "preference": {"matchExpressions": away}}])
-    );
+    assert_eq!(pod["metadata"]["annotations"]["forebay.io/admitted"], "true");
 
     let certificate = || Ok::<_, anyhow::Error>(system.get(&["secret/forebay-webhook"])?["data"]["tls.crt"].take());
     let only_trusted = || {
@@ -176,8 +173,10 @@ fn pods_go_to_their_data(lab: &Lab, far: &Lab) -> Result<()> {
     assert_eq!(affinity, json!({PREFERRED: [preference(100, "forebay.io/f-lab-jfs", "true")]}));
 
     assert!(refusal(lab, opted_in_pod("typo", json!({}))).contains("PVC typo does not exist"));
-    let sidecar = opted_in_pod("pics", json!({SCHEDULE: "false", "serverless.fluid.io/inject": "true"}));
-    assert!(refusal(lab, sidecar).contains("Forebay has no sidecar injection"));
+    sidecars::are_injected(lab, far)?;
+    sidecars::lend_nothing(lab)?;
+    sidecars::the_prefetcher_is_restricted(far)?;
+    sidecars::hold_their_dataset(lab)?;
 
     lab.run(&["delete", "clusterrolebinding/testkit-operator"])?;
     eventually("a failed look-up to refuse the pod", || {

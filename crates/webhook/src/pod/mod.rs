@@ -3,20 +3,28 @@
 //! The pod stays JSON, so that fields newer than our types come through untouched.
 
 mod affinity;
+mod helper;
+mod prefetch;
 mod propagation;
+mod sidecar;
 #[cfg(test)]
 mod tests;
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use forebay_api::names::annotation::DATASETS_IN_USE;
+use forebay_api::names::label::SIDECARS_INJECTED;
 use json_patch::Patch;
 use serde_json::{Value, json};
 
+pub use self::sidecar::Fuse;
+
 const SCHEDULE: &str = "fuse.serverful.fluid.io/inject";
-const SIDECAR: &str = "serverless.fluid.io/inject";
-const OPT_OUTS: [(&str, &str); 2] = [("fluid.io/enable-injection", "false"), ("done.sidecar.fluid.io/inject", "true")];
+pub const SIDECAR: &str = "serverless.fluid.io/inject";
+/// Fluid's earlier name for it. By itself it does not bring a pod here.
+const FORMER_SIDECAR: &str = "fuse.sidecar.fluid.io/inject";
+const ENABLE: &str = "fluid.io/enable-injection";
 const SKIP_PRECHECK: &str = "sidecar.fluid.io/skip-precheck";
-const IN_USE: &str = "fluid.io/datasets-in-use";
 const DATASET_COUNT: &str = "fluid.io/dataset-num";
 /// The chart's admission policy refuses a pod that asks for the webhook and lacks this annotation.
 const ADMITTED: &str = "forebay.io/admitted";
@@ -34,7 +42,12 @@ pub enum Pvc {
     Other,
     /// The PVC is or will be a Dataset's. Holds the reason why its cache location is unknown.
     Unbound(String),
+    /// For a pod that mounts through the CSI plugin.
     Dataset(Cache),
+    /// For a pod that asks for sidecars.
+    Sidecar(Box<Fuse>),
+    /// Why the pod cannot have that sidecar.
+    Refused(String),
 }
 
 /// Where a Dataset's data is.
@@ -54,11 +67,13 @@ pub struct Cache {
 pub struct Admitted {
     pub patch: Patch,
     pub warnings: Vec<String>,
+    /// The Secrets that the patch brings into the pod.
+    pub secrets: BTreeSet<String>,
 }
 
 /// The names of the pod's PVCs; none if it does not ask for the webhook.
 pub fn pvcs_to_look_up(pod: &Value) -> BTreeSet<String> {
-    let volumes = items(&pod["spec"]["volumes"]).filter(|_| opts_in(pod, SCHEDULE) || opts_in(pod, SIDECAR));
+    let volumes = items(&pod["spec"]["volumes"]).filter(|_| opts_in(pod, SCHEDULE) || wants_sidecars(pod));
     volumes.filter_map(pvc_name).map(String::from).collect()
 }
 
@@ -67,39 +82,49 @@ pub fn requires(pod: &Value, dataset: &str) -> bool {
     pod["metadata"]["labels"][sched_label(dataset)] == "required"
 }
 
-/// Returns the whole patch, or the reason to reject the pod. It is idempotent.
-pub fn admit(pod: &Value, pvcs: &Pvcs) -> Result<Admitted, String> {
-    let datasets: Vec<&str> =
-        pvcs.iter().filter(|(_, pvc)| !matches!(pvc, Pvc::Other)).map(|(name, _)| name.as_str()).collect();
-    let mut warnings = Vec::new();
-    let mut edited = pod.clone();
-    if opts_in(pod, SCHEDULE) || opts_in(pod, SIDECAR) {
-        *field(&mut edited, &["metadata", "annotations", ADMITTED])? = "true".into();
-    }
-    if opts_in(pod, SIDECAR) {
-        let none = format!("label {SIDECAR}: Forebay has no sidecar injection");
-        if !datasets.is_empty() {
-            return Err(format!(
-                "{none}. Remove the label, and the pod mounts its Datasets through the CSI plugin of an ordinary \
-                node; label it {SCHEDULE}=true to send it to its data"
-            ));
-        }
-        warnings.push(format!("{none}; this pod uses no Dataset"));
-    }
-    if !opts_in(pod, SCHEDULE) {
-        return Ok(Admitted { patch: json_patch::diff(pod, &edited), warnings });
-    }
+/// This wins over [`SCHEDULE`].
+pub fn wants_sidecars(pod: &Value) -> bool {
+    opts_in(pod, SIDECAR) || opts_in(pod, FORMER_SIDECAR)
+}
 
+/// Whether the pod does not insist on a bound Dataset.
+pub fn skips_precheck(pod: &Value) -> bool {
+    pod["metadata"]["annotations"][SKIP_PRECHECK] == "true"
+}
+
+/// Returns the whole patch, or the reason to reject the pod. It is idempotent. `image` is Forebay's own.
+pub fn admit(pod: &Value, pvcs: &Pvcs, image: &str) -> Result<Admitted, String> {
+    let mut admitted = Admitted::default();
+    if !opts_in(pod, SCHEDULE) && !wants_sidecars(pod) {
+        return Ok(admitted);
+    }
+    let own = pvcs_to_look_up(pod);
+    let datasets = pvcs.iter().filter(|(name, pvc)| own.contains(*name) && !matches!(pvc, Pvc::Other));
+    let datasets: Vec<&str> = datasets.map(|(name, _)| name.as_str()).collect();
+    let mut edited = pod.clone();
+    *field(&mut edited, &["metadata", "annotations", ADMITTED])? = "true".into();
+    // First, so that its mounts are treated like any other container's.
+    prefetch::add(&mut edited, &datasets, image, &mut admitted.warnings)?;
+    if wants_sidecars(pod) {
+        sidecar::inject(&mut edited, pvcs, image, &mut admitted)?;
+    } else {
+        schedule(&mut edited, pvcs, &datasets, &mut admitted.warnings)?;
+    }
+    admitted.patch = json_patch::diff(pod, &edited);
+    Ok(admitted)
+}
+
+fn schedule(pod: &mut Value, pvcs: &Pvcs, datasets: &[&str], warnings: &mut Vec<String>) -> Result<(), String> {
     for (name, pvc) in pvcs {
         match pvc {
-            Pvc::Other => {}
+            Pvc::Other | Pvc::Sidecar(_) | Pvc::Refused(_) => {}
             Pvc::Missing => {
                 return Err(format!(
                     "PVC {name} does not exist, so Forebay cannot tell where the pod should run; create the PVC, \
                     or its Dataset, before the pod"
                 ));
             }
-            Pvc::Unbound(cause) if pod["metadata"]["annotations"][SKIP_PRECHECK] == "true" && !requires(pod, name) => {
+            Pvc::Unbound(cause) if skips_precheck(pod) && !requires(pod, name) => {
                 warnings.push(format!("{cause}, so the pod is placed with no regard to its cache"));
             }
             Pvc::Unbound(cause) => {
@@ -108,17 +133,20 @@ pub fn admit(pod: &Value, pvcs: &Pvcs) -> Result<Admitted, String> {
                     `kubectl wait --for=condition=Ready dataset/{name}`, and create the pod again"
                 ));
             }
-            Pvc::Dataset(cache) => add_affinity(&mut edited, cache, requires(pod, name), &mut warnings)?,
+            Pvc::Dataset(cache) => {
+                let is_required = requires(pod, name);
+                add_affinity(pod, cache, is_required, warnings)?;
+            }
         }
     }
     if datasets.is_empty() {
-        affinity::prefer(&mut edited, 100, json!({"key": DATASET_COUNT, "operator": "DoesNotExist"}))?;
+        affinity::prefer(pod, 100, json!({"key": DATASET_COUNT, "operator": "DoesNotExist"}))?;
     } else {
-        propagation::set(&mut edited, &datasets, &mut warnings);
-        *field(&mut edited, &["metadata", "annotations", IN_USE])? = datasets.join(",").into();
+        propagation::set(pod, datasets, warnings);
+        *field(pod, &["metadata", "annotations", DATASETS_IN_USE])? = datasets.join(",").into();
     }
-    warnings.extend(ineffective_labels(pod, &datasets));
-    Ok(Admitted { patch: json_patch::diff(pod, &edited), warnings })
+    warnings.extend(ineffective_labels(pod, datasets));
+    Ok(())
 }
 
 fn add_affinity(pod: &mut Value, cache: &Cache, is_required: bool, warnings: &mut Vec<String>) -> Result<(), String> {
@@ -155,15 +183,41 @@ fn sched_label(dataset: &str) -> String {
 
 fn opts_in(pod: &Value, label: &str) -> bool {
     let labels = &pod["metadata"]["labels"];
-    labels[label] == "true" && OPT_OUTS.iter().all(|(key, value)| labels[*key] != *value)
+    // A pod that has our sidecars comes back if a later webhook changes it.
+    let is_done = labels[SIDECARS_INJECTED] == "true" && !sidecar::is_injected(pod);
+    labels[label] == "true" && labels[ENABLE] != "false" && !is_done
 }
 
 fn pvc_name(volume: &Value) -> Option<&str> {
     volume["persistentVolumeClaim"]["claimName"].as_str()
 }
 
-fn items(list: &Value) -> impl Iterator<Item = &Value> {
+pub fn items(list: &Value) -> impl Iterator<Item = &Value> {
     list.as_array().into_iter().flatten()
+}
+
+/// The objects in the list at `pointer`.
+fn items_at<'a>(object: &'a mut Value, pointer: &str) -> impl Iterator<Item = &'a mut Value> + use<'a> {
+    object.pointer_mut(pointer).and_then(Value::as_array_mut).into_iter().flatten().filter(|item| item.is_object())
+}
+
+fn containers(pod: &Value) -> impl Iterator<Item = &Value> {
+    items(&pod["spec"]["initContainers"]).chain(items(&pod["spec"]["containers"]))
+}
+
+fn containers_mut(pod: &mut Value) -> impl Iterator<Item = &mut Value> {
+    let fields = pod.get_mut("spec").and_then(Value::as_object_mut).into_iter().flatten();
+    let lists = fields.filter(|(key, _)| ["initContainers", "containers"].contains(&key.as_str()));
+    lists.flat_map(|(_, list)| items_at(list, ""))
+}
+
+/// The list at `path`, made empty if it is missing.
+fn list<'a>(value: &'a mut Value, path: &[&str]) -> Result<&'a mut Vec<Value>, String> {
+    let list = field(value, path)?;
+    if list.is_null() {
+        *list = json!([]);
+    }
+    list.as_array_mut().ok_or_else(|| format!("the pod's {} is malformed", path.join(".")))
 }
 
 /// The field at `path`, made null if it is missing. Indexing would panic on what is no object.

@@ -1,5 +1,6 @@
 use super::*;
 
+const IMAGE: &str = "forebay:1";
 const REQUIRED: &str = "/spec/affinity/nodeAffinity/requiredDuringSchedulingIgnoredDuringExecution/nodeSelectorTerms";
 const PREFERRED: &str = "/spec/affinity/nodeAffinity/preferredDuringSchedulingIgnoredDuringExecution";
 
@@ -45,10 +46,10 @@ fn known(name: &str) -> Pvc {
 /// The patched pod and the warnings. A second call must have nothing to add.
 fn run(pod: &Value) -> Result<(Value, Vec<String>), String> {
     let pvcs: Pvcs = pvcs_to_look_up(pod).iter().map(|name| (name.clone(), known(name))).collect();
-    let Admitted { patch, warnings } = admit(pod, &pvcs)?;
+    let Admitted { patch, warnings, .. } = admit(pod, &pvcs, IMAGE)?;
     let mut patched = pod.clone();
     json_patch::patch(&mut patched, &patch).unwrap();
-    assert_eq!(admit(&patched, &pvcs).unwrap().patch, Patch::default());
+    assert_eq!(admit(&patched, &pvcs, IMAGE).unwrap().patch, Patch::default());
     Ok((patched, warnings))
 }
 
@@ -56,7 +57,7 @@ fn run(pod: &Value) -> Result<(Value, Vec<String>), String> {
 fn a_reader_prefers_its_cache_then_its_zone_and_gets_propagation() {
     let mut expected = pod(&["zoned", "other", "a"], &[]);
     let (patched, warnings) = run(&expected).unwrap();
-    expected["metadata"]["annotations"] = json!({IN_USE: "a,zoned", ADMITTED: "true"});
+    expected["metadata"]["annotations"] = json!({DATASETS_IN_USE: "a,zoned", ADMITTED: "true"});
     expected["spec"]["affinity"] = json!({"nodeAffinity": {"preferredDuringSchedulingIgnoredDuringExecution": [
         preference(100, is("has-a", "true")),
         preference(100, is("has-zoned", "true")),
@@ -108,7 +109,7 @@ fn a_pod_with_no_dataset_avoids_caches_and_keeps_its_preferences() {
 
 #[test]
 fn a_pod_that_does_not_ask_is_left_alone() {
-    for label in OPT_OUTS.into_iter().chain([(SCHEDULE, "false")]) {
+    for label in [(ENABLE, "false"), (SIDECARS_INJECTED, "true"), (SCHEDULE, "false")] {
         let pod = pod(&["a", "missing"], &[label]);
         assert_eq!(run(&pod), Ok((pod.clone(), vec![])));
     }
@@ -118,7 +119,6 @@ fn a_pod_that_does_not_ask_is_left_alone() {
 fn what_cannot_be_done_whole_is_refused() {
     let refusal = |pod: &Value| run(pod).unwrap_err();
     assert!(refusal(&pod(&["a", "missing"], &[])).starts_with("PVC missing does not exist"));
-    assert!(refusal(&pod(&["a"], &[(SIDECAR, "true")])).contains("Forebay has no sidecar injection"));
     let mut pod = pod(&["a", "unbound"], &[]);
     assert!(refusal(&pod).starts_with("Dataset unbound is not bound"));
 
@@ -156,7 +156,92 @@ fn what_will_not_work_as_the_pod_expects_is_a_warning() {
             "label fluid.io/dataset.typo.sched has no effect: the pod has no volume of that Dataset",
         ]
     );
-    let (patched, warnings) = run(&pod(&[], &[(SIDECAR, "true"), (SCHEDULE, "false")])).unwrap();
-    assert_eq!(patched["metadata"]["annotations"], json!({ADMITTED: "true"}));
-    assert!(warnings[0].contains("no sidecar injection"), "{warnings:?}");
+}
+
+/// A reader of Datasets `a` and `b`, with these settings of the prefetcher.
+fn prefetching(settings: &[(&str, &str)]) -> Value {
+    let mut pod = pod(&["a", "b", "other"], &[]);
+    for (key, value) in [("inject", "true")].iter().chain(settings) {
+        pod["metadata"]["annotations"][format!("file-prefetcher.fluid.io/{key}")] = json!(value);
+    }
+    pod
+}
+
+fn variables(container: &Value) -> Vec<String> {
+    let text = |value: &Value| value.as_str().unwrap().to_owned();
+    items(&container["env"]).map(|variable| text(&variable["name"]) + "=" + &text(&variable["value"])).collect()
+}
+
+#[test]
+fn by_default_all_files_are_prefetched_before_any_container_starts() {
+    let mut pod = prefetching(&[]);
+    pod["spec"]["securityContext"] = json!({"runAsUser": 1234});
+    pod["spec"]["containers"][0]["resources"] = json!({"limits": {"cpu": "1", "memory": "1Gi"}});
+    let (patched, warnings) = run(&pod).unwrap();
+    let prefetcher = &patched["spec"]["initContainers"][0];
+    assert_eq!(warnings, [""; 0]);
+    assert_eq!(prefetcher["command"], json!(["forebay", "sidecar", "prefetch"]));
+    assert_eq!(
+        (&prefetcher["restartPolicy"], &prefetcher["securityContext"]["runAsUser"]),
+        (&Value::Null, &json!(1234))
+    );
+    assert_eq!(prefetcher["resources"]["limits"], prefetcher["resources"]["requests"]);
+    assert_eq!(
+        variables(prefetcher),
+        [
+            "FILE_PREFETCHER_FILE_LIST=/data/v-a/**;/data/v-b/**",
+            "FILE_PREFETCHER_ASYNC_PREFETCH=false",
+            "FILE_PREFETCHER_TIMEOUT_SECONDS=120"
+        ]
+    );
+    assert_eq!(patched["metadata"]["annotations"]["file-prefetcher.fluid.io/inject-done"], "true");
+}
+
+#[test]
+fn an_asynchronous_prefetcher_is_a_native_sidecar_whose_status_the_containers_see() {
+    let files = ("file-list", "pvc://b/m/$(X)*; pvc://other/x;");
+    let pod = prefetching(&[files, ("async-prefetch", "true"), ("extra-envs", "A=1  B=x=y"), ("timeout", "1")]);
+    let (patched, warnings) = run(&pod).unwrap();
+    let prefetcher = &patched["spec"]["initContainers"][0];
+    assert_eq!(prefetcher["restartPolicy"], "Always");
+    assert_eq!(variables(prefetcher)[..3], ["A=1", "B=x=y", "FILE_PREFETCHER_FILE_LIST=/data/v-b/m/$$(X)*"]);
+    assert_eq!(patched["spec"]["containers"][0]["volumeMounts"][3]["mountPath"], "/tmp/fluid-file-prefetcher/status");
+    assert_eq!(
+        warnings,
+        [
+            "annotation file-prefetcher.fluid.io/timeout is unknown, and has no effect",
+            "pvc://other/x is not prefetched: the pod has no volume of a Dataset other"
+        ]
+    );
+}
+
+#[test]
+fn the_verdict_of_a_users_prefetcher_is_awaited() {
+    let (patched, _) = run(&prefetching(&[("image", "mine:1"), ("prefetch-timeout-seconds", "7")])).unwrap();
+    let [prefetcher, waiter] = [0, 1].map(|index| &patched["spec"]["initContainers"][index]);
+    assert_eq!(
+        ["image", "command", "restartPolicy"].map(|key| &prefetcher[key]),
+        [&json!("mine:1"), &json!([]), &json!("Always")]
+    );
+    assert_eq!(waiter["command"], json!(["forebay", "sidecar", "await-prefetch", "--timeout", "7"]));
+}
+
+#[test]
+fn an_invalid_prefetch_setting_is_refused() {
+    for (key, value) in [
+        ("inject", "yes"),
+        ("async-prefetch", "1"),
+        ("prefetch-timeout-seconds", "0"),
+        ("prefetch-timeout-seconds", "2m"),
+        ("file-list", "s3://a/b"),
+        ("file-list", "pvc://a/../v-b"),
+        ("extra-envs", "A"),
+        ("extra-envs", "FILE_PREFETCHER_ASYNC_PREFETCH=true"),
+    ] {
+        let refusal = run(&prefetching(&[(key, value)])).unwrap_err();
+        assert!(
+            refusal.starts_with(&format!("annotation file-prefetcher.fluid.io/{key}: {value:?} is invalid; ")),
+            "{refusal}"
+        );
+    }
 }

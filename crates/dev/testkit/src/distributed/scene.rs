@@ -48,7 +48,7 @@ impl World {
     pub fn start<E: CacheEngine<Runtime: CustomResourceExt> + Default>() -> Result<Self> {
         let plane = world::plane()?;
         world::install_crds(&plane)?;
-        start_webhook(&plane)?;
+        start_webhook(&plane, ApiResource::erase::<E::Runtime>(&()).kind)?;
         let stand_in = Arc::new(StandIn::default());
         let mut settings = Settings::default();
         settings.port_range = PORTS;
@@ -69,9 +69,10 @@ impl World {
     }
 }
 
-fn start_webhook(plane: &ControlPlane) -> Result<()> {
+fn start_webhook(plane: &ControlPlane, runtime_kind: String) -> Result<()> {
     webhook::grant_rights(plane)?;
-    let options = Options::new(([127, 0, 0, 1], 0).into(), webhook::NAMESPACE);
+    let mut options = Options::new(([127, 0, 0, 1], 0).into(), webhook::NAMESPACE, "forebay:1");
+    options.runtimes.push((runtime_kind, |_, _, _| ()));
     webhook::route(plane, [block_on(forebay_webhook::start(plane.operator_client()?, options))?.port(); 2])
 }
 

@@ -1,9 +1,11 @@
 //! The FUSE DaemonSet.
 
-use forebay_core::cache::Binding;
+use forebay_core::cache::{Binding, field_env};
 use forebay_core::{Desired, Result};
+use k8s_openapi::api::core::v1::Container;
 
 use crate::build::pod::PodBuilder;
+use crate::build::properties::CLIENT_HOSTNAME;
 use crate::build::uploads;
 use crate::names::ENGINE;
 use crate::process::Process;
@@ -37,4 +39,12 @@ pub(crate) fn render(model: &Model, binding: &Binding) -> Result<Desired> {
     let (key, generation) = upgrade::FUSE_GENERATION;
     component.pod_metadata.annotations.insert(key.into(), generation.into());
     component.fuse_daemon_set(binding)
+}
+
+/// A client with its worker's host name opens that worker's block files itself. Without them, it gets another name.
+pub(crate) fn adapt_sidecar(fuse: &mut Container, _mount_path: &str, has_node_cache: bool) {
+    let hostname = fuse.env.iter_mut().flatten().find(|variable| variable.name == CLIENT_HOSTNAME);
+    if let Some(hostname) = hostname.filter(|_| !has_node_cache) {
+        *hostname = field_env(CLIENT_HOSTNAME, "metadata.uid");
+    }
 }

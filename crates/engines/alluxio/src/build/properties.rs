@@ -11,6 +11,9 @@ use crate::validate::ports::EMBEDDED;
 use crate::validate::sources::is_all_web;
 use crate::validate::{journal, network};
 
+/// The variable with the name by which a FUSE client tells that a worker is local.
+pub(crate) const CLIENT_HOSTNAME: &str = "ALLUXIO_CLIENT_HOSTNAME";
+
 const DEFAULTS: [(&str, &str); 18] = [
     ("alluxio.fuse.jnifuse.enabled", "true"),
     ("alluxio.fuse.jnifuse.libfuse.version", "3"),
@@ -96,7 +99,7 @@ pub(crate) fn addresses(model: &Model, process: Process) -> Vec<(&'static str, &
     let worker = ("alluxio.worker.hostname", "ALLUXIO_WORKER_HOSTNAME", "status.hostIP");
     match process.pod() {
         Process::Master => vec![("alluxio.master.hostname", "ALLUXIO_MASTER_HOSTNAME", master)],
-        Process::Fuse => vec![("alluxio.user.hostname", "ALLUXIO_CLIENT_HOSTNAME", "status.hostIP")],
+        Process::Fuse => vec![("alluxio.user.hostname", CLIENT_HOSTNAME, "status.hostIP")],
         _ if process.is_on_host_network(&model.spec) => vec![worker],
         _ => vec![worker, ("alluxio.worker.container.hostname", "ALLUXIO_WORKER_CONTAINER_HOSTNAME", "status.podIP")],
     }

@@ -1,5 +1,6 @@
 //! Runs the client for as long as the pod lives.
 
+use rustix::mount::{UnmountFlags, unmount};
 use rustix::process::{Pid, Signal};
 use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::process::Child;
@@ -11,13 +12,19 @@ use super::monitor::{LogState, Monitor};
 use super::setup;
 use crate::error::Result;
 use crate::host::Host;
-use crate::plan::{Plan, read_plan};
+use crate::plan::{Plan, SIDECAR_VARIABLE, read_plan};
 
 /// From 1.3 on. Such a client also hands its mount to a new process on SIGHUP, where older ones end.
 const CHECK_STORAGE: &str = "--check-storage";
+const METRICS: &str = "--metrics=";
 
 pub(crate) async fn run(host: &Host, shutdown: impl Future<Output = ()>) -> Result {
-    let plan = read_plan()?;
+    let mut plan = read_plan()?;
+    let is_sidecar = std::env::var_os(SIDECAR_VARIABLE).is_some();
+    // The pod's ports are the user's.
+    for flag in plan.flags.iter_mut().filter(|flag| is_sidecar && flag.starts_with(METRICS)) {
+        *flag = format!("{METRICS}127.0.0.1:0");
+    }
     let mut shutdown = std::pin::pin!(shutdown);
     let client = Client::new(plan.volume.clone(), &host.command)?;
     let (mut child, stored_key, can_restart) = tokio::select! {
@@ -42,6 +49,11 @@ pub(crate) async fn run(host: &Host, shutdown: impl Future<Output = ()>) -> Resu
             Err(failure) = &mut monitoring, if !is_stopping => return Err(failure),
             () = &mut shutdown, if !is_stopping => {
                 is_stopping = true;
+                if is_sidecar {
+                    // The readers have ended, and `close` has stored their files. But the kubelet keeps binds of the
+                    // mount until the pod is gone, for which the client would wait 30 seconds.
+                    let _ = unmount(plan.mount_point.as_str(), UnmountFlags::FORCE | UnmountFlags::DETACH);
+                }
                 monitor.signal(Signal::TERM);
             }
         }
@@ -63,7 +75,7 @@ async fn start(client: &Client, plan: &Plan, host: &Host) -> Result<(Child, Opti
     command.args((is_recent && !plan.read_only).then_some(CHECK_STORAGE));
     command.args(&stored.flags).args(plan.flags_for(&help)).args([&client.address, &plan.mount_point]);
     // A stale mount of a killed client could hang this one, or be mistaken for its mount.
-    while rustix::mount::unmount(plan.mount_point.as_str(), rustix::mount::UnmountFlags::DETACH).is_ok() {}
+    while unmount(plan.mount_point.as_str(), UnmountFlags::DETACH).is_ok() {}
     Ok((client.start(&mut command)?, stored.key, is_recent))
 }
 
