@@ -30,6 +30,7 @@ const RECONCILE_TIMEOUT: Duration = Duration::from_secs(60);
 /// A standby waits this long for the lease.
 const SHUTDOWN_GRACE: Duration = Duration::from_secs(1);
 const CRD_POLL_INTERVAL: Duration = Duration::from_secs(5);
+const CRD_RETRY: Duration = Duration::from_secs(1);
 const STARTUP_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// Why the operator cannot start.
@@ -204,8 +205,6 @@ fn crd_name(resource: &ApiResource) -> String {
 }
 
 /// An optional kind has no objects until its CRD and the operator's rights to it are installed.
-///
-/// Any other error is left to the watch.
 async fn wait_for_crd(cluster: &Cluster, kind: &Kind) {
     let Some(informer) = cluster.informers.get(kind) else { return };
     let api = Api::<DynamicObject>::all_with(cluster.client.clone(), &informer.watch.resource);
@@ -214,8 +213,11 @@ async fn wait_for_crd(cluster: &Cluster, kind: &Kind) {
             Ok(_) => return,
             Err(kube::Error::Api(status)) if status.code == 404 => "is not installed",
             Err(kube::Error::Api(status)) if status.code == 403 => "is not in the operator's ClusterRole",
-            Err(_) if *informer.has_synced.borrow() => "",
-            Err(_) => return,
+            // The other kinds' watches report a server that does not answer.
+            Err(_) => {
+                tokio::time::sleep(CRD_RETRY).await;
+                continue;
+            }
         };
         if !informer.has_synced.send_replace(true) {
             tracing::warn!("the CRD {} {problem}; {kind} is served once it is", crd_name(&informer.watch.resource));

@@ -13,7 +13,7 @@ use async_trait::async_trait;
 use forebay_api::operation::{OperationStatus, Progress};
 use forebay_api::{DataProcess, Dataset};
 use forebay_controller::{Context, Error, ReadContext, Result};
-use forebay_core::cache::NOBODY;
+use forebay_core::cache::{NOBODY, Platform};
 use k8s_openapi::api::core::v1::Pod;
 use kube::api::{ObjectMeta, PostParams};
 use kube::{Api, ResourceExt};
@@ -28,8 +28,9 @@ pub(crate) struct Plan {
     names: Names,
     /// The labels that a node needs to mount the Dataset.
     node_selector: BTreeMap<String, String>,
-    /// A script's user and group. `None` where the platform assigns them.
-    user: Option<[i64; 2]>,
+    /// A script's user and group.
+    user: [i64; 2],
+    platform: Platform,
 }
 
 #[async_trait]
@@ -64,11 +65,10 @@ impl DataOperation for Process {
         // Its pod gets none of the runtime's Secrets.
         scope.redactors.clear();
         let owner = scope.dataset.parse_leniently::<Dataset>()?.0.spec.owner.filter(|owner| owner.uid != 0);
-        // Only OpenShift has that account, and it assigns the user.
-        let is_assigned = scope.settings.platform.loader_account().await?.is_some();
-        let user = (!is_assigned).then(|| owner.map_or([NOBODY; 2], |owner| [owner.uid, owner.gid]));
+        let user = owner.map_or([NOBODY; 2], |owner| [owner.uid, owner.gid]);
+        let platform = scope.settings.platform.clone();
         // Without the Dataset's id, which would admit the user's code to the masters.
-        Ok(Plan { request, names: scope.names("fluid-dataprocess"), node_selector, user })
+        Ok(Plan { request, names: scope.names("fluid-dataprocess"), node_selector, user, platform })
     }
 
     async fn build(
@@ -78,7 +78,7 @@ impl DataOperation for Process {
         _: &mut OperationStatus,
         _: &ReadContext,
     ) -> Result<Option<Workload>> {
-        pod::workload(&process.spec, plan).map(Some)
+        pod::workload(&process.spec, plan).await.map(Some)
     }
 
     fn parse_progress(output: &str) -> Option<Progress> {

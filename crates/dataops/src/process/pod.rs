@@ -2,7 +2,7 @@
 
 use forebay_api::process::DataProcessSpec;
 use forebay_controller::{Desired, Result};
-use forebay_core::cache::{NOBODY, config_map_volume, mounted, restricted};
+use forebay_core::cache::{config_map_volume, mounted, restricted};
 use k8s_openapi::api::batch::v1::JobSpec;
 use k8s_openapi::api::core::v1::{ConfigMap, PersistentVolumeClaimVolumeSource, PodSpec, Volume, VolumeMount};
 
@@ -13,8 +13,9 @@ use crate::lifecycle::job::RETRIES;
 
 const CONFIG_MAP_SUFFIX: &str = "scripts";
 
-pub(super) fn workload(spec: &DataProcessSpec, plan: Plan) -> Result<Workload> {
-    let Plan { request: Request { mut pod, script, mount }, names, node_selector, user } = plan;
+pub(super) async fn workload(spec: &DataProcessSpec, plan: Plan) -> Result<Workload> {
+    let Plan { request: Request { mut pod, script, mount }, names, node_selector, user, platform } = plan;
+    let mut metadata = spec.processor.as_ref().and_then(|processor| processor.pod_metadata.clone()).unwrap_or_default();
     let mut inputs = Vec::new();
     if let Some(script) = script {
         let data = Some([(SCRIPT_FILE.into(), script)].into());
@@ -28,6 +29,7 @@ pub(super) fn workload(spec: &DataProcessSpec, plan: Plan) -> Result<Workload> {
         volume.config_map.iter_mut().for_each(|files| files.default_mode = Some(0o555));
         mount_everywhere(&mut pod, volume, &mount);
         restrict(&mut pod, user);
+        platform.assign_user(&mut pod, &mut metadata.annotations).await?;
     }
     if let Some((mount, dataset)) = mount.zip(spec.dataset.as_ref()) {
         let pvc = PersistentVolumeClaimVolumeSource { claim_name: dataset.name.clone(), read_only: None };
@@ -47,8 +49,7 @@ pub(super) fn workload(spec: &DataProcessSpec, plan: Plan) -> Result<Workload> {
         pod_replacement_policy: Some("Failed".into()),
         ..JobSpec::default()
     };
-    let metadata = spec.processor.as_ref().and_then(|processor| processor.pod_metadata.clone());
-    Ok(names.workload(inputs, job, pod, metadata))
+    Ok(names.workload(inputs, job, pod, Some(metadata)))
 }
 
 fn mount_everywhere(pod: &mut PodSpec, volume: Volume, mount: &VolumeMount) {
@@ -59,10 +60,8 @@ fn mount_everywhere(pod: &mut PodSpec, volume: Volume, mount: &VolumeMount) {
 }
 
 /// Passes Pod Security's `restricted` level. The root file system stays writable, since scripts use `/tmp`.
-fn restrict(pod: &mut PodSpec, user: Option<[i64; 2]>) {
-    let mut context = restricted(NOBODY, None);
-    context.run_as_user = user.map(|[user, _]| user);
-    context.run_as_group = user.map(|[_, group]| group);
+fn restrict(pod: &mut PodSpec, [user, group]: [i64; 2]) {
+    let mut context = restricted(user, Some(group));
     context.read_only_root_filesystem = None;
     pod.containers.iter_mut().for_each(|container| container.security_context = Some(context.clone()));
 }

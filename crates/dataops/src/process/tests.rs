@@ -1,4 +1,5 @@
 use forebay_api::DataProcess;
+use futures::FutureExt;
 use serde_json::{Value, from_value, json};
 
 use super::request::Request;
@@ -17,9 +18,10 @@ fn render(process: &DataProcess) -> (Value, Value) {
         request: Request::new(process).unwrap(),
         names: Names::new(&Operation::of(process), Process::WORDS, "fluid-dataprocess"),
         node_selector: [("pool".into(), "fuse".into())].into(),
-        user: Some([7, 8]),
+        user: [7, 8],
+        platform: Default::default(),
     };
-    let workload = pod::workload(&process.spec, plan).unwrap();
+    let workload = pod::workload(&process.spec, plan).now_or_never().unwrap().unwrap();
     (json!(workload.inputs)[0]["data"]["preprocess.sh"].take(), json!(workload.job)["spec"]["template"].take())
 }
 
