@@ -22,7 +22,7 @@ fn operations(lab: &Lab, dataset: &str, names: Option<&str>) -> Result<()> {
 }
 
 /// The pod `JOB-INDEX`, as the Job controller would make it.
-fn create_pod(lab: &Lab, job: &str, index: u32, node: Option<&str>) -> Result<()> {
+pub fn create_pod(lab: &Lab, job: &str, index: u32, node: Option<&str>) -> Result<()> {
     let live = lab.until(&format!("job/{job}"), |_| true)?;
     let mut pod = with(live["spec"]["template"].clone(), json!({"apiVersion": "v1", "kind": "Pod"}));
     let owner = json!({"apiVersion": "batch/v1", "kind": "Job", "name": job, "uid": live["metadata"]["uid"]});
@@ -37,19 +37,25 @@ fn create_pod(lab: &Lab, job: &str, index: u32, node: Option<&str>) -> Result<()
 fn finish(lab: &Lab, job: &str, node: &str, done: u64) -> Result<()> {
     create_pod(lab, job, 0, Some(node))?;
     let progress = json!({"bytesDone": done << 20, "bytesTotal": 4 << 20, "filesDone": done, "filesTotal": 4});
-    let (failure, code, pod_phase, ends) = match done {
-        4 => (json!(null), 0, "Succeeded", ["SuccessCriteriaMet", "Complete"]),
-        _ => (json!({"reason": "CacheFull", "message": "no room"}), 3, "Failed", ["FailureTarget", "Failed"]),
+    let (failure, code, pod_phase) = match done {
+        4 => (json!(null), 0, "Succeeded"),
+        _ => (json!({"reason": "CacheFull", "message": "no room"}), 3, "Failed"),
     };
     let end = json!({"exitCode": code, "message": json!({"progress": progress, "failure": failure}).to_string()});
     let container = json!({"name": "dataloader", "state": {"terminated": end}});
     lab.set_status(&format!("pod/{job}-0"), json!({"phase": pod_phase, "containerStatuses": [container]}))?;
+    end_job(lab, job, done == 4)
+}
+
+/// Ends a Job 65 seconds after its creation.
+pub fn end_job(lab: &Lab, job: &str, has_succeeded: bool) -> Result<()> {
+    let ends = if has_succeeded { ["SuccessCriteriaMet", "Complete"] } else { ["FailureTarget", "Failed"] };
     let created = lab.get(&[&format!("job/{job}")])?["metadata"]["creationTimestamp"].take();
     let ended =
         (created.as_str().unwrap().parse::<jiff::Timestamp>()? + jiff::SignedDuration::from_secs(65)).to_string();
     let conditions = ends.map(|type_| json!({"type": type_, "status": "True", "lastTransitionTime": ended}));
     let status =
-        json!({"startTime": created, "completionTime": (done == 4).then_some(&ended), "conditions": conditions});
+        json!({"startTime": created, "completionTime": has_succeeded.then_some(&ended), "conditions": conditions});
     lab.set_status(&format!("job/{job}"), status)
 }
 
@@ -71,9 +77,6 @@ fn the_example_waits_runs_and_stands_still() -> Result<()> {
         let waiting = lab.unready("dataload/demo-nightly", "waits for DataLoad load-example/demo")?;
         assert_eq!(waiting["status"]["waitingFor"]["operationComplete"], true);
 
-        let uid = lab.get(&["job/demo-loader-job"])?["metadata"]["uid"].take();
-        lab.run(&["delete", "job/demo-loader-job", "--wait=false"])?;
-        lab.until("job/demo-loader-job", |job| job["metadata"]["uid"] != uid)?;
         finish(lab, "demo-loader-job", "load-a", 4)?;
         let status = lab.ready("dataload/demo")?["status"].take();
         assert_eq!(
@@ -140,7 +143,7 @@ fn what_cannot_load_says_so_at_once() -> Result<()> {
         let of = |dataset: &str| json!({"dataset": {"name": dataset}});
         let after = |kind: &str, name: &str| json!({"runAfter": {"kind": kind, "name": name}});
         let cases = [
-            ("event", json!({"policy": "OnEvent"}), "DataOperationNotSupport", "spec.policy: no engine loads OnEvent"),
+            ("event", json!({"policy": "OnEvent"}), "DataOperationNotSupport", "spec.policy: OnEvent has no source"),
             ("profile", of("nfs"), "DataOperationNotSupport", "use the built-in native profile"),
             ("fleeting", of("fleeting"), "DataOperationNotSupport", "the cache would go with the FUSE pod"),
             (
@@ -172,8 +175,7 @@ fn what_cannot_load_says_so_at_once() -> Result<()> {
             ("threads", json!({"options": {"threadNum": "many"}}), "InvalidSpec", "spec.options.threadNum"),
             ("schedule", json!({"policy": "Cron", "schedule": "nightly"}), "Rejected", "spec.schedule"),
             ("label", json!({"nodeSelector": {"a b": "c"}}), "Rejected", "nodeSelector"),
-            ("process", after("DataProcess", "x"), "DataOperationNotSupport", "runs no DataProcess"),
-            ("circle", after("DataLoad", "circle"), "InvalidSpec", "break the circle"),
+            ("circle", after("DataLoad", "circle"), "DependencyCycle", "which is a cycle"),
             ("next", after("DataLoad", "event"), "PredecessorFailed", "DataLoad load-refused/event, which failed"),
         ];
         for (spec, text) in [

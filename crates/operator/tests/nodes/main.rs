@@ -5,6 +5,7 @@
 
 mod commands;
 mod csi;
+mod data_process;
 mod doctor;
 mod doctor_mounts;
 mod install;

@@ -4,6 +4,7 @@ mod admission;
 mod alluxio;
 mod juicefs;
 mod nodeconfig;
+mod operations;
 mod profile;
 mod rclone;
 mod sharing;
@@ -25,13 +26,14 @@ pub struct Case {
     pub image: Option<fn() -> Result<Image>>,
 }
 
-static CASES: [Case; 10] = [
+static CASES: [Case; 11] = [
     Case { name: "rclone-read-only", run: rclone::read_only, image: None },
     Case { name: "rclone-writable", run: rclone::writable, image: None },
     Case { name: "rclone-crash", run: rclone::crash, image: None },
     Case { name: "unsent", run: unsent::run, image: None },
     Case { name: "sharing", run: sharing::run, image: None },
     Case { name: "profile", run: profile::run, image: None },
+    Case { name: "operations", run: operations::run, image: None },
     Case { name: "admission", run: admission::run, image: None },
     Case { name: "nodeconfig", run: nodeconfig::run, image: None },
     Case { name: "juicefs", run: juicefs::run, image: Some(image::juicefs::build) },

@@ -41,6 +41,30 @@ fn references_and_loads_find_their_dataset_in_any_order() -> Result<()> {
 }
 
 #[test]
+fn each_step_of_a_flow_renders_on_each_engine() -> Result<()> {
+    let step = |name: &str, dataset: &str, after: Option<&str>| {
+        let spec = json!({
+            "dataset": {"name": dataset, "mountPath": "/data"},
+            "processor": {"script": {"image": "tools:1", "source": "true"}},
+            "runAfter": after.map(|name| json!({"kind": "DataProcess", "name": name, "affinityStrategy": {"policy": "Require"}})),
+        });
+        format!("---\n{}\n", object("DataProcess", name, spec))
+    };
+    for (example, dataset) in [("s3", "demo"), ("alluxio", "demo"), ("juicefs", "demo"), ("jindocache", "orders")] {
+        let pair = std::fs::read_to_string(format!("{DEPLOY}/examples/{example}.yaml"))?;
+        let flow = pair.clone() + &step("b", dataset, Some("a")) + &step("a", dataset, None);
+        let created = ids(&offline("render -f - -o json", &flow)?.expect(0, &[]).json());
+        assert_eq!(created.iter().filter(|id| id.ends_with("-processor-job")).count(), 2, "{example}: {created:?}");
+        if example == "s3" {
+            offline("render -f -", &(pair.clone() + &step("a", dataset, Some("a"))))?.expect(1, &["a cycle"]);
+            offline("render -f -", &(pair + &step("a", dataset, Some("b"))))?
+                .expect(1, &["default/b, which does not exist"]);
+        }
+    }
+    Ok(())
+}
+
+#[test]
 fn it_prints_what_the_operator_creates() -> Result<()> {
     in_lab("rendered", |lab| {
         let profiled = lab.profile(json!({}))?;

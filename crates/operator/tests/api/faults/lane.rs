@@ -63,7 +63,12 @@ pub struct Lane<'a> {
 
 impl<'a> Lane<'a> {
     pub fn new(plane: &ControlPlane, cluster: &'a Cluster, subject: Subject) -> Result<Self> {
-        let namespace = if subject.specs[0].is_null() { "forebay-node-setup" } else { subject.engine }.to_owned();
+        let namespace = if subject.specs[0].is_null() { "forebay-node-setup" } else { subject.engine };
+        Self::in_namespace(plane, cluster, subject, namespace)
+    }
+
+    pub fn in_namespace(plane: &ControlPlane, cluster: &'a Cluster, subject: Subject, namespace: &str) -> Result<Self> {
+        let namespace = namespace.to_owned();
         plane.kubectl().apply(json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": namespace}}))?;
         for number in ["0", "1", "2"] {
             let labels = json!({"lane": subject.engine, "number": number});

@@ -4,6 +4,7 @@
 
 mod lane;
 mod life;
+mod operations;
 mod subjects;
 mod trials;
 
