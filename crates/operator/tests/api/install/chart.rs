@@ -128,11 +128,12 @@ fn a_sync_takes_no_crd_of_others_and_the_next_changes_nothing() -> Result<()> {
     }
     let node_configs = "CustomResourceDefinition/nodeconfigs.scylla.scylladb.com";
     let ours = "--api-versions=data.fluid.io/v1alpha1,data.fluid.io/v1alpha1/Dataset,\
+        data.fluid.io/v1alpha1/DataBackup,\
         scylla.scylladb.com/v1alpha1,scylla.scylladb.com/v1alpha1/NodeConfig";
     let mut first = objects(&mut template(&[])?)?;
     assert!(objects(&mut template(&[ours])?)? == first);
 
-    let mut beside_fluid = template(&[ours, "--api-versions=data.fluid.io/v1alpha1/DataBackup"])?;
+    let mut beside_fluid = template(&[ours, "--api-versions=data.fluid.io/v1alpha1/EFCRuntime"])?;
     refuses(&mut beside_fluid, &["Fluid is installed", "docs/moving-from-fluid.md"])?;
     assert!(first.remove(node_configs).is_some());
     assert!(objects(&mut template(&[ours, "--api-versions=scylla.scylladb.com/v1"])?)? == first);
