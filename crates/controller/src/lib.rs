@@ -31,4 +31,8 @@ pub use error::{Cause, Error, INVALID_SPEC, Result};
 pub use object_id::{Kind, MANAGER, OWNER, ObjectId, Owner};
 pub use operator::{Operator, StartError};
 pub use preview::{Preview, Previewed};
-pub use watch::{APPLIED, CachedObject, Watch};
+pub use watch::{APPLIED, CachedObject, Watch, parse_text};
+
+/// Boxes the future of an `async fn` that generic code awaits. Otherwise each engine's crate compiles the function
+/// again, with all that it calls.
+use async_recursion::async_recursion as boxed;

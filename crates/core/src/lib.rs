@@ -52,3 +52,7 @@ pub use forebay_controller::{Desired, Drift, Engine, Error, Operator, Reader, Re
 pub use objects::metadata_keys::HAND_OVER;
 #[doc(hidden)]
 pub use objects::watches;
+
+/// Boxes the future of an `async fn` that generic code awaits. Otherwise each engine's crate compiles the function
+/// again, with all that it calls.
+use async_recursion::async_recursion as boxed;

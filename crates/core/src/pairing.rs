@@ -51,6 +51,7 @@ fn identity(dataset: &CachedObject, naming: Naming) -> Identity {
 }
 
 /// Claims the Dataset for `runtime`.
+#[crate::boxed]
 pub(crate) async fn pair(runtime: &ObjectMeta, context: &Context) -> Result<()> {
     let ObjectId { kind, namespace, name } = context.id();
     let not_found =

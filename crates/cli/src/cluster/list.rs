@@ -14,6 +14,11 @@ pub fn kind<K: kube::Resource<DynamicType = ()>>() -> ApiResource {
     ApiResource::erase::<K>(&())
 }
 
+/// The calls for one kind, with untyped objects.
+pub fn api<K: kube::Resource<DynamicType = ()>>(cluster: &Cluster, namespace: &str) -> Api<DynamicObject> {
+    Api::namespaced_with(cluster.client.clone(), namespace, &kind::<K>())
+}
+
 /// As JSON, since one object that does not fit its type must not hide the others.
 pub async fn list(
     cluster: &Cluster,

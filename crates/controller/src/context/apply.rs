@@ -54,6 +54,7 @@ impl Context {
         if self.drift(&manifest)? == Drift::None { Ok(()) } else { self.apply_manifest(&manifest).await }
     }
 
+    #[crate::boxed]
     pub(crate) async fn apply_manifest(&self, manifest: &Manifest) -> Result<()> {
         let live = match self.cluster.get(&manifest.id) {
             Some(live) => self.require_owned(&live).map(|()| live)?,
@@ -126,6 +127,7 @@ impl Context {
     }
 
     /// Deletes the objects that were applied for the reconciled object and are not in `kept`.
+    #[crate::boxed]
     pub async fn prune(&self, kept: &[&ObjectId]) -> Result<()> {
         let applied = self.watched_kinds().flat_map(|kind| self.applied_objects(kind));
         let obsolete: Vec<Arc<CachedObject>> = applied

@@ -12,6 +12,7 @@ const MAX_NOTE_BYTES: usize = 1024;
 
 impl Context {
     /// Publishes an event. A failure is only logged, since a condition says the same.
+    #[crate::boxed]
     pub async fn record_event(&self, object: &CachedObject, type_: EventType, reason: &str, message: &str) {
         let reference = ObjectReference {
             api_version: self.resource(&object.id.kind).ok().map(|resource| resource.api_version.clone()),

@@ -8,6 +8,7 @@ use serde_json::Value;
 use super::read::ReadContext;
 use crate::error::{Error, Result};
 use crate::object_id::ObjectId;
+use crate::watch::parse_text;
 
 /// Reads objects that a spec refers to. When one is created, changed or deleted, the spec's object is requeued.
 #[cfg_attr(feature = "mocks", mockall::automock)]
@@ -24,8 +25,8 @@ impl dyn Reader + '_ {
         K: kube::Resource<DynamicType = ()> + DeserializeOwned,
     {
         let json = self.json(&ApiResource::erase::<K>(&()), namespace, name).await?;
-        let parsed = json.map(serde_path_to_error::deserialize).transpose();
-        parsed.map_err(|error| Error::invalid(ObjectId::of::<K>(namespace, name), error.path(), error.inner()))
+        let parsed = json.map(|json| parse_text(&json.to_string())).transpose();
+        parsed.map_err(|(field, problem)| Error::invalid(ObjectId::of::<K>(namespace, name), field, problem))
     }
 }
 

@@ -12,6 +12,7 @@ use crate::watch::CachedObject;
 
 impl ReadContext {
     /// Fails with a conflict if an object that this reconcile read from the cache has changed. Every write calls it.
+    #[crate::boxed]
     pub async fn verify_reads(&self) -> Result<()> {
         let unverified = self.unverified_reads.lock().clone();
         for (id, version) in unverified {

@@ -5,7 +5,7 @@ use std::ops::Deref;
 use std::sync::Arc;
 
 use kube::api::{
-    ApiResource, DeleteParams, DynamicObject, ObjectMeta, Patch, PatchParams, PostParams, Preconditions, TypeMeta,
+    Api, ApiResource, DeleteParams, DynamicObject, ObjectMeta, Patch, PatchParams, PostParams, Preconditions, TypeMeta,
 };
 use serde::Serialize;
 use serde_json::{Map, Value, json};
@@ -38,6 +38,11 @@ impl Context {
         &self.cluster.client
     }
 
+    /// [`Self::client`] for one kind. Its replies are untyped, so that no other parser of `K` is compiled.
+    pub fn api<K: kube::Resource<DynamicType = ()>>(&self, namespace: &str) -> Api<DynamicObject> {
+        self.cluster.api(&ApiResource::erase::<K>(&()), namespace)
+    }
+
     /// Creates an object that the reconciled one does not own, and caches the reply.
     pub async fn create(&self, resource: &ApiResource, object: DynamicObject) -> Result<Arc<CachedObject>> {
         self.verify_reads().await?;
@@ -48,6 +53,7 @@ impl Context {
     }
 
     /// Writes the labels, annotations, finalizers and owner references of `desired`, if they differ.
+    #[crate::boxed]
     pub async fn patch_metadata(&self, object: &Arc<CachedObject>, desired: &ObjectMeta) -> Result<Arc<CachedObject>> {
         let Some(metadata) = metadata_patch(&object.metadata, desired) else {
             return Ok(object.clone());
@@ -78,6 +84,7 @@ impl Context {
     }
 
     /// Sends a JSON merge patch.
+    #[crate::boxed]
     pub async fn merge_patch(&self, object: &CachedObject, mut patch: Value) -> Result<Arc<CachedObject>> {
         self.verify_reads().await?;
         patch["metadata"]["resourceVersion"] = json!(object.metadata.resource_version);
@@ -95,6 +102,7 @@ impl Context {
         self.write_status_json(object, serde_json::to_value(status)?).await
     }
 
+    #[crate::boxed]
     async fn write_status_json(&self, object: &CachedObject, status: Value) -> Result<Arc<CachedObject>> {
         let resource = self.resource(&object.id.kind)?;
         self.verify_reads().await?;
@@ -107,6 +115,7 @@ impl Context {
     }
 
     /// Deletes the object, unless it has been replaced by another of its name.
+    #[crate::boxed]
     pub async fn delete(&self, object: &CachedObject) -> Result<()> {
         self.delete_with(object, None).await
     }

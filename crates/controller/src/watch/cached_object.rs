@@ -152,17 +152,25 @@ impl CachedObject {
         }
     }
 
-    /// Straight from text, which is faster than through a `Value`. The error is a field and its problem.
+    /// Straight from text, which is faster than through a `Value`.
     fn parse_with<K: DeserializeOwned>(&self, body: &str) -> Result<K, (String, String)> {
         let metadata = serde_json::to_string(&self.metadata).map_err(|error| ("metadata".into(), error.to_string()))?;
         let fields = body.strip_prefix('{').unwrap_or("}");
         let text = ["{\"metadata\":", &metadata, if fields == "}" { "" } else { "," }, fields].concat();
-        serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(&text)).map_err(|error| {
-            // A position in this text would mean nothing to a user.
-            let place = format!(" at line {} column {}", error.inner().line(), error.inner().column());
-            (error.path().to_string(), error.inner().to_string().trim_end_matches(&place).into())
-        })
+        parse_text(&text)
     }
+}
+
+/// Parses JSON. The error is a field and its problem.
+///
+/// Each kind of deserializer compiles all nested Kubernetes types again, so objects are parsed only by this one and by
+/// `serde_json::from_value`.
+pub fn parse_text<K: DeserializeOwned>(json: &str) -> Result<K, (String, String)> {
+    serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(json)).map_err(|error| {
+        // A position in this text would mean nothing to a user.
+        let place = format!(" at line {} column {}", error.inner().line(), error.inner().column());
+        (error.path().to_string(), error.inner().to_string().trim_end_matches(&place).into())
+    })
 }
 
 /// The hashes tell a changed value from changed metadata.

@@ -8,7 +8,7 @@ mod store;
 mod stream;
 mod wire;
 
-pub use cached_object::{APPLIED, CachedObject};
+pub use cached_object::{APPLIED, CachedObject, parse_text};
 pub(crate) use dependencies::DependencyIndex;
 pub(crate) use manual_edits::take_ownership;
 pub use options::Watch;

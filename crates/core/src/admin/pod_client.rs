@@ -48,6 +48,7 @@ impl PodClient {
     }
 
     /// Runs a command that must succeed, and returns its standard output.
+    #[crate::boxed]
     pub async fn run(&self, container: &str, command: &[&str]) -> Result<String> {
         let output = self.exec(container, command).await?;
         if output.success { Ok(output.stdout) } else { Err(self.failed(command, &output)) }
@@ -65,6 +66,7 @@ impl PodClient {
     }
 
     /// Waits until the files of `mount`'s Secrets have their present values. The container needs `sha256sum`.
+    #[crate::boxed]
     pub async fn await_secrets(&self, container: &str, mount: &EngineMount) -> Result<()> {
         if mount.secrets.is_empty() {
             return Ok(());

@@ -21,6 +21,7 @@ pub struct Redactor {
 
 impl Redactor {
     /// The values are read for this call alone. If they cannot be, the text is withheld.
+    #[crate::boxed]
     pub async fn clean(&self, text: &str) -> String {
         let mut redactor = source::Redactor::default();
         self.options.iter().for_each(|option| redactor.add_option(option));

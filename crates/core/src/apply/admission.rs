@@ -18,6 +18,7 @@ const PRIVILEGED_ROLE: &str = "forebay-privileged";
 const QUOTA: &str = "forebay-node-critical";
 
 /// Creates the quota or grants the SCC, where the platform needs it. `account` is the one that the runtime names.
+#[crate::boxed]
 pub(crate) async fn ensure(
     platform: &Platform,
     account: Option<&str>,
@@ -37,6 +38,7 @@ pub(crate) async fn ensure(
 }
 
 /// Creates the quota under which GKE admits `system-node-critical` pods. It limits nothing, has no owner, and stays.
+#[crate::boxed]
 pub async fn ensure_critical_quota(namespace: &str, context: &Context) -> Result<()> {
     let resource = ApiResource::erase::<ResourceQuota>(&());
     if context.json(&resource, namespace, QUOTA).await?.is_some() {

@@ -32,6 +32,7 @@ pub(crate) fn annotate_template(fuse: &mut [Desired]) {
 
 /// Patches the pods in place: FUSE pods may be older than their template, and editing a StatefulSet's template would
 /// restart its pods.
+#[crate::boxed]
 pub(crate) async fn annotate_pods(context: &Context) -> Result<()> {
     for pod in running_pods(FUSE, context).filter(|pod| pod.annotation(EVICT_DAEMON).is_none()) {
         annotate(&pod, json!({EVICT_DAEMON: "false"}), context).await?;

@@ -13,6 +13,7 @@ use crate::objects::workload;
 use crate::validate::binding::Binding;
 
 /// Brings an edit to the running pods of a component whose `objects` have been applied.
+#[crate::boxed]
 pub(crate) async fn update_pods(
     component: &'static str,
     objects: &[Desired],

@@ -28,6 +28,7 @@ type Labels = BTreeMap<String, String>;
 struct Written(String);
 
 /// Labels the nodes that have a worker, and no others.
+#[crate::boxed]
 pub(crate) async fn label_workers(engine: &str, binding: &Binding, tiers: &[Tier], context: &Context) -> Result<()> {
     let pods = pods::of_component(WORKER, context)?;
     let live = pods.iter().filter(|pod| pod.metadata.deletion_timestamp.is_none());
@@ -51,6 +52,7 @@ pub(crate) fn had_workers(status: Option<&RuntimeStatus>, context: &ReadContext)
     components::live(WORKER, context).is_some() || status.is_some_and(|status| !status.worker_phase.is_empty())
 }
 
+#[crate::boxed]
 pub(crate) async fn unlabel_workers(engine: &str, identity: &Identity, context: &Context) -> Result<()> {
     context.with_state(|written: &mut Written| written.0.clear());
     set_worker_labels(engine, identity, &BTreeSet::new(), &Labels::new(), context).await

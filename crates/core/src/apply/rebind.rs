@@ -10,6 +10,7 @@ use crate::status::volume;
 use crate::validate::binding::Binding;
 
 /// Frees the PV for a PVC that does not exist yet, or that was recreated before the PV was freed.
+#[crate::boxed]
 pub(crate) async fn free_pv(binding: &Binding, context: &Context) -> Result<()> {
     let pvc = ObjectId::of::<PersistentVolumeClaim>(&binding.namespace, &binding.name);
     let has_pvc = context.peek_cached(&pvc).is_some();

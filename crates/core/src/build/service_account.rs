@@ -10,6 +10,7 @@ use crate::settings::platform::{ENGINE_ACCOUNT, Platform};
 use crate::validate::binding::Binding;
 
 /// Sets the account that the runtime names, which must exist.
+#[crate::boxed]
 pub(super) async fn set_named(components: &mut Components, binding: &Binding, context: &ReadContext) -> Result<()> {
     if let Some(name) = &binding.service_account {
         crate::validate::service_account::require(name, context).await?;
@@ -19,6 +20,7 @@ pub(super) async fn set_named(components: &mut Components, binding: &Binding, co
 }
 
 /// On OpenShift, sets Forebay's own account if the runtime names none and its pods need privilege.
+#[crate::boxed]
 pub(super) async fn set_for_platform(
     components: &mut Components,
     is_restricted: bool,

@@ -22,6 +22,7 @@ const RECHECK_INTERVAL: Duration = Duration::from_secs(30);
 const CHECK_DURATION: Duration = Duration::from_secs(10);
 
 /// Tells the gate of each of the runtime's pods what to wait for.
+#[crate::boxed]
 pub(crate) async fn annotate_disks(context: &Context) -> Result<()> {
     let mut configs = None;
     let mut nodes = HashMap::new();

@@ -4,7 +4,8 @@ use std::fmt::Debug;
 
 use forebay_api::spec::PodMetadata;
 use k8s_openapi::api::core::v1::PodSpec;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, de};
+use serde_json::Value;
 
 /// A pod to run to completion on each node that ever had the FUSE pod.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -12,7 +13,7 @@ use serde::{Deserialize, Serialize};
 #[non_exhaustive]
 pub struct Sweep {
     /// The pod. Core picks its node, and gives a container with no security context that of the FUSE container.
-    #[serde(flatten)]
+    #[serde(flatten, deserialize_with = "through_value")]
     pub pod: PodSpec,
     /// Its labels and annotations, by which some clouds give it an identity.
     #[serde(default)]
@@ -27,4 +28,9 @@ impl Sweep {
     pub fn new(pod: PodSpec, holds_writes: bool) -> Self {
         Self { pod, pod_metadata: PodMetadata::default(), holds_writes }
     }
+}
+
+/// `flatten` has a deserializer of its own, for which all of a pod's types would be compiled again.
+fn through_value<'de, D: Deserializer<'de>>(fields: D) -> Result<PodSpec, D::Error> {
+    serde_json::from_value(Value::deserialize(fields)?).map_err(de::Error::custom)
 }

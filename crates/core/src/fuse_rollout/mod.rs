@@ -51,6 +51,7 @@ pub(crate) struct Plan {
 /// Puts the record on the DaemonSet among `objects`, and after a failure the template that worked.
 ///
 /// `is_checked` says whether a new pod can be expected to read the sources.
+#[crate::boxed]
 pub(crate) async fn plan(
     objects: &mut [Desired],
     generation: Option<i64>,
@@ -96,6 +97,7 @@ impl Plan {
     }
 
     /// Call it once the DaemonSet is applied.
+    #[crate::boxed]
     pub async fn execute(&self, context: &Context) -> Result<()> {
         for pod in &self.without_fallback {
             context.merge_patch(pod, json!({"metadata": {"annotations": {HAND_OVER: null}}})).await?;
@@ -124,6 +126,7 @@ impl Plan {
 }
 
 /// For a reconcile that has failed: readers who wait for a failing successor cannot wait for a valid spec too.
+#[crate::boxed]
 pub(crate) async fn supervise_only(generation: Option<i64>, context: &Context) -> Result<()> {
     let Some(live) = components::live(FUSE, context).filter(|set| set.annotation(RECORD).is_some()) else {
         return Ok(());

@@ -58,6 +58,7 @@ impl Network {
     }
 
     /// Tells the engine, in `binding`, its network and its node ports: the `requested` ones, and those that it still has.
+    #[crate::boxed]
     pub async fn assign(
         &self,
         requested: Vec<(&'static str, Option<u16>)>,

@@ -167,6 +167,7 @@ impl<R: RuntimeInterface> Engine for References<R> {
 }
 
 /// Once the Dataset has mounts of its own, deletes the volume and the provided runtime, and ends the reconcile.
+#[crate::boxed]
 async fn retire_if_no_reference(context: &Context) -> Result<()> {
     let dataset = pairing::claimed(context).ok_or(Error::Conflict)?;
     if address::is_reference(&dataset) || dataset.parse_leniently::<Dataset>()?.1.is_err() {
@@ -178,6 +179,7 @@ async fn retire_if_no_reference(context: &Context) -> Result<()> {
 }
 
 /// Deletes the PVC once the source has withdrawn the PV. A PV that remains has a lapsed grant, or an earlier source.
+#[crate::boxed]
 async fn delete_pvc_if_denied(settings: &Settings, context: &Context) -> Result<()> {
     let has_only_pvc = !context.applied::<PersistentVolumeClaim>().is_empty()
         && context.applied::<PersistentVolume>().iter().all(|pv| pv.is_deleting());
@@ -186,6 +188,7 @@ async fn delete_pvc_if_denied(settings: &Settings, context: &Context) -> Result<
 }
 
 /// A PV is immutable, so it is replaced. It cannot be deleted while pods use it.
+#[crate::boxed]
 async fn delete_volume(change: &str, context: &Context) -> Result<()> {
     teardown::volume::remove(context).await.map_err(|error| match error {
         Error::Stalled(cause) if cause.reason == IN_USE => {

@@ -16,6 +16,7 @@ const NO_REFERENCE: &str = "NoLongerAReference";
 /// In the reconcile of a Dataset that has no runtime: if it is a reference, creates one of kind `runtime`.
 ///
 /// It then fails with a conflict, so that no missing runtime is reported.
+#[crate::boxed]
 pub async fn provide_runtime(runtime: Option<&ApiResource>, context: &Context) -> Result<()> {
     let Some(dataset) = context.peek_cached(context.id()).filter(|dataset| address::is_reference(dataset)) else {
         return Ok(());

@@ -47,6 +47,7 @@ impl Platform {
         Self(Some(receiver))
     }
 
+    #[crate::boxed]
     pub(crate) async fn needs(&self) -> Result<Needs> {
         let Some(mut receiver) = self.0.clone() else { return Ok(Needs::default()) };
         let answer = tokio::time::timeout(DISCOVERY_TIMEOUT, receiver.wait_for(Option::is_some)).await;
@@ -57,6 +58,7 @@ impl Platform {
     /// On OpenShift, gives a restricted pod with these `annotations` the user that its namespace assigns. It then needs
     /// no account of Forebay's.
     #[doc(hidden)]
+    #[crate::boxed]
     pub async fn assign_user(&self, pod: &mut PodSpec, annotations: &mut BTreeMap<String, String>) -> Result<()> {
         if pod_security::is_restricted(pod) && self.needs().await?.scc {
             pod_security::take_assigned_user(pod, annotations);

@@ -53,6 +53,7 @@ pub(crate) fn source_of(volume: &CachedObject) -> Option<ObjectId> {
 
 /// Labels each reference's PV with its grants, takes the volume from those that may not read, and lists
 /// the rest in `status.datasetRef`.
+#[crate::boxed]
 pub(crate) async fn enforce(sharing: Sharing, context: &Context) -> Result<()> {
     let Some(source) = pairing::claimed(context) else { return Ok(()) };
     let is_deleting = context.peek_cached(context.id()).is_none_or(|runtime| runtime.is_deleting());

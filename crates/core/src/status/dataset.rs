@@ -16,6 +16,7 @@ use crate::validate::binding::Binding;
 const NOT_READY: &str = "NotReady";
 
 /// `validated` has the Dataset as this reconcile saw it, if it got that far.
+#[crate::boxed]
 pub(crate) async fn update(
     engine: &str,
     runtime: &RuntimeStatus,

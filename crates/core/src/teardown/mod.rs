@@ -64,6 +64,7 @@ pub(crate) async fn tear_down<E: CacheEngine>(
 }
 
 /// The last step: a Dataset that is being deleted is removed, and any other returns to `NotBound`.
+#[crate::boxed]
 pub(crate) async fn release_dataset(runtime: &ObjectMeta, finalizer: Option<&str>, context: &Context) -> Result<()> {
     let Some(mut dataset) = pairing::claimed(context) else { return Ok(()) };
     if dataset.is_deleting() {

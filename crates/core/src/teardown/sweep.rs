@@ -8,8 +8,8 @@ use forebay_api::names::{annotation, label, visited_label};
 use forebay_api::spec::PodMetadata;
 use forebay_controller::{Context, Desired, Error, ReadContext, Result, digest};
 use k8s_openapi::api::core::v1::{Pod, PodSpec};
+use kube::ResourceExt;
 use kube::api::{DeleteParams, ObjectMeta};
-use kube::{Api, ResourceExt};
 
 use crate::apply::node_labels;
 use crate::engine::sweep::Sweep;
@@ -26,6 +26,7 @@ pub(crate) const FORMER_TAG: &str = "former";
 /// How long a deletion waits for a sweep, unless the cache may hold unsaved writes.
 const SWEEP_TIMEOUT: Duration = Duration::from_secs(60);
 
+#[crate::boxed]
 pub(crate) async fn clear_nodes(
     runtime: &ObjectMeta,
     identity: &Identity,
@@ -63,7 +64,7 @@ pub(crate) async fn clear_nodes(
 
 /// A pod of an earlier release may take days to stop, if its store refuses its uploads.
 async fn force_stop_fuse_pods(context: &Context) -> Result<()> {
-    let api = Api::<Pod>::namespaced(context.client().clone(), &context.id().namespace);
+    let api = context.api::<Pod>(&context.id().namespace);
     for pod in pods::of_component(FUSE, context)? {
         let of_spec = pod.spec.as_ref().and_then(|spec| spec.termination_grace_period_seconds);
         let grace = pod.metadata.deletion_grace_period_seconds.or(of_spec).unwrap_or_default();
@@ -174,6 +175,7 @@ pub(crate) fn pod(sweep: &Sweep, node: &str, tag: &str, context: &ReadContext) -
 }
 
 /// Deletes the sweep pods, once the nodes' labels no longer call for them.
+#[crate::boxed]
 pub(crate) async fn remove_pods(context: &Context) -> Result<()> {
     for pod in context.applied::<Pod>() {
         context.delete(&pod).await?;

@@ -15,6 +15,7 @@ const PVC_PROTECTION: &str = "kubernetes.io/pvc-protection";
 /// Kubernetes gets this long to release an unused PVC by itself.
 const PROTECTION_GRACE: Duration = Duration::from_secs(30);
 
+#[crate::boxed]
 pub(crate) async fn remove(context: &Context) -> Result<()> {
     // Neither has an owner reference, so one that a stale cache lacks would be left behind.
     context

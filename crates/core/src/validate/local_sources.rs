@@ -16,6 +16,7 @@ impl Binding {
     /// For each of [`Self::sources`], its volume and mount if it is `local://` or `pvc://`. A PVC must exist.
     ///
     /// Two sources on one PVC get equal volumes: a pod takes only one of them.
+    #[crate::boxed]
     pub async fn local_volumes(&self, reader: &dyn Reader) -> Result<Vec<Option<(Volume, VolumeMount)>>> {
         let mut volumes = Vec::new();
         for (index, source) in self.sources.iter().enumerate() {
@@ -75,6 +76,7 @@ impl Binding {
     }
 
     /// Which of `core-site.xml` and `hdfs-site.xml` are in the ConfigMap that `runtime`'s `spec.hadoopConfig` names.
+    #[crate::boxed]
     pub async fn hadoop_files(&self, runtime: &str, name: &str, reader: &dyn Reader) -> Result<Vec<&'static str>> {
         let config = reader.get::<ConfigMap>(&self.namespace, name).await?;
         let data = config.and_then(|config| config.data).unwrap_or_default();

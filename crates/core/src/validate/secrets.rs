@@ -50,6 +50,7 @@ impl Binding {
         }
     }
 
+    #[crate::boxed]
     pub(crate) async fn require_secrets(&mut self, reader: &dyn Reader) -> Result<()> {
         for (field, key_ref) in self.secret_keys()? {
             let user = format!("Dataset {}/{}: {field}", self.namespace, self.name);
@@ -76,6 +77,7 @@ impl Binding {
 }
 
 /// The keys of a Secret that must exist. `user` is the object and field that name it.
+#[crate::boxed]
 pub async fn require_secret(reader: &dyn Reader, namespace: &str, name: &str, user: &str) -> Result<Vec<String>> {
     read(reader, namespace, name, user).await.map(|secret| keys(&secret))
 }

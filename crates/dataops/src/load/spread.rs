@@ -4,8 +4,8 @@
 //! are ungated one by one, each excluded from the nodes of those before it.
 
 use forebay_controller::{Context, Error, Kind, ObjectId, Result};
-use k8s_openapi::api::core::v1::Pod;
-use kube::{Api, ResourceExt};
+use k8s_openapi::api::core::v1::{Pod, PodSpec};
+use kube::ResourceExt;
 use serde_json::json;
 
 use crate::lifecycle::affinity::{requirement, restrict};
@@ -24,9 +24,10 @@ pub(super) async fn ungate_next(pods: &[Pod], context: &Context) -> Result<()> {
     let is_being_scheduled = live().any(|pod| !is_gated(pod) && node_name(pod).is_none());
     let Some(next) = live().find(|pod| is_gated(pod) && !is_being_scheduled) else { return Ok(()) };
     let id = ObjectId::from_metadata(Kind::of::<Pod>(), &next.metadata);
-    let read = Api::<Pod>::namespaced(context.client().clone(), &id.namespace).get_opt(&id.name).await;
+    let read = context.api::<Pod>(&id.namespace).get_opt(&id.name).await;
     let read = read.map_err(|error| Error::from_api(format!("reading {id}"), &error))?;
-    let (mut spec, cached) = read.and_then(|pod| pod.spec).zip(context.peek_cached(&id)).ok_or(Error::Conflict)?;
+    let (mut pod, cached) = read.zip(context.peek_cached(&id)).ok_or(Error::Conflict)?;
+    let mut spec: PodSpec = serde_json::from_value(pod.data["spec"].take())?;
 
     for taken in pods.iter().filter_map(node_name) {
         let elsewhere = requirement("metadata.name", "NotIn", vec![taken.into()]);

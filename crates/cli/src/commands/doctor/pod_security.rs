@@ -3,14 +3,14 @@
 use std::collections::BTreeSet;
 
 use futures::{StreamExt, stream};
-use k8s_openapi::api::core::v1::{Container, Namespace, Pod, PodSpec, SecurityContext};
-use kube::api::{ObjectMeta, PostParams};
+use k8s_openapi::api::core::v1::{Namespace, Pod};
+use kube::api::{DynamicObject, ObjectMeta, PostParams, TypeMeta};
 use kube::{Api, ResourceExt};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::cluster::connection::Cluster;
 use crate::cluster::json::{items, namespace, source_of, text};
-use crate::cluster::list::CONCURRENCY;
+use crate::cluster::list::{CONCURRENCY, api};
 use crate::diagnosis::advice::allow_privileged;
 use crate::diagnosis::finding::{Finding, State};
 use crate::snapshot::datasets::Snapshot;
@@ -68,18 +68,13 @@ async fn diagnose(cluster: &Cluster, namespace: &str) -> Option<Finding> {
 /// A dry run also shows the cluster's default level and its exemptions, as no label does. `None` if it was refused for
 /// another cause, such as the user's rights.
 async fn refuses_privileged_pod(cluster: &Cluster, namespace: &str) -> Option<bool> {
-    let container = Container {
-        name: "fuse".into(),
-        image: Some("forebay".into()),
-        security_context: Some(SecurityContext { privileged: Some(true), ..SecurityContext::default() }),
-        ..Container::default()
-    };
-    let pod = Pod {
+    let container = json!({"name": "fuse", "image": "forebay", "securityContext": {"privileged": true}});
+    let pod = DynamicObject {
+        types: Some(TypeMeta::resource::<Pod>()),
         metadata: ObjectMeta { generate_name: Some("forebay-doctor-".into()), ..ObjectMeta::default() },
-        spec: Some(PodSpec { containers: vec![container], ..PodSpec::default() }),
-        status: None,
+        data: json!({"spec": {"containers": [container]}}),
     };
-    let pods = Api::<Pod>::namespaced(cluster.client.clone(), namespace);
+    let pods = api::<Pod>(cluster, namespace);
     let dry_run = PostParams { dry_run: true, ..PostParams::default() };
     match cluster.request("try a privileged pod", pods.create(&dry_run, &pod)).await {
         Ok(_) => Some(false),

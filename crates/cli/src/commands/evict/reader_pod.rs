@@ -9,13 +9,13 @@ use forebay_api::names::label;
 use forebay_core::cache::{NOBODY, restricted};
 use k8s_openapi::api::apps::v1::DaemonSet;
 use k8s_openapi::api::core::v1::Pod;
-use kube::api::{DeleteParams, ListParams, PostParams};
-use kube::{Api, ResourceExt};
+use kube::ResourceExt;
+use kube::api::{DeleteParams, DynamicObject, ListParams, PostParams};
 use serde_json::{Value, json};
 
 use crate::cluster::connection::Cluster;
 use crate::cluster::json::{is_ready, name, namespace};
-use crate::cluster::list::{kind, list};
+use crate::cluster::list::{api, kind, list};
 use crate::cluster::pods::{FUSE, is_stopping, pod_failure, runs_native};
 use crate::output::print::{note, plain};
 
@@ -39,7 +39,7 @@ impl<'a> ReaderPod<'a> {
     ) -> Result<Self, String> {
         let namespace = namespace(dataset);
         let set = format!("{}-{FUSE}", name(dataset));
-        let sets = Api::<DaemonSet>::namespaced(cluster.client.clone(), namespace);
+        let sets = api::<DaemonSet>(cluster, namespace);
         let set = cluster
             .request(format!("read DaemonSet {set}"), sets.get(&set))
             .await
@@ -49,8 +49,8 @@ impl<'a> ReaderPod<'a> {
             require_fit(node, &fuse)?;
         }
         let pod = serde_json::from_value(manifest(dataset, name(node), &fuse, longest));
-        let pod: Pod = pod.map_err(|error| error.to_string())?;
-        let pods = Api::<Pod>::namespaced(cluster.client.clone(), namespace);
+        let pod: DynamicObject = pod.map_err(|error| error.to_string())?;
+        let pods = api::<Pod>(cluster, namespace);
         let created =
             cluster.request("create a pod to start the FUSE pod", pods.create(&PostParams::default(), &pod)).await;
         Ok(Self { cluster, dataset, node: name(node), pod: created.map_err(|detail| detail.to_string())?.name_any() })
@@ -76,7 +76,7 @@ impl<'a> ReaderPod<'a> {
     }
 
     pub async fn delete(self) {
-        let pods = Api::<Pod>::namespaced(self.cluster.client.clone(), namespace(self.dataset));
+        let pods = api::<Pod>(self.cluster, namespace(self.dataset));
         let action = format!("delete pod {}", self.pod);
         match self.cluster.request(action, pods.delete(&self.pod, &DeleteParams::default())).await {
             Err(failure) if !failure.is_not_found() => note(format_args!("warning: {failure}")),
@@ -107,6 +107,8 @@ fn manifest(dataset: &Value, node: &str, fuse: &Value, longest: Duration) -> Val
     let owner = json!({"apiVersion": dataset["apiVersion"], "kind": "Dataset", "name": name, "uid": dataset["metadata"]["uid"]});
     let resources = json!({"cpu": "100m", "memory": "64Mi"});
     json!({
+        "apiVersion": "v1",
+        "kind": "Pod",
         "metadata": {
             "generateName": format!("{name}-evict-"),
             "ownerReferences": [owner],

@@ -3,13 +3,12 @@
 use forebay_api::names::label;
 use forebay_fs_api::program::SourceCheck;
 use k8s_openapi::api::core::v1::Pod;
-use kube::Api;
 use kube::api::{DeleteParams, ListParams};
 use serde_json::Value;
 
 use crate::cluster::connection::Cluster;
 use crate::cluster::json::{name, owner_annotation};
-use crate::cluster::list::{kind, list};
+use crate::cluster::list::{api, kind, list};
 use crate::cluster::pods::is_stopping;
 
 /// A user who may not see pods has none.
@@ -33,7 +32,7 @@ pub fn verdict(pod: &Value) -> Option<SourceCheck> {
 ///
 /// The operator keeps such a check's pod, and starts another once it is gone. Returns whether one is due.
 pub async fn repeat(cluster: &Cluster, namespace: &str, runtime: &str) -> bool {
-    let api = Api::<Pod>::namespaced(cluster.client.clone(), namespace);
+    let api = api::<Pod>(cluster, namespace);
     let mut is_due = false;
     let pods = pods(cluster, namespace, runtime).await;
     if !pods.iter().any(has_ended) {

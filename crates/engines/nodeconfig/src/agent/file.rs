@@ -2,6 +2,7 @@
 
 use std::io::Write;
 
+use forebay_controller::parse_text;
 use kube::ResourceExt;
 use serde_json::Value;
 
@@ -58,7 +59,8 @@ fn parse(text: &str) -> Result<Vec<(String, DesiredState)>, String> {
         .iter()
         .flat_map(|document| document["items"].as_array().map_or(std::slice::from_ref(document), Vec::as_slice));
     let checked = |object: &Value| {
-        let config: NodeConfig = serde_path_to_error::deserialize(object).map_err(|error| error.to_string())?;
+        let config: NodeConfig =
+            parse_text(&object.to_string()).map_err(|(field, problem)| format!("{field}: {problem}"))?;
         let name = config.name_any();
         // It becomes the name of the record's file.
         if name.is_empty() || !name.chars().all(|letter| letter.is_ascii_alphanumeric() || "-.".contains(letter)) {

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use k8s_openapi::api::core::v1::Pod;
-use kube::api::{Patch, PatchParams};
+use kube::api::{ApiResource, DynamicObject, Patch, PatchParams};
 use kube::{Api, Client};
 use serde_json::{Value, json};
 
@@ -39,10 +39,12 @@ pub struct Options {
 }
 
 pub(super) async fn serve(options: Options, shutdown: impl Future<Output = ()>) -> Result<(), String> {
-    let spec = serde_json::from_str(&options.spec).map_err(|error| format!("{SPEC_VARIABLE}: {error}"))?;
+    let spec = serde_json::from_str(&options.spec).and_then(serde_json::from_value);
+    let spec = spec.map_err(|error| format!("{SPEC_VARIABLE}: {error}"))?;
     let desired = DesiredState::new(&options.node_config, &spec).map_err(|error| error.to_string())?;
     let config = kube::Config::incluster().map_err(|error| format!("this must run in a pod: {error}"))?;
-    let pods = Api::<Pod>::default_namespaced(Client::try_from(config).map_err(|error| error.to_string())?);
+    let client = Client::try_from(config).map_err(|error| error.to_string())?;
+    let pods = Api::default_namespaced_with(client, &ApiResource::erase::<Pod>(&()));
     let mut host = Linux { root: Root(options.host_root), node_config: options.node_config };
 
     let mut shutdown = std::pin::pin!(shutdown);
@@ -81,7 +83,7 @@ fn condition(problems: &Problems) -> Value {
     json!({"type": CONDITION, "status": "False", "reason": step.name(), "message": message})
 }
 
-async fn report(pods: &Api<Pod>, pod: &str, condition: &Value) -> Result<(), Box<dyn std::error::Error>> {
+async fn report(pods: &Api<DynamicObject>, pod: &str, condition: &Value) -> Result<(), Box<dyn std::error::Error>> {
     // This kind of patch merges by type, and so keeps the kubelet's conditions.
     let patch = Patch::Strategic(json!({"status": {"conditions": [condition]}}));
     tokio::time::timeout(CALL_TIMEOUT, pods.patch_status(pod, &PatchParams::default(), &patch)).await??;

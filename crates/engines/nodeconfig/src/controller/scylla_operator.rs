@@ -28,9 +28,7 @@ pub(super) async fn find(node_config: &str, reader: &dyn Reader) -> Result<Optio
 pub(super) async fn stop_serving(config: &NodeConfig, cause: &str, context: &Context) -> Result<()> {
     for set in context.owned::<DaemonSet>()?.iter().filter(|set| set.metadata.deletion_timestamp.is_none()) {
         let params = DeleteParams::background().preconditions(Preconditions { uid: set.uid(), resource_version: None });
-        let deleted = Api::<DaemonSet>::namespaced(context.client().clone(), NAMESPACE)
-            .delete_opt(&set.name_any(), &params)
-            .await;
+        let deleted = context.api::<DaemonSet>(NAMESPACE).delete_opt(&set.name_any(), &params).await;
         deleted.map_err(|error| Error::from_api(format!("deleting DaemonSet {}", set.name_any()), &error))?;
     }
     if config.status.as_ref().is_some_and(|status| Condition::find(&status.conditions, SERVED_ELSEWHERE).is_some()) {

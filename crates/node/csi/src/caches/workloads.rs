@@ -1,6 +1,7 @@
 //! API reads about the pods that fill this node's caches, behind a trait that tests can mock.
 
 use std::convert::Infallible;
+use std::sync::Arc;
 
 use async_trait::async_trait;
 use forebay_api::{Dataset, names::label};
@@ -69,13 +70,17 @@ impl KubeWorkloads {
     /// Sends the runtimes' pods on this node, at each change.
     pub async fn watch(&self, pods: watch::Sender<Vec<Pod>>) -> Infallible {
         let config = watcher::Config::default().labels(&self.labels).fields(&self.fields);
-        let writer = Writer::<Pod>::default();
+        // A typed watch has a deserializer of its own, for which all of a pod's types would be compiled again.
+        let resource = ApiResource::erase::<Pod>(&());
+        let api = Api::<DynamicObject>::all_with(self.client.clone(), &resource);
+        let parse = |pod: &Arc<DynamicObject>| serde_json::from_str(&serde_json::to_string(&**pod).ok()?).ok();
+        let writer = Writer::new(resource);
         let store = writer.as_reader();
-        let mut events = watcher(Api::all(self.client.clone()), config).default_backoff().reflect(writer).boxed();
+        let mut events = watcher(api, config).default_backoff().reflect(writer).boxed();
         while let Some(event) = events.next().await {
             match event {
                 Ok(watcher::Event::Init | watcher::Event::InitApply(_)) => {}
-                Ok(_) => drop(pods.send_replace(store.state().iter().map(|pod| Pod::clone(pod)).collect())),
+                Ok(_) => drop(pods.send_replace(store.state().iter().filter_map(parse).collect())),
                 Err(error) => warn!(%error, "cannot watch the runtimes' pods on this node; retrying"),
             }
         }
