@@ -10,7 +10,6 @@ pub use crate::engine::cache_engine::CacheEngine;
 pub use crate::engine::data_access::{DataAccess, MountAccess};
 #[doc(hidden)]
 pub use crate::engine::handle::{EngineHandle, ResolvedRuntime};
-pub use crate::engine::runtime_layout::{CleanPolicy, Layout, PeerProxy};
 pub use crate::engine::sweep::Sweep;
 #[doc(hidden)]
 pub use crate::network::peer_proxy::PEER_PROXY_CONTAINER;
@@ -23,6 +22,7 @@ pub use crate::objects::security_context::{NOBODY, RunAs, restricted};
 pub use crate::pairing::{no_runtime, release};
 #[doc(hidden)]
 pub use crate::reference::{References, runtime::provide_runtime};
+pub use crate::runtime_layout::{CleanPolicy, Layout, PeerProxy};
 pub use crate::settings::platform::Platform;
 pub use crate::settings::tenant_policy::TenantPolicy;
 pub use crate::settings::{Settings, Sharing};

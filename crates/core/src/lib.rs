@@ -37,6 +37,7 @@ mod objects;
 mod pairing;
 mod poll;
 mod reference;
+mod runtime_layout;
 mod settings;
 mod sharing;
 mod source_check;

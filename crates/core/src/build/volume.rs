@@ -12,7 +12,7 @@ use kube::api::ObjectMeta;
 use serde::Deserialize;
 use serde_json::{Value, from_value, json};
 
-use crate::engine::runtime_layout::Layout;
+use crate::runtime_layout::Layout;
 use crate::validate::binding::Binding;
 
 pub(crate) const PV_KIND: &str = "PersistentVolume";

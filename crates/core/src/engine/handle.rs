@@ -13,11 +13,11 @@ use super::cache_engine::CacheEngine;
 use super::data_access::DataAccess;
 use super::loader::{Loader, Request};
 use super::runtime::RuntimeInterface;
-use super::runtime_layout::Layout;
 use crate::admin::{Admin, Redactor};
 use crate::network::host_ports;
 use crate::objects::workload;
 use crate::pairing;
+use crate::runtime_layout::Layout;
 use crate::settings::Settings;
 use crate::validate::binding::Binding;
 

@@ -9,7 +9,7 @@ use forebay_fs_api::units;
 use forebay_loader::{Method, Steps, Target};
 use k8s_openapi::api::core::v1::PodSpec;
 
-use super::runtime_layout::CleanPolicy;
+use crate::runtime_layout::CleanPolicy;
 use crate::validate::path::clean_path;
 use crate::validate::tiers::Tier;
 

@@ -5,5 +5,4 @@ pub(crate) mod data_access;
 pub(crate) mod handle;
 pub(crate) mod loader;
 pub(crate) mod runtime;
-pub(crate) mod runtime_layout;
 pub(crate) mod sweep;

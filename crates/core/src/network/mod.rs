@@ -11,9 +11,9 @@ use k8s_openapi::api::apps::v1::StatefulSet;
 use k8s_openapi::api::networking::v1::NetworkPolicy;
 use serde_json::{from_value, json};
 
-use crate::engine::runtime_layout::{CleanPolicy, Layout};
 use crate::objects::workload::{Components, FUSE, MASTER, WORKER};
 use crate::objects::{pods, workload};
+use crate::runtime_layout::{CleanPolicy, Layout};
 use crate::validate::binding::Binding;
 
 /// On the StatefulSets. Those that were created when the host network was the default have none.

@@ -7,10 +7,10 @@ use forebay_controller::{Desired, ReadContext, Result, digest};
 use k8s_openapi::api::core::v1::{PodSpec, Service};
 use serde_json::{Value, from_value, json};
 
-use crate::engine::runtime_layout::PeerProxy;
 use crate::objects::pod_spec::field_env;
 use crate::objects::security_context::{NOBODY, restricted};
 use crate::objects::workload;
+use crate::runtime_layout::PeerProxy;
 use crate::validate::binding::Binding;
 
 /// The name of the sidecar's container.

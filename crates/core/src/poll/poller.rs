@@ -9,7 +9,7 @@ use kube::ResourceExt;
 
 use crate::admin::{PodClient, Redactor, Transport};
 use crate::build::Validated;
-use crate::engine::runtime_layout::Layout;
+use crate::runtime_layout::Layout;
 use crate::settings::Settings;
 use crate::validate::binding::Binding;
 

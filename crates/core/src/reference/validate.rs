@@ -7,8 +7,8 @@ use forebay_controller::{Error, ReadContext, Result};
 
 use super::source::SourceDataset;
 use super::{address, runtime, volume};
-use crate::engine::runtime_layout::Layout;
 use crate::pairing;
+use crate::runtime_layout::Layout;
 use crate::settings::Settings;
 use crate::validate::binding::{Binding, READ_ONLY_MANY};
 

@@ -9,8 +9,8 @@ use kube::runtime::events::EventType;
 
 use super::events::warning_reason;
 use super::notices;
-use crate::engine::runtime_layout::Layout;
 use crate::pairing;
+use crate::runtime_layout::Layout;
 use crate::validate::binding::Binding;
 
 const NOT_READY: &str = "NotReady";

@@ -9,8 +9,8 @@ use kube::api::ObjectMeta;
 
 use super::notices;
 use super::notices::FIELDS_IGNORED;
-use crate::engine::runtime_layout::Layout;
 use crate::message::go_duration;
+use crate::runtime_layout::Layout;
 use crate::validate::binding::Binding;
 
 /// Records what follows from the spec alone. `layout` is missing if the spec is invalid.
