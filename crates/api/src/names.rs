@@ -65,6 +65,26 @@ pub mod reason {
     pub const SOURCE_CHECK_FAILED: &str = "SourceCheckFailed";
     /// A ResourceQuota or a LimitRange refuses the size of the PVC.
     pub const PVC_SIZE_REFUSED: &str = "ClaimSizeRefused";
+    /// A call to the running engine failed.
+    pub const ENGINE_ERROR: &str = "EngineError";
+    /// The engine is mounting the sources. It is no failure.
+    pub const MOUNTING: &str = "Mounting";
+    /// A reference's runtime is being created. It is no failure.
+    pub const RUNTIME_PENDING: &str = "RuntimePending";
+    /// A reference's source is not ready.
+    pub const SOURCE_NOT_READY: &str = "SourceNotReady";
+    /// The PV is not available yet. It is no failure.
+    pub const VOLUME_PENDING: &str = "VolumePending";
+    /// The PV or the PVC is missing, lost or being deleted.
+    pub const VOLUME_NOT_READY: &str = "VolumeNotReady";
+    /// The PVC must be replaced, and pods still use it.
+    pub const VOLUME_IN_USE: &str = "VolumeInUse";
+    /// A Secret, or one of its keys, does not exist.
+    pub const SECRET_NOT_FOUND: &str = "SecretNotFound";
+    /// A ThinRuntime's profile does not exist.
+    pub const PROFILE_NOT_FOUND: &str = "ProfileNotFound";
+    /// The tenant policy refuses something.
+    pub const NOT_ALLOWED: &str = "NotAllowed";
 }
 
 /// Reasons of the CSI plugin's events on a pod.

@@ -129,9 +129,7 @@ impl<'a, E: Engine> Reconciler<'a, E> {
             Ok(()) => Condition::new(Condition::READY, true, "Ready", format!("The {} is ready.", context.id().kind)),
             Err(Error::Conflict) => return outcome,
             Err(Error::Waiting(cause)) if E::HIDES_SHORT_WAITS && !context.is_overdue(cause.reason) => return outcome,
-            Err(Error::Stalled(cause) | Error::Waiting(cause) | Error::Transient(cause)) => {
-                Condition::new(Condition::READY, false, cause.reason, &cause.message)
-            }
+            Err(Error::Stalled(cause) | Error::Waiting(cause) | Error::Transient(cause)) => cause.not_ready(),
         };
         if self.object.is_deleting() || matches!(outcome, Err(Error::Stalled(_) | Error::Transient(_))) {
             engine.observe(&mut self.resource, context).await?;

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use forebay_api::Condition;
 use forebay_api::names::{annotation, label, notice, reason};
 use forebay_controller::{INVALID_SPEC, StartError};
 use forebay_core::status::PodFailureReason;
@@ -117,10 +118,10 @@ pub fn for_wait(subject: &Subject) -> Option<String> {
 }
 
 /// For the Dataset's own `Ready` condition. Most of the operator's messages end with the fix; this adds the command.
-pub fn for_reason(reason: &str, message: &str, subject: &Subject) -> Option<String> {
-    let is_about_dataset = message.starts_with("Dataset ");
-    match reason {
-        "EngineError" | "Mounting" | reason::SOURCE_CHECK_FAILED => for_engine(message, None, subject),
+pub fn for_reason(ready: &Condition, subject: &Subject) -> Option<String> {
+    let Condition { reason, message, involved_kind, .. } = ready;
+    match reason.as_str() {
+        reason::ENGINE_ERROR | reason::MOUNTING | reason::SOURCE_CHECK_FAILED => for_engine(message, None, subject),
         reason::SOURCE_UNREADABLE => for_engine(message, None, subject).or_else(|| {
             Some(format!("Check the mount's address and options: kubectl edit {}", subject.dataset_arguments()))
         }),
@@ -131,17 +132,17 @@ pub fn for_reason(reason: &str, message: &str, subject: &Subject) -> Option<Stri
         "Forbidden" | "ApiError" => {
             Some(format!("The operator's own call failed; {} doctor checks its rights", program()))
         }
-        "SecretNotFound" => {
+        reason::SECRET_NOT_FOUND => {
             Some(format!("See what there is: kubectl describe secrets -n {}", namespace(subject.dataset)))
         }
-        INVALID_SPEC | "NotAllowed" if is_about_dataset => {
+        INVALID_SPEC | reason::NOT_ALLOWED if involved_kind == "Dataset" => {
             Some(format!("kubectl edit {}", subject.dataset_arguments()))
         }
-        INVALID_SPEC if message.split(' ').next().is_some_and(|kind| kind.ends_with("Profile")) => None,
-        INVALID_SPEC | "NotAllowed" | "Rejected" | "ProfileNotFound" => {
+        INVALID_SPEC if involved_kind == "ThinRuntimeProfile" => None,
+        INVALID_SPEC | reason::NOT_ALLOWED | "Rejected" | reason::PROFILE_NOT_FOUND => {
             Some(format!("kubectl edit {}", subject.runtime_arguments()))
         }
-        _ => subject.source.filter(|_| reason == "SourceNotReady").map(for_source),
+        _ => subject.source.filter(|_| reason == reason::SOURCE_NOT_READY).map(for_source),
     }
 }
 

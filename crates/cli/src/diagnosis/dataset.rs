@@ -19,7 +19,8 @@ use crate::snapshot::installation::Installation;
 /// A running operator has written a status by now.
 const SECONDS_TO_ANSWER: i64 = 15;
 /// The reasons for not being ready that are waits, not failures.
-const WAITS: [&str; 5] = ["Mounting", "RuntimePending", "VolumePending", "Deleting", reason::CHECKING_SOURCE];
+const WAITS: [&str; 5] =
+    [reason::MOUNTING, reason::RUNTIME_PENDING, reason::VOLUME_PENDING, reason::DELETING, reason::CHECKING_SOURCE];
 /// The conditions that are not listed as warnings, since other findings show the same.
 const SHOWN_ELSEWHERE: [&str; 2] = [Condition::READY, "NotReady"];
 const FUSES_OUTDATED: &str = "FusesOutdated";
@@ -143,22 +144,24 @@ impl Subject<'_> {
         let mut pvc = self.pvc();
         let mut own = Vec::from_iter(self.stale_status());
         let is_placed = |reason: &str| workloads::is_reason(reason) && !runtime.parts.is_empty();
-        if let Some(Condition { reason, message, .. }) =
+        if let Some(ready @ Condition { reason, message, involved_kind, .. }) =
             self.unready.as_ref().filter(|unready| !is_placed(&unready.reason))
         {
             let mut deletion = Finding::new("Deletion", State::Pending, "waits");
             let finding = match reason.as_str() {
-                "InUse" | "Deleting" => &mut deletion,
-                reason::PVC_SIZE_REFUSED => &mut pvc,
-                _ if reason.starts_with("Volume") || message.starts_with("PersistentVolume") => &mut pvc,
-                _ if self.source.is_some() || message.starts_with("Dataset ") => &mut source,
-                "Mounting" | "EngineError" => &mut source,
+                reason::IN_USE | reason::DELETING => &mut deletion,
+                reason::PVC_SIZE_REFUSED
+                | reason::VOLUME_PENDING
+                | reason::VOLUME_NOT_READY
+                | reason::VOLUME_IN_USE => &mut pvc,
+                _ if ["PersistentVolume", "PersistentVolumeClaim"].contains(&involved_kind.as_str()) => &mut pvc,
+                _ if self.source.is_some() || involved_kind == "Dataset" => &mut source,
+                reason::MOUNTING | reason::ENGINE_ERROR => &mut source,
                 reason::CHECKING_SOURCE | reason::SOURCE_UNREADABLE | reason::SOURCE_CHECK_FAILED => &mut source,
                 _ => &mut runtime,
             };
             let state = if WAITS.contains(&reason.as_str()) { self.waiting() } else { State::Failed };
-            *finding =
-                Finding { state, ..finding.clone() }.cause(message).fix(advice::for_reason(reason, message, self));
+            *finding = Finding { state, ..finding.clone() }.cause(message).fix(advice::for_reason(ready, self));
             own.extend(deletion.cause.is_some().then_some(deletion));
         }
         // A source counts as working only if the Dataset is ready and the store has been contacted.

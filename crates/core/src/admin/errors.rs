@@ -1,5 +1,6 @@
 //! Errors of calls to an engine.
 
+use forebay_api::names::reason::ENGINE_ERROR;
 use forebay_controller::Error;
 
 /// The error for output that lacks `expected`. It quotes all of the text; core redacts and shortens it.
@@ -13,5 +14,5 @@ pub fn unreachable(path: &str, text: &str) -> Error {
 }
 
 pub(super) fn engine_error(message: String) -> Error {
-    Error::transient("EngineError", message)
+    Error::transient(ENGINE_ERROR, message)
 }

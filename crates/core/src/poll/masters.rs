@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use forebay_api::names::reason::{ENGINE_ERROR, MOUNTING};
 use forebay_api::status::{EngineStatus, RuntimeStatus, phase};
 use forebay_controller::{Cause, Readiness, Result, digest};
 use k8s_openapi::api::core::v1::Pod;
@@ -90,7 +91,7 @@ impl MasterPoll {
             return if is_known_good {
                 Readiness::Ready
             } else {
-                not_ready("Mounting", "The engine is mounting the sources.")
+                not_ready(MOUNTING, "The engine is mounting the sources.")
             };
         };
         engine.mounts = last.mounted.clone();
@@ -98,7 +99,7 @@ impl MasterPoll {
             Ok((_, report)) => report,
             Err(failure) => {
                 engine.revision.clear();
-                return not_ready("EngineError", &failure.message);
+                return not_ready(ENGINE_ERROR, &failure.message);
             }
         };
         if engine.revision != *revision {

@@ -9,7 +9,7 @@ mod volume;
 use std::marker::PhantomData;
 
 use async_trait::async_trait;
-use forebay_api::names::reason::IN_USE;
+use forebay_api::names::reason::{IN_USE, VOLUME_IN_USE};
 use forebay_api::status::RuntimeStatus;
 use forebay_api::{Condition, Dataset};
 use forebay_controller::{Context, Engine, Error, ReadContext, Readiness, Result, Stage, Watch};
@@ -195,7 +195,7 @@ async fn delete_volume(change: &str, context: &Context) -> Result<()> {
             let namespace = &context.id().namespace;
             let name = &context.id().name;
             let message = format!("Dataset {namespace}/{name}: {change}, so its PVC must be replaced. {cause}");
-            Error::stalled("VolumeInUse", message)
+            Error::stalled(VOLUME_IN_USE, message)
         }
         other => other,
     })

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use forebay_api::names::label;
+use forebay_api::names::reason::RUNTIME_PENDING;
 use forebay_controller::{CachedObject, Context, Error, MANAGER, Result};
 use kube::api::{ApiResource, DynamicObject};
 use serde_json::json;
@@ -10,7 +11,6 @@ use serde_json::json;
 use super::address;
 
 const APPLY_WINDOW: Duration = Duration::from_secs(5);
-const RUNTIME_PENDING: &str = "RuntimePending";
 const NO_REFERENCE: &str = "NoLongerAReference";
 
 /// In the reconcile of a Dataset that has no runtime: if it is a reference, creates one of kind `runtime`.

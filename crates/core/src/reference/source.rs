@@ -5,7 +5,7 @@ use std::sync::Arc;
 use forebay_api::dataset::DatasetStatus;
 use forebay_api::grant::{Grant, SHARED_WITH};
 use forebay_api::names::annotation;
-use forebay_api::names::reason::CHECKING_SOURCE;
+use forebay_api::names::reason::{CHECKING_SOURCE, SOURCE_NOT_READY};
 use forebay_api::status::{EngineStatus, RuntimeStatus};
 use forebay_api::{Condition, Dataset};
 use forebay_controller::{CachedObject, Cause, Error, ObjectId, Owner, ReadContext, Readiness, Result};
@@ -20,7 +20,6 @@ use crate::validate::binding::Binding;
 use crate::{pairing, sharing};
 
 pub(super) const SHARING_DENIED: &str = "SharingDenied";
-const SOURCE_NOT_READY: &str = "SourceNotReady";
 const FIELD: &str = "spec.mounts[0].mountPoint";
 
 pub(super) struct SourceDataset {

@@ -1,9 +1,8 @@
 //! Whether the PV and the PVC are usable.
 
+use forebay_api::names::reason::{VOLUME_NOT_READY, VOLUME_PENDING};
 use forebay_controller::{CachedObject, Cause, Desired, Error, ObjectId, ReadContext, Readiness, Result};
 use k8s_openapi::api::core::v1::{PersistentVolume, PersistentVolumeClaim};
-
-const VOLUME_PENDING: &str = "VolumePending";
 
 /// Binding the two is left to Kubernetes: each names the other, so nothing else can take either.
 pub(crate) fn check(objects: &[Desired], context: &ReadContext) -> Result<Readiness> {
@@ -27,7 +26,7 @@ pub(crate) fn check(objects: &[Desired], context: &ReadContext) -> Result<Readin
             _ => return Ok(Readiness::Ready),
         },
     };
-    Ok(Readiness::NotReady(Cause::new("VolumeNotReady", format!("{id} {problem}"))))
+    Ok(Readiness::NotReady(Cause::new(VOLUME_NOT_READY, format!("{id} {problem}"))))
 }
 
 /// Ends a reconcile early that would only build everything again, and find that the PV is still pending.

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use forebay_api::dataset::SecretKeyRef;
+use forebay_api::names::reason::SECRET_NOT_FOUND;
 use forebay_controller::{Error, Reader, Result, digest};
 use k8s_openapi::api::core::v1::{Secret, SecretVolumeSource, Volume, VolumeMount};
 use kube::api::ApiResource;
@@ -19,8 +20,6 @@ use crate::admin::fingerprint::Fingerprint;
 pub const LIVE_VOLUME: &str = "forebay-files";
 /// The end of the name of the Secret that holds the operator's copy of the values, for the live volume.
 pub(crate) const COPY_SUFFIX: &str = forebay_api::names::SECRET_COPY_SUFFIX;
-
-const NOT_FOUND: &str = "SecretNotFound";
 
 impl Binding {
     /// A volume and its mount for each Secret that the Dataset names. Volume names start with `prefix`.
@@ -59,8 +58,8 @@ impl Binding {
             let secret = read(reader, &self.namespace, name, &user).await?;
             let keys = keys(&secret);
             if !keys.contains(key) {
-                let message = format!("{user}: Secret {name} has no key {key:?}; add it, or use one of {keys:?}");
-                return Err(Error::stalled(NOT_FOUND, message));
+                let problem = format!("Secret {name} has no key {key:?}; add it, or use one of {keys:?}");
+                return Err(Error::stalled_on(SECRET_NOT_FOUND, user, problem));
             }
             let [sha256, uid] =
                 [&secret["sha256"][key], &secret["metadata"]["uid"]].map(|value| value.as_str().unwrap_or_default());
@@ -86,7 +85,11 @@ async fn read(reader: &dyn Reader, namespace: &str, name: &str, user: &str) -> R
     let resource = ApiResource::erase::<Secret>(&());
     let secret = if is_valid_name(name) { reader.json(&resource, namespace, name).await? } else { None };
     secret.ok_or_else(|| {
-        Error::stalled(NOT_FOUND, format!("{user}: Secret {name:?} does not exist in namespace {namespace}; create it"))
+        Error::stalled_on(
+            SECRET_NOT_FOUND,
+            user,
+            format!("Secret {name:?} does not exist in namespace {namespace}; create it"),
+        )
     })
 }
 

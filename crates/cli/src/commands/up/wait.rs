@@ -4,6 +4,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::bail;
 use forebay_api::Condition;
+use forebay_api::names::reason::{NOT_ALLOWED, PROFILE_NOT_FOUND, SECRET_NOT_FOUND};
 use forebay_api::names::{notice, reason};
 use forebay_controller::INVALID_SPEC;
 use kube::Api;
@@ -30,10 +31,10 @@ const FINAL: [&str; 10] = [
     "NameTaken",
     "ImmutableField",
     "DatasetTaken",
-    "SecretNotFound",
-    "ProfileNotFound",
+    SECRET_NOT_FOUND,
+    PROFILE_NOT_FOUND,
     "ClaimNotUsable",
-    "NotAllowed",
+    NOT_ALLOWED,
     "SourceNotFound",
     "SharingDenied",
 ];

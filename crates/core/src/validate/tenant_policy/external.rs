@@ -1,5 +1,6 @@
 //! The tenant policy for a store, a PVC or a node's directory that an operation names by itself.
 
+use forebay_api::names::reason::NOT_ALLOWED;
 use forebay_controller::{Error, ObjectId, Result};
 
 use crate::settings::Settings;
@@ -54,5 +55,5 @@ fn refusal(object: &ObjectId, field: &str, what: &str, list: &str) -> Error {
         "{field}: {what} is not allowed in this namespace; use another, \
          or ask the administrator to allow it in the tenant policy's `{list}`"
     );
-    Error::stalled_on("NotAllowed", object, problem)
+    Error::stalled_on(NOT_ALLOWED, object, problem)
 }

@@ -11,7 +11,8 @@ use std::fmt::Display;
 
 use forebay_api::ManagedResource;
 use forebay_api::inline::InlineVolume;
-use forebay_controller::{Desired, Error, Result};
+use forebay_api::names::reason::NOT_ALLOWED;
+use forebay_controller::{Cause, Desired, Error, Result};
 use k8s_openapi::api::core::v1::{PodSpec, Volume};
 use serde_json::Value;
 
@@ -113,7 +114,7 @@ impl Check<'_> {
             or ask the administrator to allow it in the tenant policy's `{list}`",
             self.kind
         );
-        Error::stalled("NotAllowed", message)
+        Error::Stalled(Cause::new(NOT_ALLOWED, message).involving(self.kind))
     }
 
     /// Looks two levels deep: at `spec.FIELD` and `spec.PART.FIELD`.
@@ -182,7 +183,7 @@ impl Check<'_> {
         let is_denied =
             |path: &&str| ![mount_dir, FUSE_DEVICE].contains(path) && !self.allows(&self.policy.host_paths, path);
         if let Some(path) = path.filter(is_denied) {
-            let fix = "change the tiered store or the mount that it comes from";
+            let fix = "change the tiered store, mount or restore location that it comes from";
             return Err(self.refusal(field, format!("the node's folder {path}"), "hostPaths", fix));
         }
         let projected = volume.projected.iter().flat_map(|projected| projected.sources.iter().flatten());

@@ -5,6 +5,7 @@ pub(crate) mod output;
 use std::collections::BTreeMap;
 
 use async_trait::async_trait;
+use forebay_api::names::reason::ENGINE_ERROR;
 use forebay_core::admin::{Admin, EngineMount, PodClient, Report, Totals, unreachable, unused_name};
 use forebay_core::{Error, Result};
 
@@ -12,7 +13,6 @@ use self::output::Info;
 use crate::process::Process;
 
 const CONTAINER: &str = Process::Master.container();
-const REASON: &str = "EngineError";
 /// This page loads for a missing file, and fails with the store's error if the store cannot be reached.
 const BROWSE_PATH: &str = "/api/v1/master/webui_browse?path=";
 
@@ -56,7 +56,7 @@ impl AlluxioAdmin {
         if known >= ready {
             return Ok(());
         }
-        Err(Error::transient(REASON, format!("waiting for workers: {known} of {ready} have found the master")))
+        Err(Error::transient(ENGINE_ERROR, format!("waiting for workers: {known} of {ready} have found the master")))
     }
 
     /// Runs `alluxio fs VERB` with the mount's options.
@@ -89,7 +89,10 @@ impl Admin for AlluxioAdmin {
         // Only the leader serves its web port. The client would retry a standby until the deadline.
         let port = self.web_port.to_string();
         if self.has_standbys && !master.exec(CONTAINER, &["bash", "-c", SERVES_HTTP, "is-open", &port]).await?.success {
-            return Err(Error::transient(REASON, format!("no master leads yet; pod {} is a standby", master.pod())));
+            return Err(Error::transient(
+                ENGINE_ERROR,
+                format!("no master leads yet; pod {} is a standby", master.pod()),
+            ));
         }
         Ok(self.info(master).await?.mounts())
     }
@@ -148,7 +151,7 @@ fn explain_pod_identity(error: Error) -> Error {
     }
     let problem = "Alluxio cannot use EKS Pod Identity; annotate its service account with eks.amazonaws.com/role-arn \
         (IRSA) instead, or give the mount keys in encryptOptions";
-    Error::transient(REASON, problem)
+    Error::transient(ENGINE_ERROR, problem)
 }
 
 pub(crate) async fn free(master: &PodClient) -> Result<()> {

@@ -1,5 +1,6 @@
 //! Resolves a runtime against its profile.
 
+use forebay_api::names::reason::PROFILE_NOT_FOUND;
 use forebay_api::spec::NetworkMode;
 use forebay_core::cache::{Binding, Tier, require_replicas, tiers, wants_host_pid};
 use forebay_core::{Error, Reader, Result};
@@ -59,7 +60,7 @@ async fn profile(runtime: &str, name: &str, reader: &dyn Reader) -> Result<ThinR
     }
     let Some(profile) = reader.get::<ThinRuntimeProfile>("", name).await? else {
         let problem = format!("ThinRuntimeProfile {name:?} does not exist; create it, or use the built-in one: native");
-        return Err(Error::stalled("ProfileNotFound", format!("{runtime}: spec.profileName: {problem}")));
+        return Err(Error::stalled(PROFILE_NOT_FOUND, format!("{runtime}: spec.profileName: {problem}")));
     };
     check_profile(name, &profile.spec).map(|()| profile.spec)
 }
