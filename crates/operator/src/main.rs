@@ -50,6 +50,9 @@ enum Command {
     /// The programs that the webhook adds to users' pods
     #[command(subcommand, hide = true)]
     Sidecar(forebay_sidecar::Command),
+    /// The programs of a DataBackup's pod
+    #[command(subcommand, hide = true)]
+    Backup(forebay_backup::Command),
     /// Admit only a runtime's own pods to this pod's servers
     #[command(hide = true)]
     PeerProxy(peer_proxy::Options),
@@ -97,6 +100,7 @@ fn execute(command: Command) -> anyhow::Result<ExitCode> {
             Command::Engine(program, args) => program(args, Box::pin(shutdown()?)).await.map_err(anyhow::Error::msg)?,
             Command::Loader(command) => return command.run(shutdown()?).await,
             Command::Sidecar(command) => command.run(shutdown()?).await?,
+            Command::Backup(command) => return Ok(command.run()?),
             Command::PeerProxy(options) => peer_proxy::run(options, shutdown()?).await?,
             Command::Crds { out } => engines::write_crds(&out)?,
             Command::Reference => print(reference::text(Cli::command()).trim_end())?,
