@@ -10,6 +10,7 @@ use forebay_core::status::{Workloads, check_master_ready_if};
 use forebay_core::{Desired, Drift, Reader, Result, Watch};
 use k8s_openapi::api::core::v1::Service;
 
+use crate::admin::backup::{self, RestoredMounts};
 use crate::admin::{self, AlluxioAdmin};
 use crate::api::AlluxioRuntime;
 use crate::build::{config, fuse, load, servers};
@@ -67,6 +68,7 @@ impl CacheEngine for AlluxioEngine {
         layout.api_gateway = ports::find(&model.ports, Process::Gateway, "web").and_then(|port| addresses(port).next());
         layout.peer_proxy = network::peer_proxy(spec, binding);
         layout.master_replicas = Process::Master.settings(spec).replicas;
+        layout.metadata_backup.insert(backup::command()).owner = spec.run_as.clone();
         layout.skips_count = management.skips_count();
         layout.clean_cache_policy = management.clean_cache_policy.unwrap_or_default();
         layout
@@ -107,6 +109,10 @@ impl CacheEngine for AlluxioEngine {
             secret_files: model.sources.secret_files.clone(),
             buckets: model.sources.buckets.clone(),
             ready_workers: model.ready_workers,
+            restored: model.restore.as_ref().map(|restore| RestoredMounts {
+                marker: restore.marker.clone(),
+                desired: model.sources.mounts.clone(),
+            }),
         }))
     }
 

@@ -1,5 +1,6 @@
 //! The calls to a running master. Polls use its web port, since each command starts a JVM.
 
+pub(crate) mod backup;
 pub(crate) mod output;
 
 use std::collections::BTreeMap;
@@ -9,6 +10,7 @@ use forebay_api::names::reason::ENGINE_ERROR;
 use forebay_core::admin::{Admin, EngineMount, PodClient, Report, Totals, unreachable, unused_name};
 use forebay_core::{Error, Result};
 
+use self::backup::RestoredMounts;
 use self::output::Info;
 use crate::process::Process;
 
@@ -42,6 +44,7 @@ pub(crate) struct AlluxioAdmin {
     pub secret_files: Vec<String>,
     pub buckets: Vec<String>,
     pub ready_workers: usize,
+    pub restored: Option<RestoredMounts>,
 }
 
 impl AlluxioAdmin {
@@ -57,6 +60,15 @@ impl AlluxioAdmin {
             return Ok(());
         }
         Err(Error::transient(ENGINE_ERROR, format!("waiting for workers: {known} of {ready} have found the master")))
+    }
+
+    async fn add_mount(&self, master: &PodClient, mount: &EngineMount) -> Result<()> {
+        self.require_workers(master).await?;
+        if let Some((parent, _)) = mount.path.rsplit_once('/').filter(|(parent, _)| !parent.is_empty()) {
+            // It fails if the folder exists. After any other failure the mount fails too.
+            master.exec(CONTAINER, &["alluxio", "fs", "mkdir", parent]).await?;
+        }
+        self.configure(master, "mount", mount, &[&mount.path, &mount.address]).await
     }
 
     /// Runs `alluxio fs VERB` with the mount's options.
@@ -98,12 +110,25 @@ impl Admin for AlluxioAdmin {
     }
 
     async fn mount(&self, master: &PodClient, mount: &EngineMount) -> Result<()> {
-        self.require_workers(master).await?;
-        if let Some((parent, _)) = mount.path.rsplit_once('/').filter(|(parent, _)| !parent.is_empty()) {
-            // It fails if the folder exists. After any other failure the mount fails too.
-            master.exec(CONTAINER, &["alluxio", "fs", "mkdir", parent]).await?;
+        // A restored mount may be in the way.
+        if let Some(restored) = &self.restored {
+            restored.prune(self, master).await?;
         }
-        self.configure(master, "mount", mount, &[&mount.path, &mount.address]).await
+        self.add_mount(master, mount).await
+    }
+
+    /// Just after a restore, makes the mounts those of the Dataset. One with the same address keeps its metadata.
+    async fn prepare(&self, master: &PodClient, is_new: bool) -> Result<()> {
+        let Some(restored) = self.restored.as_ref().filter(|_| is_new) else { return Ok(()) };
+        let Some(kept) = restored.prune(self, master).await? else { return Ok(()) };
+        for mount in &restored.desired {
+            if kept.contains(&mount.path) {
+                self.renew(master, mount).await?;
+            } else {
+                self.add_mount(master, mount).await?;
+            }
+        }
+        master.run(CONTAINER, &["rm", "-f", &restored.marker]).await.map(drop)
     }
 
     /// The mount keeps its files and their cache, and gets a new id, by which workers know to ask for its options.

@@ -7,5 +7,6 @@ mod image;
 pub(crate) mod load;
 mod pod;
 mod properties;
+pub(crate) mod restore;
 pub(crate) mod servers;
 mod uploads;

@@ -2,7 +2,7 @@
 
 use forebay_core::cache::Binding;
 
-use crate::build::{block_ids, uploads};
+use crate::build::{block_ids, restore, uploads};
 use crate::process::Process;
 use crate::quoting::Properties;
 use crate::validate::fuse_options::SYNC_INTERVAL;
@@ -80,6 +80,7 @@ pub(crate) fn shared(model: &Model, binding: &Binding) -> Properties {
 pub(crate) fn for_process(model: &Model, process: Process) -> Properties {
     let mut own = if process == Process::Master { model.sources.root_options.clone() } else { Properties::new() };
     let defaults: &[(&str, &str)] = match process {
+        Process::Master if model.restore.is_some() => &[block_ids::RESTORE, restore::NO_RESCAN],
         Process::Master => &[block_ids::RESTORE],
         Process::Gateway => &[CHECK_SOURCE_ON_OPEN, OLDER_S3_SERVLET],
         Process::Fuse if model.is_writable => &[CHECK_SOURCE_ON_OPEN, uploads::UMOUNT_TIMEOUT],

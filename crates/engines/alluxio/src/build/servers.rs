@@ -7,11 +7,12 @@ use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 
 use crate::build::config::Config;
 use crate::build::pod::{ENTRY_POINT, PodBuilder};
-use crate::build::{block_ids, uploads};
+use crate::build::{block_ids, restore, uploads};
 use crate::process::{Process, master_count};
 use crate::validate::journal;
 use crate::validate::model::Model;
 use crate::validate::ports::EMBEDDED;
+use crate::validate::restore::VOLUME as RESTORE_VOLUME;
 use crate::volumes::empty_dir;
 
 /// Takes pairs of a property and a Secret's file, then `--` and a command. Alluxio reads the file in
@@ -35,7 +36,8 @@ pub(crate) fn masters(model: &Model, binding: &Binding) -> Result<Vec<Desired>> 
     let journal = mounted(empty_dir("alluxio-journal"), journal::DIR, false);
     let secrets = binding.secret_volumes("alluxio-mount-secret-")?;
     let mut pod = PodBuilder::new(model, binding, Process::Master);
-    let mounts = [vec![journal], model.sources.volumes.clone(), secrets].concat();
+    let backup = Vec::from_iter(model.restore.as_ref().map(|restore| restore.location.volume(RESTORE_VOLUME, true)));
+    let mounts = [vec![journal], model.sources.volumes.clone(), secrets, backup].concat();
     let master = pod.add(Process::Master, &["master-only", "--no-format"], mounts);
     // A standby master listens only to the other masters.
     master.readiness_probe = Some(listens_on(if model.is_replicated() { EMBEDDED } else { "web" }));
@@ -44,12 +46,18 @@ pub(crate) fn masters(model: &Model, binding: &Binding) -> Result<Vec<Desired>> 
         let command = ["bash", "-c", ADD_SECRETS, "add-secrets"].into_iter().chain(pairs).chain(["--", ENTRY_POINT]);
         master.command = Some(command.map(String::from).collect());
     }
+    if let Some(location) = &model.restore {
+        restore::prepare_backup_first(master, location, binding);
+    }
     block_ids::write_backup_first(master);
     pod.add(Process::JobMaster, &["job-master"], Vec::new());
     if Process::Gateway.runs(&model.spec) {
         pod.add(Process::Gateway, &["proxy"], Vec::new());
     }
     let mut component = pod.finish(&[("name", &format!("{}-master", binding.name))]);
+    if let Some(node) = model.restore.as_ref().and_then(|restore| restore.node.clone()) {
+        component.pod.node_selector.get_or_insert_default().insert(journal::NODE_LABEL.into(), node);
+    }
     if !model.spec.disable_prometheus {
         component.service_labels.insert("monitor".into(), "alluxio_runtime_metrics".into());
     }

@@ -1,6 +1,7 @@
 //! Tests of the engine through the traits that core calls.
 
 mod admin_calls;
+mod backup;
 mod master;
 mod rendering;
 mod validation;

@@ -5,7 +5,7 @@ use forebay_core::cache::Binding;
 use crate::api::ComponentSpec;
 use crate::process::Process;
 use crate::validate::model::Model;
-use crate::validate::ports;
+use crate::validate::{ports, restore};
 
 pub(crate) fn fields(model: &Model, binding: &Binding) -> Vec<String> {
     let spec = &model.spec;
@@ -39,7 +39,25 @@ pub(crate) fn fields(model: &Model, binding: &Binding) -> Vec<String> {
         has_options && ["local://", "pvc://"].iter().any(|scheme| source.mount.mount_point.starts_with(scheme))
     });
     let local = local.map(|(index, _)| format!("Dataset spec.mounts[{index}].options (it is a volume)"));
-    fields.into_iter().map(|field| format!("AlluxioRuntime spec.{field}")).chain(local).collect()
+    fields
+        .into_iter()
+        .map(|field| format!("AlluxioRuntime spec.{field}"))
+        .chain(local)
+        .chain(of_restore(model, binding))
+        .collect()
+}
+
+fn of_restore(model: &Model, binding: &Binding) -> Option<String> {
+    let location = binding.dataset.spec.data_restore_location.as_ref()?;
+    let detail = match &model.restore {
+        None => " (the masters were created without it; to restore, delete the runtime and create it again)",
+        Some(_) if model.is_journal_persistent => " (once the persistent journal has entries)",
+        Some(restore) if restore.node.is_none() && !["", "NA"].contains(&location.node_name.as_str()) => {
+            ".nodeName (the backup is on a PVC)"
+        }
+        Some(_) => return None,
+    };
+    Some(format!("Dataset {}{detail}", restore::FIELD))
 }
 
 fn of_process(model: &Model, process: Process, settings: &ComponentSpec) -> impl Iterator<Item = String> {

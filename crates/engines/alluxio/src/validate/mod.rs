@@ -6,6 +6,7 @@ pub(crate) mod journal;
 pub(crate) mod model;
 pub(crate) mod network;
 pub(crate) mod ports;
+pub(crate) mod restore;
 pub(crate) mod root_mount;
 pub(crate) mod sources;
 mod spec;

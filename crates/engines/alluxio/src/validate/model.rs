@@ -8,6 +8,7 @@ use k8s_openapi::api::core::v1::ResourceRequirements;
 use crate::api::{AlluxioRuntime, AlluxioRuntimeSpec};
 use crate::process::{Process, master_count};
 use crate::validate::ports::{self, Port};
+use crate::validate::restore::Restore;
 use crate::validate::root_mount::RootMount;
 use crate::validate::sources::Sources;
 use crate::validate::spec::{check, in_field};
@@ -23,6 +24,7 @@ pub struct Model {
     pub(crate) store: Store,
     pub(crate) sources: Sources,
     pub(crate) root: Option<RootMount>,
+    pub(crate) restore: Option<Restore>,
     pub(crate) worker_resources: Option<ResourceRequirements>,
     pub(crate) ready_workers: usize,
     pub(crate) is_journal_persistent: bool,
@@ -47,6 +49,8 @@ impl Model {
             masters: (0..master_count(spec)).map(|index| format!("{}-master-{index}", binding.name)).collect(),
             ports: ports::resolve(spec, binding).map_err(invalid)?,
             root: RootMount::resolve(&sources, binding, reader).await?,
+            restore: Restore::resolve(spec, runtime.metadata.uid.as_deref().unwrap_or_default(), binding, reader)
+                .await?,
             worker_resources: reserve_memory(
                 &object,
                 "worker",
