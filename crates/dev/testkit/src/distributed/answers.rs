@@ -25,6 +25,8 @@ pub fn alluxio(call: &[&str], state: &mut State) -> Output {
             files.iter().map(|file| format!("{}  {file}\n", sum(file))).collect()
         }
         ["alluxio", "fs", "updateMount", ..] | ["bash", "-c", _, "is-open" | "updateMount", ..] => String::new(),
+        ["bash", "-c", _, "exists", _] => if state.is_restoring { "found" } else { "" }.into(),
+        ["rm", "-f", _] => std::mem::take(&mut state.is_restoring).to_string(),
         ["alluxio", "fs", "unmount", path] => state.mounts.remove(*path).unwrap_or_default(),
         ["alluxio", "fs", "free", "-f", "/"] => std::mem::replace(&mut state.freed, true).to_string(),
         ["alluxio", "fs", "count", "/"] => "File Count  Folder Count  Folder Size\n3 1 8388608\n".into(),

@@ -20,6 +20,8 @@ pub struct State {
     /// How often a source was mounted.
     pub mounted: usize,
     pub freed: bool,
+    /// Whether the master has the marker of a restore.
+    pub is_restoring: bool,
     /// Makes mounting fail with this text.
     pub refusal: Option<String>,
     /// Makes a look at a source fail with this text.

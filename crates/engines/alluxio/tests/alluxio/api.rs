@@ -1,5 +1,6 @@
 //! Alluxio on a real API server, against a stand-in for the engine.
 
+mod backup;
 mod conformance;
 
 use anyhow::Result;

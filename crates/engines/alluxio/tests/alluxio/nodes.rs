@@ -1,5 +1,6 @@
 //! What the Alluxio demo leaves out, on a real Alluxio. These take minutes: `cargo xtask test --alluxio` runs them.
 
+mod backup;
 mod load;
 mod network;
 mod reads;
