@@ -10,4 +10,5 @@ mod doctor;
 mod doctor_mounts;
 mod install;
 mod node_removal;
+mod sidecars;
 mod workers;
