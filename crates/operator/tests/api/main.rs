@@ -5,6 +5,7 @@
 // Outside `#[test]` functions too, a failed expectation should stop the test.
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
+mod backup;
 mod binding;
 mod cli;
 mod control_plane;
