@@ -18,6 +18,8 @@ pub fn run(cluster: &Cluster, upgrade: Upgrade) -> Result<()> {
     let mut dataset = read_only_dataset(fixture);
     dataset["accessModes"] = json!(["ReadWriteMany"]);
     dataset["mounts"][0]["options"]["alluxio.underfs.s3.inherit.acl"] = "false".into();
+    // The last release ignored this field, so the masters must keep running without the backup.
+    dataset["dataRestoreLocation"] = json!({"path": "pvc://gone"});
     let runtime = json!({"alluxioVersion": {"image": ALLUXIO_IMAGE}, "replicas": 1, "jvmOptions": ["-Xmx512m"]});
     fixture.serve(dataset, "AlluxioRuntime", runtime)?;
     let steps = CommonSteps::begin(fixture)?;
