@@ -164,7 +164,8 @@ impl<E: CacheEngine> Engine for Cached<E> {
 
     async fn before_apply(&self, _stages: &[Stage<StageName>], model: &Self::Model, context: &Context) -> Result<()> {
         let binding = &model.validated.binding;
-        admission::ensure(&self.settings.platform, binding.service_account.as_deref(), &model.summary, context).await?;
+        let restricted = model.summary.is_restricted.then_some(model.summary.fuse_revision.as_str());
+        admission::ensure(&self.settings.platform, binding.service_account.as_deref(), restricted, context).await?;
         rebind::free_pv(binding, context).await
     }
 

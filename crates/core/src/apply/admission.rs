@@ -7,7 +7,6 @@ use k8s_openapi::api::rbac::v1::RoleBinding;
 use kube::api::{Api, ApiResource, DynamicObject, Patch, PatchParams};
 use serde_json::{Value, json};
 
-use crate::build::Summary;
 use crate::objects::pods;
 use crate::objects::workload::FUSE;
 use crate::settings::platform::{ENGINE_ACCOUNT, Platform};
@@ -18,19 +17,20 @@ const PRIVILEGED_ROLE: &str = "forebay-privileged";
 const QUOTA: &str = "forebay-node-critical";
 
 /// Creates the quota or grants the SCC, where the platform needs it. `account` is the one that the runtime names.
+/// `restricted_revision` is the FUSE revision, if no pod of it needs privilege.
 #[crate::boxed]
 pub(crate) async fn ensure(
     platform: &Platform,
     account: Option<&str>,
-    summary: &Summary,
+    restricted_revision: Option<&str>,
     context: &Context,
 ) -> Result<()> {
     let needs = platform.needs().await?;
     if needs.quota {
         ensure_critical_quota(&context.id().namespace, context).await?;
     }
-    if needs.scc && summary.is_restricted {
-        withdraw_scc(&summary.fuse_revision, context).await?;
+    if let Some(revision) = restricted_revision.filter(|_| needs.scc) {
+        withdraw_scc(revision, context).await?;
     } else if needs.scc {
         grant_scc(account.filter(|name| *name != DEFAULT_ACCOUNT), context).await?;
     }

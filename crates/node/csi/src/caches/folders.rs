@@ -5,12 +5,9 @@
 
 use std::{
     ffi::OsString,
-    fs::{self, DirBuilder, File},
+    fs,
     io::{self, ErrorKind},
-    os::{
-        fd::AsRawFd,
-        unix::fs::{DirBuilderExt, MetadataExt},
-    },
+    os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
 };
 
@@ -18,10 +15,11 @@ use serde_json::Value;
 
 use super::{
     layout::{Cache, DEFAULT_BASES, Kind},
+    open_folder::Folder,
     tree,
 };
 use crate::{
-    host::{Host, make_private, open_folder},
+    host::{Host, make_private},
     mount::MountTable,
 };
 
@@ -30,34 +28,7 @@ const TRASH: &str = ".forebay-trash";
 /// A longer file of rclone's metadata cannot be parsed, and may stand for unsent data.
 const MAX_METADATA_BYTES: u64 = 1 << 20;
 
-pub(super) struct Folder(pub File);
-
 impl Folder {
-    pub fn base(host: &Host, base: &Path) -> io::Result<Option<Self>> {
-        unless_missing(open_folder(&host.locate(base)?).map(Self))
-    }
-
-    pub fn path(&self) -> PathBuf {
-        format!("/proc/self/fd/{}", self.0.as_raw_fd()).into()
-    }
-
-    pub fn open(&self, relative: impl AsRef<Path>) -> io::Result<Option<Self>> {
-        let descend = |folder: Self, name| open_folder(&folder.path().join(name)).map(Self);
-        unless_missing(relative.as_ref().iter().try_fold(Self(self.0.try_clone()?), descend))
-    }
-
-    pub fn create(&self, name: impl AsRef<Path>) -> io::Result<Self> {
-        let path = self.path().join(name);
-        match DirBuilder::new().mode(0o700).create(&path) {
-            Err(error) if error.kind() != ErrorKind::AlreadyExists => Err(error),
-            _ => open_folder(&path).map(Self),
-        }
-    }
-
-    fn names(&self) -> io::Result<Vec<OsString>> {
-        fs::read_dir(self.path())?.map(|entry| Ok(entry?.file_name())).collect()
-    }
-
     /// Whether it has the owner, mode and file system that the kubelet gives a folder that it makes in `parent`.
     fn has_kubelet_defaults(&self, parent: &Self) -> io::Result<bool> {
         let own = self.0.metadata()?;
@@ -207,12 +178,5 @@ fn any_file(top: &Folder, folder: &Path, matches: &dyn Fn(&Path) -> io::Result<b
         Ok(Some(folder)) => tree::any(&folder, &|path, found| Ok(found.is_file() && matches(path)?)),
         Err(error) if error.kind() != ErrorKind::NotADirectory => Err(error),
         _ => Ok(false),
-    }
-}
-
-pub(super) fn unless_missing<T>(outcome: io::Result<T>) -> io::Result<Option<T>> {
-    match outcome {
-        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
-        outcome => outcome.map(Some),
     }
 }

@@ -5,6 +5,7 @@
 
 mod folders;
 mod layout;
+mod open_folder;
 mod provide;
 #[cfg(test)]
 mod tests;

@@ -13,9 +13,9 @@ use std::{
 use tonic::Status;
 
 use super::{
-    Record, all_mounts,
-    folders::{self, Folder},
+    Record, all_mounts, folders,
     layout::{Cache, Kind},
+    open_folder::Folder,
     tree,
     workloads::Owner,
 };

@@ -323,7 +323,7 @@ async fn an_inline_cache_counts_once_it_is_given_and_goes_whatever_is_in_it() {
     assert!(node.at("ssd/lab/pics/forebay-native/a").exists(), "the pod only asked for it");
 
     node.provide("/ssd").await.unwrap();
-    let mut folder = folders::Folder(fs::File::open(node.at("ssd/lab/pics/forebay-native")).unwrap());
+    let mut folder = open_folder::Folder(fs::File::open(node.at("ssd/lab/pics/forebay-native")).unwrap());
     for _ in 0..3000 {
         folder = folder.create("deep").unwrap();
     }

@@ -12,7 +12,7 @@ use std::{
 
 use rustix::fs::{Mode, OFlags};
 
-use super::folders::{Folder, unless_missing};
+use super::open_folder::{Folder, unless_missing};
 
 const MAX_DEPTH: usize = 256;
 
