@@ -11,8 +11,9 @@ use kube::Resource;
 use kube::api::ObjectMeta;
 use kube::runtime::events::EventType;
 
+use super::kind::DataOperation;
 use super::model::{Model, StageName};
-use super::operation::{DataOperation, Operation};
+use super::operation::Operation;
 use super::scope::{Lifecycle, Scope};
 use super::{affinity, dataset, once, progress, run_after, status, ttl};
 

@@ -5,6 +5,7 @@ mod cron;
 mod dataset;
 mod engine;
 pub(crate) mod job;
+mod kind;
 pub(crate) mod messages;
 mod model;
 mod names;
@@ -21,7 +22,8 @@ mod ttl;
 
 pub(crate) use dataset::stopped;
 pub(crate) use engine::OperationEngine;
+pub(crate) use kind::DataOperation;
 pub(crate) use names::{Names, Workload};
-pub(crate) use operation::{DataOperation, Operation, Words};
+pub(crate) use operation::{Operation, Words};
 pub(crate) use run::Run;
 pub(crate) use scope::{Lifecycle, Scope};

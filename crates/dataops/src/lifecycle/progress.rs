@@ -9,7 +9,8 @@ use forebay_core::status::go_duration;
 use k8s_openapi::api::batch::v1::JobCondition;
 use kube::ResourceExt;
 
-use super::operation::{DataOperation, Operation};
+use super::kind::DataOperation;
+use super::operation::Operation;
 use super::run::Run;
 use super::{affinity, job, reports, status};
 

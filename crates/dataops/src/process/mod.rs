@@ -15,8 +15,9 @@ use forebay_api::{DataProcess, Dataset};
 use forebay_controller::{Context, Error, ReadContext, Result};
 use forebay_core::cache::{NOBODY, Platform};
 use k8s_openapi::api::core::v1::Pod;
-use kube::api::{ObjectMeta, PostParams};
-use kube::{Api, ResourceExt};
+use kube::ResourceExt;
+use kube::api::{DynamicObject, ObjectMeta, PostParams, TypeMeta};
+use serde_json::json;
 
 use self::request::Request;
 use crate::lifecycle::{DataOperation, Names, Run, Scope, Words, Workload, job, messages, reports};
@@ -120,8 +121,9 @@ fn failed_attempt(pod: &Pod) -> String {
 async fn refusal(run: &Run, context: &Context) -> Option<String> {
     let template = run.job.spec.as_ref()?.template.clone();
     let metadata = ObjectMeta { name: run.job.metadata.name.clone(), ..template.metadata? };
-    let pod = Pod { metadata, spec: template.spec, status: None };
-    let api = Api::<Pod>::namespaced(context.client().clone(), &context.id().namespace);
+    let types = Some(TypeMeta::resource::<Pod>());
+    let pod = DynamicObject { types, metadata, data: json!({"spec": template.spec}) };
+    let api = context.api::<Pod>(&context.id().namespace);
     match api.create(&PostParams { dry_run: true, ..PostParams::default() }, &pod).await {
         Err(kube::Error::Api(status)) if [400, 403, 422].contains(&status.code) => Some(status.message),
         _ => None,
