@@ -25,7 +25,7 @@ pub fn run(Options { args }: &Options) -> Result<()> {
     let is_help = args.iter().any(|arg| arg == "--help" || arg == "-h");
     match args.first().and_then(|name| name.to_str()).filter(|_| !is_help) {
         None => cargo::show(&mut bench(&build_dev()?, args)),
-        Some("mount" | "objects") => without_a_cluster(args),
+        Some("mount" | "objects" | "copy") => without_a_cluster(args),
         #[cfg(target_os = "linux")]
         Some("data") => data(args),
         #[cfg(target_os = "linux")]

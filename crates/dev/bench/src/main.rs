@@ -1,5 +1,6 @@
 //! The benchmarks, which `cargo xtask bench` builds and runs. docs/performance.md has their methods and results.
 
+mod copy;
 mod data;
 mod local;
 mod operator;
@@ -41,6 +42,8 @@ enum Bench {
     Mount(local::cells::Options),
     /// List a million objects on the native engine, and restart it on a full cache (needs root)
     Objects(local::objects::Options),
+    /// Copy large and small files with DataMigrate's program, beside `rclone copy` (needs root)
+    Copy(copy::Options),
     /// Time from a pod's creation to its first byte, on a node with no FUSE pod (needs root)
     FirstByte,
     /// Time a reader's pause when its engine is killed, and when its FUSE pod is replaced (needs root)
@@ -69,6 +72,7 @@ fn main() -> Result<()> {
         Bench::Data(options) => data::throughput::run(&options),
         Bench::Mount(options) => local::cells::run(&options),
         Bench::Objects(options) => local::objects::run(&options),
+        Bench::Copy(options) => copy::run(&options),
         Bench::FirstByte => data::first_byte::run(),
         Bench::Recovery => data::recovery::run(),
         Bench::Baseline => forebay_testkit::block_on(operator::baseline::run()),

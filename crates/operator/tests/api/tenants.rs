@@ -46,6 +46,20 @@ fn a_tenant_gets_a_cache_and_no_way_to_the_node() -> Result<()> {
     lab.run(&["apply", "-f", &format!("{DEPLOY}/examples/s3.yaml")])?;
     lab.ready("dataset/demo")?;
 
+    let secret = json!([{"name": "ca_cert", "valueFrom": {"secretKeyRef": {"name": "s3-keys", "key": "access-key"}}}]);
+    for (name, storage, options, text) in [
+        ("web", json!({"uri": "https://example.com/"}), json!({}), "`sources`"),
+        ("pvc", json!({"uri": "pvc://disk"}), json!({}), "`sources`"),
+        ("option", json!({"uri": "s3://b"}), json!({"acl": "public-read"}), "option \"acl\""),
+        ("secret", json!({"uri": "s3://b", "encryptOptions": secret}), json!({}), "option \"ca_cert\""),
+        ("allowed", json!({"uri": "s3://b/a"}), json!({"region": "r"}), "Job allowed-migrate-migrate"),
+    ] {
+        let spec =
+            json!({"from": {"dataset": {"name": "demo"}}, "to": {"externalStorage": storage}, "options": options});
+        lab.create(object("DataMigrate", name, spec))?;
+        lab.unready(&format!("datamigrate/{name}"), text)?;
+    }
+
     // A deletion that finds no DaemonSet makes its sweep pod from the spec.
     lab.node("visited", json!({"forebay.io/f-lab-image": "true"}))?;
     lab.pair("image", bucket(), fuse(json!({"image": "other:1"})))?;

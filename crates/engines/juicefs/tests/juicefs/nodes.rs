@@ -1,5 +1,7 @@
 //! A real JuiceFS on both nodes, with a Valkey and an S3 server of the test's own.
 
+mod migrate;
+
 use anyhow::{Result, ensure};
 use forebay_testkit::cluster::layout::{JUICEFS_IMAGE, NODES};
 use forebay_testkit::{Cluster, KeyedS3, Kubectl, Pod, Shared, eventually, eventually_eq, valkey};
