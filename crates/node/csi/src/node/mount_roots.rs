@@ -5,6 +5,7 @@
 
 use std::{collections::BTreeMap, io::ErrorKind, path::Path};
 
+use forebay_api::inline::{InlineVolume, Purpose};
 use forebay_api::names::{DEFAULT_MOUNT_ROOT, FORMER_MOUNT_ROOT, attribute, mount_root_of};
 use k8s_openapi::api::apps::v1::DaemonSet;
 use tonic::Status;
@@ -35,7 +36,7 @@ impl NodePlugin {
         if fuse.root() == self.options.mount_root {
             return Ok(volume);
         }
-        if !self.staged.holds(fuse) && !self.cluster.daemon_set(fuse).await?.is_some_and(|set| mounts_at(&set, fuse)) {
+        if !self.staged.holds(fuse) && !self.is_runtimes_path(fuse).await? {
             let Fuse { namespace, runtime, path, .. } = fuse;
             return Err(Status::failed_precondition(format!(
                 "PersistentVolume {id}: spec.csi.volumeAttributes[{}] is {path:?}, but must be beneath {} \
@@ -46,6 +47,16 @@ impl NodePlugin {
         }
         self.attach_root(fuse)?;
         Ok(volume)
+    }
+
+    async fn is_runtimes_path(&self, fuse: &Fuse) -> Result<bool, Status> {
+        let Some(set) = self.cluster.daemon_set(fuse).await? else { return Ok(false) };
+        let pod = set.spec.as_ref().and_then(|spec| spec.template.spec.as_ref());
+        if pod.into_iter().flat_map(InlineVolume::of_pod).any(|volume| volume.purpose == Purpose::Socket) {
+            // The plugin mounts for these pods, where the runtime's own volume says.
+            return Ok(self.runtime_pv(fuse).await?.is_some());
+        }
+        Ok(mounts_at(&set, fuse))
     }
 
     /// Takes over the mounts of an earlier run. It must end before anything reads the mount table.
@@ -98,4 +109,32 @@ fn mounts_at(set: &DaemonSet, fuse: &Fuse) -> bool {
         let volume = pod.volumes.iter().flatten().find(|volume| volume.name == mount.name);
         volume.and_then(|volume| Some(Path::new(&volume.host_path.as_ref()?.path))) == fuse.path.parent()
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use serde_json::{from_value, json};
+
+    use super::*;
+    use crate::{Options, cluster::MockCluster, mount::MockMounter, volume::tests::attributes};
+
+    #[tokio::test]
+    async fn a_pod_that_the_plugin_mounts_for_keeps_the_root_of_its_own_volume() {
+        let node = tempfile::tempdir().unwrap();
+        let [former, stray] = ["former", "stray"].map(|root| attributes(&node.path().join(root)));
+        let socket = InlineVolume { dataset: "pics".into(), purpose: Purpose::Socket }.volume("socket");
+        let set = json!({"spec": {"selector": {}, "template": {"spec": {"containers": [], "volumes": [socket]}}}});
+        let pv = json!({"spec": {"csi": {"driver": "", "volumeHandle": "", "volumeAttributes": former}}});
+        let mut cluster = MockCluster::new();
+        cluster.expect_daemon_set().returning(move |_| Ok(from_value(set.clone()).unwrap()));
+        cluster.expect_persistent_volume().returning(move |_| Ok(from_value(pv.clone()).unwrap()));
+        let mut options = Options::new("node1");
+        options.kubelet_root = node.path().join("kubelet");
+        options.host_root = Some("/".into());
+        let plugin = NodePlugin::new(options, Arc::new(MockMounter::new()), Arc::new(cluster));
+        plugin.admit("lab-pics", &former).await.unwrap();
+        assert!(plugin.admit("other", &stray).await.is_err() && !node.path().join("stray").exists());
+    }
 }
