@@ -3,7 +3,11 @@
 mod clients;
 mod credentials;
 mod edits;
+mod handover;
+mod holders;
 mod load;
+mod migrate;
+mod pipeline;
 mod reading;
 mod servers;
 mod sharing;
