@@ -217,7 +217,7 @@ spec:
                 description: Leaves off the label by which Prometheus finds the masters' Services.
                 type: boolean
               fuse:
-                description: The FUSE pods, through which the claim is read.
+                description: The FUSE pods, through which the PVC is read.
                 properties:
                   args:
                     description: >-
@@ -2734,7 +2734,9 @@ spec:
               cacheStates:
                 additionalProperties:
                   type: string
-                description: Cache figures, such as cached and cacheCapacity. N/A where the engine has none.
+                description: >-
+                  Cache statistics, such as cached and cacheCapacity. N/A where the engine has
+                  none.
                 type: object
               conditions:
                 description: >-
@@ -2743,6 +2745,9 @@ spec:
                 items:
                   description: One aspect of an object's health.
                   properties:
+                    involvedKind:
+                      description: The kind of the object to correct, if the cause is in one.
+                      type: string
                     lastProbeTime:
                       description: "On a runtime: when the present status was first seen."
                       format: date-time

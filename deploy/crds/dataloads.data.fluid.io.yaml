@@ -486,7 +486,7 @@ spec:
                 - OnEvent
                 type: string
               resources:
-                description: The processor and memory of each loader pod.
+                description: The CPU and memory of each loader pod.
                 properties:
                   claims:
                     items:
@@ -511,10 +511,12 @@ spec:
                     type: object
                 type: object
               runAfter:
-                description: Another DataLoad that must complete first. If that one fails, so does this.
+                description: >-
+                  Another data operation that must complete first. If that one fails, so does
+                  this.
                 properties:
                   affinityStrategy:
-                    description: Keeps the loader pods near the nodes that an earlier operation ran on.
+                    description: Keeps the pods near the nodes that an earlier operation ran on.
                     properties:
                       dependOn:
                         description: The operation to be near; that of runAfter if unset. It must complete first too.
@@ -523,7 +525,7 @@ spec:
                             description: "Not read: the kind and the name find the operation."
                             type: string
                           kind:
-                            description: Its kind. Forebay runs only DataLoads.
+                            description: Its kind.
                             enum:
                             - DataLoad
                             - DataBackup
@@ -534,7 +536,7 @@ spec:
                             description: Its name.
                             type: string
                           namespace:
-                            description: Its namespace; this DataLoad's if empty.
+                            description: Its namespace; this operation's if empty.
                             type: string
                         required:
                         - kind
@@ -577,7 +579,7 @@ spec:
                     description: "Not read: the kind and the name find the operation."
                     type: string
                   kind:
-                    description: Its kind. Forebay runs only DataLoads.
+                    description: Its kind.
                     enum:
                     - DataLoad
                     - DataBackup
@@ -588,7 +590,7 @@ spec:
                     description: Its name.
                     type: string
                   namespace:
-                    description: Its namespace; this DataLoad's if empty.
+                    description: Its namespace; this operation's if empty.
                     type: string
                 required:
                 - kind
@@ -625,7 +627,7 @@ spec:
                 maxItems: 1000
                 type: array
               tolerations:
-                description: Taints that the loader pods put up with.
+                description: Tolerations of the loader pods.
                 items:
                   properties:
                     effect:
@@ -658,16 +660,19 @@ spec:
                 (oldSelf.hasValue() && oldSelf.value() == self) || (!has(self.policy) ||
                 self.policy != 'Cron' || (has(self.schedule) && self.schedule != ''))
           status:
-            description: How far a load has come. For a Cron load, this is about its latest run.
+            description: The state of an operation. For a Cron operation, that of its latest run.
             properties:
               conditions:
                 default: []
                 description: >-
-                  Ready is true once all is loaded, and otherwise says why not. Complete or
+                  Ready is true once it is complete, and otherwise says why not. Complete or
                   Failed appears at the end.
                 items:
                   description: One aspect of an object's health.
                   properties:
+                    involvedKind:
+                      description: The kind of the object to correct, if the cause is in one.
+                      type: string
                     lastProbeTime:
                       description: "On a runtime: when the present status was first seen."
                       format: date-time
@@ -708,23 +713,23 @@ spec:
               infos:
                 additionalProperties:
                   type: string
-                description: Kept for old clients; never set.
+                description: Details of the result, such as where a backup is.
                 type: object
               job:
                 description: The Job that the phase is about.
                 type: string
               lastScheduleTime:
-                description: When a Cron load last started.
+                description: When a Cron operation last started.
                 format: date-time
                 type: string
               lastSuccessfulTime:
-                description: When a Cron load last completed.
+                description: When a Cron operation last completed.
                 format: date-time
                 type: string
               nodeAffinity:
                 description: >-
-                  The labels of the nodes that a complete load ran on, for those that run after
-                  it.
+                  The labels of the nodes that a complete operation ran on, for those that run
+                  after it.
                 properties:
                   preferredDuringSchedulingIgnoredDuringExecution:
                     items:
@@ -824,26 +829,28 @@ spec:
                 description: Pending, Executing, Complete or Failed.
                 type: string
               progress:
-                description: The bytes and files loaded, once the targets are counted.
+                description: How much is done, once the total is known.
                 properties:
                   bytesDone:
-                    description: The bytes that are in the cache.
+                    description: The bytes that are done.
                     format: int64
                     type: integer
                   bytesTotal:
-                    description: The bytes in all targets.
+                    description: The bytes in all.
                     format: int64
                     type: integer
                   filesDone:
-                    description: The files that are wholly in the cache, if the engine tells.
+                    description: >-
+                      The files that are done, if the engine reports them. For a DataProcess, its own
+                      units of work.
                     format: int64
                     type: integer
                   filesTotal:
-                    description: The files in all targets.
+                    description: The files in all.
                     format: int64
                     type: integer
                   summary:
-                    description: The bytes in words, such as 1.50GiB of 6.00GiB.
+                    description: The progress as text, such as 1.50GiB of 6.00GiB.
                     type: string
                 required:
                 - bytesDone
@@ -853,10 +860,10 @@ spec:
               revision:
                 description: >-
                   A hash of the spec that the phase is about. An edit that changes it starts the
-                  load over.
+                  operation over.
                 type: string
               waitingFor:
-                description: Whether the load still waits for its predecessor.
+                description: Whether the operation still waits for its predecessor.
                 properties:
                   nodeAffinity:
                     description: Where the operation of affinityStrategy ran, kept in case it is deleted.

@@ -52,14 +52,14 @@ spec:
     schema:
       openAPIV3Schema:
         description: >-
-          Remote data that pods read through the claim of the same name, once a runtime
-          of that name serves it.
+          Remote data that pods read through the PVC of the same name, once a runtime of
+          that name serves it.
         properties:
           spec:
             description: The sources of a Dataset, and how pods may use them.
             properties:
               accessModes:
-                description: Access modes of the claim; ReadOnlyMany if empty. Fixed once the claim exists.
+                description: Access modes of the PVC; ReadOnlyMany if empty. Fixed once the PVC exists.
                 items:
                   type: string
                 maxItems: 16
@@ -72,13 +72,13 @@ spec:
                     (oldSelf.hasValue() && oldSelf.value() == self) || (self.all(mode, mode in
                     ["ReadOnlyMany","ReadWriteMany","ReadWriteOnce","ReadWriteOncePod"]))
               dataRestoreLocation:
-                description: Accepted for compatibility. Forebay does not restore metadata backups.
+                description: A DataBackup that new Alluxio masters start from, if their journal is empty.
                 properties:
                   nodeName:
-                    description: The node that holds a local backup.
+                    description: The node that holds a local:// backup. The masters run there.
                     type: string
                   path:
-                    description: The backup's address.
+                    description: "The DataBackup's backupPath: pvc://NAME/PATH, or local:///PATH."
                     type: string
                 type: object
               mounts:
@@ -342,13 +342,16 @@ spec:
               cacheStates:
                 additionalProperties:
                   type: string
-                description: The runtime's cache figures.
+                description: The runtime's cache statistics.
                 type: object
               conditions:
                 description: Ready says whether pods can use the Dataset, and if not, why.
                 items:
                   description: One aspect of an object's health.
                   properties:
+                    involvedKind:
+                      description: The kind of the object to correct, if the cause is in one.
+                      type: string
                     lastProbeTime:
                       description: "On a runtime: when the present status was first seen."
                       format: date-time

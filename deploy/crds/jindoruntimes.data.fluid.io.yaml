@@ -145,7 +145,9 @@ spec:
                         description: Opens the port jindo-metrics.
                         type: boolean
                       scrapeTarget:
-                        description: Accepted for compatibility. It concerns sidecars, which Forebay does not inject.
+                        description: >-
+                          With All or Sidecar, FUSE sidecars keep their metrics port, and their pods are
+                          annotated for Prometheus.
                         type: string
                     type: object
                   nodeSelector:
@@ -2371,7 +2373,9 @@ spec:
               cacheStates:
                 additionalProperties:
                   type: string
-                description: Cache figures, such as cached and cacheCapacity. N/A where the engine has none.
+                description: >-
+                  Cache statistics, such as cached and cacheCapacity. N/A where the engine has
+                  none.
                 type: object
               conditions:
                 description: >-
@@ -2380,6 +2384,9 @@ spec:
                 items:
                   description: One aspect of an object's health.
                   properties:
+                    involvedKind:
+                      description: The kind of the object to correct, if the cause is in one.
+                      type: string
                     lastProbeTime:
                       description: "On a runtime: when the present status was first seen."
                       format: date-time

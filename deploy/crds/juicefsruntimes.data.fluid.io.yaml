@@ -1625,7 +1625,7 @@ spec:
                 type: object
               volumeClaimTemplates:
                 description: >-
-                  A claim for each worker, which worker.volumeMounts can name. Fixed once the
+                  A PVC for each worker, which worker.volumeMounts can name. Fixed once the
                   workers exist.
                 items:
                   properties:
@@ -2954,7 +2954,9 @@ spec:
               cacheStates:
                 additionalProperties:
                   type: string
-                description: Cache figures, such as cached and cacheCapacity. N/A where the engine has none.
+                description: >-
+                  Cache statistics, such as cached and cacheCapacity. N/A where the engine has
+                  none.
                 type: object
               conditions:
                 description: >-
@@ -2963,6 +2965,9 @@ spec:
                 items:
                   description: One aspect of an object's health.
                   properties:
+                    involvedKind:
+                      description: The kind of the object to correct, if the cause is in one.
+                      type: string
                     lastProbeTime:
                       description: "On a runtime: when the present status was first seen."
                       format: date-time

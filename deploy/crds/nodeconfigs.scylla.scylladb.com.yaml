@@ -574,6 +574,9 @@ spec:
                 items:
                   description: One aspect of an object's health.
                   properties:
+                    involvedKind:
+                      description: The kind of the object to correct, if the cause is in one.
+                      type: string
                     lastProbeTime:
                       description: "On a runtime: when the present status was first seen."
                       format: date-time

@@ -2711,7 +2711,9 @@ spec:
               cacheStates:
                 additionalProperties:
                   type: string
-                description: Cache figures, such as cached and cacheCapacity. N/A where the engine has none.
+                description: >-
+                  Cache statistics, such as cached and cacheCapacity. N/A where the engine has
+                  none.
                 type: object
               conditions:
                 description: >-
@@ -2720,6 +2722,9 @@ spec:
                 items:
                   description: One aspect of an object's health.
                   properties:
+                    involvedKind:
+                      description: The kind of the object to correct, if the cause is in one.
+                      type: string
                     lastProbeTime:
                       description: "On a runtime: when the present status was first seen."
                       format: date-time

@@ -99,7 +99,7 @@ rules:
   - apiGroups: [""]
     resources: [nodes]
     verbs: [get, list, watch, patch]
-  # The clean policy, a pod's claim, and what another namespace is granted.
+  # The clean policy, a pod's PVC, and what another namespace is granted.
   - apiGroups: [""]
     resources: [persistentvolumes]
     verbs: [get, list, watch]
@@ -187,6 +187,14 @@ rules:
   - apiGroups: [events.k8s.io]
     resources: [events]
     verbs: [create]
+  # Why a FUSE pod lacks a volume.
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [list]
+  # The admission policy in inline-volumes.yaml asks for this.
+  - apiGroups: [forebay.io]
+    resources: [inlinevolumes]
+    verbs: [use]
   # The operator's health on OpenShift, whose CRD may come later. A create cannot be limited by name.
   - apiGroups: [apiextensions.k8s.io]
     resources: [customresourcedefinitions]
@@ -210,12 +218,12 @@ rules:
   - apiGroups: [data.fluid.io]
     resources: [alluxioruntimes/status, jindoruntimes/status, juicefsruntimes/status, thinruntimes/status]
     verbs: [update]
-  # A DataLoad is deleted when its TTL runs out. Its progress is in its pods' logs.
+  # A data operation is deleted when its TTL runs out. Its progress is in its pods' logs.
   - apiGroups: [data.fluid.io]
-    resources: [dataloads]
+    resources: [databackups, dataloads, datamigrates, dataprocesses]
     verbs: [get, list, watch, patch, delete]
   - apiGroups: [data.fluid.io]
-    resources: [dataloads/status]
+    resources: [databackups/status, dataloads/status, datamigrates/status, dataprocesses/status]
     verbs: [update]
   - apiGroups: [batch]
     resources: [cronjobs, jobs]
@@ -226,6 +234,13 @@ rules:
   - apiGroups: [apps]
     resources: [daemonsets, statefulsets]
     verbs: [get, list, watch, create, patch, delete]
+  # For a rollout of FUSE pods: the template to go back to, and why a DaemonSet cannot create a pod.
+  - apiGroups: [apps]
+    resources: [controllerrevisions]
+    verbs: [get]
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [list]
   - apiGroups: [networking.k8s.io]
     resources: [networkpolicies]
     verbs: [get, list, watch, create, patch, delete]
@@ -321,8 +336,12 @@ metadata:
   labels:
     app.kubernetes.io/name: forebay
     app.kubernetes.io/component: webhook
-# Datasets, runtimes, claims, volumes and nodes are in the operator's role.
+# Datasets, runtimes, DaemonSets, PVCs, volumes and nodes are in the operator's role.
 rules:
+  # Whether a pod's author may read the Secrets of its sidecars.
+  - apiGroups: [authorization.k8s.io]
+    resources: [subjectaccessreviews]
+    verbs: [create]
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingwebhookconfigurations]
     resourceNames: [forebay-webhook]
@@ -756,7 +775,6 @@ webhooks:
       matchExpressions:
         - {key: serverless.fluid.io/inject, operator: In, values: ["true"]}
         - {key: fluid.io/enable-injection, operator: NotIn, values: ["false"]}
-        - {key: done.sidecar.fluid.io/inject, operator: NotIn, values: ["true"]}
     clientConfig:
       service:
         namespace: "forebay-system"
@@ -785,6 +803,476 @@ spec:
   fsGroupPolicy: None
   # No inline volumes: a pod's author must not choose the attributes.
   volumeLifecycleModes: [Persistent]
+---
+# Source: forebay/templates/inline-volumes.yaml
+# A second name for the same plugin, since a driver's volumeLifecycleModes cannot change.
+apiVersion: storage.k8s.io/v1
+kind: CSIDriver
+metadata:
+  name: inline.csi.forebay.io
+  labels:
+    app.kubernetes.io/name: forebay
+    app.kubernetes.io/component: csi
+    # Otherwise OpenShift admits it only in privileged namespaces.
+    security.openshift.io/csi-ephemeral-volume-profile: restricted
+spec:
+  attachRequired: false
+  # Names the pod, which the plugin then reads from the API server.
+  podInfoOnMount: true
+  # The plugin sets the owner.
+  fsGroupPolicy: None
+  volumeLifecycleModes: [Ephemeral]
+---
+# Source: forebay/templates/access-backup.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: forebay-databackups
+  labels:
+    app.kubernetes.io/name: forebay
+    app.kubernetes.io/component: access
+spec:
+  matchConstraints:
+    resourceRules:
+      - apiGroups: [data.fluid.io]
+        apiVersions: ["*"]
+        resources: [databackups]
+        operations: [CREATE, UPDATE]
+        scope: Namespaced
+  matchConditions:
+    - name: spec-changed
+      expression: oldObject == null || dyn(object).?spec != dyn(oldObject).?spec
+  variables:
+    - name: closed
+      expression: "string(dyn(object).?spec.?backupPath.orValue('')).startsWith('local:') ? ['spec.backupPath'] : []"
+  validations:
+    - expression: >-
+        size(variables.closed) == 0 || authorizer.group('forebay.io').resource('hostaccess').namespace(request.namespace).check('use').allowed()
+      reason: Forbidden
+      messageExpression: >-
+        request.kind.kind + ' ' + request.namespace + '/' + object.metadata.name + ': ' + variables.closed.join(', ') +
+        ': this can give root on the nodes. Leave it out, or ask an administrator for the ClusterRole forebay-host-access. See docs/security.md'
+    - expression: authorizer.group('').resource('secrets').namespace(request.namespace).check('get').allowed()
+      reason: Forbidden
+      messageExpression: >-
+        request.kind.kind + ' ' + request.namespace + '/' + object.metadata.name + ': ' +
+        "a backup holds the credentials of the Dataset's mounts. Ask an administrator for the right to get the namespace's Secrets"
+---
+# Source: forebay/templates/access-migrate.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: forebay-datamigrates
+  labels:
+    app.kubernetes.io/name: forebay
+    app.kubernetes.io/component: access
+spec:
+  matchConstraints:
+    resourceRules:
+      - apiGroups: [data.fluid.io]
+        apiVersions: ["*"]
+        resources: [datamigrates]
+        operations: [CREATE, UPDATE]
+        scope: Namespaced
+  variables:
+    - name: spec
+      expression: dyn(object).?spec.orValue({})
+    - name: closed
+      expression: >-
+        variables.spec.filter(key, !(
+          key in ['affinity', 'block', 'from', 'image', 'imagePullPolicy', 'imageTag', 'nodeSelector', 'options',
+            'parallelOptions', 'parallelism', 'policy', 'resources', 'runAfter', 'runtimeType', 'schedule',
+            'schedulerName', 'to', 'tolerations', 'ttlSecondsAfterFinished'] ||
+          key == 'podMetadata' && size(variables.spec.podMetadata.?annotations.orValue({})) == 0 ||
+          oldObject != null && variables.spec[?key] == dyn(oldObject).?spec[?key])).map(key, 'spec.' + key)
+    # A new address would get the old credentials.
+    - name: secrets0
+      expression: >-
+        !(oldObject == null || ['from', 'to', 'options'].exists(key, dyn(object).?spec[?key] != dyn(oldObject).?spec[?key])) ? [] :
+        ['from', 'to'].map(side, variables.spec[?side].?externalStorage.?encryptOptions.orValue([])
+          .map(option, string(option.?valueFrom.?secretKeyRef.?name.orValue(''))).join(','))
+        .join(',').split(',').filter(name, name != '')
+    - name: readsAllSecrets
+      expression: authorizer.group('').resource('secrets').namespace(request.namespace).check('get').allowed()
+    - name: secrets1
+      expression: variables.secrets0.filter(name, name != variables.secrets0[0])
+    - name: secrets2
+      expression: variables.secrets1.filter(name, name != variables.secrets1[0])
+    - name: secrets3
+      expression: variables.secrets2.filter(name, name != variables.secrets2[0])
+    - name: secrets4
+      expression: variables.secrets3.filter(name, name != variables.secrets3[0])
+    - name: secrets5
+      expression: variables.secrets4.filter(name, name != variables.secrets4[0])
+    - name: secrets6
+      expression: variables.secrets5.filter(name, name != variables.secrets5[0])
+    - name: secrets7
+      expression: variables.secrets6.filter(name, name != variables.secrets6[0])
+    - name: secrets8
+      expression: variables.secrets7.filter(name, name != variables.secrets7[0])
+  validations:
+    - expression: >-
+        size(variables.closed) == 0 || authorizer.group('forebay.io').resource('hostaccess').namespace(request.namespace).check('use').allowed()
+      reason: Forbidden
+      messageExpression: >-
+        request.kind.kind + ' ' + request.namespace + '/' + object.metadata.name + ': ' + variables.closed.join(', ') +
+        ': this can give root on the nodes. Leave it out, or ask an administrator for the ClusterRole forebay-host-access. See docs/security.md'
+    - expression: >-
+        size(variables.secrets0) == 0 || variables.readsAllSecrets ||
+        authorizer.group('').resource('secrets').namespace(request.namespace).name(variables.secrets0[0]).check('get').allowed()
+      reason: Forbidden
+      messageExpression: >-
+        request.kind.kind + ' ' + request.namespace + '/' + object.metadata.name + ': ' + 'you may not read Secret ' + variables.secrets0[0] +
+        '. Name another, or ask an administrator for the right to get it'
+    - expression: >-
+        size(variables.secrets1) == 0 || variables.readsAllSecrets ||
+        authorizer.group('').resource('secrets').namespace(request.namespace).name(variables.secrets1[0]).check('get').allowed()
+      reason: Forbidden
+      messageExpression: >-
+        request.kind.kind + ' ' + request.namespace + '/' + object.metadata.name + ': ' + 'you may not read Secret ' + variables.secrets1[0] +
+        '. Name another, or ask an administrator for the right to get it'
+    - expression: >-
+        size(variables.secrets2) == 0 || variables.readsAllSecrets ||
+        authorizer.group('').resource('secrets').namespace(request.namespace).name(variables.secrets2[0]).check('get').allowed()
+      reason: Forbidden
+      messageExpression: >-
+        request.kind.kind + ' ' + request.namespace + '/' + object.metadata.name + ': ' + 'you may not read Secret ' + variables.secrets2[0] +
+        '. Name another, or ask an administrator for the right to get it'
+    - expression: >-
+        size(variables.secrets3) == 0 || variables.readsAllSecrets ||
+        authorizer.group('').resource('secrets').namespace(request.namespace).name(variables.secrets3[0]).check('get').allowed()
+      reason: Forbidden
+      messageExpression: >-
+        request.kind.kind + ' ' + request.namespace + '/' + object.metadata.name + ': ' + 'you may not read Secret ' + variables.secrets3[0] +
+        '. Name another, or ask an administrator for the right to get it'
+    - expression: >-
+        size(variables.secrets4) == 0 || variables.readsAllSecrets ||
+        authorizer.group('').resource('secrets').namespace(request.namespace).name(variables.secrets4[0]).check('get').allowed()
+      reason: Forbidden
+      messageExpression: >-
+        request.kind.kind + ' ' + request.namespace + '/' + object.metadata.name + ': ' + 'you may not read Secret ' + variables.secrets4[0] +
+        '. Name another, or ask an administrator for the right to get it'
+    - expression: >-
+        size(variables.secrets5) == 0 || variables.readsAllSecrets ||
+        authorizer.group('').resource('secrets').namespace(request.namespace).name(variables.secrets5[0]).check('get').allowed()
+      reason: Forbidden
+      messageExpression: >-
+        request.kind.kind + ' ' + request.namespace + '/' + object.metadata.name + ': ' + 'you may not read Secret ' + variables.secrets5[0] +
+        '. Name another, or ask an administrator for the right to get it'
+    - expression: >-
+        size(variables.secrets6) == 0 || variables.readsAllSecrets ||
+        authorizer.group('').resource('secrets').namespace(request.namespace).name(variables.secrets6[0]).check('get').allowed()
+      reason: Forbidden
+      messageExpression: >-
+        request.kind.kind + ' ' + request.namespace + '/' + object.metadata.name + ': ' + 'you may not read Secret ' + variables.secrets6[0] +
+        '. Name another, or ask an administrator for the right to get it'
+    - expression: >-
+        size(variables.secrets7) == 0 || variables.readsAllSecrets ||
+        authorizer.group('').resource('secrets').namespace(request.namespace).name(variables.secrets7[0]).check('get').allowed()
+      reason: Forbidden
+      messageExpression: >-
+        request.kind.kind + ' ' + request.namespace + '/' + object.metadata.name + ': ' + 'you may not read Secret ' + variables.secrets7[0] +
+        '. Name another, or ask an administrator for the right to get it'
+    - expression: size(variables.secrets8) == 0 || variables.readsAllSecrets
+      reason: Forbidden
+      message: To name more than 8 Secrets, you need the right to get all Secrets of the namespace.
+---
+# Source: forebay/templates/access-migrate.yaml
+# On the native engine, the pods use a Dataset's buckets with the Dataset's own Secrets.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: forebay-datamigrates-of-datasets
+  labels:
+    app.kubernetes.io/name: forebay
+    app.kubernetes.io/component: access
+spec:
+  matchConstraints:
+    resourceRules:
+      - apiGroups: [data.fluid.io]
+        apiVersions: ["*"]
+        resources: [datamigrates]
+        operations: [CREATE, UPDATE]
+        scope: Namespaced
+  paramKind: {apiVersion: data.fluid.io/v1alpha1, kind: Dataset}
+  # The API server learns of a new CRD late, and would refuse every DataMigrate until then.
+  failurePolicy: Ignore
+  matchConditions:
+    - name: its-dataset
+      expression: >-
+        params != null &&
+        params.metadata.?annotations[?'forebay.io/runtime-kind'].orValue('ThinRuntime') == 'ThinRuntime' &&
+        ['from', 'to'].exists(side, dyn(object).?spec[?side].?dataset.?name.orValue('') == params.metadata.name)
+    - name: sides-changed
+      expression: >-
+        oldObject == null || ['from', 'to', 'options'].exists(key, dyn(object).?spec[?key] != dyn(oldObject).?spec[?key])
+  variables:
+    - name: secrets0
+      expression: >-
+        (dyn(params).?spec.?mounts.orValue([]) + [dyn({'encryptOptions': dyn(params).?spec.?sharedEncryptOptions.orValue([])})])
+        .map(set, set.?encryptOptions.orValue([])
+          .map(option, string(option.?valueFrom.?secretKeyRef.?name.orValue(''))).join(','))
+        .join(',').split(',').filter(name, name != '')
+    - name: readsAllSecrets
+      expression: authorizer.group('').resource('secrets').namespace(request.namespace).check('get').allowed()
+    - name: secrets1
+      expression: variables.secrets0.filter(name, name != variables.secrets0[0])
+    - name: secrets2
+      expression: variables.secrets1.filter(name, name != variables.secrets1[0])
+    - name: secrets3
+      expression: variables.secrets2.filter(name, name != variables.secrets2[0])
+    - name: secrets4
+      expression: variables.secrets3.filter(name, name != variables.secrets3[0])
+    - name: secrets5
+      expression: variables.secrets4.filter(name, name != variables.secrets4[0])
+    - name: secrets6
+      expression: variables.secrets5.filter(name, name != variables.secrets5[0])
+    - name: secrets7
+      expression: variables.secrets6.filter(name, name != variables.secrets6[0])
+    - name: secrets8
+      expression: variables.secrets7.filter(name, name != variables.secrets7[0])
+  validations:
+    - expression: >-
+        size(variables.secrets0) == 0 || variables.readsAllSecrets ||
+        authorizer.group('').resource('secrets').namespace(request.namespace).name(variables.secrets0[0]).check('get').allowed()
+      reason: Forbidden
+      messageExpression: >-
+        request.kind.kind + ' ' + request.namespace + '/' + object.metadata.name + ': ' + 'you may not read Secret ' + variables.secrets0[0] +
+        '. Name another, or ask an administrator for the right to get it'
+    - expression: >-
+        size(variables.secrets1) == 0 || variables.readsAllSecrets ||
+        authorizer.group('').resource('secrets').namespace(request.namespace).name(variables.secrets1[0]).check('get').allowed()
+      reason: Forbidden
+      messageExpression: >-
+        request.kind.kind + ' ' + request.namespace + '/' + object.metadata.name + ': ' + 'you may not read Secret ' + variables.secrets1[0] +
+        '. Name another, or ask an administrator for the right to get it'
+    - expression: >-
+        size(variables.secrets2) == 0 || variables.readsAllSecrets ||
+        authorizer.group('').resource('secrets').namespace(request.namespace).name(variables.secrets2[0]).check('get').allowed()
+      reason: Forbidden
+      messageExpression: >-
+        request.kind.kind + ' ' + request.namespace + '/' + object.metadata.name + ': ' + 'you may not read Secret ' + variables.secrets2[0] +
+        '. Name another, or ask an administrator for the right to get it'
+    - expression: >-
+        size(variables.secrets3) == 0 || variables.readsAllSecrets ||
+        authorizer.group('').resource('secrets').namespace(request.namespace).name(variables.secrets3[0]).check('get').allowed()
+      reason: Forbidden
+      messageExpression: >-
+        request.kind.kind + ' ' + request.namespace + '/' + object.metadata.name + ': ' + 'you may not read Secret ' + variables.secrets3[0] +
+        '. Name another, or ask an administrator for the right to get it'
+    - expression: >-
+        size(variables.secrets4) == 0 || variables.readsAllSecrets ||
+        authorizer.group('').resource('secrets').namespace(request.namespace).name(variables.secrets4[0]).check('get').allowed()
+      reason: Forbidden
+      messageExpression: >-
+        request.kind.kind + ' ' + request.namespace + '/' + object.metadata.name + ': ' + 'you may not read Secret ' + variables.secrets4[0] +
+        '. Name another, or ask an administrator for the right to get it'
+    - expression: >-
+        size(variables.secrets5) == 0 || variables.readsAllSecrets ||
+        authorizer.group('').resource('secrets').namespace(request.namespace).name(variables.secrets5[0]).check('get').allowed()
+      reason: Forbidden
+      messageExpression: >-
+        request.kind.kind + ' ' + request.namespace + '/' + object.metadata.name + ': ' + 'you may not read Secret ' + variables.secrets5[0] +
+        '. Name another, or ask an administrator for the right to get it'
+    - expression: >-
+        size(variables.secrets6) == 0 || variables.readsAllSecrets ||
+        authorizer.group('').resource('secrets').namespace(request.namespace).name(variables.secrets6[0]).check('get').allowed()
+      reason: Forbidden
+      messageExpression: >-
+        request.kind.kind + ' ' + request.namespace + '/' + object.metadata.name + ': ' + 'you may not read Secret ' + variables.secrets6[0] +
+        '. Name another, or ask an administrator for the right to get it'
+    - expression: >-
+        size(variables.secrets7) == 0 || variables.readsAllSecrets ||
+        authorizer.group('').resource('secrets').namespace(request.namespace).name(variables.secrets7[0]).check('get').allowed()
+      reason: Forbidden
+      messageExpression: >-
+        request.kind.kind + ' ' + request.namespace + '/' + object.metadata.name + ': ' + 'you may not read Secret ' + variables.secrets7[0] +
+        '. Name another, or ask an administrator for the right to get it'
+    - expression: size(variables.secrets8) == 0 || variables.readsAllSecrets
+      reason: Forbidden
+      message: To name more than 8 Secrets, you need the right to get all Secrets of the namespace.
+---
+# Source: forebay/templates/access-process.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: forebay-dataprocesses
+  labels:
+    app.kubernetes.io/name: forebay
+    app.kubernetes.io/component: access
+spec:
+  matchConstraints:
+    resourceRules:
+      - apiGroups: [data.fluid.io]
+        apiVersions: ["*"]
+        resources: [dataprocesses]
+        operations: [CREATE, UPDATE]
+        scope: Namespaced
+  # Any edit but the TTL's runs the pod again, with all that it has.
+  matchConditions:
+    - name: it-runs-again
+      expression: >-
+        oldObject == null || [dyn(object), dyn(oldObject)].exists(either, either.?spec.orValue({}).exists(key,
+          key != 'ttlSecondsAfterFinished' && dyn(object).?spec[?key] != dyn(oldObject).?spec[?key]))
+  variables:
+    - name: processor
+      expression: dyn(object).?spec.?processor.orValue({})
+    - name: pod
+      expression: variables.processor.?job.?podSpec.orValue({})
+    - name: containers
+      expression: >-
+        [variables.processor.?script.orValue({})] + variables.pod.?containers.orValue([]) +
+        variables.pod.?initContainers.orValue([])
+    - name: volumes
+      expression: variables.pod.?volumes.orValue([]) + variables.processor.?script.?volumes.orValue([])
+    - name: volumeTypes
+      expression: variables.volumes.map(volume, volume.map(key, string(key)).join(',')).join(',').split(',')
+    - name: closed
+      expression: >-
+        ['hostNetwork', 'hostPID', 'hostIPC'].filter(key, variables.pod[?key].orValue(false) == true) +
+        variables.volumeTypes.filter(key, !(key in ['', 'name', 'configMap', 'csi', 'downwardAPI', 'emptyDir', 'ephemeral',
+          'image', 'nfs', 'persistentVolumeClaim', 'projected', 'secret'])).map(key, 'volumes[].' + key) +
+        (variables.containers.exists(container, container.?ports.orValue([]).exists(port, port.?hostPort.orValue(0) != 0)) ?
+          ['ports[].hostPort'] : []) +
+        (variables.containers + [variables.pod]).map(part, part.?securityContext.orValue({})).map(context,
+          context.filter(key, !(
+            key in ['allowPrivilegeEscalation', 'fsGroup', 'fsGroupChangePolicy', 'readOnlyRootFilesystem', 'runAsGroup',
+              'runAsNonRoot', 'runAsUser', 'supplementalGroups', 'supplementalGroupsPolicy'] ||
+            key == 'privileged' && context.privileged == false ||
+            key in ['appArmorProfile', 'seccompProfile'] && context[key].?type.orValue('') != 'Unconfined' ||
+            key == 'capabilities' && context.capabilities.?add.orValue([]).all(name, name == 'NET_BIND_SERVICE')
+          )).map(key, 'securityContext.' + string(key)).join(', ')).filter(keys, keys != '')
+    # What reaches the namespace's other objects, or what other policies and webhooks act on.
+    - name: ofOwnJob
+      expression: >-
+        variables.pod.filter(key, !(
+          key in ['activeDeadlineSeconds', 'affinity', 'containers', 'enableServiceLinks', 'imagePullSecrets',
+            'initContainers', 'nodeSelector', 'restartPolicy', 'schedulerName', 'securityContext', 'serviceAccount',
+            'serviceAccountName', 'shareProcessNamespace', 'terminationGracePeriodSeconds', 'tolerations',
+            'topologySpreadConstraints', 'volumes'] ||
+          key == 'automountServiceAccountToken' && variables.pod[key] == false)).map(key, 'podSpec.' + string(key)) +
+        variables.volumeTypes.filter(key, !(key in ['', 'name', 'downwardAPI', 'emptyDir', 'secret'])).map(key, 'volumes[].' + key) +
+        (variables.containers.exists(container,
+          container.?env.orValue([]).exists(entry, entry.?valueFrom.?configMapKeyRef.hasValue()) ||
+          container.?envFrom.orValue([]).exists(source, source.?configMapRef.hasValue())) ? ['variables from a ConfigMap'] : []) +
+        ['labels', 'annotations'].filter(key, size(variables.processor.?podMetadata[?key].orValue({})) > 0)
+          .map(key, 'podMetadata.' + key)
+    - name: workload
+      expression: "dyn(object).?spec.?policy.orValue('') == 'Cron' ? 'cronjobs' : 'jobs'"
+    # In the order in which the operator picks one.
+    - name: account
+      expression: >-
+        ([variables.processor.?serviceAccountName, variables.pod.?serviceAccountName, variables.pod.?serviceAccount]
+          .map(name, string(name.orValue(''))).filter(name, name != '') + [''])[0]
+    - name: secrets0
+      expression: >-
+        (variables.pod.?imagePullSecrets.orValue([]).map(secret, string(secret.?name.orValue(''))) +
+          variables.containers.map(container, (
+            container.?env.orValue([]).map(entry, string(entry.?valueFrom.?secretKeyRef.?name.orValue(''))) +
+            container.?envFrom.orValue([]).map(source, string(source.?secretRef.?name.orValue('')))).join(',')) +
+          variables.volumes.map(volume, (
+            [string(volume.?secret.?secretName.orValue('')), string(volume.?csi.?nodePublishSecretRef.?name.orValue(''))] +
+            volume.?projected.?sources.orValue([]).map(source, string(source.?secret.?name.orValue('')))).join(','))
+        ).join(',').split(',').filter(name, name != '')
+    - name: readsAllSecrets
+      expression: authorizer.group('').resource('secrets').namespace(request.namespace).check('get').allowed()
+    - name: secrets1
+      expression: variables.secrets0.filter(name, name != variables.secrets0[0])
+    - name: secrets2
+      expression: variables.secrets1.filter(name, name != variables.secrets1[0])
+    - name: secrets3
+      expression: variables.secrets2.filter(name, name != variables.secrets2[0])
+    - name: secrets4
+      expression: variables.secrets3.filter(name, name != variables.secrets3[0])
+    - name: secrets5
+      expression: variables.secrets4.filter(name, name != variables.secrets4[0])
+    - name: secrets6
+      expression: variables.secrets5.filter(name, name != variables.secrets5[0])
+    - name: secrets7
+      expression: variables.secrets6.filter(name, name != variables.secrets6[0])
+    - name: secrets8
+      expression: variables.secrets7.filter(name, name != variables.secrets7[0])
+  validations:
+    - expression: >-
+        size(variables.closed) == 0 || authorizer.group('forebay.io').resource('hostaccess').namespace(request.namespace).check('use').allowed()
+      reason: Forbidden
+      messageExpression: >-
+        request.kind.kind + ' ' + request.namespace + '/' + object.metadata.name + ': ' + variables.closed.join(', ') +
+        ': this can give root on the nodes. Leave it out, or ask an administrator for the ClusterRole forebay-host-access. See docs/security.md'
+    - expression: >-
+        size(variables.ofOwnJob) == 0 ||
+        authorizer.group('batch').resource(variables.workload).namespace(request.namespace).check('create').allowed()
+      reason: Forbidden
+      messageExpression: >-
+        request.kind.kind + ' ' + request.namespace + '/' + object.metadata.name + ': ' + variables.ofOwnJob.join(', ') + ': this takes the right to create ' +
+        variables.workload + ' in the namespace. Leave it out, or ask an administrator for that right. See docs/security.md'
+    - expression: >-
+        variables.account == '' ||
+        authorizer.group('').resource('serviceaccounts').namespace(request.namespace).name(variables.account).check('impersonate').allowed() ||
+        authorizer.group('').resource('serviceaccounts').subresource('token').namespace(request.namespace).name(variables.account).check('create').allowed()
+      reason: Forbidden
+      messageExpression: >-
+        request.kind.kind + ' ' + request.namespace + '/' + object.metadata.name + ': ' + 'serviceAccountName' + ': you may not act as ServiceAccount ' + variables.account +
+        '. Ask an administrator for the right to impersonate it'
+    - expression: >-
+        size(variables.secrets0) == 0 || variables.readsAllSecrets ||
+        authorizer.group('').resource('secrets').namespace(request.namespace).name(variables.secrets0[0]).check('get').allowed()
+      reason: Forbidden
+      messageExpression: >-
+        request.kind.kind + ' ' + request.namespace + '/' + object.metadata.name + ': ' + 'you may not read Secret ' + variables.secrets0[0] +
+        '. Name another, or ask an administrator for the right to get it'
+    - expression: >-
+        size(variables.secrets1) == 0 || variables.readsAllSecrets ||
+        authorizer.group('').resource('secrets').namespace(request.namespace).name(variables.secrets1[0]).check('get').allowed()
+      reason: Forbidden
+      messageExpression: >-
+        request.kind.kind + ' ' + request.namespace + '/' + object.metadata.name + ': ' + 'you may not read Secret ' + variables.secrets1[0] +
+        '. Name another, or ask an administrator for the right to get it'
+    - expression: >-
+        size(variables.secrets2) == 0 || variables.readsAllSecrets ||
+        authorizer.group('').resource('secrets').namespace(request.namespace).name(variables.secrets2[0]).check('get').allowed()
+      reason: Forbidden
+      messageExpression: >-
+        request.kind.kind + ' ' + request.namespace + '/' + object.metadata.name + ': ' + 'you may not read Secret ' + variables.secrets2[0] +
+        '. Name another, or ask an administrator for the right to get it'
+    - expression: >-
+        size(variables.secrets3) == 0 || variables.readsAllSecrets ||
+        authorizer.group('').resource('secrets').namespace(request.namespace).name(variables.secrets3[0]).check('get').allowed()
+      reason: Forbidden
+      messageExpression: >-
+        request.kind.kind + ' ' + request.namespace + '/' + object.metadata.name + ': ' + 'you may not read Secret ' + variables.secrets3[0] +
+        '. Name another, or ask an administrator for the right to get it'
+    - expression: >-
+        size(variables.secrets4) == 0 || variables.readsAllSecrets ||
+        authorizer.group('').resource('secrets').namespace(request.namespace).name(variables.secrets4[0]).check('get').allowed()
+      reason: Forbidden
+      messageExpression: >-
+        request.kind.kind + ' ' + request.namespace + '/' + object.metadata.name + ': ' + 'you may not read Secret ' + variables.secrets4[0] +
+        '. Name another, or ask an administrator for the right to get it'
+    - expression: >-
+        size(variables.secrets5) == 0 || variables.readsAllSecrets ||
+        authorizer.group('').resource('secrets').namespace(request.namespace).name(variables.secrets5[0]).check('get').allowed()
+      reason: Forbidden
+      messageExpression: >-
+        request.kind.kind + ' ' + request.namespace + '/' + object.metadata.name + ': ' + 'you may not read Secret ' + variables.secrets5[0] +
+        '. Name another, or ask an administrator for the right to get it'
+    - expression: >-
+        size(variables.secrets6) == 0 || variables.readsAllSecrets ||
+        authorizer.group('').resource('secrets').namespace(request.namespace).name(variables.secrets6[0]).check('get').allowed()
+      reason: Forbidden
+      messageExpression: >-
+        request.kind.kind + ' ' + request.namespace + '/' + object.metadata.name + ': ' + 'you may not read Secret ' + variables.secrets6[0] +
+        '. Name another, or ask an administrator for the right to get it'
+    - expression: >-
+        size(variables.secrets7) == 0 || variables.readsAllSecrets ||
+        authorizer.group('').resource('secrets').namespace(request.namespace).name(variables.secrets7[0]).check('get').allowed()
+      reason: Forbidden
+      messageExpression: >-
+        request.kind.kind + ' ' + request.namespace + '/' + object.metadata.name + ': ' + 'you may not read Secret ' + variables.secrets7[0] +
+        '. Name another, or ask an administrator for the right to get it'
+    - expression: size(variables.secrets8) == 0 || variables.readsAllSecrets
+      reason: Forbidden
+      message: To name more than 8 Secrets, you need the right to get all Secrets of the namespace.
 ---
 # Source: forebay/templates/access.yaml
 # The scale subresource sets only `replicas`, which needs no right.
@@ -862,11 +1350,20 @@ spec:
             level.?path.orValue('').split(',').all(path, path in variables.cachePaths)))
     - name: account
       expression: "'spec.serviceAccountName' in variables.changed ? string(variables.spec.serviceAccountName) : ''"
-    # On OpenShift, the operator grants a runtime's account the privileged SCC.
+    - name: isRestricted
+      expression: >-
+        [0, 1].map(at, object.kind == 'ThinRuntime' && !variables.onHostNetwork[at] && !variables.hasHostPid[at] &&
+          [[variables.spec, variables.old][at]].all(spec, spec.?profileName.orValue('') in ['', 'native'] &&
+            !spec.?fuse.?volumeMounts.hasValue() && !spec.?fuse.?ports.hasValue()))
+    # On OpenShift, the operator grants the privileged SCC to the account of a runtime whose pods need it.
+    - name: gainsPrivilege
+      expression: >-
+        !variables.isRestricted[0] &&
+        (variables.account != '' || variables.isRestricted[1] && variables.spec.?serviceAccountName.orValue('') != '')
     - name: closed
       expression: >-
         variables.unsafe + (variables.isCacheSafe ? [] : ['spec.tieredstore']) +
-        (variables.account != '' && namespaceObject.metadata.?annotations[?'openshift.io/sa.scc.uid-range'].hasValue() ?
+        (variables.gainsPrivilege && namespaceObject.metadata.?annotations[?'openshift.io/sa.scc.uid-range'].hasValue() ?
           ['spec.serviceAccountName (on OpenShift)'] : [])
     - name: named
       expression: >-
@@ -1549,6 +2046,46 @@ spec:
           key.startsWith('fluid.io/f-') || key.startsWith('forebay.io/f-') ||
           variables.before[?key] == variables.after[?key]))
 ---
+# Source: forebay/templates/inline-volumes.yaml
+# The plugin knows a FUSE pod by its owner reference, which the pod's author could forge.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: forebay-inline-volumes
+  labels:
+    app.kubernetes.io/name: forebay
+    app.kubernetes.io/component: csi
+spec:
+  matchConstraints:
+    resourceRules:
+      - apiGroups: [""]
+        apiVersions: [v1]
+        resources: [pods]
+        operations: [CREATE]
+        scope: Namespaced
+      - apiGroups: [apps]
+        apiVersions: [v1]
+        resources: [daemonsets]
+        operations: [CREATE, UPDATE]
+        scope: Namespaced
+  matchConditions:
+    - name: names-the-driver
+      expression: >-
+        [dyn(object).?spec, dyn(object).?spec.?template.?spec].exists(pod,
+          pod.?volumes.orValue([]).exists(volume, volume.?csi.?driver.orValue('') == 'inline.csi.forebay.io'))
+  variables:
+    - name: isUnchanged
+      expression: oldObject != null && dyn(object).spec.template == dyn(oldObject).spec.template
+    - name: isTrusted
+      expression: >-
+        request.userInfo.username in
+          ['system:serviceaccount:kube-system:daemon-set-controller', 'system:kube-controller-manager'] ||
+        authorizer.group('forebay.io').resource('inlinevolumes').namespace(request.namespace).check('use').allowed()
+  validations:
+    - message: Volumes of the driver inline.csi.forebay.io are for Forebay's own pods. Use a Dataset's PVC, or edit its runtime.
+      reason: Forbidden
+      expression: variables.isUnchanged || variables.isTrusted || authorizer.group('forebay.io').resource('hostaccess').namespace(request.namespace).check('use').allowed()
+---
 # Source: forebay/templates/nodeconfig-rbac.yaml
 # RBAC cannot say "its own pod", and every prepared node holds a token of this account.
 apiVersion: admissionregistration.k8s.io/v1
@@ -1701,6 +2238,60 @@ spec:
       reason: Forbidden
       expression: object.metadata.?annotations[?'forebay.io/admitted'].hasValue()
 ---
+# Source: forebay/templates/access-backup.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: forebay-databackups
+  labels:
+    app.kubernetes.io/name: forebay
+    app.kubernetes.io/component: access
+spec:
+  policyName: forebay-databackups
+  validationActions: [Deny]
+
+---
+# Source: forebay/templates/access-migrate.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: forebay-datamigrates
+  labels:
+    app.kubernetes.io/name: forebay
+    app.kubernetes.io/component: access
+spec:
+  policyName: forebay-datamigrates
+  validationActions: [Deny]
+---
+# Source: forebay/templates/access-migrate.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: forebay-datamigrates-of-datasets
+  labels:
+    app.kubernetes.io/name: forebay
+    app.kubernetes.io/component: access
+spec:
+  policyName: forebay-datamigrates-of-datasets
+  validationActions: [Deny]
+  paramRef:
+    selector: {}
+    parameterNotFoundAction: Allow
+
+---
+# Source: forebay/templates/access-process.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: forebay-dataprocesses
+  labels:
+    app.kubernetes.io/name: forebay
+    app.kubernetes.io/component: access
+spec:
+  policyName: forebay-dataprocesses
+  validationActions: [Deny]
+
+---
 # Source: forebay/templates/access.yaml
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
@@ -1808,6 +2399,19 @@ metadata:
     app.kubernetes.io/component: csi
 spec:
   policyName: forebay-csi
+  validationActions: [Deny]
+
+---
+# Source: forebay/templates/inline-volumes.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: forebay-inline-volumes
+  labels:
+    app.kubernetes.io/name: forebay
+    app.kubernetes.io/component: csi
+spec:
+  policyName: forebay-inline-volumes
   validationActions: [Deny]
 
 ---
