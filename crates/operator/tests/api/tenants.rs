@@ -9,7 +9,10 @@ use serde_json::{Value, json};
 fn a_tenant_gets_a_cache_and_no_way_to_the_node() -> Result<()> {
     let Some(plane) = or_skip(world::plane())? else { return Ok(()) };
     world::install_crds(&plane)?;
-    let policy = with(chart_policy()?, json!({"trustedNamespaces": ["platform"], "runtimes": ["Thin*", "Alluxio*"]}));
+    let policy = with(
+        chart_policy()?,
+        json!({"trustedNamespaces": ["platform"], "runtimes": ["Thin*", "Alluxio*"], "images": ["allowed/"]}),
+    );
     let _operator =
         plane.spawn("operator", forebay().args(["run", "--metrics-addr=0", "--tenant-policy", &policy.to_string()]))?;
     let _checks = world::pass_checks(&plane)?;
@@ -19,7 +22,10 @@ fn a_tenant_gets_a_cache_and_no_way_to_the_node() -> Result<()> {
     let fuse = |more: Value| with(rclone(), json!({"fuse": with(json!({"networkMode": "ContainerNetwork"}), more)}));
     let cache = json!({"tieredstore": {"levels": [{"mediumtype": "SSD", "path": "/etc", "quota": "1Gi"}]}});
     let local = json!({"mounts": [{"name": "node", "mountPoint": "local:///etc"}]});
+    let restore = with(bucket(), json!({"dataRestoreLocation": {"path": "local:///etc", "nodeName": "a"}}));
+    let alluxio = json!({"alluxioVersion": {"image": "allowed/alluxio", "imageTag": "1"}});
     let refusals = [
+        ("restore", "AlluxioRuntime", restore, alluxio.clone(), "the node's folder /etc"),
         ("network", "ThinRuntime", bucket(), rclone(), "the node's network"),
         ("image", "ThinRuntime", bucket(), fuse(json!({"image": "other:1"})), "image other:1"),
         ("env", "ThinRuntime", bucket(), fuse(json!({"env": [{"name": "LD_PRELOAD", "value": "x"}]})), "spec.fuse.env"),
@@ -36,6 +42,14 @@ fn a_tenant_gets_a_cache_and_no_way_to_the_node() -> Result<()> {
         assert_eq!(condition(&lab.unready(&format!("dataset/{name}"), text)?, "Ready")["reason"], "NotAllowed");
     }
     assert_eq!(lab.names("daemonsets,statefulsets,pvc")?, [""; 0]);
+
+    lab.apply(object("Dataset", "saved", bucket()))?;
+    let memory = json!({"tieredstore": {"levels": [{"mediumtype": "MEM", "volumeType": "emptyDir", "path": "/dev/shm", "quota": "1Gi"}]}});
+    lab.apply(object("AlluxioRuntime", "saved", with(alluxio, memory)))?;
+    lab.unready("dataset/saved", "is not ready")?;
+    lab.apply(object("DataBackup", "save", json!({"dataset": "saved", "backupPath": "local:///etc"})))?;
+    let backup = lab.unready("backup/save", "spec.backupPath: the node's folder /etc is not allowed")?;
+    assert_eq!(condition(&backup, "Failed")["reason"], "NotAllowed");
 
     platform.pair("image", bucket(), fuse(json!({"image": "other:1"})))?;
     platform.ready("dataset/image")?;
