@@ -235,12 +235,12 @@ impl Subject<'_> {
 
     fn pvc(&self) -> Finding {
         match self.pvc.map(|pvc| text(&pvc["status"]["phase"])) {
-            Some("Bound") => Finding::new("PVC", State::Ok, name(self.dataset)),
-            Some(phase) => Finding::new("PVC", State::Pending, format!("{}, {phase}", name(self.dataset))),
+            Some("Bound") => Finding::new("Claim", State::Ok, name(self.dataset)),
+            Some(phase) => Finding::new("Claim", State::Pending, format!("{}, {phase}", name(self.dataset))),
             None if self.snapshot.could_read("PersistentVolumeClaim") => {
-                Finding::new("PVC", State::Pending, "not made")
+                Finding::new("Claim", State::Pending, "not made")
             }
-            None => Finding::new("PVC", State::Unknown, "it cannot be read"),
+            None => Finding::new("Claim", State::Unknown, "it cannot be read"),
         }
     }
 

@@ -74,7 +74,7 @@ fn the_cause_is_reported_once_at_the_broken_part() {
   │    └─ ✗ Workers  0/2 ready
   │         Cause: pod w-0 cannot pull image w:9 (not found) (and 1 more pod)
   │         Fix:   Push the image or give it imagePullSecrets, or name another: kubectl edit someruntime pics -n lab
-  └─ ✓ PVC      pics";
+  └─ ✓ Claim    pics";
     assert_eq!(tree(&snapshot), expected);
 }
 
