@@ -68,6 +68,10 @@ impl Machine {
         format!("/proc/{}/root{}", self.holder.id(), self.path(name).display()).into()
     }
 
+    pub fn namespace(&self) -> Result<fs::File> {
+        Ok(fs::File::open(format!("/proc/{}/ns/mnt", self.holder.id()))?)
+    }
+
     pub fn read(&self, name: &str) -> Result<Vec<u8>> {
         fs::read(self.seen(name)).with_context(|| format!("reading {name}"))
     }

@@ -2,12 +2,15 @@
 #![cfg(target_os = "linux")]
 
 mod check;
+mod copy;
 mod local;
 mod machine;
 mod migration;
+mod plugin;
 mod pod;
 mod rclone;
 mod serve;
 mod server;
+mod supervisor;
 mod testers;
 mod writes;
