@@ -20,7 +20,7 @@ use crate::kernel::device::Device;
 use crate::load::Loads;
 use crate::metrics::Metrics;
 use crate::read::Reader;
-use crate::state::{BUFFERS, MountOptions, State, Word, check_resumable, new_state};
+use crate::state::{BUFFERS, State, Word, check_resumable, new_state, options_for};
 use crate::tree::{Folder, Mount, ROOT, Tree};
 use crate::tuning::Tuning;
 use crate::write::Writes;
@@ -29,8 +29,10 @@ use crate::write::Writes;
 const RECOVERY_WAIT: Duration = Duration::from_millis(500);
 /// The same for a successor, for which readers are waiting.
 const RESUMED_RECOVERY_WAIT: Duration = Duration::from_millis(50);
-/// How long a hand-over waits for the cache's flush, and then for the invalidations in progress. It still serves.
-const HAND_OVER_WAIT: Duration = Duration::from_millis(400);
+/// How long a hand-over waits for the cache's flush. It still serves.
+const FLUSH_WAIT: Duration = Duration::from_millis(400);
+/// The same for the invalidations in progress. One that waits for a store's answer would keep the pod from ending.
+const INVALIDATION_WAIT: Duration = Duration::from_secs(20);
 /// How long it then waits for the requests in progress. A successor answers those that are left.
 const DRAIN_WAIT: Duration = Duration::from_millis(100);
 const EXPORT_TIME: Duration = Duration::from_millis(800);
@@ -51,12 +53,13 @@ impl Filesystem {
 
     /// The same, for a session that outlives the process. An empty memfd begins one, and a used one resumes it.
     ///
-    /// It fails with [`Error::InUse`] while the predecessor lives. Call [`Self::serve`] next, with the same device as
-    /// the predecessor's. End the process without dropping the runtime, which would fail the requests in progress.
+    /// It fails with [`Error::InUse`] while the predecessor lives, and with [`Error::Unresumable`] if the state has another
+    /// version or the settings need another mount. Call [`Self::serve`] next, with the same device as the predecessor's.
+    /// End the process without dropping the runtime, which would fail the requests in progress.
     pub fn resume(mut settings: Settings, mounts: Vec<Mount>, runtime: Handle, state: OwnedFd) -> Result<Self> {
         check_resumable(state.as_fd(), &settings)?;
         crate::tree::check_mounts(&mounts)?;
-        let state = State::open(state, MountOptions::new(&settings))?;
+        let state = State::open(state, options_for(&settings))?;
         let mounts =
             mounts.into_iter().map(|mount| Mount { is_writable: mount.is_writable && settings.is_writable, ..mount });
         let mounts = mounts.collect();
@@ -108,7 +111,7 @@ impl Filesystem {
         Session::mount(folder, self.0.tree.state.mount_options(), |descriptor| self.serve(descriptor))
     }
 
-    /// Serves a blocking descriptor of `/dev/fuse` that somebody else has mounted with the settings' [`MountOptions`].
+    /// Serves a blocking descriptor of `/dev/fuse` that somebody else has mounted with the options of [`Self::mount`].
     /// Keep `self` for as long as it does.
     pub fn serve(&self, descriptor: OwnedFd) -> Result<Session> {
         let device = Arc::new(Device::new(descriptor));
@@ -126,7 +129,7 @@ impl Filesystem {
         Session::start(Server::new(device, &self.0), &self.0.runtime, threads)
     }
 
-    /// Stops serving, within two seconds, and leaves the session to a successor. End the process next.
+    /// Stops serving, and leaves the session to a successor. End the process next.
     ///
     /// Unlike a kill it keeps the cache's last second, and lets readers go on in a successor whose cache is empty.
     pub fn hand_over(&self) {
@@ -134,8 +137,8 @@ impl Filesystem {
         let (flushed, is_flushed) = mpsc::channel();
         let cache = tree.cache.clone();
         self.0.runtime.spawn_blocking(move || flushed.send(cache.flush()));
-        is_flushed.recv_timeout(HAND_OVER_WAIT).ok();
-        tree.kernel.stop_invalidating(HAND_OVER_WAIT);
+        is_flushed.recv_timeout(FLUSH_WAIT).ok();
+        tree.kernel.stop_invalidating(INVALIDATION_WAIT);
         tree.state.set(Word::IsHandedOver, 1);
         self.0.waiting.drain(DRAIN_WAIT);
         if let Err(error) = tree.export(Instant::now() + EXPORT_TIME) {

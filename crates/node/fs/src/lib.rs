@@ -37,7 +37,5 @@ mod write;
 pub use crate::cache::remove_cache;
 pub use crate::error::{Error, Result};
 pub use crate::filesystem::Filesystem;
-pub use crate::fuse::{BackingFiles, Session, mount_device};
-pub use crate::kernel::device::Device;
-pub use crate::state::{MountOptions, check_resumable, new_state};
+pub use crate::fuse::{BackingFiles, Session};
 pub use crate::tree::Mount;

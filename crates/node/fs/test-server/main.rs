@@ -1,11 +1,14 @@
 //! The file system over mock stores, steered through standard input. It ends with that input, or at its time limit.
 
+mod durable;
+mod mapping;
 mod protocol;
+mod registrar;
 
 use std::collections::BTreeMap;
 use std::error::Error;
 use std::ffi::CString;
-use std::os::fd::AsRawFd;
+use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -17,7 +20,9 @@ use rustix::mount::MountFlags;
 use serde_json::{Value, json};
 use tokio::runtime::Runtime;
 
+use crate::mapping::Mapping;
 use crate::protocol::{Change, Command, Config, Saved};
+use crate::registrar::Registrar;
 
 const TIME_LIMIT: Duration = Duration::from_secs(300);
 
@@ -26,6 +31,7 @@ struct Server {
     stores: BTreeMap<String, Arc<MockStore>>,
     /// Several stand for several nodes. Commands go to the first.
     filesystems: Vec<Filesystem>,
+    mapping: Option<Mapping>,
 }
 
 fn main() -> Result<(), Box<dyn Error>> {
@@ -33,7 +39,7 @@ fn main() -> Result<(), Box<dyn Error>> {
         std::thread::sleep(TIME_LIMIT);
         std::process::exit(1);
     });
-    let mut server = Server { runtime: runtime()?, stores: BTreeMap::new(), filesystems: Vec::new() };
+    let mut server = Server { runtime: runtime()?, stores: BTreeMap::new(), filesystems: Vec::new(), mapping: None };
     for line in std::io::stdin().lines() {
         let answer = server.run(serde_json::from_str(&line?)?).map_err(|error| error.to_string());
         println!("{}", json!(answer));
@@ -52,10 +58,12 @@ impl Server {
                             state.contents.objects.remove(&key);
                             state.contents.objects.extend(object.map(|object| (key, object)));
                         }
+                        state.observer.iter().for_each(|observe| observe(&state.contents));
                     }
                     Change::Fault(fault) => state.fault = fault,
                     Change::DelayMillis(millis) => state.delay = Duration::from_millis(millis),
                     Change::ChangesUntilSilence(changes) => state.changes_until_silence = Some(changes),
+                    Change::KeepIn(folder) => durable::keep_in(&folder, &mut state)?,
                     Change::CannotCopy => state.cannot_copy = true,
                     Change::Commit(commit) => state.commit = Some(commit),
                 }
@@ -86,6 +94,42 @@ impl Server {
                     Filesystem::open(settings(&config), self.mounts(&config), self.runtime.handle().clone())?;
                 filesystem.serve(device.into())?;
                 self.filesystems.push(filesystem);
+                Value::Null
+            }
+            Command::Resume { config, device, state, registrar } => {
+                let mounts = self.mounts(&config);
+                let resume = || {
+                    Filesystem::resume(
+                        settings(&config),
+                        mounts.clone(),
+                        self.runtime.handle().clone(),
+                        inherited(state)?,
+                    )
+                };
+                // The predecessor's output may close a moment before its locks do.
+                let filesystem = loop {
+                    match resume() {
+                        Err(forebay_fs::Error::InUse(_)) => std::thread::sleep(Duration::from_millis(1)),
+                        resumed => break resumed?,
+                    }
+                };
+                filesystem.serve_with(inherited(device)?, Arc::new(Registrar(registrar)))?;
+                self.filesystems.push(filesystem);
+                Value::Null
+            }
+            Command::CheckMapping(path, object) => {
+                let mapping = self.mapping.take().map_or_else(|| Mapping::new(&std::fs::File::open(path)?), Ok)?;
+                if mapping.bytes() != object.bytes(0..object.size) {
+                    return Err("the mapping has wrong bytes".into());
+                }
+                json!(self.mapping.insert(mapping).release_pages()?)
+            }
+            Command::WriteMapping(path, offset, bytes) => {
+                Mapping::writable(&std::fs::File::options().read(true).write(true).open(path)?)?.write(offset, &bytes);
+                Value::Null
+            }
+            Command::HandOver => {
+                self.filesystem()?.hand_over();
                 Value::Null
             }
             Command::Apply(config) => {
@@ -157,8 +201,16 @@ fn settings(config: &Config) -> Settings {
             Some(true) => Passthrough::On,
             Some(false) => Passthrough::Off,
         },
+        uid: config.uid,
         ..Settings::new(config.cache.clone())
     }
+}
+
+#[allow(unsafe_code, reason = "an inherited descriptor is only a number")]
+fn inherited(descriptor: i32) -> forebay_fs::Result<OwnedFd> {
+    // SAFETY: the test has left it open for this process, which never closes it.
+    let copy = unsafe { BorrowedFd::borrow_raw(descriptor) }.try_clone_to_owned();
+    copy.map_err(|error| forebay_fs::Error::Other(error.to_string()))
 }
 
 /// With as few threads as the real program has.

@@ -21,6 +21,7 @@ pub struct Config {
     pub bytes_per_second: Option<u64>,
     /// `None` leaves it to the file system.
     pub passthrough: Option<bool>,
+    pub uid: u32,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -32,6 +33,18 @@ pub enum Command {
     Start(Config, PathBuf),
     /// The server mounts by itself, and hands the descriptor to the file system.
     StartOnDescriptor(Config, PathBuf),
+    /// Serves a session, whose descriptors it has inherited. The test registers passthrough files, on that socket.
+    Resume {
+        config: Config,
+        device: i32,
+        state: i32,
+        registrar: PathBuf,
+    },
+    HandOver,
+    /// Fails unless a mapping of the file shows this object. The mapping stays for the next call, without its pages.
+    CheckMapping(PathBuf, MockObject),
+    /// Writes at an offset through a new mapping.
+    WriteMapping(PathBuf, usize, Vec<u8>),
     Apply(Config),
     Report,
     Metrics,
@@ -63,4 +76,6 @@ pub enum Change {
     Commit(String),
     ChangesUntilSilence(u64),
     CannotCopy,
+    /// From now on it lives in this folder, where a predecessor may have left it.
+    KeepIn(PathBuf),
 }

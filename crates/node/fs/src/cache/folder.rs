@@ -160,7 +160,11 @@ pub fn remove_cache(folder: &Path) -> Result<()> {
         return Ok(());
     }
     let _lock = lock(&path)?;
-    fs::remove_dir_all(&path).map_err(|error| Error::io("remove", &path, error))
+    match fs::remove_dir_all(&path) {
+        // A pod with no privilege owns the folder, but not its parent.
+        Err(_) if fs::read_dir(&path).is_ok_and(|mut entries| entries.next().is_none()) => Ok(()),
+        removed => removed.map_err(|error| Error::io("remove", &path, error)),
+    }
 }
 
 fn create_folder(path: &Path) -> io::Result<()> {

@@ -6,6 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
+use forebay_handover::device::{close_backing, open_backing};
 use parking_lot::Mutex;
 use rustix::io::Errno;
 
@@ -35,11 +36,11 @@ pub trait BackingFiles: Send + Sync {
 
 impl BackingFiles for Device {
     fn register(&self, file: BorrowedFd<'_>) -> Result<i32, Errno> {
-        self.open_backing(file)
+        open_backing(self.as_fd(), file)
     }
 
     fn unregister(&self, id: i32) -> Result<(), Errno> {
-        self.close_backing(id)
+        close_backing(self.as_fd(), id)
     }
 }
 

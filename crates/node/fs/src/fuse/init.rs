@@ -1,11 +1,11 @@
 //! Agreeing on features with the kernel. Its flags decide and not its version, since distributions backport.
 
 use forebay_fs_api::settings::{Passthrough, Settings};
+use forebay_handover::device::MountOptions;
 use rustix::io::Errno;
 use zerocopy::FromBytes;
 
 use crate::kernel::abi::{InitIn, InitOut, MAJOR, MINOR, feature};
-use crate::state::MountOptions;
 
 /// The version of Linux 3.15, from which the reply has its full size.
 const MIN_MINOR: u32 = 23;
@@ -54,7 +54,7 @@ pub fn negotiate(request: &[u8], settings: &Settings, options: MountOptions) -> 
         major: MAJOR,
         minor: MINOR,
         // It is only a limit, on what the mounter may have set by now.
-        max_readahead: init.max_readahead.max(super::read_ahead::KIB << 10),
+        max_readahead: u32::MAX,
         flags: features as u32,
         high_flags: (features >> 32) as u32,
         max_background,
@@ -79,7 +79,7 @@ mod tests {
     fn takes_passthrough_only_if_it_is_offered_and_wanted() {
         let settings = |passthrough| Settings { passthrough, ..Settings::new(Vec::new()) };
         let has_it = |request: &[u32], wish| {
-            negotiate(request.as_bytes(), &settings(wish), MountOptions::new(&settings(wish))).unwrap().1
+            negotiate(request.as_bytes(), &settings(wish), crate::state::options_for(&settings(wish))).unwrap().1
                 & feature::PASSTHROUGH
                 != 0
         };

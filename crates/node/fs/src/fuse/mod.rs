@@ -8,7 +8,6 @@ mod dispatch;
 mod init;
 mod mount;
 mod opens;
-mod read_ahead;
 mod replay;
 mod replies;
 mod session;
@@ -16,7 +15,6 @@ mod waiting;
 
 pub use self::backing::BackingFiles;
 pub use self::dispatch::Server;
-pub use self::mount::mount_device;
 pub use self::opens::Opens;
 pub use self::session::Session;
 pub use self::waiting::Waiting;

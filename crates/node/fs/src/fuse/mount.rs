@@ -1,43 +1,35 @@
 //! Mounting and unmounting: by system call, or without the right to that, by `fusermount3`.
 
-use std::ffi::CString;
-use std::fs::File;
 use std::io::IoSliceMut;
 use std::mem::MaybeUninit;
-use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::path::Path;
 use std::process::Command;
 
+use forebay_handover::device::{self, DEVICE, MountOptions};
 use rustix::io::Errno;
-use rustix::mount::{MountFlags, UnmountFlags};
+use rustix::mount::UnmountFlags;
 use rustix::net::{RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags};
 
 use crate::error::{Error, Result};
-use crate::state::MountOptions;
 
 const NAME: &str = "forebay";
 const HELPER: &str = "fusermount3";
 
-/// Mounts, and returns the descriptor to serve. It sends no request. Only a mount by root is open to other users.
-pub fn mount_device(folder: &Path, options: MountOptions) -> Result<OwnedFd> {
-    mount(folder, options).inspect(|_| super::read_ahead::raise(folder))
-}
-
-fn mount(folder: &Path, MountOptions { is_writable, has_default_permissions }: MountOptions) -> Result<OwnedFd> {
-    let device = Path::new("/dev/fuse");
-    let file = File::options().read(true).write(true).open(device).map_err(|error| Error::io("open", device, error))?;
-    let permissions = if has_default_permissions { ",default_permissions" } else { "" };
-    let uid = rustix::process::getuid().as_raw();
-    let gid = rustix::process::getgid().as_raw();
-    let options =
-        format!("fd={},rootmode=40000,user_id={uid},group_id={gid},allow_other{permissions}", file.as_raw_fd());
-    let options = CString::new(options).map_err(|error| Error::io("mount", folder, error))?;
-    let (access, flags) = if is_writable { ("rw", MountFlags::empty()) } else { ("ro", MountFlags::RDONLY) };
-    let flags = flags | MountFlags::NOSUID | MountFlags::NODEV | MountFlags::NOATIME;
-    match rustix::mount::mount(NAME, folder, format!("fuse.{NAME}"), flags, options.as_c_str()) {
-        Ok(()) => Ok(file.into()),
+/// Mounts, and returns the descriptor to serve. Only a mount by root is open to other users, and reads far ahead.
+pub fn mount(folder: &Path, options: MountOptions) -> Result<OwnedFd> {
+    let descriptor = device::open().map_err(|error| Error::io("open", Path::new(DEVICE), error))?;
+    match device::mount(descriptor.as_fd(), folder, options) {
+        Ok(()) => {
+            if let Err(error) = device::raise_read_ahead(folder) {
+                tracing::warn!(%error, "the kernel keeps its small read-ahead, so large reads are slower");
+            }
+            Ok(descriptor)
+        }
         Err(Errno::PERM) => {
+            let access = if options.is_writable { "rw" } else { "ro" };
+            let permissions = if options.has_default_permissions { ",default_permissions" } else { "" };
             mount_by_helper(folder, &format!("{access},noatime,fsname={NAME},subtype={NAME}{permissions}"))
         }
         Err(error) => Err(Error::io("mount", folder, error)),

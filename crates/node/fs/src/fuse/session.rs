@@ -4,6 +4,7 @@ use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use forebay_handover::device::MountOptions;
 use parking_lot::{Condvar, Mutex};
 use tokio::runtime::Handle;
 
@@ -12,7 +13,7 @@ use super::init::max_write;
 use super::{mount, replay};
 use crate::cache::Buffer;
 use crate::error::{Error, Result};
-use crate::state::{MountOptions, Span, Word};
+use crate::state::{Span, Word};
 
 const PAGE: usize = 4096;
 
@@ -32,7 +33,7 @@ impl Session {
         serve: impl FnOnce(OwnedFd) -> Result<Self>,
     ) -> Result<Self> {
         let folder = folder.canonicalize().map_err(|error| Error::io("mount", folder, error))?;
-        let descriptor = mount::mount_device(&folder, options)?;
+        let descriptor = mount::mount(&folder, options)?;
         let answers = || folder.metadata().map_err(|error| Error::io("examine", &folder, error));
         match serve(descriptor).and_then(|session| answers().map(|_| session)) {
             Ok(session) => Ok(Self { folder: Some(folder), ..session }),

@@ -123,5 +123,4 @@ messages! {
     IoctlOut { result: i32, flags: u32, in_iovs: u32, out_iovs: u32 }
     InvalInode { inode: u64, offset: i64, length: i64 }
     InvalEntry { parent: u64, name_length: u32, flags: u32 }
-    BackingMap { fd: i32, flags: u32, padding: u64 }
 }

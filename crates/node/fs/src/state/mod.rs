@@ -12,8 +12,9 @@ use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicU64};
 
 use forebay_fs_api::settings::Settings;
+use forebay_handover::device::{self, MountOptions};
 use parking_lot::Mutex;
-use rustix::fs::{FlockOperation, MemfdFlags};
+use rustix::fs::FlockOperation;
 use rustix::io::Errno;
 use zerocopy::IntoBytes;
 
@@ -61,15 +62,6 @@ pub enum Word {
     HasSettled,
 }
 
-/// The settings that are fixed when the device is mounted.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct MountOptions {
-    /// Otherwise it is mounted read-only.
-    pub is_writable: bool,
-    /// Whether it has the option `default_permissions`.
-    pub has_default_permissions: bool,
-}
-
 pub struct State {
     memory: Arc<Memory>,
     cells: Mutex<Cells>,
@@ -81,19 +73,19 @@ pub struct State {
     _file: OwnedFd,
 }
 
-/// An empty state, for [`Filesystem::resume`](crate::Filesystem::resume).
+/// An empty state.
 pub fn new_state() -> Result<OwnedFd> {
-    rustix::fs::memfd_create("forebay-session", MemfdFlags::CLOEXEC).map_err(|error| failed("create", error))
+    device::new_state().map_err(|error| failed("create", error))
 }
 
 /// Fails with [`Error::Unresumable`] unless a process with these settings can serve the session. It changes nothing.
 pub fn check_resumable(state: BorrowedFd, settings: &Settings) -> Result<()> {
-    let Some(mounted) = MountOptions::of_session(state)? else { return Ok(()) };
+    let Some(mounted) = options_of(state)? else { return Ok(()) };
     if settings.is_writable && !mounted.is_writable {
         return Err(Error::Unresumable("it is mounted read-only, and the settings allow writing".into()));
     }
     let has_other_checks = match mounted.has_default_permissions {
-        true => !MountOptions::new(settings).has_default_permissions,
+        true => !settings.has_default_permissions(),
         false => settings.enforces_permissions,
     };
     if has_other_checks {
@@ -106,34 +98,26 @@ fn failed(action: &str, error: Errno) -> Error {
     Error::Other(format!("cannot {action} the session's state: {error}"))
 }
 
-impl MountOptions {
-    /// The kernel checks permissions if the user asks, or if that would refuse nobody anything.
-    ///
-    /// On a writable mount it would refuse `chmod` to all but the owner, and so break `cp -p` and its like.
-    pub fn new(settings: &Settings) -> Self {
-        let is_open_to_all = settings.file_mode & 0o444 == 0o444
-            && settings.folder_mode & 0o555 == 0o555
-            && matches!(settings.file_mode & 0o111, 0 | 0o111);
-        let has_default_permissions = settings.enforces_permissions || (is_open_to_all && !settings.is_writable);
-        Self { is_writable: settings.is_writable, has_default_permissions }
-    }
+/// The mount options that the settings need.
+pub fn options_for(settings: &Settings) -> MountOptions {
+    MountOptions { is_writable: settings.is_writable, has_default_permissions: settings.has_default_permissions() }
+}
 
-    /// Those of the session that has this state. `None` if no process has used it yet.
-    pub fn of_session(state: BorrowedFd) -> Result<Option<Self>> {
-        let mut words = [0_u64; 5];
-        rustix::io::pread(state, words.as_mut_bytes(), 0).map_err(|error| failed("read", error))?;
-        let cause = match words {
-            [0, ..] => return Ok(None),
-            [MAGIC, VERSION, is_writable, has_default_permissions, 0] => {
-                let has_default_permissions = has_default_permissions != 0;
-                return Ok(Some(Self { is_writable: is_writable != 0, has_default_permissions }));
-            }
-            [MAGIC, VERSION, ..] => "its state is incomplete".into(),
-            [MAGIC, other, ..] => format!("its state has version {other}, and this release reads version {VERSION}"),
-            _ => "its state is not Forebay's".into(),
-        };
-        Err(Error::Unresumable(cause))
-    }
+/// The mount options of the session that has this state. `None` if no process has used it yet.
+fn options_of(state: BorrowedFd) -> Result<Option<MountOptions>> {
+    let mut words = [0_u64; 5];
+    rustix::io::pread(state, words.as_mut_bytes(), 0).map_err(|error| failed("read", error))?;
+    let cause = match words {
+        [0, ..] => return Ok(None),
+        [MAGIC, VERSION, is_writable, has_default_permissions, 0] => {
+            let has_default_permissions = has_default_permissions != 0;
+            return Ok(Some(MountOptions { is_writable: is_writable != 0, has_default_permissions }));
+        }
+        [MAGIC, VERSION, ..] => "its state is incomplete".into(),
+        [MAGIC, other, ..] => format!("its state has version {other}, and this release reads version {VERSION}"),
+        _ => "its state is not Forebay's".into(),
+    };
+    Err(Error::Unresumable(cause))
 }
 
 impl State {
@@ -144,7 +128,7 @@ impl State {
             Errno::AGAIN | Errno::ACCESS => Error::InUse("this session".into()),
             error => failed("lock", error),
         })?;
-        let is_empty = MountOptions::of_session(file.as_fd())?.is_none();
+        let is_empty = options_of(file.as_fd())?.is_none();
         rustix::fs::ftruncate(&file, LENGTH as u64).map_err(|error| failed("size", error))?;
         let memory = Arc::new(Memory::map(file.as_fd(), LENGTH).map_err(|error| failed("map", error))?);
         let buffers = (1..=BUFFERS).map(|position| memory.span(position * BUFFER_BYTES, BUFFER_BYTES)).collect();

@@ -13,10 +13,10 @@ use forebay_fs::mock::{Counts, Fault, MockObject};
 use forebay_fs_api::report::Report;
 use forebay_fs_api::settings::CacheFolder;
 use rustix::io::Errno;
-use rustix::mm::{MapFlags, ProtFlags};
 use serde::de::DeserializeOwned;
 use tempfile::TempDir;
 
+pub use crate::mapping::Mapping;
 use crate::protocol::{Change, Command, Config, Saved};
 
 pub const KIB: u64 = 1 << 10;
@@ -65,8 +65,13 @@ pub fn with_harness(test: impl FnOnce(&mut Harness) -> Result<()>) -> Result<()>
     // Unlike the system's folder for temporary files, this is on a disk.
     let folder = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR"))?;
     fs::create_dir(folder.path().join("mount"))?;
-    let config = Config {
-        cache: vec![CacheFolder { path: folder.path().join("cache"), quota: 512 * MIB }],
+    let config = default_config(folder.path().join("cache"));
+    test(&mut Harness { config, objects: BTreeMap::new(), server: Server::spawn()?, seeds: 0, folder })
+}
+
+pub fn default_config(cache: PathBuf) -> Config {
+    Config {
+        cache: vec![CacheFolder { path: cache, quota: 512 * MIB }],
         mounts: vec![("/".into(), STORE.into())],
         writable: Vec::new(),
         min_free_bytes: 0,
@@ -75,8 +80,8 @@ pub fn with_harness(test: impl FnOnce(&mut Harness) -> Result<()>) -> Result<()>
         timeout_millis: 60_000,
         bytes_per_second: None,
         passthrough: None,
-    };
-    test(&mut Harness { config, objects: BTreeMap::new(), server: Server::spawn()?, seeds: 0, folder })
+        uid: 0,
+    }
 }
 
 /// Runs a test with passthrough, as far as the kernel has it, and then without.
@@ -300,48 +305,4 @@ pub fn joined<T>(result: std::thread::Result<T>) -> T {
 pub fn errno<T>(result: Result<T, impl Into<anyhow::Error>>) -> Option<Errno> {
     let error = result.err()?.into();
     error.downcast_ref().copied().or_else(|| Errno::from_io_error(error.downcast_ref()?))
-}
-
-/// A shared mapping of a whole file.
-pub struct Mapping(*mut std::ffi::c_void, usize);
-
-#[allow(unsafe_code, reason = "mmap has no safe wrapper")]
-impl Mapping {
-    pub fn new(file: &File) -> Result<Self> {
-        Self::with(file, ProtFlags::READ)
-    }
-
-    pub fn writable(file: &File) -> Result<Self> {
-        Self::with(file, ProtFlags::READ | ProtFlags::WRITE)
-    }
-
-    fn with(file: &File, access: ProtFlags) -> Result<Self> {
-        let length = file.metadata()?.len() as usize;
-        // SAFETY: it is a new mapping, at an address of the kernel's choice.
-        Ok(Self(unsafe { rustix::mm::mmap(std::ptr::null_mut(), length, access, MapFlags::SHARED, file, 0) }?, length))
-    }
-
-    pub fn write(&mut self, offset: usize, bytes: &[u8]) {
-        // SAFETY: it is mapped for as long as `self` lives.
-        let mapped: &mut [u8] = unsafe { std::slice::from_raw_parts_mut(self.0.cast(), self.1) };
-        mapped[offset..offset + bytes.len()].copy_from_slice(bytes);
-    }
-
-    pub fn sync(&self) -> Result<()> {
-        // SAFETY: the range is this mapping.
-        Ok(unsafe { rustix::mm::msync(self.0, self.1, rustix::mm::MsyncFlags::SYNC) }?)
-    }
-
-    pub fn bytes(&self) -> &[u8] {
-        // SAFETY: it is mapped for as long as `self` lives.
-        unsafe { std::slice::from_raw_parts(self.0.cast(), self.1) }
-    }
-}
-
-#[allow(unsafe_code, reason = "munmap has no safe wrapper")]
-impl Drop for Mapping {
-    fn drop(&mut self) {
-        // SAFETY: no slice of it is left.
-        unsafe { rustix::mm::munmap(self.0, self.1) }.ok();
-    }
 }

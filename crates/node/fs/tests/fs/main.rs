@@ -5,12 +5,15 @@ mod edits;
 mod fetching;
 mod harness;
 mod loads;
+#[path = "../../test-server/mapping.rs"]
+mod mapping;
 mod model;
 mod names;
 mod opens;
 mod outages;
 #[path = "../../test-server/protocol.rs"]
 mod protocol;
+mod resuming;
 mod user_namespaces;
 mod versions;
 mod writing;

@@ -14,16 +14,16 @@ use std::path::Path;
 use crate::harness::close;
 
 /// Writes a whole file, with the error of its close.
-fn save(path: &Path, bytes: &[u8]) -> io::Result<()> {
+pub fn save(path: &Path, bytes: &[u8]) -> io::Result<()> {
     let mut file = File::create(path)?;
     file.write_all(bytes).and(close(file))
 }
 
-fn append(path: &Path, bytes: &[u8]) -> io::Result<()> {
+pub fn append(path: &Path, bytes: &[u8]) -> io::Result<()> {
     let mut file = File::options().append(true).open(path)?;
     file.write_all(bytes).and(close(file))
 }
 
-fn edit(path: &Path) -> io::Result<File> {
+pub fn edit(path: &Path) -> io::Result<File> {
     File::options().read(true).write(true).open(path)
 }
