@@ -55,6 +55,8 @@ pub enum Request {
     Leave,
     /// The session cannot be resumed, so the plugin ends it.
     Discard,
+    /// Asks whether the mount answers, since the pod cannot see it. If not, the reply is [`Reply::Wait`].
+    Probe,
     /// Registers a cached file for passthrough. It may come on any connection of the pod that has the lease.
     OpenBacking {
         /// As the pod sees it.

@@ -19,7 +19,7 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{UnixListener, UnixStream};
 
 use crate::engine::Engine;
-use crate::mount_point::Mounted;
+use crate::mount_point::Location;
 use crate::process::blocking;
 
 const LONGEST_CALL: u64 = 64 << 10;
@@ -27,7 +27,7 @@ const QUICK: Option<Duration> = Some(Duration::from_secs(10));
 
 #[derive(Serialize, Deserialize)]
 enum Call {
-    Mounted,
+    Location,
     Report,
     Evict(String),
 }
@@ -44,9 +44,9 @@ impl Socket {
         self.run_dir.join("control.sock")
     }
 
-    /// It answers only while an engine serves. `None` if the mount is outside the pod.
-    pub fn mounted(&self) -> Result<Option<Mounted>> {
-        self.call(&Call::Mounted, QUICK)
+    /// It answers only while an engine serves.
+    pub fn location(&self) -> Result<Location> {
+        self.call(&Call::Location, QUICK)
     }
 
     pub fn report(&self) -> Result<Report> {
@@ -70,12 +70,12 @@ impl Socket {
     }
 
     /// Returns once it listens.
-    pub fn serve(&self, engine: Engine, mounted: Option<Mounted>) -> Result<()> {
+    pub fn serve(&self, engine: Engine, location: Location) -> Result<()> {
         let listener = listen(&self.path()).with_context(|| format!("cannot listen at {}", self.path().display()))?;
         tokio::spawn(async move {
             loop {
                 match listener.accept().await {
-                    Ok((stream, _)) => drop(tokio::spawn(converse(stream, engine.clone(), mounted.clone()))),
+                    Ok((stream, _)) => drop(tokio::spawn(converse(stream, engine.clone(), location.clone()))),
                     // Descriptors have run out, and some will be closed.
                     Err(_) => tokio::time::sleep(Duration::from_millis(100)).await,
                 }
@@ -97,16 +97,16 @@ fn listen(path: &Path) -> Result<UnixListener> {
     Ok(listener)
 }
 
-async fn converse(mut stream: UnixStream, engine: Engine, mounted: Option<Mounted>) -> Result<()> {
+async fn converse(mut stream: UnixStream, engine: Engine, location: Location) -> Result<()> {
     let mut call = Vec::new();
     (&mut stream).take(LONGEST_CALL).read_to_end(&mut call).await?;
-    let answer = answer(&call, engine, mounted).await.map_err(|error| format!("{error:#}"));
+    let answer = answer(&call, engine, location).await.map_err(|error| format!("{error:#}"));
     Ok(stream.write_all(&serde_json::to_vec(&answer)?).await?)
 }
 
-async fn answer(call: &[u8], engine: Engine, mounted: Option<Mounted>) -> Result<Value> {
+async fn answer(call: &[u8], engine: Engine, location: Location) -> Result<Value> {
     Ok(match serde_json::from_slice(call)? {
-        Call::Mounted => to_value(mounted)?,
+        Call::Location => to_value(location)?,
         Call::Report => to_value(engine.report())?,
         Call::Evict(path) => to_value(blocking(move || Ok(engine.filesystem.evict(&path)?)).await?)?,
     })

@@ -92,7 +92,7 @@ fn run(command: Command) -> Result<()> {
         Command::Mount(arguments) => process::block_on(local::mount(arguments)),
         Command::Serve(options) => serve::supervise(&options),
         Command::Engine(options) => serve::run_engine(options),
-        Command::Ready(socket) => socket.mounted()?.iter().try_for_each(mount_point::ensure_answers),
+        Command::Ready(socket) => socket.location()?.ensure_answers(),
         Command::Report(socket) => print(&serde_json::to_string(&socket.report()?)?),
         Command::Evict { path, socket } => print(&serde_json::to_string(&socket.evict(path)?)?),
         Command::Check { config, output } => {

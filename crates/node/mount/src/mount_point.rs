@@ -5,13 +5,18 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use forebay_handover::device::{FS_TYPE, number_at as device};
+use forebay_handover::{Channel, Reply, Request};
 use rustix::fs::statfs;
 use rustix::io::Errno;
 use rustix::mount::{UnmountFlags, unmount};
 use serde::{Deserialize, Serialize};
+
+/// More than the plugin waits for the mount, and less than the kubelet waits for `ready`.
+const PLUGIN_TIMEOUT: Duration = Duration::from_secs(4);
 
 /// A mount that this process created.
 #[derive(Clone, Serialize, Deserialize)]
@@ -33,10 +38,32 @@ impl Mounted {
     }
 }
 
-/// For another process than the one that serves. It needs no store, so it succeeds during an outage.
-pub fn ensure_answers(mounted: &Mounted) -> Result<()> {
-    mounted.ensure_in_place()?;
-    statfs(&mounted.dir).map(drop).with_context(|| format!("{} does not answer", mounted.dir.display()))
+/// Where a FUSE pod's mount can be probed.
+#[derive(Clone, Serialize, Deserialize)]
+pub enum Location {
+    Own(Mounted),
+    /// Outside the pod. This is the directory of the CSI plugin's socket.
+    Plugin(PathBuf),
+}
+
+impl Location {
+    /// For another process than the one that serves. It needs no store, so it succeeds during an outage.
+    pub fn ensure_answers(&self) -> Result<()> {
+        match self {
+            Self::Own(mounted) => {
+                mounted.ensure_in_place()?;
+                statfs(&mounted.dir).map(drop).with_context(|| format!("{} does not answer", mounted.dir.display()))
+            }
+            Self::Plugin(dir) => {
+                let plugin = Channel::connect(dir, Some(PLUGIN_TIMEOUT));
+                match plugin.and_then(|plugin| plugin.send(&Request::Probe, &[]).and_then(|()| plugin.receive())) {
+                    Ok((Reply::Wait(cause), _)) => bail!("{cause}"),
+                    // The engine serves on while the plugin restarts.
+                    _ => Ok(()),
+                }
+            }
+        }
+    }
 }
 
 /// Readies a FUSE pod's own folder: whatever is mounted there is a predecessor's. Readers keep their own binds.

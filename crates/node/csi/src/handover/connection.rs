@@ -22,6 +22,8 @@ use crate::mount::MountError;
 
 /// A dead mount fails at once, so one that takes longer than this is not dead.
 const PROBE_TIMEOUT: Duration = Duration::from_secs(1);
+/// Less than the timeout of the pod's readiness probe.
+const READINESS_TIMEOUT: Duration = Duration::from_secs(3);
 
 pub(super) struct Connection<'a> {
     endpoint: &'a Endpoint,
@@ -61,6 +63,7 @@ impl<'a> Connection<'a> {
             Request::Paused => self.session.set_serving(self.channel, false),
             Request::Leave => self.session.leave(self.channel),
             Request::Discard => self.session.discard(self.channel),
+            Request::Probe => self.probe(),
             Request::OpenBacking { path, device, inode } => {
                 self.open_backing(&path, device, inode).map_or_else(errno_reply, Reply::Backing)
             }
@@ -111,6 +114,15 @@ impl<'a> Connection<'a> {
             }
         });
         detached.or_else(|error| if error == MountError::Replaced { Ok(false) } else { Err(error) })
+    }
+
+    fn probe(&self) -> Reply {
+        let source = self.session.source(None);
+        match self.runtime.block_on(async { timeout(READINESS_TIMEOUT, self.session.mounter().probe(&source)).await }) {
+            Ok(Ok(())) => Reply::Done,
+            Ok(Err(error)) => Reply::Wait(error.to_string()),
+            Err(_) => Reply::Wait("the mount does not answer".into()),
+        }
     }
 
     fn take_back(&self, descriptors: Vec<OwnedFd>) -> Reply {

@@ -231,6 +231,7 @@ fn a_restarted_plugin_takes_back_only_the_mounts_own_descriptors() {
         }
 
         assert_eq!(pod.give_back(&session), Reply::Done);
+        assert!(matches!(pod.call(Request::Probe), Reply::Wait(_)));
         let _reader = plugin.add_reader();
         drop((pod, session));
         assert!(is_connected(&plugin.connect("second").take(WRITABLE)));

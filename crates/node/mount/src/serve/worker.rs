@@ -13,6 +13,7 @@ use super::Options;
 use super::backing::PluginBacking;
 use super::parent::{self, Notice};
 use crate::engine::{Engine, Follower, Prepared};
+use crate::mount_point::Location;
 use crate::process::{self, Signals, blocking};
 use crate::{http, migration, sources};
 
@@ -76,7 +77,8 @@ async fn start(options: &Options) -> Result<(Engine, Session)> {
         None => Ok(filesystem.serve(device)?),
     });
     let session = session.await?;
-    options.socket.serve(engine.clone(), start.mounted)?;
+    let location = start.mounted.map(Location::Own).or(options.plugin_dir.clone().map(Location::Plugin));
+    options.socket.serve(engine.clone(), location.context("the supervisor named no mount")?)?;
     parent::tell(&Notice::Serving)?;
     Ok((engine, session))
 }

@@ -21,6 +21,7 @@ pub struct Plugin {
 #[derive(Default)]
 struct State {
     session: Option<Descriptors>,
+    fails_probes: bool,
     requests: Vec<Request>,
     channels: Vec<Arc<Channel>>,
 }
@@ -33,8 +34,8 @@ impl Plugin {
         let (namespace, dir) = (machine.namespace()?, machine.path("mnt"));
         std::thread::spawn(move || {
             #[allow(deprecated, reason = "unsound only with FILES")]
-            rustix::thread::unshare(UnshareFlags::FS).unwrap();
-            move_into_link_name_space(namespace.as_fd(), Some(LinkNameSpaceType::Mount)).unwrap();
+            rustix::thread::unshare(UnshareFlags::FS)?;
+            move_into_link_name_space(namespace.as_fd(), Some(LinkNameSpaceType::Mount))?;
             while let Ok(Some(channel)) = listener.accept() {
                 let (channel, state, dir) = (Arc::new(channel), state.clone(), dir.clone());
                 state.lock().channels.push(channel.clone());
@@ -44,8 +45,13 @@ impl Plugin {
                     }
                 });
             }
+            anyhow::Ok(())
         });
         Ok(plugin)
+    }
+
+    pub fn fail_probes(&self) {
+        self.state.lock().fails_probes = true;
     }
 
     pub fn count(&self, is_counted: impl Fn(&Request) -> bool) -> usize {
@@ -65,6 +71,7 @@ impl State {
                 return Ok(channel.send(&reply, &session.to_send())?);
             }
             (Request::Return, _) => self.session = Some(Descriptors::from_received(received).context("none came")?),
+            (Request::Probe, _) if self.fails_probes => reply = Reply::Wait("the mount does not answer".into()),
             (Request::Discard, _) => self.session = device::abort(dir).map(|()| None)?,
             (Request::OpenBacking { path, .. }, Some(session)) => {
                 reply = Reply::Backing(device::open_backing(session.device.as_fd(), File::open(path)?.as_fd())?);

@@ -99,7 +99,10 @@ fn a_pod_without_privilege_hands_over_and_waits_for_a_plugin_to_hand_over_to() -
     let held = machine.hold_file()?;
     assert!(reread(&held)? == content);
 
+    plugin.fail_probes();
+    assert!(machine.ask(&["ready"]).is_err());
     drop(plugin);
+    machine.ask(&["ready"])?;
     kill_process(Pid::from_raw(first.id().try_into()?).context("no id")?, Signal::TERM)?;
     first.kill_engine()?;
     first.await_starts(2)?;
