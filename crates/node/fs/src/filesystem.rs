@@ -53,8 +53,8 @@ impl Filesystem {
 
     /// The same, for a session that outlives the process. An empty memfd begins one, and a used one resumes it.
     ///
-    /// It fails with [`Error::InUse`] while the predecessor lives, and with [`Error::Unresumable`] if the state has another
-    /// version or the settings need another mount. Call [`Self::serve`] next, with the same device as the predecessor's.
+    /// It fails with [`Error::InUse`] while the predecessor lives, and with [`Error::Unresumable`] if the state has
+    /// another version or the settings need another mount. Call [`Self::serve`] next, with the predecessor's device.
     /// End the process without dropping the runtime, which would fail the requests in progress.
     pub fn resume(mut settings: Settings, mounts: Vec<Mount>, runtime: Handle, state: OwnedFd) -> Result<Self> {
         check_resumable(state.as_fd(), &settings)?;

@@ -46,7 +46,7 @@ pub fn keep_in(folder: &Path, state: &mut State) -> io::Result<()> {
 
 fn blobs(contents: &Contents) -> BTreeMap<String, Bytes> {
     let versions = contents.written.iter().map(|(seed, (_, bytes))| (seed.to_string(), bytes.clone()));
-    versions.chain(contents.uploads.values().cloned().flatten()).collect()
+    versions.chain(contents.uploads.values().flat_map(BTreeMap::clone)).collect()
 }
 
 fn save(folder: &Path, contents: &Contents, saved: &mut HashSet<String>) -> io::Result<()> {

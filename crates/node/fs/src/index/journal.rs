@@ -1,4 +1,4 @@
-//! The index's changes since its last sync, in the session's state, so that a successor knows every id that the kernel has.
+//! The index's changes since its last sync, in the session's state, so that a successor knows the kernel's ids.
 //!
 //! Each sync stores a random checkpoint in the index and in the journal. A successor applies what follows the
 //! checkpoint of the index that it finds. An index whose checkpoint the journal lacks is not this session's.

@@ -56,7 +56,7 @@ pub struct Index {
 }
 
 impl Index {
-    /// Opens the index in `folder`. One that is damaged, or is not that of a resumed session, is replaced by an empty one.
+    /// Opens the index in `folder`. One that is damaged, or is not the resumed session's, is replaced by an empty one.
     pub fn open(folder: &Path, memory_bytes: u64, state: &Arc<State>) -> Result<Self> {
         let path = folder.join(FILE_NAME);
         let open = || Storage::open(path.clone()).map_err(|error| Error::io("open", &path, error));

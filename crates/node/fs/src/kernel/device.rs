@@ -51,7 +51,7 @@ impl Device {
     #[allow(unsafe_code, reason = "close_range has no safe wrapper")]
     pub fn close_all_others(&self) {
         let own = self.0.as_raw_fd() as u32;
-        // SAFETY: the second call is made only once the table is the thread's own, so no other thread loses a descriptor.
+        // SAFETY: both calls close only in the thread's own table, so no other thread loses a descriptor.
         unsafe {
             if libc::syscall(libc::SYS_close_range, own + 1, u32::MAX, libc::CLOSE_RANGE_UNSHARE) == 0 && own > 0 {
                 libc::syscall(libc::SYS_close_range, 0_u32, own - 1, 0_u32);

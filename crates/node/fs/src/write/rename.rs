@@ -59,6 +59,11 @@ impl Writes {
         may_replace: bool,
     ) -> Result<()> {
         if let Some(Progress::Deleting(copied)) = attempt.progress() {
+            let replaced = self.tree.index.read(|index| index.child(to.0, &to.1))?.map(|(id, _)| id);
+            let replaced = replaced.filter(|id| copied.first().is_some_and(|renamed| renamed.id != *id));
+            if let Some(file) = replaced.and_then(|id| self.file(id)) {
+                self.set_unlinked(&file, true);
+            }
             // At once, so that no other request finds the files at their old paths.
             self.point_at_copies(&copied, (to.0, &to.1))?;
             let _paths = self.paths.read().await;

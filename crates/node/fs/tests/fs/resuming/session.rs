@@ -47,7 +47,7 @@ pub struct Session<'a> {
 /// One round of a program that runs until the kills are over. It gets the round's number.
 pub type Program<'a> = &'a (dyn Fn(u64) -> Result<()> + Sync);
 
-/// A process that maps files. A mapping that waits for a server can block its whole process, which could then start none.
+/// A process that maps files. A mapping that waits for a server can keep its process from starting one.
 pub struct Mapper(Mutex<Child>);
 
 impl Mapper {
