@@ -178,7 +178,7 @@ fn an_unchecked_folder_gets_later_mounts_and_gives_back_no_unmount() {
 }
 
 #[test]
-fn a_hung_mount_costs_one_thread_and_is_removed_once_dead() {
+fn a_hung_mount_is_probed_once_and_is_removed_once_dead() {
     in_own_namespace(async |fixture| {
         let device = fixture.silent_fuse();
         let source = fixture.source("").await;
@@ -187,7 +187,23 @@ fn a_hung_mount_costs_one_thread_and_is_removed_once_dead() {
         for _ in 0..5 {
             assert!(timeout(SHORT_WAIT, fixture.mounter.probe(&source)).await.is_err());
         }
-        assert_eq!(threads(), before + 1);
+        // The thread that waits for the mount must not keep its device open.
+        let has_device = |task: &Path| {
+            task.join("fd")
+                .join(device.as_raw_fd().to_string())
+                .read_link()
+                .is_ok_and(|link| link == Path::new("/dev/fuse"))
+        };
+        let apart = || {
+            fs::read_dir("/proc/self/task").unwrap().filter(|task| !has_device(&task.as_ref().unwrap().path())).count()
+        };
+        let isolated = async {
+            while apart() != 1 {
+                tokio::time::sleep(SHORT_WAIT).await;
+            }
+        };
+        timeout(Duration::from_secs(30), isolated).await.unwrap();
+        assert_eq!(threads(), before + 2);
 
         drop(device);
         assert_eq!(fixture.mounter.probe(&source).await, Err(MountError::Dead));
