@@ -7,7 +7,7 @@ use forebay_core::cache::{MountAccess, ResolvedRuntime, Source};
 use forebay_fs_api::config::MountConfig;
 use forebay_fs_api::copy::Endpoint;
 
-use super::side::Side;
+use super::side::{Side, within};
 use crate::lifecycle::{Scope, stopped};
 
 const READ_ONLY_MANY: &str = "ReadOnlyMany";
@@ -142,12 +142,6 @@ fn in_bucket(source: &Source, path: &str, trusts_any_certificate: bool) -> Side 
 fn mount_of<'a>(mounts: &[MountAccess], path: &'a str) -> Option<(usize, &'a str)> {
     let holders = mounts.iter().enumerate().filter_map(|(index, mount)| Some((index, within(path, &mount.path)?)));
     holders.min_by_key(|(_, rest)| rest.len())
-}
-
-/// `path` relative to `directory`, if it is that or beneath it.
-pub(super) fn within<'a>(path: &'a str, directory: &str) -> Option<&'a str> {
-    let rest = path.strip_prefix(directory.trim_end_matches('/'))?;
-    if rest.is_empty() { Some(rest) } else { rest.strip_prefix('/') }
 }
 
 #[cfg(test)]

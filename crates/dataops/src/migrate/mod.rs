@@ -6,6 +6,7 @@ mod messages;
 mod options;
 mod pod;
 mod request;
+mod resolve;
 mod side;
 
 use async_trait::async_trait;
@@ -17,7 +18,6 @@ use k8s_openapi::api::batch::v1::JobSpec;
 use k8s_openapi::api::core::v1::{ConfigMap, PodSpec};
 
 use self::request::Request;
-use self::side::Side;
 use crate::lifecycle::{DataOperation, Names, Run, Scope, Words, Workload, job};
 
 const CONFIG_MAP_SUFFIX: &str = "script";
@@ -48,7 +48,7 @@ impl DataOperation for Migrate {
 
     const WORDS: Words = Words {
         noun: "migration",
-        pod_noun: "migrator",
+        pod_noun: pod::COMPONENT,
         release: "migrate",
         job_suffix: "migrate",
         role: "datamigrate",
@@ -66,8 +66,8 @@ impl DataOperation for Migrate {
         let Request { from, to, options, pods, ignored } = request;
         scope.ignored.extend(ignored);
         // The destination first, since it is the more likely to fail the migration at once.
-        let to = Side::resolve(to, scope).await?;
-        let from = Side::resolve(from, scope).await?;
+        let to = resolve::side(to, scope).await?;
+        let from = resolve::side(from, scope).await?;
         if from.hides_overlap_with(&to) {
             return Err(scope.operation.invalid("spec.to", "one side is inside the other; name separate directories"));
         }

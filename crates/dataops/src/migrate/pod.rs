@@ -14,12 +14,11 @@ use k8s_openapi::api::core::v1::{
 };
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 
-use super::Migrate;
 use super::options::Options;
 use super::side::Side;
-use crate::lifecycle::DataOperation;
 
 pub(super) const CONTAINER: &str = "datamigrate";
+pub(super) const COMPONENT: &str = "migrator";
 pub(super) const PLAN_FILE: &str = "plan.json";
 const PLAN_DIR: &str = "/etc/forebay-copy";
 
@@ -133,7 +132,7 @@ fn node_selector(spec: &DataMigrateSpec, sides: [&Side; 2]) -> Result<BTreeMap<S
 
 /// Pods on one node would share its bandwidth.
 fn spread() -> TopologySpreadConstraint {
-    let labels = [(label::COMPONENT.into(), Migrate::WORDS.pod_noun.into())].into();
+    let labels = [(label::COMPONENT.into(), COMPONENT.into())].into();
     TopologySpreadConstraint {
         max_skew: 1,
         topology_key: "kubernetes.io/hostname".into(),
