@@ -4,9 +4,9 @@ use std::collections::HashSet;
 
 use futures::stream::TryStreamExt;
 
+use super::copier::Copier;
 use super::error::{Error, Result};
 use super::file::{Entry, Found, hash};
-use super::run::Copier;
 
 /// Call it only after a complete listing and copy. A path in `listed` is known to be in the source.
 ///

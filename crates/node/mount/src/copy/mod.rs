@@ -3,11 +3,14 @@
 //! It keeps no state of its own. Each copy carries a stamp of the version that it was made from, so a later run,
 //! after a kill too, transfers only the rest. Processes share the work by a hash of each path, and never talk.
 
+mod chunk;
 mod compare;
+mod copier;
 mod delete;
 mod directory;
 mod error;
 mod file;
+mod index;
 mod reader;
 mod run;
 mod selection;

@@ -4,41 +4,27 @@ use std::collections::HashSet;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
-use forebay_fs_api::copy::{Amount, Options, Plan};
+use forebay_fs_api::copy::{Amount, Plan};
 use futures::stream::{self, BoxStream, StreamExt, TryStreamExt};
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 
-use super::compare::Index;
+use super::copier::Copier;
 use super::error::{Error, Result};
 use super::file::{Entry, File, hash};
+use super::index::Index;
 use super::reader::Reader;
 use super::selection::{Selection, Shard};
 use super::side::{Root, Side};
 use super::{Meter, delete, shorten};
 use crate::logs;
 
-const DEFAULT_THREADS: usize = 32;
 /// A source with more files is counted by a second listing, while the first is being copied.
 const MOST_BUFFERED: usize = 50_000;
 /// Beyond these, the deletion looks each of the destination's files up in the source.
 const MOST_REMEMBERED: usize = 900_000;
 /// After these no further file is tried.
 const MOST_FAILURES: usize = 20;
-
-/// What all files of a copy share.
-pub struct Copier {
-    pub from: Side,
-    pub to: Side,
-    pub options: Options,
-    pub selection: Arc<Selection>,
-    pub reader: Reader,
-    pub index: Index,
-    pub meter: Meter,
-    /// Set once an ETag of the source has turned out to be no MD5.
-    pub has_opaque_etags: AtomicBool,
-    pub stopped: watch::Receiver<bool>,
-}
 
 pub async fn run(plan: Plan, shard: Shard, meter: Meter, stopped: watch::Receiver<bool>) -> Result<()> {
     let Plan { from, to, options } = plan;
@@ -134,14 +120,6 @@ async fn count(mut entries: BoxStream<'static, Result<Entry>>, meter: Meter) -> 
 }
 
 impl Copier {
-    pub fn threads(&self) -> usize {
-        self.options.threads.unwrap_or(DEFAULT_THREADS).max(1)
-    }
-
-    pub fn is_stopped(&self) -> bool {
-        *self.stopped.borrow()
-    }
-
     /// Succeeds only if the listing was complete and each file was copied. Returns hashes of some listed paths.
     async fn copy_all(self: &Arc<Self>, mut entries: BoxStream<'_, Result<Entry>>) -> Result<HashSet<u128>> {
         let mut listed = HashSet::new();

@@ -7,10 +7,10 @@ use bytes::Bytes;
 use forebay_fs_api::copy::Endpoint;
 use futures::stream::BoxStream;
 
+use super::chunk::Chunk;
 use super::directory::{Directory, StagedFile};
 use super::error::{Error, Result};
 use super::file::{Entry, File, Found, hash, is_plain, split};
-use super::reader::Chunk;
 use super::selection::{Selection, Shard};
 use super::store::{Prefix, Upload};
 

@@ -8,9 +8,9 @@ use futures::stream::TryStreamExt;
 use md5::{Digest, Md5};
 
 use super::compare::Decision;
+use super::copier::Copier;
 use super::error::{Error, Kind, Result};
 use super::file::{self, File, Found};
-use super::run::Copier;
 use super::side::Writer;
 
 /// For a file that changes while it is copied.

@@ -9,9 +9,9 @@ use parking_lot::Mutex;
 use rustix::fs::{self, AtFlags, Dir, Mode, OFlags, Timestamps};
 
 use super::{Directory, PIECE_BYTES, READ, open_for_listing, stamp_times};
+use crate::copy::chunk::Chunk;
 use crate::copy::error::{Error, Result};
 use crate::copy::file::{File, is_plain, split};
-use crate::copy::reader::Chunk;
 use crate::copy::selection::Shard;
 
 /// It is followed by the key of the final path and the process's nonce.

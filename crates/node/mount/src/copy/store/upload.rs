@@ -8,9 +8,9 @@ use futures::stream::{self, StreamExt};
 use tokio::task::JoinSet;
 
 use super::{Prefix, to_object, with_retries};
+use crate::copy::chunk::{Chunk, is_one_chunk};
 use crate::copy::error::{Error, Result};
 use crate::copy::file::File;
-use crate::copy::reader::{Chunk, is_one_chunk};
 use crate::logs;
 
 pub struct Upload {

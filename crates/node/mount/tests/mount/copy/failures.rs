@@ -92,3 +92,23 @@ fn damaged_bytes_never_reach_the_destination() -> Result<()> {
     }
     Ok(())
 }
+
+#[test]
+fn an_encrypted_objects_etag_is_not_taken_for_damage() -> Result<()> {
+    const KMS: &[(&str, &str)] = &[
+        ("MINIO_KMS_SECRET_KEY", "key:AAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAA="),
+        ("MINIO_KMS_AUTO_ENCRYPTION", "on"),
+    ];
+    let Some(mut copies) = Copies::new("encrypted")? else { return Ok(()) };
+    let _server = Server::start(&mut copies.0, KMS)?;
+    for name in ["a/1", "a/2", "a/3"] {
+        copies.write(name, random(MIB)?)?;
+    }
+    copies.copy("a", "s3:b")?;
+    copies.copy_with("s3:b", "c", Options { threads: Some(1), ..Options::default() })?;
+    assert!(copies.files("c")? == copies.files("a")?);
+    // Only the first is read twice.
+    assert_eq!(copies.0.relay.traffic().downloaded / MIB as u64, 4);
+    assert_eq!(copies.copy("a", "s3:b")?.unchanged.files, 3);
+    Ok(())
+}
