@@ -50,9 +50,12 @@ fn a_whole_life_needs_no_privilege() -> Result<()> {
     let engine = scene.node.path(format!("/proc/{}", scene.fuse_process("forebay-fs")?.1));
     let status = fs::read_to_string(engine.join("status"))?;
     assert!(status.contains("Uid:\t65532") && status.contains("CapEff:\t0000000000000000"), "{status}");
-    let mounts = fs::read_to_string(engine.join("mountinfo"))?;
-    let cache = mounts.lines().find(|mount| mount.contains(" /var/cache/forebay/0 "));
-    assert!(cache.is_some_and(|mount| mount.contains("nosuid,nodev")), "{mounts}");
+    // The container runtime may reset these flags in its own copy of the mount.
+    let uid = scene.fuse_pod()?["metadata"]["uid"].take();
+    let target = format!("{}/volumes/kubernetes.io~csi/forebay-cache-0/mount ", uid.as_str().unwrap());
+    let mounts = scene.node.run("cat", &["/proc/self/mountinfo"])?;
+    assert!(mounts.lines().any(|mount| mount.contains(&format!("{target}rw,nosuid,nodev,noexec"))), "{mounts}");
+    assert!(status.contains("NoNewPrivs:\t1"), "{status}");
 
     let evicted = forebay().args(["evict", "data", "--namespace", scene.bucket.name()]).output()?;
     assert!(evicted.status.success() && String::from_utf8_lossy(&evicted.stdout).contains("Freed"), "{evicted:?}");
@@ -82,22 +85,31 @@ fn a_whole_life_needs_no_privilege() -> Result<()> {
 fn a_cache_path_that_is_not_allowed_is_refused_with_the_fix() -> Result<()> {
     let Some(scene) = scene("cache-path")? else { return Ok(()) };
     serve(&scene)?;
+    let kubectl = &scene.kubectl;
+    let await_condition = |text: &str| {
+        eventually("the runtime's status", || {
+            let conditions = kubectl.get(&["thinruntime/data"])?["status"]["conditions"].to_string();
+            ensure!(conditions.contains(text), "{conditions}");
+            Ok(())
+        })
+    };
+    // The operator would restore the PV's list for a valid runtime.
+    scene.runtime("32Mi", json!({"options": {"timeout": "never"}}))?;
+    await_condition("spec.fuse.options.timeout")?;
     let pv = format!("pv/{}-data", scene.bucket.name());
-    let allow =
-        |root: &str| scene.kubectl.run(&["annotate", "--overwrite", &pv, &format!("{CACHE_ROOTS}={}", json!([root]))]);
-    allow("/elsewhere")?;
-    scene.kubectl.create(scene.pod("reader", "cat /data/in").manifest())?;
-    let refusal = format!("cache path {LEVEL_PATH} is not allowed");
-    await_event(&scene, "reader", &refusal)?;
-    eventually("the runtime's status", || {
-        let conditions = scene.kubectl.get(&["thinruntime/data"])?["status"]["conditions"].to_string();
-        ensure!(conditions.contains(&refusal) && conditions.contains("hostAccess.cachePaths"), "{conditions}");
-        Ok(())
-    })?;
-    assert!(!scene.cache().exists());
+    kubectl.run(&["annotate", "--overwrite", &pv, &format!(r#"{CACHE_ROOTS}=["/elsewhere"]"#)])?;
+    kubectl.create(scene.pod("reader", "cat /data/in").manifest())?;
+    await_event(&scene, "reader", &format!("cache path {LEVEL_PATH} is not allowed"))?;
 
-    allow(LEVEL_PATH)?;
-    // A new pod is not under the kubelet's backoff.
-    scene.delete_fuse_pod()?;
-    eventually_eq("the reader's output", "alpha", || scene.kubectl.run(&["logs", "reader"]))
+    // Another FUSE pod could leave a link there.
+    let nested = format!("{LEVEL_PATH}/{}/other/forebay-native/link", scene.bucket.name());
+    let levels = json!([{"mediumtype": "SSD", "path": nested, "quota": "32Mi"}]);
+    let edit = json!({"spec": {"fuse": {"options": {"timeout": null}}, "tieredstore": {"levels": levels}}});
+    kubectl.run(&["patch", "thinruntime/data", "--type=merge", "-p", &edit.to_string()])?;
+    await_condition("is not allowed")?;
+    await_condition("spec.tieredstore")?;
+    assert!(!scene.cache().parent().unwrap().exists());
+
+    scene.runtime("32Mi", json!({}))?;
+    eventually_eq("the reader's output", "alpha", || kubectl.run(&["logs", "reader"]))
 }
