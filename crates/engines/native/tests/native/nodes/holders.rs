@@ -8,12 +8,15 @@ use anyhow::{Context, Result, ensure};
 use forebay_testkit::mounts::Mount;
 use forebay_testkit::nodes::scene::Scene;
 use forebay_testkit::{bytes, eventually, eventually_eq};
+use rustix::io::Errno;
 use serde_json::{Value, json};
 
 use super::{MIB, scene};
 
 /// No cache in the kernel answers `stat -f`.
 const READ: &str = "stat -f /data >/dev/null; sha256sum < /data/s3/big";
+/// It tells the reader's process from its sandbox's `sleep inf`.
+const SLEEP: &str = "100000";
 
 /// Starts the pod `reader`, and returns the checksum of its file.
 fn serve(scene: &Scene) -> Result<String> {
@@ -23,7 +26,7 @@ fn serve(scene: &Scene) -> Result<String> {
     scene.runtime("64Mi", json!({"cleanPolicy": "OnDemand", "options": {"passthrough": "on"}}))?;
     let propagate =
         |spec: &mut Value| spec["containers"][0]["volumeMounts"][0]["mountPropagation"] = "HostToContainer".into();
-    scene.pod("reader", "exec sleep inf").with_spec(propagate).start(&scene.kubectl)?;
+    scene.pod("reader", &format!("exec sleep {SLEEP}")).with_spec(propagate).start(&scene.kubectl)?;
     Ok(bytes::sha256(&content))
 }
 
@@ -63,7 +66,8 @@ fn a_mount_outlives_either_holder_and_is_recovered_when_both_die() -> Result<()>
     let expected = serve(&scene)?;
     let reserved = scene.cluster.reserve_csi_plugin()?;
     assert_eq!(checksum(&scene)?, expected);
-    let read_ahead = scene.exec("reader", "cat /sys/class/bdi/$(mountpoint -d /data)/read_ahead_kb")?;
+    let read_ahead = scene
+        .exec("reader", "cat /sys/class/bdi/$(grep ' /data ' /proc/self/mountinfo | cut -d' ' -f3)/read_ahead_kb")?;
     assert_eq!(read_ahead.trim(), "1088");
 
     let has_passthrough = !scene.fuse_log()?.contains("passthrough is off: the kernel lacks it");
@@ -85,7 +89,7 @@ fn a_mount_outlives_either_holder_and_is_recovered_when_both_die() -> Result<()>
     // With passthrough, an open file is read while its engine is stopped.
     if has_passthrough {
         let reader = scene.kubectl.get(&["pod/reader"])?;
-        let path = scene.node.path(format!("/proc/{}/root/data/s3/big", process(&scene, &reader, "inf")?));
+        let path = scene.node.path(format!("/proc/{}/root/data/s3/big", process(&scene, &reader, SLEEP)?));
         let file = fs::File::open(path)?;
         rustix::fs::fadvise(&file, 0, None, rustix::fs::Advice::DontNeed)?;
         let engine = process(&scene, &second, "engine")?;
@@ -132,10 +136,11 @@ fn slow_readers_get_an_error_and_can_end_when_no_successor_comes() -> Result<()>
     let began = Instant::now();
     scene.delete_fuse_pod()?;
     let reader = scene.kubectl.get(&["pod/reader"])?;
-    let path = scene.node.path(format!("/proc/{}/root/data", process(&scene, &reader, "inf")?));
+    let path = scene.node.path(format!("/proc/{}/root/data", process(&scene, &reader, SLEEP)?));
     let (sender, outcome) = std::sync::mpsc::channel();
     std::thread::spawn(move || sender.send(rustix::fs::statfs(&path).map(drop)));
-    assert!(outcome.recv_timeout(Duration::from_secs(300)).context("the reader still waits")?.is_err());
+    let outcome = outcome.recv_timeout(Duration::from_secs(300)).context("the reader still waits")?;
+    assert!(matches!(outcome, Err(Errno::NOTCONN | Errno::CONNABORTED)), "{outcome:?}");
     assert!(began.elapsed() >= Duration::from_secs(180), "it failed after {:?}", began.elapsed());
     eventually_eq("the event", 1, || events(&scene, "FuseHandOverTimedOut"))?;
     assert!(fuse_mounts(&scene)?.is_empty());
