@@ -20,9 +20,10 @@ impl Step {
         let run_after: Option<RunAfter> = from_value(object["spec"]["runAfter"].clone()).ok();
         let namespace = object["metadata"]["namespace"].as_str().unwrap_or_default();
         let status: OperationStatus = from_value(object["status"].clone()).unwrap_or_default();
-        // Fluid writes no observedGeneration.
-        let generation = object["metadata"]["generation"].as_i64();
-        let is_current = status.observed_generation.is_none_or(|observed| Some(observed) == generation);
+        // A deletion raises the generation, and changes no spec. Fluid writes no observedGeneration.
+        let generation = object["metadata"]["generation"].as_i64().unwrap_or_default();
+        let of_spec = generation - i64::from(!object["metadata"]["deletionTimestamp"].is_null());
+        let is_current = status.observed_generation.is_none_or(|observed| observed >= of_spec);
         Self {
             predecessors: predecessors(run_after.as_ref(), namespace),
             status: if is_current { status } else { OperationStatus::default() },

@@ -35,7 +35,7 @@ impl Request {
             (Some(_), Some(_)) => return refuse("MultipleProcessorSpecified", "it has a job and a script; remove one"),
             (None, Some(script)) => ("spec.processor.script", script_pod(&id, script)?, Some(script_file(script))),
             (job, None) => match job.and_then(|job| job.pod_spec) {
-                Some(pod) => ("spec.processor.job.podSpec", pod, None),
+                Some(pod) => ("spec.processor.job.podSpec", flatten_claim_sources(pod), None),
                 None => return refuse("ProcessorNotSpecified", "it has nothing to run; add script or job.podSpec"),
             },
         };
@@ -76,6 +76,17 @@ impl Request {
         }
         Ok(())
     }
+}
+
+/// Before Kubernetes 1.31, a resource claim had its fields under `source`.
+fn flatten_claim_sources(mut pod: Value) -> Value {
+    let claims = pod.get_mut("resourceClaims").and_then(Value::as_array_mut).into_iter().flatten();
+    for claim in claims.filter_map(Value::as_object_mut) {
+        if let Some(Value::Object(source)) = claim.remove("source") {
+            claim.extend(source);
+        }
+    }
+    pod
 }
 
 fn dataset_mount(id: &ObjectId, dataset: &MountedDataset) -> Result<Option<VolumeMount>> {

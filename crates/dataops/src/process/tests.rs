@@ -57,6 +57,14 @@ fn a_pod_gets_the_dataset_in_every_container_unless_the_path_is_empty() {
 }
 
 #[test]
+fn a_resource_claim_in_the_older_form_reaches_the_pod() {
+    let claims = json!([{"name": "gpu", "source": {"resourceClaimName": "a"}}]);
+    let job = json!({"job": {"podSpec": {"containers": [{"name": "a"}], "resourceClaims": claims}}});
+    let template = render(&process(json!({}), job)).1;
+    assert_eq!(template["spec"]["resourceClaims"], json!([{"name": "gpu", "resourceClaimName": "a"}]));
+}
+
+#[test]
 fn each_refusal_has_its_reason_and_names_the_field() {
     let script = |more: Value| {
         let mut script = json!({"image": "tools:1", "source": "true"});
