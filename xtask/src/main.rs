@@ -55,6 +55,9 @@ enum Task {
         /// Save only the Alluxio image of the tests, for `cluster load`
         #[arg(long)]
         alluxio: bool,
+        /// Save only their JuiceFS image
+        #[arg(long, conflicts_with = "alluxio")]
+        juicefs: bool,
     },
     /// Make a release archive of the program, for this machine's architecture
     Dist(dist::Options),
@@ -74,10 +77,9 @@ fn run(task: Task) -> Result<()> {
         Task::Cluster(task) => task.run(),
         Task::Image(options) => image::run(&options),
         Task::Dist(options) => dist::run(&options),
-        Task::Images { archive, alluxio: true } => image::save(vec![image::alluxio::build()?], &archive),
-        Task::Images { archive, alluxio: false } => {
-            image::save_all(&tools::install()?, &cargo::build_forebay()?, &archive)
-        }
+        Task::Images { archive, alluxio: true, .. } => image::save(vec![image::alluxio::build()?], &archive),
+        Task::Images { archive, juicefs: true, .. } => image::save(vec![image::juicefs::build()?], &archive),
+        Task::Images { archive, .. } => image::save_all(&tools::install()?, &cargo::build_forebay()?, &archive),
         Task::Tools => {
             println!("{}", tools::install_for_tests()?.bin().display());
             Ok(())

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use forebay_testkit::world::sharing::reader;
 use forebay_testkit::world::webhook::{admitted, opted_in_pod};
-use forebay_testkit::world::{Lab, with};
+use forebay_testkit::world::{Lab, object, with};
 use forebay_testkit::{eventually, eventually_eq};
 use serde_json::{Value, json};
 
@@ -54,18 +54,25 @@ pub fn are_injected(lab: &Lab, far: &Lab) -> Result<()> {
 }
 
 pub fn lend_nothing(lab: &Lab) -> Result<()> {
+    lab.run(&["create", "secret", "generic", "db", "--from-literal=url=redis://db/2"])?;
+    let url = json!({"name": "metaurl", "valueFrom": {"secretKeyRef": {"name": "db", "key": "url"}}});
+    let mount = json!({"name": "vol", "mountPoint": "juicefs:///", "encryptOptions": [url]});
+    lab.apply(object("Dataset", "keyed", json!({"mounts": [mount]})))?;
+    lab.apply(object("JuiceFSRuntime", "keyed", json!({})))?;
+    lab.ready("dataset/keyed")?;
     let grant = |name: &str, rule: &[&str]| {
         lab.run(&[&["create", "role", name], rule].concat())?;
         lab.run(&["create", "rolebinding", name, &format!("--role={name}"), "--user=ann"])
     };
-    let create = || lab.run_with_input(&["create", "-f-", "--dry-run=server", "--as=ann"], &pod(&["jfs"]).to_string());
+    let create =
+        || lab.run_with_input(&["create", "-f-", "--dry-run=server", "--as=ann"], &pod(&["keyed"]).to_string());
     grant("pods", &["--verb=create", "--resource=pods"])?;
     eventually("the refusal", || {
         let error = create().unwrap_err().to_string();
-        anyhow::ensure!(error.contains("into the pod, and ann may not get it"), "{error}");
+        anyhow::ensure!(error.contains("Secret db into the pod, and ann may not get it"), "{error}");
         Ok(())
     })?;
-    grant("secrets", &["--verb=get", "--resource=secrets"])?;
+    grant("secrets", &["--verb=get", "--resource=secrets", "--resource-name=db"])?;
     eventually("the right to count", create).map(drop)
 }
 
