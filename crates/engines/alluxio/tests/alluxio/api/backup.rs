@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use forebay_testkit::distributed::{Scene, in_scene};
-use forebay_testkit::world::{bucket, condition, object, pods, with};
+use forebay_testkit::world::{bucket, condition, object, with};
 use serde_json::{Value, json};
 
 use super::ALLUXIO;
@@ -18,18 +18,29 @@ fn backup(name: &str, spec: Value) -> Value {
     object("DataBackup", name, with(json!({"dataset": "pics"}), spec))
 }
 
-/// Plays the scheduler and the kubelet for the backup's pod, and returns its spec.
-fn finish_pod(scene: &Scene, exit_code: i32, report: Value) -> Result<Value> {
-    let mut pod = pods::pending(scene, "backup")?;
-    let metadata = json!({"name": pod["metadata"]["name"]});
-    scene.create(
-        json!({"apiVersion": "v1", "kind": "Binding", "metadata": metadata, "target": {"name": "alluxio-0"}}),
-    )?;
+/// Plays the Job's controller and the kubelet, and returns the pod's spec.
+fn finish_job(scene: &Scene, backup: &str, exit_code: i32, report: Value) -> Result<Value> {
+    let name = format!("job/{backup}-backup-job");
+    let job = scene.until(&name, |_| true)?;
+    let metadata = &job["metadata"];
+    let mut pod = with(job["spec"]["template"].clone(), json!({"apiVersion": "v1", "kind": "Pod"}));
+    let owner = json!({"apiVersion": "batch/v1", "kind": "Job", "name": metadata["name"], "uid": metadata["uid"]});
+    pod["metadata"]["name"] = backup.into();
+    pod["metadata"]["ownerReferences"] = json!([owner]);
+    pod["spec"]["nodeName"] = "alluxio-0".into();
+    scene.create(&pod)?;
+
+    let (phase, ends) = match exit_code {
+        0 => ("Succeeded", ["SuccessCriteriaMet", "Complete"]),
+        _ => ("Failed", ["FailureTarget", "Failed"]),
+    };
     let state = json!({"terminated": {"exitCode": exit_code, "message": report.to_string()}});
-    let container =
-        json!({"name": "tool", "image": "a", "imageID": "", "ready": false, "restartCount": 0, "state": state});
-    let phase = if exit_code == 0 { "Succeeded" } else { "Failed" };
-    pods::set_status(scene, &pod, json!({"phase": phase, "containerStatuses": [container]}))?;
+    let status = json!({"phase": phase, "containerStatuses": [{"name": "tool", "state": state}]});
+    scene.set_status(&format!("pod/{backup}"), status)?;
+    let time = &metadata["creationTimestamp"];
+    let conditions = ends.map(|type_| json!({"type": type_, "status": "True", "lastTransitionTime": time}));
+    let completed = (exit_code == 0).then_some(time);
+    scene.set_status(&name, json!({"startTime": time, "completionTime": completed, "conditions": conditions}))?;
     Ok(pod["spec"].take())
 }
 
@@ -43,7 +54,7 @@ fn a_backup_reports_where_it_is_or_why_it_failed() -> Result<()> {
         assert_eq!(condition(&scene.unready("backup/wrong", "write pvc://")?, "Failed")["reason"], "PathNotSupported");
 
         scene.create(backup("local", json!({"backupPath": "local:///srv/saved/"})))?;
-        let pod = finish_pod(scene, 0, json!({}))?;
+        let pod = finish_job(scene, "local", 0, json!({}))?;
         assert_eq!(
             pod["volumes"],
             json!([{"name": "backup", "hostPath": {"path": "/srv/saved", "type": "DirectoryOrCreate"}}])
@@ -59,7 +70,7 @@ fn a_backup_reports_where_it_is_or_why_it_failed() -> Result<()> {
         scene.create(backup("pvc", json!({"backupPath": "pvc://saved/a $(b)", "runAs": user(2000)})))?;
         assert_eq!(scene.unready("backup/pvc", "PVC saved does not exist")?["status"]["phase"], "Pending");
         create_pvc(scene)?;
-        let pod = finish_pod(scene, 3, json!({"failure": {"reason": "BackupFailed", "message": "no room"}}))?;
+        let pod = finish_job(scene, "pvc", 3, json!({"failure": {"reason": "BackupFailed", "message": "no room"}}))?;
         let container = &pod["containers"][0];
         assert_eq!(container["args"][0], "--directory=/pvc/a $$(b)");
         assert_eq!(container["securityContext"]["runAsUser"], 2000);
