@@ -62,7 +62,7 @@ fn a_tenant_gets_a_cache_and_no_way_to_the_node() -> Result<()> {
 
     let secret = json!([{"name": "ca_cert", "valueFrom": {"secretKeyRef": {"name": "s3-keys", "key": "access-key"}}}]);
     for (name, storage, options, text) in [
-        ("web", json!({"uri": "https://example.com/"}), json!({}), "`sources`"),
+        ("store", json!({"uri": "gs://b"}), json!({}), "`sources`"),
         ("pvc", json!({"uri": "pvc://disk"}), json!({}), "`sources`"),
         ("option", json!({"uri": "s3://b"}), json!({"acl": "public-read"}), "option \"acl\""),
         ("secret", json!({"uri": "s3://b", "encryptOptions": secret}), json!({}), "option \"ca_cert\""),
