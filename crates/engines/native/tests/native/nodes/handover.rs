@@ -32,7 +32,7 @@ fn a_job_outlives_crashes_and_upgrades() -> Result<()> {
 }
 
 #[test]
-#[ignore = "takes half an hour"]
+#[ignore = "slow"]
 fn slow_a_job_outlives_a_hundred_rounds() -> Result<()> {
     let Some(site) = Site::start("endurance", JOB_TEST)? else { return Ok(()) };
     run_rounds(&site, &Images::tag(&site)?, 100)
