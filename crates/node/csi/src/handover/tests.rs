@@ -8,7 +8,7 @@ use std::{
         unix::fs::{MetadataExt, symlink},
     },
     path::{Path, PathBuf},
-    sync::{Arc, mpsc},
+    sync::{Arc, Mutex, mpsc},
     thread::sleep,
     time::{Duration, Instant},
 };
@@ -17,6 +17,7 @@ use forebay_handover::{
     Channel, Descriptors, Reply, Request, SOCKET,
     device::{self, FS_TYPE, MountOptions},
 };
+use k8s_openapi::{apimachinery::pkg::apis::meta::v1::Time, jiff::Timestamp};
 use rustix::{
     fs::{CWD, FileType, Mode, mknodat},
     io::Errno,
@@ -27,11 +28,16 @@ use tokio::task::JoinHandle;
 use super::{Endpoint, backing::Caches, kernel, socket::MAX_CONNECTIONS};
 use crate::{
     Options,
+    checkpoint::Checkpoint,
     cluster::MockCluster,
-    events::Reason,
+    events::{PodRef, Reason},
     mount::{Mount, SystemMounter, tests::in_own_namespace},
     node::NodePlugin,
-    volume::{Fuse, tests::LABEL},
+    published::Published,
+    volume::{
+        Fuse, Volume,
+        tests::{LABEL, attributes},
+    },
 };
 
 const WRITABLE: MountOptions = MountOptions { is_writable: true, has_default_permissions: false };
@@ -45,6 +51,8 @@ struct Plugin {
     plugin: Arc<NodePlugin>,
     sessions: JoinHandle<()>,
     events: mpsc::Receiver<Reason>,
+    /// The `deletionTimestamp` of every reader.
+    deleted_at: Arc<Mutex<Option<Timestamp>>>,
 }
 
 impl Plugin {
@@ -61,11 +69,18 @@ impl Plugin {
             sender.send(event.reason).unwrap();
             Ok(())
         });
+        let deleted_at = Arc::<Mutex<Option<Timestamp>>>::default();
+        let of_readers = deleted_at.clone();
+        cluster.expect_pod().returning(move |_| {
+            let mut pod = k8s_openapi::api::core::v1::Pod::default();
+            pod.metadata.deletion_timestamp = of_readers.lock().unwrap().map(Time);
+            Ok(Some(pod))
+        });
         let plugin = Arc::new(NodePlugin::new(options, Arc::new(SystemMounter::new()), Arc::new(cluster)));
         plugin.resume_listening();
         let running = plugin.clone();
         let sessions = tokio::spawn(async move { match running.run_sessions().await {} });
-        Self { root: root.into(), plugin, sessions, events }
+        Self { root: root.into(), plugin, sessions, events, deleted_at }
     }
 
     fn restart(self, handover_timeout: u64) -> Self {
@@ -99,6 +114,11 @@ impl Plugin {
         let target = self.root.join("kubelet/pods/1/volumes/kubernetes.io~csi/lab-pics/mount");
         fs::create_dir_all(&target).unwrap();
         mount_bind(self.path("pics"), &target).unwrap();
+        let mount_root = self.root.join("mnt");
+        let volume = Volume::parse("lab-pics", &attributes(&mount_root), &mount_root).unwrap();
+        let pod_ref = PodRef { namespace: "lab".into(), name: "reader".into(), uid: "1".into() };
+        let published = Published::new(volume, target.clone(), MountFlags::empty(), Some(pod_ref));
+        Checkpoint::new(self.plugin.options().checkpoint_dir("published")).record(&published).unwrap();
         let (sender, outcome) = mpsc::channel();
         std::thread::spawn(move || sender.send(fs::metadata(target.join("file")).unwrap_err().kind()));
         outcome
@@ -288,7 +308,7 @@ fn the_plugin_and_a_pod_never_end_at_the_same_time() {
         let [first, second] = ["first", "second"].map(|name| plugin.add_pod(name, "pics", false));
         first.take(WRITABLE);
         let _reader = plugin.add_reader();
-        assert_eq!(first.call(Request::Leave), Reply::Done);
+        eventually("leave", || (first.call(Request::Leave) == Reply::Done).then_some(()));
         drop(first);
 
         let mut lingering = std::pin::pin!(plugin.plugin.linger());
@@ -298,6 +318,22 @@ fn the_plugin_and_a_pod_never_end_at_the_same_time() {
         assert!(matches!(second.call(Request::Leave), Reply::Wait(_)));
         plugin.plugin.close_sessions();
         assert!(is_connected(&session));
+    });
+}
+
+#[test]
+fn terminating_readers_keep_their_server_and_do_not_wait_once_they_are_killed() {
+    in_own_namespace(async |fixture| {
+        let plugin = Plugin::start(&fixture.node, LONG);
+        let pod = plugin.add_pod("pod", "pics", false);
+        pod.take(WRITABLE);
+        let reader = plugin.add_reader();
+        *plugin.deleted_at.lock().unwrap() = Some(Timestamp::MAX);
+        assert!(matches!(pod.call(Request::Leave), Reply::Wait(_)));
+        drop(pod);
+        assert!(reader.recv_timeout(Duration::from_millis(1500)).is_err(), "its grace period is not over");
+        *plugin.deleted_at.lock().unwrap() = Some(Timestamp::now());
+        reader.recv_timeout(PATIENCE).unwrap();
     });
 }
 

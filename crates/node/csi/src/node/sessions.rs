@@ -4,6 +4,7 @@ use std::{convert::Infallible, fs, io::ErrorKind, path::Path, sync::Arc, time::D
 
 use forebay_handover::{LINGER, SOCKET};
 use futures::future::join_all;
+use k8s_openapi::jiff::Timestamp;
 use tokio::time::{sleep, timeout};
 use tonic::Status;
 use tracing::{info, warn};
@@ -14,13 +15,16 @@ use crate::{
     events::{EventMessage, Reason},
     handover::{Condition, Endpoint, Session},
     mount::on_own_thread,
+    volume::Fuse,
 };
 
 /// How often a session is checked while it has no server.
-const POLL_INTERVAL: Duration = Duration::from_millis(500);
+const POLL_INTERVAL: Duration = Duration::from_secs(1);
 /// A pod's start changes the mount table many times in a row.
 const DEBOUNCE: Duration = Duration::from_millis(100);
 const PROBE_TIMEOUT: Duration = Duration::from_secs(5);
+/// A FUSE pod's exit waits for this look-up.
+const LOOKUP_TIMEOUT: Duration = Duration::from_secs(2);
 const EVENT_TIMEOUT: Duration = Duration::from_secs(5);
 
 impl NodePlugin {
@@ -64,11 +68,13 @@ impl NodePlugin {
         let mut changes = self.handover.changes();
         let mut mounts = self.mounter.changes();
         loop {
-            let are_settled = join_all(self.handover.sessions().into_iter().map(|session| self.tend(session))).await;
+            let tended = join_all(self.handover.sessions().into_iter().map(|session| self.tend(session))).await;
+            let is_settled = !tended.contains(&false);
             tokio::select! {
                 () = next_change(&mut changes) => {}
-                () = next_change(&mut mounts) => {}
-                () = sleep(POLL_INTERVAL), if are_settled.contains(&false) => {}
+                // A busy mount table must not multiply the API calls for an unsettled session.
+                () = next_change(&mut mounts), if is_settled => {}
+                () = sleep(POLL_INTERVAL), if !is_settled => {}
             }
             sleep(DEBOUNCE).await;
         }
@@ -103,6 +109,13 @@ impl NodePlugin {
         let condition = session.condition();
         let tended = match condition {
             Condition::Settled | Condition::Starting => Ok(()),
+            Condition::Leaving => {
+                // No successor comes in a namespace that is being deleted, and its writers may have files to close.
+                if !self.are_all_readers(&session.fuse, |deleted_at| deleted_at.is_some()).await {
+                    session.allow_leaving();
+                }
+                Ok(())
+            }
             Condition::Vacant => self.end_if_unused(&session).await,
             Condition::Overdue => self.give_up(&session, condition).await,
             Condition::Unreturned => self.give_up_unless_served(&session).await,
@@ -113,12 +126,36 @@ impl NodePlugin {
     }
 
     async fn end_if_unused(&self, session: &Arc<Session>) -> Result<(), Status> {
+        // A killed process cannot end while the closing of its files waits for a server.
+        let is_killed =
+            |deleted_at: Option<Timestamp>| deleted_at.is_some_and(|deleted_at| deleted_at <= Timestamp::now());
+        if self.are_all_readers(&session.fuse, is_killed).await {
+            return end_if(session, Condition::Vacant).await.map(drop);
+        }
         // Whoever has the lock may be binding this mount for a new reader.
         let Ok(_fuse) = self.fuses.try_lock(&session.fuse.path) else { return Ok(()) };
         if !self.is_in_use(&session.fuse).await? {
             end_if(session, Condition::Vacant).await?;
         }
         Ok(())
+    }
+
+    /// Whether the mount has readers, and `check` holds for the end of each one's grace period. In doubt it does not.
+    async fn are_all_readers(&self, fuse: &Fuse, check: impl Fn(Option<Timestamp>) -> bool) -> bool {
+        let look_up = async {
+            let table = self.table().await.ok()?;
+            let mut readers = self.published.all().ok()?;
+            readers.retain(|reader| reader.volume.fuse.path == fuse.path && reader.is_present(&table));
+            for reader in &readers {
+                let deleted_at = match self.cluster.pod(reader.pod_ref.as_ref()?).await.ok()? {
+                    Some(pod) => pod.metadata.deletion_timestamp.map(|time| time.0),
+                    None => Some(Timestamp::MIN),
+                };
+                check(deleted_at).then_some(())?;
+            }
+            Some(!readers.is_empty())
+        };
+        timeout(LOOKUP_TIMEOUT, look_up).await == Ok(Some(true))
     }
 
     async fn give_up_unless_served(&self, session: &Arc<Session>) -> Result<(), Status> {

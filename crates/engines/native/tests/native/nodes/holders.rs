@@ -146,3 +146,20 @@ fn slow_readers_get_an_error_and_can_end_when_no_successor_comes() -> Result<()>
     assert!(fuse_mounts(&scene)?.is_empty());
     scene.kubectl.run(&["delete", "pod", "reader", "--timeout=120s"]).map(drop)
 }
+
+#[test]
+#[ignore = "waits for a grace period"]
+fn slow_a_deleted_namespace_lets_its_writers_finish_and_waits_for_no_timeout() -> Result<()> {
+    let Some(scene) = scene("ending")? else { return Ok(()) };
+    scene.dataset("ReadWriteMany", &[scene.mount("s3", "")])?;
+    scene.runtime("64Mi", json!({}))?;
+    // It ignores the signal otherwise, so it is killed with a file open, after the FUSE pod has ended.
+    let script = "exec 3> /data/s3/open; trap 'sleep 3; echo saved > /data/s3/last' TERM; while :; do sleep 1; done";
+    let grace = |spec: &mut Value| spec["terminationGracePeriodSeconds"] = 30.into();
+    scene.pod("writer", script).with_spec(grace).start(&scene.kubectl)?;
+    let _reserved = scene.cluster.reserve_csi_plugin()?;
+    scene.kubectl.run(&["delete", "namespace", scene.bucket.name(), "--wait=false"])?;
+    scene.kubectl.run(&["wait", "--for=delete", "pod/writer", "--timeout=120s"])?;
+    assert_eq!(scene.text("last")?, "saved\n");
+    Ok(())
+}
