@@ -4,8 +4,9 @@ use anyhow::Result;
 use serde_json::{Value, json};
 
 use super::scene::{Kind, Scene, in_scene};
-use crate::eventually_eq;
+use crate::world::sharing::reader;
 use crate::world::{bucket, with};
+use crate::{eventually, eventually_eq};
 
 pub const POLICY: &str = "networkpolicy/pics-servers";
 
@@ -54,6 +55,15 @@ pub fn servers_admit_only_their_own_pods_unless_the_host_network_is_chosen(kind:
         let callers = selected(scene, &policy["ingress"][0]["from"][0]["podSelector"])?;
         assert_eq!(callers, ["fuse", &servers[0], &servers[1]]);
         assert_eq!(policy["ingress"][1], json!({"ports": [{"port": "metrics", "protocol": "TCP"}]}));
+
+        let mut with_sidecar = reader("pics");
+        with_sidecar["metadata"]["labels"] = json!({"serverless.fluid.io/inject": "true"});
+        eventually("the webhook", || scene.create(&with_sidecar))?;
+        assert_eq!(selected(scene, &policy["ingress"][0]["from"][1]["podSelector"])?, ["reader"]);
+        scene.remove_pod("reader")?;
+        with_sidecar["spec"]["hostNetwork"] = true.into();
+        let refusal = format!("{:#}", scene.create(&with_sidecar).unwrap_err());
+        assert!(refusal.contains("admit no caller on the host network"), "{refusal}");
 
         scene.apply_pair(bucket(), on_network(kind, "HostNetwork"))?;
         await_network(scene, true)?;
