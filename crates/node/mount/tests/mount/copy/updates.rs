@@ -126,7 +126,8 @@ fn shards_share_the_copies_and_the_deletions() -> Result<()> {
 #[test]
 #[ignore = "it lists 400,000 files"]
 fn slow_memory_does_not_grow_with_the_listing() -> Result<()> {
-    let Some(copies) = Copies::new("huge")? else { return Ok(()) };
+    let Some(mut copies) = Copies::new("huge")? else { return Ok(()) };
+    copies.0.time_limit = std::time::Duration::from_secs(900);
     copies.0.shell("mkdir a; mount -t tmpfs -o nr_inodes=0 tmpfs a; cd a; seq -f %0200.0f 400000 | xargs touch")?;
     let copier = copies.start(&copies.plan("a", "b", Options { is_dry_run: true, ..Options::default() }), &[])?;
     let mut peak_kib = 0;
