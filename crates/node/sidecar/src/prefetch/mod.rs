@@ -111,7 +111,8 @@ fn prefetch(patterns: &str, data_dir: &Path) -> Result<()> {
         let (volume, glob) = relative.split_once('/').unwrap_or((relative, ""));
         let root = fs::canonicalize(data_dir.join(volume)).with_context(|| format!("cannot open volume {volume}"))?;
         let files = glob::files(&root, glob)?;
-        if files.is_empty() {
+        // A whole volume may be empty, such as one for output. The webhook names each by default.
+        if files.is_empty() && glob != "**" {
             unmatched.push(format!("{glob:?} in volume {volume}"));
         }
         by_volume.entry(root).or_default().extend(files);
@@ -182,6 +183,9 @@ mod tests {
         assert!(error.contains(r#"no file matches "*.txt" in volume v"#), "{error}");
         assert_eq!(pod.status(), FAILURE);
         assert!(verdict().await.unwrap_err().contains("see the log"));
+
+        fs::remove_file(pod.0.path().join("v/a.bin")).unwrap();
+        assert_eq!(pod.run(&["**"], false, pending()).await, Ok(()));
     }
 
     #[tokio::test]
