@@ -36,23 +36,37 @@ spec:
         resources: [daemonsets]
         operations: [CREATE, UPDATE]
         scope: Namespaced
+  {{- /* The operator builds pods from these annotations of a DaemonSet, and from the template of one that it owns. */}}
+  {{- $records := toJson (list "forebay.io/owner" "forebay.io/rollout" "forebay.io/sweep" "forebay.io/former-sweep") }}
+  {{- $isInline := "pod.?volumes.orValue([]).exists(volume, volume.?csi.?driver.orValue('') == 'inline.csi.forebay.io')" }}
   matchConditions:
-    - name: names-the-driver
+    - name: names-the-driver-or-has-a-record
       expression: >-
-        [dyn(object).?spec, dyn(object).?spec.?template.?spec].exists(pod,
-          pod.?volumes.orValue([]).exists(volume, volume.?csi.?driver.orValue('') == 'inline.csi.forebay.io'))
+        [dyn(object), dyn(oldObject)].exists(one, one != null &&
+          [one.?spec, one.?spec.?template.?spec].exists(pod, {{ $isInline }})) ||
+        request.kind.kind == 'DaemonSet' && {{ $records }}.exists(key, object.metadata.?annotations[?key].hasValue() &&
+          (key != 'forebay.io/owner' || object.metadata.annotations[key].startsWith('ThinRuntime/')))
   variables:
-    - name: isUnchanged
-      expression: oldObject != null && dyn(object).spec.template == dyn(oldObject).spec.template
+    - name: keepsTemplate
+      expression: >-
+        oldObject != null && (dyn(object).spec.template == dyn(oldObject).spec.template ||
+          ![dyn(object).?spec.?template.?spec, dyn(oldObject).?spec.?template.?spec].exists(pod, {{ $isInline }}))
+    # Removing a record is harmless, and retries a rollout.
+    - name: keepsRecords
+      expression: >-
+        oldObject != null && {{ $records }}.all(key, !object.metadata.?annotations[?key].hasValue() ||
+          object.metadata.?annotations[?key] == oldObject.metadata.?annotations[?key])
     - name: isTrusted
       expression: >-
         request.userInfo.username in
           ['system:serviceaccount:kube-system:daemon-set-controller', 'system:kube-controller-manager'] ||
         authorizer.group('forebay.io').resource('inlinevolumes').namespace(request.namespace).check('use').allowed()
   validations:
-    - message: Volumes of the driver inline.csi.forebay.io are for Forebay's own pods. Use a Dataset's PVC, or edit its runtime.
+    - message: >-
+        Volumes of the driver inline.csi.forebay.io, and the operator's annotations on a DaemonSet, are for Forebay's own
+        pods. Use a Dataset's PVC, or edit its runtime.
       reason: Forbidden
-      expression: variables.isUnchanged || variables.isTrusted || {{ include "forebay.hasHostAccess" . }}
+      expression: variables.keepsTemplate && variables.keepsRecords || variables.isTrusted || {{ include "forebay.hasHostAccess" . }}
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding

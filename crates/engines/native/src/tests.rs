@@ -197,7 +197,7 @@ fn the_check_has_the_runtimes_identity_and_network() {
             [&pod["hostNetwork"], &pod["nodeSelector"]["pool"], &pod["volumes"][0]],
             [&json!(true), &json!("gpu"), &volumes[0]]
         );
-        assert_eq!(pod["containers"][0]["env"].as_array().unwrap().last(), Some(&fuse["env"][0]));
+        assert!(pod["containers"][0]["env"].as_array().unwrap().contains(&fuse["env"][0]));
     }
     let check = json!(check.pod).to_string();
     assert!(["hostPath", "Bidirectional", "\"privileged\""].iter().all(|word| !check.contains(word)), "{check}");

@@ -220,6 +220,21 @@ fn only_forebays_own_pods_get_inline_volumes() -> Result<()> {
         refused(create("ann", &copy), &not_yours)?;
         let edit = json!({"spec": {"template": {"spec": {"hostname": "other"}}}});
         refused(user.patch("daemonset/pics-fuse", edit), &not_yours)?;
-        user.run(&["label", "--dry-run=server", "daemonset/pics-fuse", "team=a"]).map(drop)
+        let no_volumes = json!({"volumes": null, "containers": [{"name": "a", "image": "a"}]});
+        refused(user.patch("daemonset/pics-fuse", json!({"spec": {"template": {"spec": no_volumes}}})), &not_yours)?;
+
+        // The operator builds pods from these.
+        let mut plain = copy.clone();
+        plain["spec"]["template"]["spec"] = no_volumes;
+        create("ann", &plain)?;
+        for key in ["forebay.io/owner", "forebay.io/rollout", "forebay.io/sweep", "forebay.io/former-sweep"] {
+            refused(
+                user.patch("daemonset/pics-fuse", json!({"metadata": {"annotations": {key: "ThinRuntime/a/b"}}})),
+                &not_yours,
+            )?;
+            plain["metadata"]["annotations"] = json!({key: "ThinRuntime/a/b"});
+            refused(create("ann", &plain), &not_yours)?;
+        }
+        user.run(&["annotate", "--dry-run=server", "daemonset/pics-fuse", "forebay.io/sweep-", "team=a"]).map(drop)
     })
 }

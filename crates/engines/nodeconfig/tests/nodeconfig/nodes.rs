@@ -66,7 +66,7 @@ fn a_cache_waits_for_its_disk_lands_on_it_and_waits_again_after_a_reboot() -> Re
     assert_eq!(reader("elsewhere", "node1").run(kubectl)?, "world");
     says_it_waits()?;
     scene.degraded(&["LoopDevice", "later/disk.img"])?;
-    assert_eq!(node.run("find", &[&point, "-type", "f"])?, "");
+    assert!(!node.path(&point).join("cache").exists());
 
     fs::create_dir(node.path(scene.path("later")))?;
     scene.reconciled()?;

@@ -30,7 +30,6 @@ fn only_pods_with_a_folder_on_the_mount_wait_and_only_on_selected_nodes() -> Res
         let pod_of = |workload: &Value| workload["spec"]["template"]["spec"].clone();
         let is_gated = |workload: &Value| pod_of(workload)["initContainers"][0]["name"] == "await-disks";
         lab.until("statefulset/busy-worker", is_gated)?;
-        lab.until("daemonset/busy-fuse", is_gated)?;
         // The CSI plugin waits for the native engine's cache, so that its pod needs no host path.
         let near = lab.until("daemonset/near-fuse", |set| pod_of(set)["volumes"].to_string().contains("nodeConfig"))?;
         assert!(!is_gated(&near) && !near.to_string().contains("hostPath"));
@@ -41,7 +40,7 @@ fn only_pods_with_a_folder_on_the_mount_wait_and_only_on_selected_nodes() -> Res
             lab.node(node, json!({"pool": pool}))?;
             // It keeps the agent off the node, and no FUSE pod.
             lab.run(&["taint", "node", node, "gpu=yes:NoSchedule"])?;
-            lab.pod_of("daemonset/busy-fuse", node, node, json!({"initContainerStatuses": [gate]}))?;
+            lab.pod_of("statefulset/busy-worker", node, node, json!({"initContainerStatuses": [gate]}))?;
             lab.pod_of("daemonset/near-fuse", &format!("{node}-inline"), node, json!({"phase": "Pending"}))?;
         }
         let disks = r#"[{"nodeConfig":"gate","mountPoint":"/mnt/gate"}]"#;
@@ -56,7 +55,7 @@ fn only_pods_with_a_folder_on_the_mount_wait_and_only_on_selected_nodes() -> Res
         lab.until("pod/gate-out", |pod| verdict(pod) == disks)?;
 
         lab.delete(&config.object)?;
-        lab.until("daemonset/busy-fuse", |daemon_set| !is_gated(daemon_set))?;
+        lab.until("statefulset/busy-worker", |set| !is_gated(set))?;
         lab.until("pod/gate-in", |pod| verdict(pod) == "[]")?;
         assert_eq!(
             lab.get(&["daemonset/far-fuse"])?["metadata"]["resourceVersion"],
