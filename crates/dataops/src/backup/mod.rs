@@ -113,7 +113,8 @@ impl DataOperation for Backup {
             let message = format!("Pod {name} waits for the Dataset's runtime; the Dataset's status says why");
             return Error::waiting(Self::WORDS.not_running, message);
         };
-        let work = |_: Option<&Result<()>>| relay::run(source, context.client().clone(), name.clone());
+        let dataset = run.job.labels().get("targetDataset").cloned().unwrap_or_default();
+        let work = |_: Option<&Result<()>>| relay::run(source, context.client().clone(), name.clone(), dataset);
         let last =
             context.run_in_background(RELAY_TASK, &pod.uid().unwrap_or_default(), |_| Some(RELAY_INTERVAL), work);
         match last.as_deref() {

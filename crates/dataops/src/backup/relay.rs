@@ -29,6 +29,7 @@ type Sink<'a> = &'a mut (dyn AsyncWrite + Send + Unpin);
 /// A runtime's masters, and how they make a backup.
 pub(super) struct Source {
     namespace: String,
+    dataset: String,
     masters: Vec<String>,
     admin: Arc<dyn Admin>,
     backup: MetadataBackup,
@@ -53,6 +54,7 @@ impl Source {
         let name = set.service_name.as_ref()?;
         Some(Self {
             namespace: binding.namespace.clone(),
+            dataset: binding.name.clone(),
             masters: (0..set.replicas?).map(|index| format!("{name}-{index}")).collect(),
             admin: runtime.admin.clone()?,
             backup: layout.metadata_backup.clone()?,
@@ -84,7 +86,8 @@ impl Source {
     }
 
     /// Sends all of a backup but its last frame. Returns the sources' bytes and files.
-    async fn send_backup(&self, client: &Client, sink: Sink<'_>) -> Result<Option<[u64; 2]>> {
+    async fn send_backup(&self, dataset: &str, client: &Client, sink: Sink<'_>) -> Result<Option<[u64; 2]>> {
+        require_same_dataset(dataset, &self.dataset)?;
         let master = keep_alive(sink, self.leader(client)).await??;
         let mut totals = None;
         if !self.skips_count {
@@ -113,15 +116,15 @@ impl Source {
     }
 }
 
-/// Sends `pod` a backup, or the reason why there is none. It fails only if the pod cannot be reached.
-pub(super) async fn run(source: Arc<Source>, client: Client, pod: String) -> Result<()> {
+/// Sends `pod` a backup of `dataset`, or the reason why there is none. It fails only if the pod cannot be reached.
+pub(super) async fn run(source: Arc<Source>, client: Client, pod: String, dataset: String) -> Result<()> {
     let action = format!("Sending the backup to pod {pod}");
     let params = AttachParams::default().container(CONTAINER).stdin(true).stdout(false).max_stdin_buf_size(MAX_PAYLOAD);
     let pods = Api::<Pod>::namespaced(client.clone(), &source.namespace);
     let feed = pods.exec(&pod, ["forebay", "backup", "feed"].map(String::from).to_vec(), &params).await;
     let mut feed = feed.map_err(|error| Error::from_api(&action, &error))?;
     let mut stdin = feed.stdin().ok_or_else(|| failed(&action, "it has no input"))?;
-    let last = match source.send_backup(&client, &mut stdin).await {
+    let last = match source.send_backup(&dataset, &client, &mut stdin).await {
         Ok(totals) => Frame::Commit(totals),
         // The pod puts the reason in its status.
         Err(error) => Frame::Abort(source.redactor.clean(&error.to_string()).await),
@@ -130,6 +133,17 @@ pub(super) async fn run(source: Arc<Source>, client: Client, pod: String) -> Res
     // Closing the connection sooner could lose the last frames.
     let ended = timeout(COMMIT_TIMEOUT, read_text(feed.stderr())).await;
     ended.map(drop).map_err(|_| failed(action, "the pod does not finish writing"))
+}
+
+/// A Cron run outlives an edit, and its pod would store the new Dataset's metadata under the earlier one's name.
+fn require_same_dataset(of_run: &str, of_spec: &str) -> Result<()> {
+    if of_run == of_spec {
+        return Ok(());
+    }
+    Err(failed(
+        "spec.dataset",
+        format!("it has changed since this run for {of_run} began; the next run saves {of_spec}"),
+    ))
 }
 
 async fn send_data(output: &mut (dyn AsyncRead + Send + Unpin), sink: Sink<'_>) -> Result<()> {
@@ -176,6 +190,12 @@ fn failed(action: impl Display, cause: impl Display) -> Error {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_run_gets_only_the_metadata_of_its_own_dataset() {
+        assert_eq!(require_same_dataset("a", "a"), Ok(()));
+        assert!(require_same_dataset("a", "b").unwrap_err().to_string().starts_with("spec.dataset: it has changed"));
+    }
 
     #[tokio::test]
     async fn a_large_backup_arrives_whole_in_frames_that_the_pod_accepts() {
