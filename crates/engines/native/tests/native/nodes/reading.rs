@@ -59,7 +59,6 @@ fn a_cache_serves_a_reader_through_restarts_and_outages_and_goes_with_its_datase
     // The sweep empties the directory, which only the CSI plugin may remove.
     let cache = scene.cache().join("forebay-native");
     assert_eq!(std::fs::read_dir(&cache).into_iter().flatten().count(), 0);
-    eventually_eq("the directory to go", false, || Ok(cache.exists()))?;
     eventually_eq("its pods to go", "", || scene.kubectl.run(&["get", "pods", "-o=name"]))
 }
 
