@@ -22,7 +22,7 @@ fn render(process: &DataProcess) -> (Value, Value) {
         platform: Default::default(),
     };
     let workload = pod::workload(&process.spec, plan).now_or_never().unwrap().unwrap();
-    (json!(workload.inputs)[0]["data"]["preprocess.sh"].take(), json!(workload.job)["spec"]["template"].take())
+    (json!(workload.inputs)[0]["data"]["preprocess.sh"].clone(), json!(workload.job)["spec"]["template"].take())
 }
 
 #[test]
