@@ -19,7 +19,7 @@ use crate::objects::pods;
 use crate::objects::workload::FUSE;
 use crate::status::pod_health::is_on_lost_node;
 
-/// A pod that outlives its grace period by this long is on a node that no longer answers.
+/// A pod that outlives its grace period by this long is stuck.
 const STOP_TIMEOUT: Duration = Duration::from_secs(30);
 /// Each costs two reads. The next reconcile goes on with other nodes.
 const NODES_PER_RECONCILE: usize = 4;
@@ -67,7 +67,10 @@ impl<'a> Rollout<'a> {
         let mut failed_pod = None;
         let verdict = match self.predecessor(&record) {
             Some(pod) => match &pod.metadata.deletion_timestamp {
-                Some(end) if is_on_lost_node(pod) || self.context.has_elapsed(end, STOP_TIMEOUT) => Verdict::Over,
+                Some(_) if is_on_lost_node(pod) => Verdict::Over,
+                Some(end) if self.context.has_elapsed(end, STOP_TIMEOUT) => {
+                    self.stuck_verdict(pod, &record.node).await?
+                }
                 None if !self.is_due(pod) => Verdict::Over,
                 Some(_) => Verdict::Pending,
                 None => match self.trial_verdict(pod)? {
@@ -96,6 +99,15 @@ impl<'a> Rollout<'a> {
             }
         }
         Ok(Some(record))
+    }
+
+    /// On a node that is up, its readers get no successor, and those of the next node might fare no better.
+    async fn stuck_verdict(&self, predecessor: &Pod, node: &str) -> Result<Verdict> {
+        Ok(if successor::expects_pod(node, &self.set, self.context).await? {
+            Verdict::Failed(format!("pod {} on node {node} does not end", predecessor.name_any()))
+        } else {
+            Verdict::Over
+        })
     }
 
     /// Whether the spec has changed since a failure. The node's readers first get back the pod that worked.

@@ -94,7 +94,7 @@ fn judge_pod(pod: &Pod, vacated: &Time, has_elapsed: HasElapsed) -> Verdict {
 }
 
 /// Whether the node is up, and has the labels that the DaemonSet selects. It loses one when its readers end.
-async fn expects_pod(name: &str, set: &CachedObject, context: &ReadContext) -> Result<bool> {
+pub(super) async fn expects_pod(name: &str, set: &CachedObject, context: &ReadContext) -> Result<bool> {
     let node = context.read_only_client().get::<Node, Value>("", name).await;
     let node = node.map_err(|error| Error::from_api(format!("reading Node {name}"), &error))?;
     let Some(node) = node else { return Ok(false) };
