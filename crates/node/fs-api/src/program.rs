@@ -8,6 +8,8 @@ use crate::report::Hidden;
 pub const PROGRAM: &str = "forebay-fs";
 /// Where `serve` makes the socket for `ready`, `report` and `evict`. It must be writable, and not shared with other pods.
 pub const RUN_DIR: &str = "/run/forebay-fs";
+/// The version of the state that an engine leaves to its successor. Pods of another version wait for idle nodes.
+pub const SESSION_FORMAT: u64 = 1;
 /// The port of a FUSE pod's HTTP server, which only answers `GET`.
 pub const PORT: u16 = 9567;
 /// The server's path for Prometheus.

@@ -11,9 +11,8 @@ use prometheus_client::registry::Registry;
 use tokio::runtime::Handle;
 
 use crate::cache::{self, Cache};
-use crate::components::Components;
 use crate::error::{Error, Result};
-use crate::fuse::{BackingFiles, Opens, Server, Session};
+use crate::fuse::{BackingFiles, Components, Opens, Server, Session};
 use crate::index::{Id, Index};
 use crate::kernel::Kernel;
 use crate::kernel::device::Device;
@@ -31,8 +30,11 @@ const RECOVERY_WAIT: Duration = Duration::from_millis(500);
 const RESUMED_RECOVERY_WAIT: Duration = Duration::from_millis(50);
 /// How long a hand-over waits for the cache's flush. It still serves.
 const FLUSH_WAIT: Duration = Duration::from_millis(400);
-/// The same for the invalidations in progress. One that waits for a store's answer would keep the pod from ending.
-const INVALIDATION_WAIT: Duration = Duration::from_secs(20);
+/// The same for the uploads that follow a last `close`. No program waits for them, and no successor may come.
+const RELEASE_WAIT: Duration = Duration::from_secs(15);
+/// The same, from the hand-over's start, for the invalidations in progress. One that waits for a store's answer would
+/// keep the pod from ending.
+const INVALIDATION_WAIT: Duration = Duration::from_secs(25);
 /// How long it then waits for the requests in progress. A successor answers those that are left.
 const DRAIN_WAIT: Duration = Duration::from_millis(100);
 const EXPORT_TIME: Duration = Duration::from_millis(800);
@@ -133,17 +135,26 @@ impl Filesystem {
     ///
     /// Unlike a kill it keeps the cache's last second, and lets readers go on in a successor whose cache is empty.
     pub fn hand_over(&self) {
+        let began = Instant::now();
+        self.await_releases();
         let tree = &self.0.tree;
         let (flushed, is_flushed) = mpsc::channel();
         let cache = tree.cache.clone();
         self.0.runtime.spawn_blocking(move || flushed.send(cache.flush()));
         is_flushed.recv_timeout(FLUSH_WAIT).ok();
-        tree.kernel.stop_invalidating(INVALIDATION_WAIT);
+        tree.kernel.stop_invalidating(INVALIDATION_WAIT.saturating_sub(began.elapsed()));
         tree.state.set(Word::IsHandedOver, 1);
         self.0.waiting.drain(DRAIN_WAIT);
         if let Err(error) = tree.export(Instant::now() + EXPORT_TIME) {
             tracing::warn!("a successor can resume only with this cache: {error}");
         }
+    }
+
+    /// Waits a while for the uploads that follow a last `close`, such as of a mapping.
+    pub fn await_releases(&self) {
+        self.0
+            .runtime
+            .block_on(async { tokio::time::timeout(RELEASE_WAIT, self.0.writes.await_releases()).await.ok() });
     }
 
     /// Its statistics and problems. The caller adds those of the stores' traffic and of the settings.

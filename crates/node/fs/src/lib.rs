@@ -16,7 +16,6 @@
 //! | `state` | What a successor needs to resume the session, in shared memory |
 
 mod cache;
-mod components;
 mod error;
 mod filesystem;
 mod fuse;

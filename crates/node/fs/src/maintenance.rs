@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use tokio::runtime::Handle;
 
-use crate::components::Components;
 use crate::error::{Result, blocking};
+use crate::fuse::Components;
 
 /// Starts the tasks, which end with the file system.
 pub fn start(components: &Arc<Components>, runtime: &Handle) {

@@ -5,7 +5,7 @@ use forebay_api::names::label;
 use forebay_core::cache::{Binding, Component, literal, mounted};
 use forebay_core::{Desired, Result};
 use forebay_fs_api::options::{self, Pinned};
-use forebay_fs_api::program::{PORT, PROGRAM, RUN_DIR};
+use forebay_fs_api::program::{PORT, PROGRAM, RUN_DIR, SESSION_FORMAT};
 use forebay_thin::parts;
 use k8s_openapi::api::core::v1::{ContainerPort, EmptyDirVolumeSource, ExecAction, Probe, Volume, VolumeMount};
 
@@ -15,8 +15,6 @@ use crate::validate::model::{FILES_DIR, Model};
 
 pub(crate) const METRICS_PORT: &str = "metrics";
 
-/// Raise it with a release whose engine cannot resume the sessions of the one before. Its pods then wait for idle nodes.
-const SESSION_FORMAT: u32 = 1;
 const CONFIG_FILE: &str = "config.json";
 /// Not the thin engine's: a pod of either that outlives an edit of `profileName` must not get the other's file.
 const CONFIG_SUFFIX: &str = "native-conf";

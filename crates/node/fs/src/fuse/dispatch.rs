@@ -12,11 +12,11 @@ use prometheus_client::metrics::histogram::Histogram;
 use rustix::io::Errno;
 use zerocopy::{FromBytes, IntoBytes};
 
+use super::components::Components;
 use super::opens::Opens;
 use super::replies::{self, Ownership};
 use super::waiting::Waiting;
 use crate::cache::Buffer;
-use crate::components::Components;
 use crate::error::{Error, Result};
 use crate::kernel::abi::{self, HandleIn, InHeader, InterruptIn, IoctlIn, IoctlOut, OpenOut, ReadIn, feature, opcode};
 use crate::kernel::device::Device;

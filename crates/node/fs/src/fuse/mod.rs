@@ -4,6 +4,7 @@
 
 mod backing;
 mod changes;
+mod components;
 mod dispatch;
 mod init;
 mod mount;
@@ -14,7 +15,7 @@ mod session;
 mod waiting;
 
 pub use self::backing::BackingFiles;
+pub(crate) use self::components::Components;
 pub use self::dispatch::Server;
 pub use self::opens::Opens;
 pub use self::session::Session;
-pub use self::waiting::Waiting;

@@ -1,7 +1,7 @@
 //! What a successor needs to resume a session, in a memfd that outlives the process.
 //!
 //! The file is sparse: a header of words, a buffer for each thread's current request, and the regions of the records.
-//! A change of its layout, or of what any word or record holds, needs a new [`VERSION`].
+//! A change of its layout, or of what any word or record holds, needs a new [`SESSION_FORMAT`].
 
 mod memory;
 mod records;
@@ -11,6 +11,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicU64};
 
+use forebay_fs_api::program::SESSION_FORMAT;
 use forebay_fs_api::settings::Settings;
 use forebay_handover::device::{self, MountOptions};
 use parking_lot::Mutex;
@@ -25,7 +26,6 @@ pub use self::records::{Kind, Record};
 use crate::error::{Error, Result};
 
 const MAGIC: u64 = u64::from_le_bytes(*b"forebay\0");
-const VERSION: u64 = 1;
 const LENGTH: usize = (SIZES + 1) * REGION_BYTES;
 /// The most threads that read requests.
 pub const BUFFERS: usize = 64;
@@ -109,12 +109,12 @@ fn options_of(state: BorrowedFd) -> Result<Option<MountOptions>> {
     rustix::io::pread(state, words.as_mut_bytes(), 0).map_err(|error| failed("read", error))?;
     let cause = match words {
         [0, ..] => return Ok(None),
-        [MAGIC, VERSION, is_writable, has_default_permissions, 0] => {
+        [MAGIC, SESSION_FORMAT, is_writable, has_default_permissions, 0] => {
             let has_default_permissions = has_default_permissions != 0;
             return Ok(Some(MountOptions { is_writable: is_writable != 0, has_default_permissions }));
         }
-        [MAGIC, VERSION, ..] => "its state is incomplete".into(),
-        [MAGIC, other, ..] => format!("its state has version {other}, and this release reads version {VERSION}"),
+        [MAGIC, SESSION_FORMAT, ..] => "its state is incomplete".into(),
+        [MAGIC, other, ..] => format!("its state has version {other}, and this release reads version {SESSION_FORMAT}"),
         _ => "its state is not Forebay's".into(),
     };
     Err(Error::Unresumable(cause))
@@ -141,7 +141,7 @@ impl State {
             _file: file,
         };
         if is_empty {
-            state.set(Word::Version, VERSION);
+            state.set(Word::Version, SESSION_FORMAT);
             state.set(Word::IsWritable, options.is_writable.into());
             state.set(Word::HasDefaultPermissions, options.has_default_permissions.into());
             state.set(Word::Nonce, fastrand::u64(..));

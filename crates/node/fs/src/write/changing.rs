@@ -6,7 +6,7 @@ use std::time::Duration;
 use bytes::Bytes;
 
 use super::draft::Draft;
-use super::saved::Saved;
+use super::records::Saved;
 use super::{Handle, OpenFile, Writes};
 use crate::error::{Error, Result, blocking};
 use crate::index::{Id, Node};

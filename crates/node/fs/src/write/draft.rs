@@ -11,7 +11,7 @@ use forebay_fs_api::store::Object;
 use rustix::io::Errno;
 use tokio::sync::OnceCell;
 
-use super::saved::Saved;
+use super::records::Saved;
 use super::upload::{MAX_FILE_BYTES, Upload, new_token, part_range, parts_of};
 use crate::cache::Staged;
 use crate::error::{Error, Result};

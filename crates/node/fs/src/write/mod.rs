@@ -10,6 +10,7 @@ mod draft;
 mod names;
 mod parts;
 mod reading;
+mod records;
 mod rename;
 mod resume;
 mod saved;
@@ -52,6 +53,8 @@ pub struct Writes {
     begun: Mutex<HashMap<u64, Record>>,
     /// Every change holds it for reading. The rename of a folder changes many paths, and holds it for writing.
     paths: RwLock<()>,
+    /// Each writer's release holds it for reading.
+    releases: RwLock<()>,
     part_slots: Semaphore,
     /// The parts and files that are being uploaded, whose end may free space in the cache.
     sending: watch::Sender<usize>,
@@ -95,6 +98,7 @@ impl Writes {
             opened: Mutex::default(),
             begun: Mutex::default(),
             paths: RwLock::new(()),
+            releases: RwLock::new(()),
             part_slots: Semaphore::new(PARTS_AT_ONCE),
             sending: watch::Sender::new(0),
             failure: Mutex::default(),
@@ -130,7 +134,7 @@ impl Writes {
         let hold = Hold { writes: self.clone(), file: file.clone(), is_writer: handle.is_writer() };
         let mut _locks = None;
         if handle.is_writer() {
-            _locks = Some((self.paths.read().await, file.turn.lock().await));
+            _locks = Some((self.releases.read().await, self.paths.read().await, file.turn.lock().await));
             if file.handles.lock().writers == 1 {
                 self.commit_last(&file).await;
             }
@@ -138,6 +142,11 @@ impl Writes {
         self.opened.lock().remove(&handle);
         // Under the `turn` lock, so that one of two writers that leave together is the last.
         drop(hold);
+    }
+
+    /// Returns once the releases that have begun are over.
+    pub async fn await_releases(&self) {
+        drop(self.releases.write().await);
     }
 
     fn hold(self: &Arc<Self>, id: Id, is_writer: bool) -> Hold {

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use super::attempt::Attempt;
 use super::names::Name;
-use super::saved::SavedObject;
+use super::records::SavedObject;
 use super::{Hold, Writes};
 use crate::error::{Error, Result, blocking};
 use crate::index::{Content, Id, Node};

@@ -5,30 +5,21 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use forebay_fs_api::store::Object;
 use rustix::io::Errno;
 use serde::{Deserialize, Serialize};
 use tokio::sync::OnceCell;
 
 use super::Writes;
 use super::draft::{Draft, Part};
+use super::records::{Saved, SavedObject};
 use super::upload::SavedUpload;
 use crate::error::Error;
-use crate::index::{Id, Place};
+use crate::index::Place;
 use crate::ranges::Ranges;
-use crate::state::{Kind, Record, State};
+use crate::state::{Kind, Record};
 
 /// A new snapshot is due after this many ranges, and as many more as it has itself.
 const MIN_RANGES_PER_SNAPSHOT: usize = 64;
-
-/// A draft's records.
-pub(super) struct Saved {
-    state: Arc<State>,
-    id: Id,
-    snapshot: Option<Record>,
-    ranges: Vec<Record>,
-    has_upload: bool,
-}
 
 #[derive(Serialize, Deserialize)]
 struct Snapshot {
@@ -52,27 +43,6 @@ struct Snapshot {
 type StagedRange = (Range<u64>, Option<i64>);
 /// The upload's token, and the part's number, tag and range.
 type SentPart = (String, u32, String, Range<u64>);
-
-#[derive(Clone, Serialize, Deserialize)]
-pub(super) struct SavedObject(u64, String, i64);
-
-impl From<Object> for SavedObject {
-    fn from(object: Object) -> Self {
-        Self(object.size, object.version, object.modified)
-    }
-}
-
-impl From<SavedObject> for Object {
-    fn from(SavedObject(size, version, modified): SavedObject) -> Self {
-        Self { size, version, modified }
-    }
-}
-
-impl Saved {
-    pub fn new(state: Arc<State>, id: Id) -> Self {
-        Self { state, id, snapshot: None, ranges: Vec::new(), has_upload: false }
-    }
-}
 
 impl Draft {
     /// Call it after a change of any field, before the change is acknowledged.

@@ -11,7 +11,7 @@ use futures::{StreamExt, TryStreamExt};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
-use super::saved::SavedObject;
+use super::records::SavedObject;
 use super::unfinished::{Record, Uploads};
 use crate::error::{Error, Result};
 use crate::index::{Id, UploadRecord};

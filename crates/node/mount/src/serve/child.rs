@@ -12,8 +12,8 @@ use forebay_fs_api::program::PROGRAM;
 use forebay_handover::{Channel, Descriptors};
 use rustix::process::{Pid, Signal, kill_process};
 
+use super::event::Event;
 use super::parent::Start;
-use super::supervisor::Event;
 
 /// A process closes its descriptors just before it can be reaped.
 const EXIT_WAIT: Duration = Duration::from_millis(50);

@@ -10,7 +10,7 @@ use anyhow::{Context, Result, ensure};
 use forebay_handover::Descriptors;
 use forebay_handover::device::{self, DEVICE, MountOptions};
 
-use super::supervisor::Event;
+use super::event::Event;
 use crate::mount_point::{self, Mounted};
 
 /// No method waits for another process.

@@ -5,6 +5,7 @@
 
 mod backing;
 mod child;
+mod event;
 mod keeper;
 mod parent;
 mod plugin;

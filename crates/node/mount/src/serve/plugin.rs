@@ -11,8 +11,8 @@ use anyhow::{Context, Result, bail, ensure};
 use forebay_handover::device::MountOptions;
 use forebay_handover::{Channel, Descriptors, Reply, Request};
 
+use super::event::Event;
 use super::keeper::Keeper;
-use super::supervisor::Event;
 use crate::mount_point::Mounted;
 
 /// How often it looks for a plugin that has gone, or asks again.
@@ -60,9 +60,9 @@ impl Keeper for Plugin {
         self.send(Command::Leave);
     }
 
-    /// Readers wait meanwhile, and a successor can continue after a kill too.
+    /// Longer than the engine's own waits at a hand-over, during which it still serves, and shorter than the pod's 30 s.
     fn grace(&self) -> Duration {
-        Duration::from_secs(5)
+        Duration::from_secs(28)
     }
 
     fn check(&self) -> Result<()> {

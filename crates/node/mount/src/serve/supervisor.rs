@@ -11,6 +11,7 @@ use rustix::process::Signal;
 
 use super::Options;
 use super::child::EngineProcess;
+use super::event::Event;
 use super::keeper::{Keeper, OwnMount};
 use super::parent::{Notice, Start};
 use super::plugin::Plugin;
@@ -18,18 +19,6 @@ use super::restarts::{MAX_RESTARTS, Restarts, WINDOW};
 use crate::process::Signals;
 
 const WATCH_PERIOD: Duration = Duration::from_millis(500);
-
-pub enum Event {
-    Signal,
-    Engine(Notice),
-    EngineEnded,
-    Granted(Arc<Descriptors>),
-    /// The plugin cannot mount.
-    Refused(String),
-    /// The plugin has ended this session.
-    Stale(Arc<Descriptors>),
-    MayStop,
-}
 
 #[derive(Clone, Copy)]
 enum Phase {

@@ -30,9 +30,14 @@ pub fn run_engine(options: Options) -> Result<()> {
             started = start(&options) => started?,
             () = signals.next() => return Ok(()),
         };
+        let filesystem = engine.filesystem.clone();
+        let ended = tokio::task::spawn_blocking(move || {
+            session.wait();
+            filesystem.await_releases();
+        });
         tokio::select! {
             () = signals.next() => {}
-            _ = tokio::task::spawn_blocking(move || session.wait()) => {
+            _ = ended => {
                 let cause = engine.report().cache_problem.unwrap_or_else(|| "its connection has ended".into());
                 bail!("the mount can no longer be served: {cause}");
             }

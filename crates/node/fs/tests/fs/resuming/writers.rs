@@ -264,3 +264,21 @@ fn with_the_cache_gone_only_a_writer_with_unsynced_data_fails() -> Result<()> {
         Ok(())
     })
 }
+
+#[test]
+fn a_hand_over_finishes_the_upload_that_follows_a_last_close() -> Result<()> {
+    with_session(true, |session| {
+        session.put("emptied", KIB)?;
+        session.serve()?;
+        let emptied = File::create(path("emptied"))?;
+        session.change(Change::DelayMillis(1000))?;
+        close(emptied)?;
+        // The kernel sends this after the release.
+        rustix::fs::statfs(path(""))?;
+        session.hand_over()?;
+        fs::remove_dir_all(CACHE)?;
+        session.resume()?;
+        assert_eq!(session.stored("emptied")?, Some(Vec::new()));
+        Ok(())
+    })
+}

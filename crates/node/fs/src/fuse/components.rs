@@ -6,7 +6,8 @@ use std::time::Instant;
 use forebay_fs_api::settings::Settings;
 use tokio::runtime::Handle;
 
-use crate::fuse::{Opens, Waiting};
+use super::opens::Opens;
+use super::waiting::Waiting;
 use crate::load::Loads;
 use crate::read::Reader;
 use crate::tree::Tree;
