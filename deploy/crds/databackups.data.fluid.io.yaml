@@ -482,6 +482,9 @@ spec:
                   operationComplete:
                     description: True until the operation of runAfter has completed.
                     type: boolean
+                  revision:
+                    description: A hash of the runAfter that was waited for.
+                    type: string
                 type: object
             type: object
         title: DataBackup

@@ -1786,8 +1786,6 @@ spec:
                                   type: array
                                 ip:
                                   type: string
-                              required:
-                              - ip
                               type: object
                             type: array
                           hostIPC:
@@ -2489,6 +2487,13 @@ spec:
                                   type: string
                                 resourceClaimTemplateName:
                                   type: string
+                                source:
+                                  properties:
+                                    resourceClaimName:
+                                      type: string
+                                    resourceClaimTemplateName:
+                                      type: string
+                                  type: object
                               required:
                               - name
                               type: object
@@ -4877,6 +4882,9 @@ spec:
                   operationComplete:
                     description: True until the operation of runAfter has completed.
                     type: boolean
+                  revision:
+                    description: A hash of the runAfter that was waited for.
+                    type: string
                 type: object
             type: object
         title: DataProcess

@@ -885,6 +885,10 @@ spec:
             'schedulerName', 'to', 'tolerations', 'ttlSecondsAfterFinished'] ||
           key == 'podMetadata' && size(variables.spec.podMetadata.?annotations.orValue({})) == 0 ||
           oldObject != null && variables.spec[?key] == dyn(oldObject).?spec[?key])).map(key, 'spec.' + key)
+    - name: usesPvc
+      expression: >-
+        (oldObject == null || ['from', 'to', 'options'].exists(key, dyn(object).?spec[?key] != dyn(oldObject).?spec[?key])) &&
+        ['from', 'to'].exists(side, string(variables.spec[?side].?externalStorage.?uri.orValue('')).startsWith('pvc://'))
     # A new address would get the old credentials.
     - name: secrets0
       expression: >-
@@ -917,6 +921,12 @@ spec:
       messageExpression: >-
         request.kind.kind + ' ' + request.namespace + '/' + object.metadata.name + ': ' + variables.closed.join(', ') +
         ': this can give root on the nodes. Leave it out, or ask an administrator for the ClusterRole forebay-host-access. See docs/security.md'
+    - expression: >-
+        !variables.usesPvc || authorizer.group('batch').resource('jobs').namespace(request.namespace).check('create').allowed()
+      reason: Forbidden
+      messageExpression: >-
+        request.kind.kind + ' ' + request.namespace + '/' + object.metadata.name + ': ' + 'pvc://: this takes the right to create jobs in the namespace. ' +
+        'Name a Dataset, or ask an administrator for that right. See docs/security.md'
     - expression: >-
         size(variables.secrets0) == 0 || variables.readsAllSecrets ||
         authorizer.group('').resource('secrets').namespace(request.namespace).name(variables.secrets0[0]).check('get').allowed()
@@ -2069,22 +2079,33 @@ spec:
         operations: [CREATE, UPDATE]
         scope: Namespaced
   matchConditions:
-    - name: names-the-driver
+    - name: names-the-driver-or-has-a-record
       expression: >-
-        [dyn(object).?spec, dyn(object).?spec.?template.?spec].exists(pod,
-          pod.?volumes.orValue([]).exists(volume, volume.?csi.?driver.orValue('') == 'inline.csi.forebay.io'))
+        [dyn(object), dyn(oldObject)].exists(one, one != null &&
+          [one.?spec, one.?spec.?template.?spec].exists(pod, pod.?volumes.orValue([]).exists(volume, volume.?csi.?driver.orValue('') == 'inline.csi.forebay.io'))) ||
+        request.kind.kind == 'DaemonSet' && ["forebay.io/owner","forebay.io/rollout","forebay.io/sweep","forebay.io/former-sweep"].exists(key, object.metadata.?annotations[?key].hasValue() &&
+          (key != 'forebay.io/owner' || object.metadata.annotations[key].startsWith('ThinRuntime/')))
   variables:
-    - name: isUnchanged
-      expression: oldObject != null && dyn(object).spec.template == dyn(oldObject).spec.template
+    - name: keepsTemplate
+      expression: >-
+        oldObject != null && (dyn(object).spec.template == dyn(oldObject).spec.template ||
+          ![dyn(object).?spec.?template.?spec, dyn(oldObject).?spec.?template.?spec].exists(pod, pod.?volumes.orValue([]).exists(volume, volume.?csi.?driver.orValue('') == 'inline.csi.forebay.io')))
+    # Removing a record is harmless, and retries a rollout.
+    - name: keepsRecords
+      expression: >-
+        oldObject != null && ["forebay.io/owner","forebay.io/rollout","forebay.io/sweep","forebay.io/former-sweep"].all(key, !object.metadata.?annotations[?key].hasValue() ||
+          object.metadata.?annotations[?key] == oldObject.metadata.?annotations[?key])
     - name: isTrusted
       expression: >-
         request.userInfo.username in
           ['system:serviceaccount:kube-system:daemon-set-controller', 'system:kube-controller-manager'] ||
         authorizer.group('forebay.io').resource('inlinevolumes').namespace(request.namespace).check('use').allowed()
   validations:
-    - message: Volumes of the driver inline.csi.forebay.io are for Forebay's own pods. Use a Dataset's PVC, or edit its runtime.
+    - message: >-
+        Volumes of the driver inline.csi.forebay.io, and the operator's annotations on a DaemonSet, are for Forebay's own
+        pods. Use a Dataset's PVC, or edit its runtime.
       reason: Forbidden
-      expression: variables.isUnchanged || variables.isTrusted || authorizer.group('forebay.io').resource('hostaccess').namespace(request.namespace).check('use').allowed()
+      expression: variables.keepsTemplate && variables.keepsRecords || variables.isTrusted || authorizer.group('forebay.io').resource('hostaccess').namespace(request.namespace).check('use').allowed()
 ---
 # Source: forebay/templates/nodeconfig-rbac.yaml
 # RBAC cannot say "its own pod", and every prepared node holds a token of this account.

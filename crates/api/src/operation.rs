@@ -192,6 +192,8 @@ crate::api_structs! {
     pub struct WaitingFor {
         /// True until the operation of runAfter has completed.
         pub operation_complete: Option<bool>,
+        /// A hash of the runAfter that was waited for.
+        pub revision: String,
         /// Where the operation of affinityStrategy ran, kept in case it is deleted.
         pub node_affinity: Option<NodeAffinity>,
     }

@@ -1,4 +1,4 @@
-{{- /* A DataMigrate's pods run only Forebay's own program, so its author needs the right to their Secrets and no more. */ -}}
+{{- /* A DataMigrate's pods run only Forebay's own program, so its author needs the right to their Secrets and PVCs. */ -}}
 {{- if and .Values.hostAccess.restricted (include "forebay.runtimes" .) }}
 {{- $sidesChanged := "oldObject == null || ['from', 'to', 'options'].exists(key, dyn(object).?spec[?key] != dyn(oldObject).?spec[?key])" }}
 {{ include "forebay.accessPolicy" (list "forebay-datamigrates" "datamigrates") }}
@@ -13,6 +13,10 @@
             'schedulerName', 'to', 'tolerations', 'ttlSecondsAfterFinished'] ||
           key == 'podMetadata' && size(variables.spec.podMetadata.?annotations.orValue({})) == 0 ||
           oldObject != null && variables.spec[?key] == dyn(oldObject).?spec[?key])).map(key, 'spec.' + key)
+    - name: usesPvc
+      expression: >-
+        ({{ $sidesChanged }}) &&
+        ['from', 'to'].exists(side, string(variables.spec[?side].?externalStorage.?uri.orValue('')).startsWith('pvc://'))
     # A new address would get the old credentials.
     - name: secrets0
       expression: >-
@@ -23,6 +27,12 @@
     {{- include "forebay.secretVariables" . | nindent 4 }}
   validations:
     {{- include "forebay.requireHostAccess" . | nindent 4 }}
+    - expression: >-
+        !variables.usesPvc || authorizer.group('batch').resource('jobs').namespace(request.namespace).check('create').allowed()
+      reason: Forbidden
+      messageExpression: >-
+        {{ include "forebay.subject" . }} + 'pvc://: this takes the right to create jobs in the namespace. ' +
+        'Name a Dataset, or ask an administrator for that right. See docs/security.md'
     {{- include "forebay.requireSecrets" . | trim | nindent 4 }}
 ---
 {{ include "forebay.accessBinding" "forebay-datamigrates" }}

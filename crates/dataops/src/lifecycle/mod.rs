@@ -13,6 +13,7 @@ mod once;
 mod operation;
 mod progress;
 pub(crate) mod reports;
+pub(crate) mod reserved;
 mod run;
 mod run_after;
 mod scope;

@@ -66,6 +66,11 @@ impl Operation {
         self.schedule.is_some()
     }
 
+    /// A hash of `run_after`.
+    pub(super) fn run_after_revision(&self) -> String {
+        digest(&serde_json::json!(self.run_after).to_string())
+    }
+
     /// `UID/REVISION`, so that no result is taken from an earlier spec, or from an earlier operation of this name.
     pub fn revision_annotation(&self) -> String {
         format!("{}/{}", self.metadata.uid.as_deref().unwrap_or_default(), self.revision)

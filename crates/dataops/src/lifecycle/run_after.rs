@@ -96,6 +96,7 @@ pub(super) async fn wait(
     }
     outcome?;
     waiting.operation_complete = Some(false);
+    waiting.revision = operation.run_after_revision();
     status.waiting_for = Some(waiting);
     Ok(())
 }

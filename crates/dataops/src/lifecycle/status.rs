@@ -18,7 +18,10 @@ pub(crate) fn current(operation: &Operation, stored: Option<&OperationStatus>) -
     let mut status = stored.cloned().unwrap_or_default();
     if !status.revision.is_empty() && status.revision != operation.revision {
         status.conditions.retain(|condition| condition.type_ == Condition::READY);
-        status.waiting_for = None;
+        // A schedule that has begun must not end because its predecessor has since expired.
+        status
+            .waiting_for
+            .take_if(|waiting| !operation.is_cron() || waiting.revision != operation.run_after_revision());
         status.phase.clear();
     }
     if status.phase.is_empty() {

@@ -3,11 +3,11 @@
 use forebay_api::grant::WRITABLE_BY;
 use forebay_api::{Condition, Dataset};
 use forebay_controller::{CachedObject, Error, ObjectId, Result};
-use forebay_core::cache::{MountAccess, ResolvedRuntime, Source};
+use forebay_core::cache::{Binding, MountAccess, ResolvedRuntime, Source};
 use forebay_fs_api::config::MountConfig;
 use forebay_fs_api::copy::Endpoint;
 
-use super::side::{Side, within};
+use super::side::{Address, Side, within};
 use crate::lifecycle::{Scope, stopped};
 
 const READ_ONLY_MANY: &str = "ReadOnlyMany";
@@ -25,6 +25,7 @@ pub(super) async fn side(
     let cached = if *id == scope.dataset.id { scope.dataset.clone() } else { scope.other_dataset(id)? };
     let dataset = cached.parse_leniently::<Dataset>()?.0;
     let mut side = Side::on_pvc(&id.name, path, is_destination);
+    let in_pvc = Address::in_pvc(&id.namespace, &id.name, path);
     let subject = format!("{}: {field}", scope.operation.id);
     let read_only = |problem: String| Error::stalled(READ_ONLY, format!("{subject}: {problem}"));
     // A volume is mounted as its first access mode says.
@@ -80,7 +81,8 @@ pub(super) async fn side(
     side.user = access.user.filter(|(user, _)| side.pvc.is_some() && (*user != 0 || reference.is_none()));
     side.node_selector.clone_from(&runtime.fuse_node_selector);
     side.engine = Some(*label_name);
-    side.origin = Some((ObjectId::of::<Dataset>(&binding.namespace, &binding.name), path.clone()));
+    side.addresses = addresses(binding, &path);
+    side.addresses.push(in_pvc);
     Ok(side)
 }
 
@@ -122,6 +124,18 @@ async fn follow_reference<'a>(
         return Err(Error::stalled(READ_ONLY, format!("{}: the source of {id} is read-only", scope.operation.id)));
     }
     Ok((runtime, directory))
+}
+
+/// Where `path` is: in the Dataset's PVC, in the mounts that hold it, and in those beneath it.
+fn addresses(binding: &Binding, path: &str) -> Vec<Address> {
+    let in_stores = binding.sources.iter().filter_map(|source| {
+        let rest = within(path, &source.path).or(within(&source.path, path).map(|_| ""))?;
+        Some(match source.mount.mount_point.strip_prefix("pvc://") {
+            Some(volume) => Address::in_pvc(&binding.namespace, volume, rest),
+            None => Address::in_store(&source.mount.mount_point, rest, &source.options),
+        })
+    });
+    in_stores.chain([Address::in_pvc(&binding.namespace, &binding.name, path)]).collect()
 }
 
 fn in_bucket(source: &Source, path: &str, trusts_any_certificate: bool) -> Side {

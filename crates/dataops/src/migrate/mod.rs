@@ -13,14 +13,12 @@ use async_trait::async_trait;
 use forebay_api::migrate::DataMigrate;
 use forebay_api::operation::{OperationStatus, Progress};
 use forebay_api::spec::PodMetadata;
-use forebay_controller::{Context, Desired, Error, ReadContext, Result};
+use forebay_controller::{Context, Error, ReadContext, Result};
 use k8s_openapi::api::batch::v1::JobSpec;
-use k8s_openapi::api::core::v1::{ConfigMap, PodSpec};
+use k8s_openapi::api::core::v1::PodSpec;
 
 use self::request::Request;
 use crate::lifecycle::{DataOperation, Names, Run, Scope, Words, Workload, job};
-
-const CONFIG_MAP_SUFFIX: &str = "script";
 
 pub(crate) struct Migrate {
     /// Forebay's own, which has the copier.
@@ -68,7 +66,7 @@ impl DataOperation for Migrate {
         // The destination first, since it is the more likely to fail the migration at once.
         let to = resolve::side(to, scope).await?;
         let from = resolve::side(from, scope).await?;
-        if from.hides_overlap_with(&to) {
+        if from.overlaps(&to) {
             return Err(scope.operation.invalid("spec.to", "one side is inside the other; name separate directories"));
         }
         let engine = [&to, &from].into_iter().find_map(|side| side.engine).unwrap_or_default();
@@ -77,7 +75,7 @@ impl DataOperation for Migrate {
         }
 
         let names = scope.names(engine);
-        let mut pod = pod::build(spec, &options, [&from, &to], &self.image, &names.name(CONFIG_MAP_SUFFIX), pods)
+        let mut pod = pod::build(spec, &options, [&from, &to], &self.image, pods)
             .map_err(|error| scope.operation.invalid(error.field, error.problem))?;
         let mut pod_metadata = spec.pod_metadata.clone().unwrap_or_default();
         let platform = &scope.settings.platform;
@@ -97,10 +95,9 @@ impl DataOperation for Migrate {
         _: &mut OperationStatus,
         _: &ReadContext,
     ) -> Result<Option<Workload>> {
-        let data = [(pod::PLAN_FILE.into(), serde_json::to_string(&plan.copy)?)].into();
-        let metadata = plan.names.metadata(CONFIG_MAP_SUFFIX);
-        let inputs = vec![Desired::new(&ConfigMap { metadata, data: Some(data), ..ConfigMap::default() })?];
-        let mut workload = plan.names.workload(inputs, plan.job, plan.pod, Some(plan.pod_metadata));
+        let mut pod_metadata = plan.pod_metadata;
+        pod_metadata.annotations.insert(pod::PLAN_ANNOTATION.into(), serde_json::to_string(&plan.copy)?);
+        let mut workload = plan.names.workload(Vec::new(), plan.job, plan.pod, Some(pod_metadata));
         if plan.copy.options.is_dry_run {
             workload.job.metadata.annotations.get_or_insert_default().insert(messages::DRY_RUN.into(), "true".into());
         }

@@ -4,13 +4,14 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use forebay_api::migrate::DataMigrateSpec;
 use forebay_api::names::label;
-use forebay_core::cache::{NOBODY, config_map_volume, mounted, restricted, secret_volume};
+use forebay_core::cache::{NOBODY, mounted, restricted, secret_volume};
 use forebay_fs_api::config::ConfigError;
 use forebay_fs_api::copy::Endpoint;
 use forebay_fs_api::program::PROGRAM;
 use k8s_openapi::api::core::v1::{
-    Container, KeyToPath, PersistentVolumeClaimVolumeSource, PodSecurityContext, PodSpec, SecurityContext,
-    TopologySpreadConstraint, Volume, VolumeMount,
+    Container, DownwardAPIVolumeFile, DownwardAPIVolumeSource, KeyToPath, ObjectFieldSelector,
+    PersistentVolumeClaimVolumeSource, PodSecurityContext, PodSpec, SecurityContext, TopologySpreadConstraint, Volume,
+    VolumeMount,
 };
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 
@@ -19,19 +20,20 @@ use super::side::Side;
 
 pub(super) const CONTAINER: &str = "datamigrate";
 pub(super) const COMPONENT: &str = "migrator";
-pub(super) const PLAN_FILE: &str = "plan.json";
+/// The plan is part of the pod, so that a retry never applies a later plan's paths to this Job's volumes.
+pub(super) const PLAN_ANNOTATION: &str = "forebay.io/copy-plan";
+const PLAN_FILE: &str = "plan.json";
 const PLAN_DIR: &str = "/etc/forebay-copy";
 
-/// `sides` are the source and the destination, and `plan` names the ConfigMap of the plan.
+/// `sides` are the source and the destination.
 pub(super) fn build(
     spec: &DataMigrateSpec,
     options: &Options,
     sides: [&Side; 2],
     image: &str,
-    plan: &str,
     pods: i32,
 ) -> Result<PodSpec, ConfigError> {
-    let mut mounts = vec![mounted(config_map_volume("forebay-plan", plan), PLAN_DIR, true)];
+    let mut mounts = vec![mounted(plan_volume(), PLAN_DIR, true)];
     mounts.extend(pvcs(sides));
     mounts.extend(secrets(sides));
     let (mut volumes, mounts): (Vec<Volume>, Vec<VolumeMount>) = mounts.into_iter().unzip();
@@ -73,6 +75,15 @@ pub(super) fn build(
         scheduler_name: Some(spec.scheduler_name.clone()).filter(|name| !name.is_empty()),
         ..PodSpec::default()
     })
+}
+
+fn plan_volume() -> Volume {
+    let field =
+        ObjectFieldSelector { field_path: format!("metadata.annotations['{PLAN_ANNOTATION}']"), api_version: None };
+    let file =
+        DownwardAPIVolumeFile { path: PLAN_FILE.into(), field_ref: Some(field), ..DownwardAPIVolumeFile::default() };
+    let source = DownwardAPIVolumeSource { items: Some(vec![file]), default_mode: None };
+    Volume { name: "forebay-plan".into(), downward_api: Some(source), ..Volume::default() }
 }
 
 /// The destination's user wins over the source's.

@@ -10,6 +10,7 @@ use forebay_fs_api::config::ConfigError;
 
 use super::bucket::Bucket;
 use super::options::Options;
+use crate::lifecycle::reserved;
 
 const MOST_PODS: i32 = 256;
 const PULL_POLICIES: [&str; 4] = ["", "Always", "IfNotPresent", "Never"];
@@ -43,6 +44,7 @@ impl Request {
         let id = ObjectId::from_metadata(Kind::of::<DataMigrate>(), &migrate.metadata);
         let request = Self::parse(&migrate.spec, &id.namespace);
         let request = request.map_err(|error| Error::invalid(&id, error.field, error.problem))?;
+        reserved::check_metadata(&id, "spec.podMetadata", migrate.spec.pod_metadata.as_ref())?;
         for Location { field, storage, .. } in [&request.to, &request.from] {
             if let Storage::Dataset { id: ObjectId { namespace, name, .. }, .. } = storage
                 && *namespace != id.namespace
@@ -162,6 +164,7 @@ mod tests {
             (json!({"from": external("pvc:///b")}), "write pvc://NAME"),
             (json!({"from": pics, "to": external("hf://org/model")}), "takes no writes"),
             (json!({"from": {"dataset": {"name": "x", "namespace": "other"}}}), "mounts dataset://other/x"),
+            (json!({"podMetadata": {"labels": {"fluid.io/dataset-id": "a"}}}), "spec.podMetadata.labels"),
             (json!({"parallelism": 257}), "spec.parallelism"),
             (json!({"imagePullPolicy": "Often"}), "spec.imagePullPolicy"),
         ] {

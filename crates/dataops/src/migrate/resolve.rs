@@ -7,7 +7,7 @@ use forebay_fs_api::copy::Endpoint;
 use super::bucket::Bucket;
 use super::dataset;
 use super::request::{Location, Storage};
-use super::side::Side;
+use super::side::{Address, Side};
 use crate::lifecycle::Scope;
 
 pub(super) async fn side(location: Location, scope: &mut Scope<'_>) -> Result<Side> {
@@ -18,7 +18,8 @@ pub(super) async fn side(location: Location, scope: &mut Scope<'_>) -> Result<Si
         Storage::Pvc { name, path } => {
             let address = format!("pvc://{name}{}", path.trim_end_matches('/'));
             scope.settings.check_tenant_storage(&scope.operation.id, &field, &address, &[], &[])?;
-            Ok(Side::on_pvc(&name, &path, is_destination))
+            let addresses = vec![Address::in_pvc(&scope.operation.id.namespace, &name, &path)];
+            Ok(Side { addresses, ..Side::on_pvc(&name, &path, is_destination) })
         }
     }
 }
@@ -44,5 +45,6 @@ async fn in_bucket(field: &str, bucket: Bucket, scope: &Scope<'_>) -> Result<Sid
         }
     }
     let secrets = secrets.into_iter().map(|(_, key)| (key.name, key.key)).collect();
-    Ok(Side { secrets, ..Side::new(Endpoint::Store { mount, path: name, trusts_any_certificate: false }) })
+    let addresses = vec![Address::in_store(&address, "", &mount.options)];
+    Ok(Side { secrets, addresses, ..Side::new(Endpoint::Store { mount, path: name, trusts_any_certificate: false }) })
 }

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 
-use forebay_controller::ObjectId;
 use forebay_fs_api::copy::Endpoint;
 use k8s_openapi::api::core::v1::LocalObjectReference;
 
@@ -19,8 +18,36 @@ pub(super) struct Side {
     pub user: Option<(u32, u32)>,
     /// A Dataset's engine, as labels name it.
     pub engine: Option<&'static str>,
-    /// The Dataset that has the files, which is never a reference, and their path in it.
-    pub origin: Option<(ObjectId, String)>,
+    /// Each name under which its files are known: in a PVC, and in the stores behind that.
+    pub addresses: Vec<Address>,
+}
+
+/// A file or directory in a PVC or a store.
+#[derive(Debug)]
+pub(super) struct Address {
+    /// Two servers may have buckets of one name.
+    server: Option<String>,
+    /// Without a slash at the end.
+    url: String,
+}
+
+impl Address {
+    /// `path` is absolute.
+    pub fn in_pvc(namespace: &str, name: &str, path: &str) -> Self {
+        Self::in_store(&format!("pvc://{namespace}/{name}"), path.trim_start_matches('/'), &BTreeMap::new())
+    }
+
+    /// `path` is relative to `url`, and `options` are those of its mount.
+    pub fn in_store(url: &str, path: &str, options: &BTreeMap<String, String>) -> Self {
+        let server = options.iter().find(|(name, _)| name.ends_with("endpoint") || *name == "metaurl");
+        let server = server.map(|(_, server)| server.split_once("://").map_or(server.as_str(), |(_, host)| host));
+        let url = format!("{}/{path}", url.strip_suffix('/').unwrap_or(url));
+        Self { server: server.map(|host| host.trim_end_matches('/').into()), url: url.trim_end_matches('/').into() }
+    }
+
+    fn overlaps(&self, other: &Self) -> bool {
+        self.server == other.server && within(&self.url, &other.url).or(within(&other.url, &self.url)).is_some()
+    }
 }
 
 impl Side {
@@ -33,7 +60,7 @@ impl Side {
             image_pull_secrets: Vec::new(),
             user: None,
             engine: None,
-            origin: None,
+            addresses: Vec::new(),
         }
     }
 
@@ -44,13 +71,9 @@ impl Side {
         Self { pvc: Some(name.into()), ..Self::new(endpoint) }
     }
 
-    /// Whether one side is inside the other in a way that the copier cannot see: through a PVC and in its bucket.
-    pub fn hides_overlap_with(&self, other: &Self) -> bool {
-        let Some(((one, path), (another, other_path))) = self.origin.as_ref().zip(other.origin.as_ref()) else {
-            return false;
-        };
-        let is_nested = within(path, other_path).or(within(other_path, path)).is_some();
-        one == another && is_nested && self.pvc.is_some() != other.pvc.is_some()
+    /// Whether one side is inside the other. The copier cannot see that through two volumes, or a volume and a store.
+    pub fn overlaps(&self, other: &Self) -> bool {
+        self.addresses.iter().any(|own| other.addresses.iter().any(|address| own.overlaps(address)))
     }
 }
 

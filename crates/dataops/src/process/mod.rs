@@ -3,7 +3,6 @@
 mod pod;
 mod progress;
 mod request;
-mod reserved;
 #[cfg(test)]
 mod tests;
 

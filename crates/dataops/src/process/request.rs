@@ -8,7 +8,7 @@ use forebay_controller::{Error, Kind, ObjectId, Result};
 use k8s_openapi::api::core::v1::{PodSpec, VolumeMount};
 use serde_json::{Value, from_value, json};
 
-use super::reserved;
+use crate::lifecycle::reserved;
 
 pub(super) const DATASET_VOLUME: &str = "fluid-dataset-vol";
 pub(super) const SCRIPT_VOLUME: &str = "script-cm-vol";
@@ -46,7 +46,8 @@ impl Request {
         let accounts =
             [Some(processor.service_account_name), pod.service_account_name.take(), pod.service_account.take()];
         pod.service_account_name = accounts.into_iter().flatten().find(|name| !name.is_empty());
-        reserved::check(&id, field, &pod, processor.pod_metadata.as_ref())?;
+        reserved::check_pod(&id, field, &pod)?;
+        reserved::check_metadata(&id, "spec.processor.podMetadata", processor.pod_metadata.as_ref())?;
 
         let mount = process.spec.dataset.as_ref().map(|dataset| dataset_mount(&id, dataset)).transpose()?.flatten();
         let request = Self { pod, script, mount };

@@ -35,9 +35,9 @@ fn bind(lab: &Lab) -> Result<()> {
 /// The pod spec and the plan.
 fn started(lab: &Lab, name: &str, from: Value, to: Value, rest: Value) -> Result<(Value, Value)> {
     lab.create(migration(name, from, to, rest))?;
-    let pod = lab.until(&format!("job/{name}-migrate-migrate"), |_| true)?["spec"]["template"]["spec"].take();
-    let plan = lab.get(&[&format!("configmap/{name}-migrate-script")])?["data"]["plan.json"].take();
-    Ok((pod, serde_json::from_str(plan.as_str().unwrap())?))
+    let mut template = lab.until(&format!("job/{name}-migrate-migrate"), |_| true)?["spec"]["template"].take();
+    let plan = serde_json::from_str(template["metadata"]["annotations"]["forebay.io/copy-plan"].as_str().unwrap())?;
+    Ok((template["spec"].take(), plan))
 }
 
 fn fails(lab: &Lab, name: &str, to: Value, reason: &str, text: &str) -> Result<()> {
@@ -60,7 +60,10 @@ fn every_field_reaches_the_job_and_no_credential_does() -> Result<()> {
             "resources": {"limits": {"memory": "1Gi"}}});
         let (pod, plan) = started(lab, "in", bucket, dataset("pics", "/train/x"), with(placing.clone(), rest))?;
         let [from, to] = ["from", "to"].map(|side| &plan[side]["store"]);
-        assert_eq!([&from["mount"]["mountPoint"], &from["path"], &from["mount"]["options"]["region"]], ["s3://other", "a b", "r"]);
+        assert_eq!(
+            [&from["mount"]["mountPoint"], &from["path"], &from["mount"]["options"]["region"]],
+            ["s3://other", "a b", "r"]
+        );
         assert_eq!([&to["mount"]["mountPoint"], &to["path"]], ["s3://example-bucket/train", "x"]);
         assert_eq!(plan["options"]["deletes"], true);
         let container = &pod["containers"][0];
@@ -83,7 +86,12 @@ fn every_field_reaches_the_job_and_no_credential_does() -> Result<()> {
         lab.delete("datamigrate/in")?;
         lab.until("dataset/pics", |dataset| dataset["status"]["phase"] == "Bound")?;
 
-        lab.create(migration("nightly", dataset("pics", "/"), pvc(), json!({"policy": "Cron", "schedule": "0 3 * * *"})))?;
+        lab.create(migration(
+            "nightly",
+            dataset("pics", "/"),
+            pvc(),
+            json!({"policy": "Cron", "schedule": "0 3 * * *"}),
+        ))?;
         let cron = lab.until("cronjob/nightly-migrate-migrate", |_| true)?;
         let volumes = &cron["spec"]["jobTemplate"]["spec"]["template"]["spec"]["volumes"];
         assert_eq!(volumes[1]["persistentVolumeClaim"], json!({"claimName": "pics", "readOnly": true}));
@@ -105,8 +113,19 @@ fn it_writes_only_where_a_pod_could_and_borrows_no_identity() -> Result<()> {
         fails(lab, "frozen", dataset("frozen", "/train"), "DatasetReadOnly", "no writable mount")?;
         fails(lab, "outside", dataset("pics", "/"), "DatasetReadOnly", "name one within /train")?;
         fails(lab, "custom", dataset("custom", "/train"), "DataOperationNotSupport", "only be a migration's source")?;
-        let (pod, plan) = started(lab, "host", dataset("custom", "/"), dataset("on-host", "/train"), json!({}))?;
-        assert_eq!(plan["to"]["directory"], json!({"volume": "/to", "path": "train"}));
+        // These Datasets have one bucket.
+        let external = |uri: &str| json!({"externalStorage": {"uri": uri}});
+        for (name, from, to) in [
+            ("two-volumes", dataset("custom", "/"), dataset("on-host", "/train/a")),
+            ("volume-and-bucket", external("s3://example-bucket/train/a"), dataset("on-host", "/train")),
+            ("bucket-and-volume", external("pvc://pics/train/a"), dataset("pics", "/train")),
+        ] {
+            lab.create(migration(name, from, to, json!({})))?;
+            lab.unready(&format!("datamigrate/{name}"), "one side is inside the other")?;
+        }
+        let (pod, plan) =
+            started(lab, "host", dataset("custom", "/train/a"), dataset("on-host", "/train/ab"), json!({}))?;
+        assert_eq!(plan["to"]["directory"], json!({"volume": "/to", "path": "train/ab"}));
         assert!(pod["hostNetwork"].is_null() && !pod.to_string().contains("hostPath"), "{pod}");
 
         let team = &Lab::new(lab.plane, "migrate-team")?;
@@ -137,10 +156,16 @@ fn its_author_needs_each_secret_that_it_names_or_borrows() -> Result<()> {
             let manifest = migration("trial", from.clone(), dataset(to, "/train"), rest).to_string();
             lab.run_with_input(&["create", "--as=ann", "--dry-run=server", "--validate=false", "-f-"], &manifest)
         };
-        eventually("the right", || create(&pvc(), "other", json!({"image": "ignored"})))?;
+        eventually("the right", || create(&dataset("one", "/"), "other", json!({"image": "ignored"})))?;
+        refused(create(&pvc(), "other", json!({})), &["pvc://", "the right to create jobs"])?;
+        lab.run(&["create", "role", "jobs", "--verb=create", "--resource=jobs"])?;
+        lab.run(&["create", "rolebinding", "jobs", "--role=jobs", "--user=ann"])?;
+        eventually("the right to a PVC", || create(&pvc(), "other", json!({})))?;
         let bucket = json!({"externalStorage": {"uri": "s3://b", "encryptOptions": [from_secret("access-key", "id")]}});
         refused(create(&bucket, "other", json!({})), &["may not read Secret keys"])?;
-        eventually("the Dataset's policy", || refused(create(&pvc(), "pics", json!({})), &["may not read Secret keys"]))?;
+        eventually("the Dataset's policy", || {
+            refused(create(&pvc(), "pics", json!({})), &["may not read Secret keys"])
+        })?;
         let annotated = json!({"podMetadata": {"annotations": {"a": "b"}}});
         refused(create(&pvc(), "other", annotated), &["spec.podMetadata", "forebay-host-access"])?;
 

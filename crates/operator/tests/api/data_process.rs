@@ -88,7 +88,10 @@ fn a_script_is_restricted_runs_once_and_says_why_it_failed() -> Result<()> {
         lab.settle(1)?;
         assert_eq!(lab.names("jobs")?, ["job.batch/count-processor-job"]);
 
-        lab.create(process("nightly", json!({"policy": "Cron", "schedule": "@daily"})))?;
+        lab.create(process(
+            "nightly",
+            with(after("DataProcess", "count"), json!({"policy": "Cron", "schedule": "@daily"})),
+        ))?;
         lab.unready("dataprocess/nightly", "waits for its schedule")?;
         lab.run(&["create", "job", "now", "--from=cronjob/nightly-processor-job"])?;
         end_job(lab, "now", true)?;
@@ -96,6 +99,9 @@ fn a_script_is_restricted_runs_once_and_says_why_it_failed() -> Result<()> {
 
         lab.patch("dataprocess/count", json!({"spec": {"ttlSecondsAfterFinished": 0}}))?;
         eventually_eq("the TTL", false, || lab.exists("dataprocess/count"))?;
+        // An edit does not wait again for the predecessor, which has expired.
+        lab.patch("dataprocess/nightly", json!({"spec": {"schedule": "@hourly"}}))?;
+        lab.until("cronjob/nightly-processor-job", |cron| cron["spec"]["schedule"] == "@hourly")?;
         lab.delete("dataset/pics")?;
         eventually_eq("all to go", "", || lab.run(&["get", "dataprocesses,jobs,cronjobs", "-o=name"]))
     })

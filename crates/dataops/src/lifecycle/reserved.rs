@@ -1,4 +1,4 @@
-//! What Forebay trusts because the operator made it, and so never puts in a pod that runs a user's code.
+//! What Forebay trusts because the operator made it, and so never puts in a pod that a user directs.
 //!
 //! The chart's admission policy checks the author's own rights. These checks hold without it.
 
@@ -15,25 +15,31 @@ const LABELS: [&str; 3] = [label::DATASET_ID, label::WORKER_DATASET, label::WORK
 /// The webhook's proof that it has seen a pod.
 const ADMITTED: &str = "forebay.io/admitted";
 
-/// `field` is the one that `pod` comes from.
-pub(super) fn check(id: &ObjectId, field: &str, pod: &PodSpec, metadata: Option<&PodMetadata>) -> Result<()> {
-    let refuse = |field: &str, what: String| {
-        Err(Error::invalid(id, field, format!("{what} is only for Forebay's own pods; remove it")))
-    };
+fn refuse(id: &ObjectId, field: &str, what: String) -> Result<()> {
+    Err(Error::invalid(id, field, format!("{what} is only for Forebay's own pods; remove it")))
+}
+
+/// `field` is the one that a processor's `pod` comes from.
+pub(crate) fn check_pod(id: &ObjectId, field: &str, pod: &PodSpec) -> Result<()> {
     if pod.service_account_name.as_deref() == Some(ENGINE_ACCOUNT) {
-        return refuse("spec.processor.serviceAccountName", format!("the ServiceAccount {ENGINE_ACCOUNT}"));
+        return refuse(id, "spec.processor.serviceAccountName", format!("the ServiceAccount {ENGINE_ACCOUNT}"));
     }
     let mut drivers = pod.volumes.iter().flatten().filter_map(|volume| Some(volume.csi.as_ref()?.driver.as_str()));
     if let Some(driver) = drivers.find(|driver| [CSI_DRIVER, inline::DRIVER].contains(driver)) {
-        return refuse(&format!("{field}.volumes"), format!("an inline volume of {driver}"));
+        return refuse(id, &format!("{field}.volumes"), format!("an inline volume of {driver}"));
     }
+    Ok(())
+}
+
+/// `field` is that of the `podMetadata`.
+pub(crate) fn check_metadata(id: &ObjectId, field: &str, metadata: Option<&PodMetadata>) -> Result<()> {
     let Some(metadata) = metadata else { return Ok(()) };
     let mut labels = metadata.labels.keys();
     if let Some(key) = labels.find(|key| LABELS.contains(&key.as_str()) || key.starts_with("forebay.io/")) {
-        return refuse("spec.processor.podMetadata.labels", key.clone());
+        return refuse(id, &format!("{field}.labels"), key.clone());
     }
     if metadata.annotations.contains_key(ADMITTED) {
-        return refuse("spec.processor.podMetadata.annotations", ADMITTED.into());
+        return refuse(id, &format!("{field}.annotations"), ADMITTED.into());
     }
     Ok(())
 }
