@@ -1,6 +1,7 @@
 //! Turns a derived CRD into the one that is installed.
 
 use std::collections::HashSet;
+use std::sync::LazyLock;
 
 use k8s_openapi::api::core::v1::{PersistentVolumeClaim, PodSpec};
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{
@@ -12,20 +13,25 @@ use serde_json::{Value, json};
 use crate::resource::ManagedResource;
 use crate::rules;
 
+/// The descriptions that come from Kubernetes' own types.
+static BORROWED: LazyLock<HashSet<String>> = LazyLock::new(|| {
+    let mut found = HashSet::new();
+    for schema in [schemars::schema_for!(PodSpec), schemars::schema_for!(PersistentVolumeClaim)] {
+        collect_descriptions(schema.as_value(), &mut found);
+    }
+    found
+});
+
 /// The CRD of `K`, ready to install.
 ///
 /// Kubernetes' own descriptions are dropped, since they would take it past the 256 KiB that
 /// `kubectl apply` allows. What k8s-openapi's schemas lack is added: defaults, and the form of a quantity.
 /// So are the limits and rules of shared fields, and every rule is made to pass a value that is already stored.
 pub fn definition<K: CustomResourceExt + ManagedResource>() -> CustomResourceDefinition {
-    let mut borrowed = HashSet::new();
-    for schema in [schemars::schema_for!(PodSpec), schemars::schema_for!(PersistentVolumeClaim)] {
-        collect_descriptions(schema.as_value(), &mut borrowed);
-    }
     let mut crd = K::crd();
     for version in &mut crd.spec.versions {
         if let Some(root) = version.schema.as_mut().and_then(|schema| schema.open_api_v3_schema.as_mut()) {
-            finish(root, ["", ""], &borrowed);
+            finish(root, ["", ""], &BORROWED);
             // A Dataset with no spec is stored, and its status says what is missing.
             root.required = None;
             rules::add(K::SHARED_RULES, root);

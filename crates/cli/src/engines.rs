@@ -27,14 +27,14 @@ pub(crate) fn caches() -> impl Iterator<Item = (&'static Entry, &'static ApiReso
 /// With the label that tells each from Fluid's or scylla-operator's of the same name.
 pub fn crds() -> Vec<CustomResourceDefinition> {
     static DEFINED: LazyLock<Vec<CustomResourceDefinition>> =
-        LazyLock::new(|| sources().map(|(_, crd)| crd()).collect());
+        LazyLock::new(|| sources().map(|(_, crd)| (crd.build)()).collect());
     let mut crds = DEFINED.clone();
     crds.iter_mut().for_each(|crd| drop(crd.labels_mut().insert("app.kubernetes.io/name".into(), "forebay".into())));
     crds
 }
 
 /// In the order of [`crds`], each with the name of its engine if it has one.
-pub(crate) fn sources() -> impl Iterator<Item = (Option<&'static str>, &'static Crd)> {
-    let of_engines = all().iter().flat_map(|entry| entry.crds.iter().map(|crd| (Some(entry.name), crd)));
-    forebay_dataset::CRDS.iter().map(|crd| (None, crd)).chain(of_engines)
+pub(crate) fn sources() -> impl Iterator<Item = (Option<&'static str>, Crd)> {
+    let of_engines = all().iter().flat_map(|entry| entry.crds.iter().map(|crd| (Some(entry.name), crd.clone())));
+    forebay_dataset::crds().into_iter().map(|crd| (None, crd)).chain(of_engines)
 }

@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::fmt::Debug;
 use std::pin::Pin;
 
-use forebay_api::definition;
+use forebay_api::{ManagedResource, definition};
 use forebay_controller::{Engine, Operator, Preview, Result};
 use k8s_openapi::api::core::v1::Container;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
@@ -17,8 +17,6 @@ use crate::engine::cache_engine::CacheEngine;
 use crate::engine::handle::EngineHandle;
 use crate::settings::Settings;
 
-/// Builds a CRD.
-pub type Crd = fn() -> CustomResourceDefinition;
 /// A future that need not be `Send`.
 pub type Task<T> = Pin<Box<dyn Future<Output = T>>>;
 /// Gets the arguments after the program's name, and a future that resolves when it should stop.
@@ -28,6 +26,22 @@ pub type PodProgram = fn(Vec<OsString>, Task<()>) -> Task<Result<(), String>>;
 pub type AdaptSidecar = fn(&mut Container, &str, bool);
 
 type Add = Box<dyn Fn(&mut Host) + Send + Sync>;
+
+/// A custom resource.
+#[derive(Clone)]
+pub struct Crd {
+    /// Its names.
+    pub resource: ApiResource,
+    /// Builds its definition, which is slow enough to be done only when it is needed.
+    pub build: fn() -> CustomResourceDefinition,
+}
+
+impl Crd {
+    /// That of `K`.
+    pub fn of<K: CustomResourceExt + ManagedResource>() -> Self {
+        Self { resource: K::api_resource(), build: definition::<K> }
+    }
+}
 
 /// Everything that a program needs to offer an engine.
 #[non_exhaustive]
@@ -80,7 +94,7 @@ impl Entry {
     {
         let mut entry = Self::new(name, about).with_cache(new_engine);
         entry.starter.confirms_writes = new_engine("").confirms_writes();
-        entry.crds.push(definition::<E::Runtime>);
+        entry.crds.push(Crd::of::<E::Runtime>());
         entry.runtime = Some(ApiResource::erase::<E::Runtime>(&()));
         entry
     }

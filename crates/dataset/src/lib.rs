@@ -8,19 +8,21 @@ mod engine;
 mod metrics;
 
 pub use engine::DatasetEngine;
-use forebay_api::{DataBackup, DataLoad, DataMigrate, DataProcess, Dataset, definition};
+use forebay_api::{DataBackup, DataLoad, DataMigrate, DataProcess, Dataset};
 use forebay_core::cache::Settings;
 use forebay_core::catalog::{Crd, Entry, Target};
 
 /// The CRDs that belong to no engine.
 #[doc(hidden)]
-pub const CRDS: [Crd; 5] = [
-    definition::<Dataset>,
-    definition::<DataLoad>,
-    definition::<DataMigrate>,
-    definition::<DataProcess>,
-    definition::<DataBackup>,
-];
+pub fn crds() -> [Crd; 5] {
+    [
+        Crd::of::<Dataset>(),
+        Crd::of::<DataLoad>(),
+        Crd::of::<DataMigrate>(),
+        Crd::of::<DataProcess>(),
+        Crd::of::<DataBackup>(),
+    ]
+}
 
 /// Adds the entries' engines, and all that they share: data operations, and the Datasets that none of them serves.
 ///

@@ -35,7 +35,7 @@ pub fn entry() -> forebay_core::catalog::Entry {
     let entry =
         forebay_core::catalog::Entry::new("nodeconfig", "NodeConfig, and the wait of cache pods for its mounts");
     let mut entry = entry.adding(|host| host.add(NodeConfigEngine::new(host.image)));
-    entry.crds.push(forebay_api::definition::<NodeConfig>);
+    entry.crds.push(forebay_core::catalog::Crd::of::<NodeConfig>());
     entry.mounts_disks = true;
     entry
 }

@@ -1,8 +1,7 @@
 //! Registers the engine with the operator and the command line.
 
-use forebay_api::definition;
 use forebay_core::cache::References;
-use forebay_core::catalog::Entry;
+use forebay_core::catalog::{Crd, Entry};
 
 use crate::api::{ThinRuntime, ThinRuntimeProfile};
 use crate::engine::ThinEngine;
@@ -16,7 +15,7 @@ pub fn entry() -> Entry {
         host.add(References::<ThinRuntime>::new(ENGINE, host.settings.clone()));
         host.add(ProfileEngine::default());
     });
-    entry.crds.push(definition::<ThinRuntimeProfile>);
+    entry.crds.push(Crd::of::<ThinRuntimeProfile>());
     entry.serves_references = true;
     entry.starter.has_workers = false;
     entry.starter.mounts_at_root = true;

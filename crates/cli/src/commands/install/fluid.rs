@@ -5,7 +5,7 @@ use std::fmt::{self, Display};
 use forebay_api::names::CSI_DRIVER;
 use k8s_openapi::api::storage::v1::CSIDriver;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
-use kube::{Api, Client, ResourceExt};
+use kube::{Api, Client};
 
 use super::object::is_ours;
 use crate::engines;
@@ -34,7 +34,8 @@ pub async fn find(client: &Client) -> kube::Result<Option<Fluid>> {
         found.push(format!("CSIDriver {CSI_DRIVER}"));
     }
     let crds = Api::<CustomResourceDefinition>::all(client.clone());
-    for name in engines::crds().iter().map(ResourceExt::name_any).filter(|name| name.ends_with(".fluid.io")) {
+    let names = engines::sources().map(|(_, crd)| format!("{}.{}", crd.resource.plural, crd.resource.group));
+    for name in names.filter(|name| name.ends_with(".fluid.io")).collect::<Vec<_>>() {
         if crds.get_metadata_opt(&name).await?.is_some_and(|crd| !is_ours(&crd)) {
             found.push(format!("CustomResourceDefinition {name}"));
         }

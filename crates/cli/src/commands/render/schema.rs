@@ -1,6 +1,9 @@
 //! Validates an object against its CRD's schema and rules, as `kubectl apply` would.
 
+use std::cell::OnceCell;
+
 use forebay_api::quantity;
+use forebay_core::catalog::Crd;
 use serde_json::{Map, Value, json};
 
 use super::rules;
@@ -18,56 +21,32 @@ const SERVER_FIELDS: [&str; 7] = [
     "selfLink",
 ];
 
-pub struct Schemas(Vec<Schema>);
+/// Each schema is built when an object first needs it.
+pub struct Schemas(Vec<(Crd, OnceCell<Schema>)>);
 
 pub struct Schema {
     pub is_namespaced: bool,
-    kind: String,
-    group: String,
-    version: String,
     root: Value,
 }
 
 impl Schemas {
     pub fn new() -> Self {
-        let text = json!({"type": "string"});
-        let list = json!({"type": "array"});
-        let map = json!({"type": "object", "additionalProperties": text});
-        let metadata = json!({"type": "object", "required": ["name"], "properties": {
-            "name": text, "generateName": text, "namespace": text, "uid": text,
-            "labels": map, "annotations": map, "finalizers": list, "ownerReferences": list,
-        }});
-        let schemas = engines::crds().into_iter().filter_map(|crd| {
-            let version = crd.spec.versions.into_iter().next()?;
-            let mut root = serde_json::to_value(version.schema?.open_api_v3_schema?).ok()?;
-            root["required"] = json!(["metadata"]);
-            for (field, schema) in [("apiVersion", &text), ("kind", &text), ("metadata", &metadata)] {
-                root["properties"][field] = schema.clone();
-            }
-            rules::prepare(&mut root);
-            let is_namespaced = crd.spec.scope == "Namespaced";
-            Some(Schema {
-                is_namespaced,
-                kind: crd.spec.names.kind,
-                group: crd.spec.group,
-                version: version.name,
-                root,
-            })
-        });
-        Self(schemas.collect())
+        Self(engines::sources().map(|(_, crd)| (crd, OnceCell::new())).collect())
     }
 
     /// Nothing for an object of another API.
     pub fn of(&self, object: &Value) -> Result<Option<&Schema>, String> {
         let [api_version, kind] = ["apiVersion", "kind"].map(|field| object[field].as_str().unwrap_or_default());
         let group = api_version.split('/').next().unwrap_or_default();
-        let is_near = |schema: &Schema| strsim::damerau_levenshtein(&schema.group, group) <= 2;
-        let kinds: Vec<&str> =
-            self.0.iter().filter(|schema| schema.group == group).map(|schema| schema.kind.as_str()).collect();
-        match self.0.iter().find(|schema| schema.kind == kind) {
-            Some(schema) if api_version == format!("{}/{}", schema.group, schema.version) => Ok(Some(schema)),
-            Some(schema) if is_near(schema) || !group.contains('.') => {
-                Err(format!("apiVersion: {api_version:?} is unknown; write {}/{}", schema.group, schema.version))
+        let is_near = |crd: &Crd| strsim::damerau_levenshtein(&crd.resource.group, group) <= 2;
+        let of_group = self.0.iter().map(|(crd, _)| &crd.resource).filter(|resource| resource.group == group);
+        let kinds: Vec<&str> = of_group.map(|resource| resource.kind.as_str()).collect();
+        match self.0.iter().find(|(crd, _)| crd.resource.kind == kind) {
+            Some((crd, schema)) if api_version == crd.resource.api_version => {
+                Ok(Some(schema.get_or_init(|| Schema::new(crd))))
+            }
+            Some((crd, _)) if is_near(crd) || !group.contains('.') => {
+                Err(format!("apiVersion: {api_version:?} is unknown; write {}", crd.resource.api_version))
             }
             _ if kinds.is_empty() => Ok(None),
             _ => Err(format!("kind: Forebay does not serve {kind:?}; it serves {}", kinds.join(", "))),
@@ -76,6 +55,24 @@ impl Schemas {
 }
 
 impl Schema {
+    fn new(crd: &Crd) -> Self {
+        let text = json!({"type": "string"});
+        let list = json!({"type": "array"});
+        let map = json!({"type": "object", "additionalProperties": text});
+        let metadata = json!({"type": "object", "required": ["name"], "properties": {
+            "name": text, "generateName": text, "namespace": text, "uid": text,
+            "labels": map, "annotations": map, "finalizers": list, "ownerReferences": list,
+        }});
+        let spec = (crd.build)().spec;
+        let mut root = json!(spec.versions.into_iter().find_map(|version| version.schema?.open_api_v3_schema));
+        root["required"] = json!(["metadata"]);
+        for (field, schema) in [("apiVersion", &text), ("kind", &text), ("metadata", &metadata)] {
+            root["properties"][field] = schema.clone();
+        }
+        rules::prepare(&mut root);
+        Self { is_namespaced: spec.scope == "Namespaced", root }
+    }
+
     /// Drops what a new object cannot have, and sets defaults. Returns the problems, each after its field.
     pub fn admit(&self, object: &mut Value) -> Vec<String> {
         object.as_object_mut().map(|fields| fields.remove("status"));

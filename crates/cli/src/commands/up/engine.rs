@@ -66,7 +66,7 @@ impl Engine {
     /// Whether its runtime has `spec.fuse.options`.
     pub fn has_runtime_options(&self) -> bool {
         const FIELD: &str = "/schema/openAPIV3Schema/properties/spec/properties/fuse/properties/options";
-        let crds = engines::crds().into_iter().filter(|crd| crd.spec.names.kind == self.kind.kind);
-        crds.flat_map(|crd| crd.spec.versions).any(|version| json!(version).pointer(FIELD).is_some())
+        let crds = engines::sources().map(|(_, crd)| crd).filter(|crd| crd.resource.kind == self.kind.kind);
+        crds.flat_map(|crd| (crd.build)().spec.versions).any(|version| json!(version).pointer(FIELD).is_some())
     }
 }

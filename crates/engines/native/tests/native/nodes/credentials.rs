@@ -43,8 +43,8 @@ fn a_service_account_reads_and_writes_with_no_credentials() -> Result<()> {
     assert_eq!(scene.text("copy")?, "world");
 
     let cache = scene.cache().join("forebay-native");
-    assert!(cache.exists());
+    assert_ne!(std::fs::read_dir(&cache)?.count(), 0);
     scene.kubectl.run(&["delete", "serviceaccount/reader", "dataset/data", "--timeout=120s"])?;
-    assert!(!cache.exists());
+    assert_eq!(std::fs::read_dir(&cache).into_iter().flatten().count(), 0);
     Ok(())
 }
