@@ -12,6 +12,8 @@ use super::{Cache, Folder};
 const PROBLEM_LINGERS: Duration = Duration::from_secs(60);
 /// A disk this close to its minimum free space counts as full. It is the most that one write takes.
 const MIN_FREE_MARGIN: u64 = 2 << 20;
+/// New data stops this far below the limit, so that a few more pages of the index do not evict a whole file.
+const HEADROOM: u64 = 128 << 10;
 
 #[derive(Default)]
 pub struct Problems {
@@ -58,7 +60,7 @@ impl Cache {
     /// Counts `bytes` as used and as being written, if there is room for them.
     pub(super) fn reserve(&self, position: usize, bytes: u64) -> bool {
         let folder = &self.folders[position];
-        let limit = self.data_limit(position);
+        let limit = self.data_limit(position).saturating_sub(HEADROOM);
         if folder.used.fetch_update(Relaxed, Relaxed, |used| Some(used + bytes).filter(|sum| *sum <= limit)).is_err() {
             return false;
         }
