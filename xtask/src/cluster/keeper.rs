@@ -34,6 +34,8 @@ pub fn spawn(tools: &Tools, folder: &Folder, lock: File) -> Result<Child> {
         .env_clear()
         .env("PATH", env::join_paths(path)?)
         .env("LD_LIBRARY_PATH", tools.lib())
+        // Kubernetes' programs collect garbage less often, which leaves the processors to the tests.
+        .env("GOGC", "400")
         .env("FOREBAY_CACHE", tools.dir())
         .env("HOME", folder.path())
         .stdin(lock)
