@@ -49,13 +49,15 @@ impl<'a> Fixture<'a> {
 
     /// Makes the Dataset and its runtime, and waits until they are ready.
     pub fn serve(&self, dataset: Value, runtime_kind: &str, runtime: Value) -> Result<()> {
-        for (kind, spec) in [("Dataset", dataset), (runtime_kind, runtime)] {
-            let metadata = json!({"name": "data"});
-            let object =
-                json!({"apiVersion": "data.fluid.io/v1alpha1", "kind": kind, "metadata": metadata, "spec": spec});
-            self.kubectl.create(object)?;
-        }
+        self.create("Dataset", dataset)?;
+        self.create(runtime_kind, runtime)?;
         self.await_ready()
+    }
+
+    pub fn create(&self, kind: &str, spec: Value) -> Result<()> {
+        let metadata = json!({"name": "data"});
+        let object = json!({"apiVersion": "data.fluid.io/v1alpha1", "kind": kind, "metadata": metadata, "spec": spec});
+        self.kubectl.create(object).map(drop)
     }
 
     pub fn await_ready(&self) -> Result<()> {

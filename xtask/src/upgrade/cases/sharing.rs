@@ -14,7 +14,9 @@ pub fn run(cluster: &Cluster, upgrade: Upgrade) -> Result<()> {
     let (source, guest) = (&Fixture::new(cluster, "lender")?, &Fixture::new(cluster, "borrower")?);
     source.serve(rclone::writable_dataset(source, S3_ENDPOINT), "ThinRuntime", rclone::runtime())?;
     let mount = json!({"name": "all", "mountPoint": format!("dataset://{}/data", source.namespace)});
-    guest.serve(json!({"accessModes": ["ReadWriteMany"], "mounts": [mount]}), "ThinRuntime", json!({}))?;
+    // The operator creates a reference's runtime.
+    guest.create("Dataset", json!({"accessModes": ["ReadWriteMany"], "mounts": [mount]}))?;
+    guest.await_ready()?;
     reader::start(guest)?;
     let grant = |annotation: &str, list: &str| {
         let annotation = format!("forebay.io/{annotation}={list}");
