@@ -21,6 +21,9 @@ pub fn mount_root_of(path: &Path) -> Option<&Path> {
 /// either type takes both.
 pub const BUILT_IN_MOUNT_TYPES: [&str; 2] = ["rclone", "fuse.forebay"];
 
+/// The mount type of a CacheRuntime's PV, which stands for any file system. The CSI plugin creates its mount point.
+pub const ANY_MOUNT_TYPE: &str = "cache";
+
 /// The init container that makes a runtime's pod wait for its node's disks.
 pub const DISK_WAIT_CONTAINER: &str = "await-disks";
 
@@ -83,6 +86,8 @@ pub mod reason {
     pub const SECRET_NOT_FOUND: &str = "SecretNotFound";
     /// A ThinRuntime's profile does not exist.
     pub const PROFILE_NOT_FOUND: &str = "ProfileNotFound";
+    /// A CacheRuntime's class does not exist.
+    pub const CLASS_NOT_FOUND: &str = "ClassNotFound";
     /// The tenant policy refuses something.
     pub const NOT_ALLOWED: &str = "NotAllowed";
 }
@@ -144,6 +149,8 @@ pub mod annotation {
     pub const FUSE_REVISION: &str = "forebay.io/fuse-revision";
     /// On a PV: `true` if its engine refuses writes, though the kernel takes its mount for writable.
     pub const REFUSES_WRITES: &str = "forebay.io/refuses-writes";
+    /// On a PV and its FUSE pods: `true` if the volume holds a server's socket, and no files of a source.
+    pub const HOLDS_SOCKET: &str = "forebay.io/holds-socket";
     /// On a Dataset: `true` allows writes through an engine whose `close` can succeed for a file that is then lost.
     pub const ALLOW_UNCONFIRMED_WRITES: &str = "forebay.io/allow-unconfirmed-writes";
     /// On a runtime's pod: `true` if it is read-only only for lack of [`ALLOW_UNCONFIRMED_WRITES`].

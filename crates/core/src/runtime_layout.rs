@@ -20,6 +20,14 @@ pub struct Layout {
     pub mount_type: String,
     /// Whether the engine refuses writes, though it does not mount read-only.
     pub refuses_writes: bool,
+    /// Whether the mount holds a server's socket and no files of a source, and outlives the FUSE container.
+    ///
+    /// No mount flag limits what a pod does through a socket, so such a Dataset takes no `dataset://` reference.
+    pub holds_socket: bool,
+    /// The names of the masters' and workers' ports that every pod of the namespace may call.
+    pub client_ports: Vec<&'static str>,
+    /// More such ports, by number.
+    pub client_port_numbers: Vec<i32>,
     /// Why the Dataset is read-only despite its access modes. Core fills it in.
     pub(crate) writes_disabled: Option<String>,
     /// When FUSE pods leave idle nodes.

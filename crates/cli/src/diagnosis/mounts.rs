@@ -1,6 +1,6 @@
 //! Finds running pods whose mount of a Dataset is dead.
 
-use forebay_api::names::{event, label};
+use forebay_api::names::{annotation, event, label};
 use forebay_core::HAND_OVER;
 use serde_json::Value;
 
@@ -51,7 +51,10 @@ fn diagnose(pod: &Value, subject: &Subject, installation: &Installation) -> Opti
         |own: &&Value| own["metadata"]["labels"][label::COMPONENT] == FUSE && own["spec"]["nodeName"] == node;
     let fuse_pods: Vec<&Value> = snapshot.pods_of(runtime).filter(is_local_fuse).collect();
     // Such a pod resumes its predecessor's mount, so only the CSI plugin knows whether one was lost.
-    if fuse_pods.iter().any(|own| own["metadata"]["annotations"][HAND_OVER].is_string()) {
+    let resumes = |own: &&Value| {
+        [HAND_OVER, annotation::HOLDS_SOCKET].iter().any(|key| own["metadata"]["annotations"][key].is_string())
+    };
+    if fuse_pods.iter().any(resumes) {
         return unrepaired();
     }
     let fuse_starts = fuse_pods.iter().map(|own| &own["status"]["containerStatuses"][0]);

@@ -47,6 +47,9 @@ pub trait Admin: Send + Sync {
     async fn count(&self, master: &PodClient) -> Result<Totals>;
 }
 
+/// The most pods of each component that a [`Survey`] gets, so that the calls for one Dataset do not grow with the cluster.
+pub const MAX_SURVEYED_PODS: usize = 16;
+
 /// The calls for the statistics of an engine that has no master. They run in the background, each with a deadline.
 #[async_trait]
 pub trait Survey: Send + Sync {

@@ -69,7 +69,11 @@ pub(crate) fn build(
     let mut pv_metadata = metadata(PV_KIND, name, binding, &extras);
     pv_metadata["annotations"][annotation::CLEAN_POLICY] = layout.clean_policy.as_str().into();
     pv_metadata["annotations"][annotation::FUSE_REVISION] = revision.into();
-    if layout.refuses_writes {
+    if layout.holds_socket {
+        pv_metadata["annotations"][annotation::HOLDS_SOCKET] = "true".into();
+    }
+    // The CSI plugin then leaves the file system writable, which the FUSE pod of a socket needs too.
+    if layout.refuses_writes || layout.holds_socket {
         pv_metadata["annotations"][annotation::REFUSES_WRITES] = "true".into();
     }
     let mut attributes = json!({

@@ -109,7 +109,7 @@ impl Network {
             return Ok(());
         }
 
-        let mut objects = vec![policy(binding)?];
+        let mut objects = vec![policy(binding, layout)?];
         if let Some((proxy, image)) = layout.peer_proxy.as_ref().zip(self.image.as_deref()) {
             objects.extend(peer_proxy::services(binding)?);
             for object in components.servers_mut() {
@@ -133,19 +133,23 @@ fn keeps_former_network(servers: &CachedObject) -> Result<bool> {
 
 /// Every pod of the runtime and of its loads has the Dataset's label, and users' pods with its FUSE sidecar have another.
 /// The operator needs no rule: it calls through the kubelet.
-fn policy(binding: &Binding) -> Result<Desired> {
+fn policy(binding: &Binding, layout: &Layout) -> Result<Desired> {
     let peers = json!({label::DATASET_ID: binding.identity.id()});
     let sidecars = json!({sidecar_label(&binding.identity.id()): "true"});
     let is_server = json!({"key": label::COMPONENT, "operator": "In", "values": [MASTER, WORKER]});
+    let mut ingress = vec![
+        json!({"from": [{"podSelector": {"matchLabels": peers}}, {"podSelector": {"matchLabels": sidecars}}]}),
+        json!({"ports": [{"protocol": "TCP", "port": METRICS_PORT}]}),
+    ];
+    let for_namespace = |port| json!({"from": [{"podSelector": {}}], "ports": [{"protocol": "TCP", "port": port}]});
+    let names = layout.client_ports.iter().map(|name| json!(name));
+    ingress.extend(names.chain(layout.client_port_numbers.iter().map(|number| json!(number))).map(for_namespace));
     let policy: NetworkPolicy = from_value(json!({
         "metadata": binding.metadata("servers"),
         "spec": {
             "podSelector": {"matchLabels": peers, "matchExpressions": [is_server]},
             "policyTypes": ["Ingress"],
-            "ingress": [
-                {"from": [{"podSelector": {"matchLabels": peers}}, {"podSelector": {"matchLabels": sidecars}}]},
-                {"ports": [{"protocol": "TCP", "port": METRICS_PORT}]},
-            ],
+            "ingress": ingress,
         },
     }))?;
     Desired::new(&policy)

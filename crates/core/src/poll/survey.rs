@@ -10,7 +10,7 @@ use kube::ResourceExt;
 
 use super::failure::{Failure, next_poll};
 use super::poller::{COUNT_TASK, COUNT_TIMEOUT, Poller};
-use crate::admin::{PodClient, Report, Survey, Totals};
+use crate::admin::{MAX_SURVEYED_PODS, PodClient, Report, Survey, Totals};
 use crate::objects::pods;
 use crate::objects::workload::{FUSE, WORKER};
 use crate::status::notices::COUNT_FAILED;
@@ -18,8 +18,6 @@ use crate::status::statistics::CALCULATING;
 use crate::status::{notices, statistics};
 
 const TASK: &str = "survey";
-/// Of each component, so that the calls for one Dataset do not grow with the cluster.
-const MAX_PODS: usize = 16;
 const POLLS_PER_COUNT: u32 = 3;
 /// The pause after a count is at least this many times as long as the count.
 const COUNT_PAUSE_FACTOR: u32 = 20;
@@ -42,7 +40,7 @@ impl SurveyPoll {
     pub(super) fn start(survey: Arc<dyn Survey>, generation: i64, poller: &Poller) -> Result<Self> {
         let context = poller.context;
         let [workers, fuses] = [pods::ready(WORKER, context)?, pods::ready(FUSE, context)?]
-            .map(|pods| pods.into_iter().take(MAX_PODS).collect::<Vec<Pod>>());
+            .map(|pods| pods.into_iter().take(MAX_SURVEYED_PODS).collect::<Vec<Pod>>());
         let uids: String = workers.iter().chain(&fuses).filter_map(Pod::uid).collect();
         let key = digest(&format!("{generation}/{uids}"));
         let [workers, fuses] =

@@ -72,6 +72,10 @@ impl SourceDataset {
             .and_then(|identity| context.track(&ObjectId::of::<PersistentVolume>("", identity.volume_name())))
             .filter(|pv| pv.owner().as_ref() == Some(&owner))
             .ok_or_else(|| Error::Waiting(not_ready(id, &status, is_same_namespace)))?;
+        if volume.annotation(annotation::HOLDS_SOCKET).is_some() {
+            let problem = format!("the volume of {id} holds a socket, which cannot be shared in part; use its own PVC");
+            return Err(reference.invalid(FIELD, problem));
+        }
         let runtime = runtime_id.as_ref().and_then(|id| context.track(id));
         let is_deleting = cached.is_deleting() || runtime.as_ref().is_some_and(|runtime| runtime.is_deleting());
         let runtime = runtime.and_then(|runtime| serde_json::from_value(runtime.json().ok()?["status"].take()).ok());

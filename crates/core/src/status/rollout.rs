@@ -15,6 +15,7 @@ use crate::objects::pods;
 pub(crate) fn record(status: &mut RuntimeStatus, context: &ReadContext) -> Result<()> {
     let mut outdated = Vec::new();
     let mut failures = Vec::new();
+    let mut waits_for_deletion = false;
     for set in context.applied::<StatefulSet>() {
         let json = set.json()?;
         let Some(revision) = json["status"]["updateRevision"].as_str() else { continue };
@@ -25,13 +26,12 @@ pub(crate) fn record(status: &mut RuntimeStatus, context: &ReadContext) -> Resul
         for pod in new.iter().filter(|_| !old.is_empty()) {
             failures.extend(pod_failure(&pod.parse::<Pod>()?, &|start, duration| context.has_elapsed(start, duration)));
         }
+        waits_for_deletion |= !old.is_empty() && json["spec"]["updateStrategy"]["type"] == "OnDelete";
         outdated.extend(old.iter().map(|pod| pod.id.name.clone()));
     }
     let message = (!outdated.is_empty()).then(|| {
-        let mut message = format!(
-            "These pods run older settings, and are replaced one at a time: {}.",
-            join_first_few(&outdated, ", ")
-        );
+        let when = if waits_for_deletion { " until they are deleted" } else { ", and are replaced one at a time" };
+        let mut message = format!("These pods run older settings{when}: {}.", join_first_few(&outdated, ", "));
         if !failures.is_empty() {
             message += &format!(" That waits, since {}", join_first_few(&failures, "; "));
         }
