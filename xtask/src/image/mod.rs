@@ -5,6 +5,7 @@ mod archive;
 #[cfg(all(test, target_os = "linux"))]
 mod dockerfile;
 pub mod juicefs;
+pub mod vineyard;
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -106,12 +107,11 @@ fn busybox_as(tools: &Tools, name: &str, config: serde_json::Value) -> Result<Im
     Ok(image)
 }
 
-/// Stands in for rclone's own image, which the example engine runs.
+/// Stands in for rclone's own image, which the example engine and the example class run. That has BusyBox too.
 pub fn rclone(tools: &Tools) -> Result<Image> {
-    let config = json!({"Env": ["PATH=/usr/local/bin"], "Entrypoint": ["rclone"]});
-    let mut image = Image::new(RCLONE_IMAGE, config);
+    let config = json!({"Env": ["PATH=/usr/local/bin:/bin"], "Entrypoint": ["rclone"]});
+    let mut image = busybox_as(tools, RCLONE_IMAGE, config)?;
     add_programs(&mut image, tools, BIN, &[programs::find("rclone")?, programs::find("fusermount3")?])?;
-    add_system_files(&mut image)?;
     // Given a link here, fusermount3 does not call mount(8) to keep the file up to date.
     image.add_link(Path::new("/etc/mtab"), "/proc/mounts")?;
     Ok(image)

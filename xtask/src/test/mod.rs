@@ -69,13 +69,14 @@ pub fn run(options: &Options) -> Result<()> {
     #[cfg(target_os = "linux")]
     if crate::cluster::is_possible() {
         let image = if alluxio { crate::image::alluxio::build()? } else { crate::image::juicefs::build()? };
+        let vineyard = (!alluxio).then(crate::image::vineyard::build).transpose()?;
         if slow {
             let tools = tools::install()?;
             tools::environments::install_clients(&tools)?;
             tools::crates::install_pjdfstest(&tools)?;
         }
         return crate::cluster::Owned::with_forebay("test", keep, |session| {
-            session.load_image(image)?;
+            [image].into_iter().chain(vineyard).try_for_each(|image| session.load_image(image))?;
             progress::step("Running the tests")?;
             run_all(&runs, &|command| session.set_environment(command))
         });

@@ -24,7 +24,7 @@ pub fn install_s3fs(tools: &Tools) -> Result<()> {
     tools.provide("s3fs", &format!("{S3FS:?}"), |scratch, output| fetch(scratch, output, "s3fs", S3FS))
 }
 
-fn fetch(scratch: &Path, output: &Path, name: &str, packages: &[&str]) -> Result<()> {
+pub(super) fn fetch(scratch: &Path, output: &Path, name: &str, packages: &[&str]) -> Result<()> {
     let prefix = conda::create(&programs::find("micromamba")?, scratch, packages)?;
     fs::create_dir_all(output.join("share"))?;
     Ok(fs::rename(prefix, output.join("share").join(name))?)

@@ -10,6 +10,7 @@ pub mod debian;
 pub mod environments;
 pub mod juicefs;
 mod stores;
+pub mod vineyard;
 
 use std::fs::{self, File, TryLockError};
 use std::os::unix::fs::symlink;
@@ -123,6 +124,7 @@ pub fn install() -> Result<Tools> {
 pub fn install_for_tests() -> Result<Tools> {
     let tools = install()?;
     stores::install(&tools)?;
+    vineyard::install(&tools)?;
     crates::install_fsx(&tools)?;
     Ok(tools)
 }

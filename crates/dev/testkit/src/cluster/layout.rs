@@ -17,6 +17,8 @@ pub const NODES: [&str; 2] = ["node1", "node2"];
 pub const FOREBAY_IMAGE: &str = "localhost/forebay:dev";
 /// JuiceFS, Valkey and busybox.
 pub const JUICEFS_IMAGE: &str = "localhost/juicefs:test";
+/// vineyardd, etcd and busybox.
+pub const VINEYARD_IMAGE: &str = "localhost/vineyard:test";
 pub const BUSYBOX_IMAGE: &str = "localhost/busybox:1";
 /// Made from Alluxio's published jars. Only the tasks that need it load it.
 pub const ALLUXIO_IMAGE: &str = "localhost/alluxio:test";
