@@ -11,7 +11,7 @@ use kube::CustomResourceExt;
 use serde_json::{Value, json};
 
 use crate::resource::ManagedResource;
-use crate::rules;
+use crate::rules::{self, SharedRules};
 
 /// The descriptions that come from Kubernetes' own types.
 static BORROWED: LazyLock<HashSet<String>> = LazyLock::new(|| {
@@ -28,13 +28,17 @@ static BORROWED: LazyLock<HashSet<String>> = LazyLock::new(|| {
 /// `kubectl apply` allows. What k8s-openapi's schemas lack is added: defaults, and the form of a quantity.
 /// So are the limits and rules of shared fields, and every rule is made to pass a value that is already stored.
 pub fn definition<K: CustomResourceExt + ManagedResource>() -> CustomResourceDefinition {
-    let mut crd = K::crd();
+    installable(K::crd(), K::SHARED_RULES)
+}
+
+/// [`definition`] for a kind that has no status, given its derived CRD.
+pub fn installable(mut crd: CustomResourceDefinition, shared_rules: SharedRules) -> CustomResourceDefinition {
     for version in &mut crd.spec.versions {
         if let Some(root) = version.schema.as_mut().and_then(|schema| schema.open_api_v3_schema.as_mut()) {
             finish(root, ["", ""], &BORROWED);
             // A Dataset with no spec is stored, and its status says what is missing.
             root.required = None;
-            rules::add(K::SHARED_RULES, root);
+            rules::add(shared_rules, root);
         }
     }
     crd

@@ -4,7 +4,7 @@
 const LONG_LABEL: usize = 63;
 
 /// The engine names that appear inside node labels.
-const LABEL_TYPES: [&str; 4] = ["thin", "alluxio", "jindocache", "juicefs"];
+const LABEL_TYPES: [&str; 6] = ["thin", "cache", "alluxio", "jindocache", "juicefs", "vineyard"];
 
 /// What a Dataset's cluster-wide names are made of. Chosen once, when it is first paired.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

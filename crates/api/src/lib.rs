@@ -16,6 +16,7 @@ pub mod load;
 pub mod migrate;
 pub mod names;
 pub mod operation;
+pub mod pod_spec;
 pub mod process;
 mod resource;
 mod rules;
@@ -24,7 +25,7 @@ pub mod status;
 
 pub use backup::DataBackup;
 pub use condition::Condition;
-pub use crd::definition;
+pub use crd::{definition, installable};
 pub use dataset::Dataset;
 #[doc(inline)]
 pub use forebay_quantity as quantity;

@@ -2,10 +2,10 @@
 //!
 //! Kubernetes' own types are held as JSON. The CRD has their schemas, and they are parsed once, as a whole pod.
 
-use k8s_openapi::api::core::v1::{EnvVar, PodSpec, ResourceRequirements, Volume, VolumeMount};
-use schemars::{JsonSchema, Schema, SchemaGenerator};
+use k8s_openapi::api::core::v1::{EnvVar, ResourceRequirements, Volume, VolumeMount};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use crate::operation::{DatasetRef, OperationStatus, Policy, RunAfter, operation_resource};
 use crate::spec::PodMetadata;
@@ -76,7 +76,7 @@ crate::api_structs! {
     /// A pod to run.
     pub struct JobProcessor {
         /// The pod, as in a Job. Its restartPolicy is Never if unset.
-        #[schemars(schema_with = "pod_spec")]
+        #[schemars(schema_with = "crate::pod_spec::schema")]
         pub pod_spec: Option<Value>,
     }
 
@@ -129,17 +129,4 @@ impl DataProcess {
             self.spec.dataset.as_ref().map_or(("", ""), |dataset| (&dataset.namespace, &dataset.name));
         DatasetRef { field: "spec.dataset", namespace, name }
     }
-}
-
-/// A PodSpec that also takes the forms of Kubernetes 1.29, which Fluid's CRD has.
-fn pod_spec(generator: &mut SchemaGenerator) -> Schema {
-    let mut schema = PodSpec::json_schema(generator);
-    if let Some(Value::Object(alias)) = schema.pointer_mut("/properties/hostAliases/items") {
-        alias.remove("required");
-    }
-    if let Some(claim) = schema.pointer_mut("/properties/resourceClaims/items/properties") {
-        let names = json!({"resourceClaimName": {"type": "string"}, "resourceClaimTemplateName": {"type": "string"}});
-        claim["source"] = json!({"type": "object", "properties": names});
-    }
-    schema
 }

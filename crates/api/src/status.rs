@@ -87,6 +87,36 @@ crate::api_structs! {
         pub cache_per_node: bool,
         /// What the engine's master last said. Empty for a runtime that has none.
         pub engine: Option<EngineStatus>,
+        /// The masters again, for a kind whose API groups its status by component. Only its schema has this.
+        #[schemars(skip)]
+        pub master: Option<ComponentStatus>,
+        /// The workers, in the same way.
+        #[schemars(skip)]
+        pub worker: Option<ComponentStatus>,
+        /// The FUSE pods, in the same way.
+        #[schemars(skip)]
+        pub client: Option<ComponentStatus>,
+    }
+
+    /// The pods of one component.
+    pub struct ComponentStatus {
+        /// Ready, PartialReady or NotReady.
+        #[serde_with(skip_apply)]
+        pub phase: String,
+        /// A short, stable name for the cause, unless the phase is Ready.
+        pub reason: String,
+        /// The cause in words.
+        pub message: String,
+        /// How many pods are wanted.
+        pub desired_replicas: Option<i32>,
+        /// How many exist.
+        pub current_replicas: Option<i32>,
+        /// How many are ready.
+        pub ready_replicas: Option<i32>,
+        /// How many are available.
+        pub available_replicas: Option<i32>,
+        /// How many are not.
+        pub unavailable_replicas: Option<i32>,
     }
 
     /// What an engine's master last said.

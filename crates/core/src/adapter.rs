@@ -25,7 +25,7 @@ use crate::objects::{watches, workload};
 use crate::poll::poller::Poller;
 use crate::poll::{Polled, probes};
 use crate::settings::Settings;
-use crate::status::{components, rollout};
+use crate::status::{components, notices, rollout};
 use crate::{build, fuse_rollout, pairing, poll, sharing, status, teardown, validate};
 
 /// A cache engine with all that core adds to it. Hand it to [`crate::Operator::add`].
@@ -157,15 +157,18 @@ impl<E: CacheEngine> Engine for Cached<E> {
             Stage::new(StageName::Fuse, objects.components.fuse),
             Stage { name: StageName::OneOffPods, objects: objects.one_off_pods.new, kept: objects.one_off_pods.kept },
             Stage::new(StageName::Sources, Vec::new()),
-            Stage::new(StageName::Pv, vec![objects.pv]),
-            Stage::new(StageName::Pvc, vec![objects.pvc]),
+            Stage::new(StageName::Pv, Vec::from_iter(objects.pv)),
+            Stage::new(StageName::Pvc, Vec::from_iter(objects.pvc)),
         ])
     }
 
-    async fn before_apply(&self, _stages: &[Stage<StageName>], model: &Self::Model, context: &Context) -> Result<()> {
+    async fn before_apply(&self, stages: &[Stage<StageName>], model: &Self::Model, context: &Context) -> Result<()> {
         let binding = &model.validated.binding;
         let restricted = model.summary.is_restricted.then_some(model.summary.fuse_revision.as_str());
         admission::ensure(&self.settings.platform, binding.service_account.as_deref(), restricted, context).await?;
+        if stages.iter().any(|stage| stage.name == StageName::Pv && stage.objects.is_empty()) {
+            return teardown::withdraw_volume(context).await;
+        }
         rebind::free_pv(binding, context).await
     }
 
@@ -245,7 +248,12 @@ impl<E: CacheEngine> Engine for Cached<E> {
             }
             (StageName::Sources, _) => Ok(model.polled.record(&model.summary, status)),
             (StageName::Pv | StageName::Pvc, _) => status::volume::check(&stage.objects, context),
-            (StageName::Fuse, None) | (StageName::OneOffPods, _) => Ok(Readiness::Ready),
+            (StageName::Fuse, None) => {
+                components::clear_fuse(status);
+                notices::set(status, notices::FUSES_OUTDATED, None);
+                Ok(Readiness::Ready)
+            }
+            (StageName::OneOffPods, _) => Ok(Readiness::Ready),
         }
     }
 
@@ -269,6 +277,7 @@ impl<E: CacheEngine> Engine for Cached<E> {
         if let Some(workers) = model.and_then(|model| model.summary.workers.as_ref()) {
             workers.record(runtime.status_mut());
         }
+        self.engine.complete_status(runtime.status_mut());
     }
 
     fn warning_reason<'a>(&self, reason: &'a str) -> Option<&'a str> {

@@ -184,6 +184,8 @@ impl Host<'_> {
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Starter {
+    /// False if the flags of `forebay up` cannot describe its runtime.
+    pub is_supported: bool,
     /// The runtime's spec, to which `tieredstore` and `replicas` are added.
     pub spec: Value,
     /// Whether `spec.replicas` counts.
@@ -206,6 +208,7 @@ impl Default for Starter {
     fn default() -> Self {
         let option_names = |_: &str| ["endpoint", "region", "access-key", "secret-key"].map(String::from);
         Self {
+            is_supported: true,
             spec: json!({}),
             has_workers: true,
             mounts_at_root: false,

@@ -138,7 +138,8 @@ pub fn for_reason(ready: &Condition, subject: &Subject) -> Option<String> {
         INVALID_SPEC | reason::NOT_ALLOWED if involved_kind == "Dataset" => {
             Some(format!("kubectl edit {}", subject.dataset_arguments()))
         }
-        INVALID_SPEC if involved_kind == "ThinRuntimeProfile" => None,
+        INVALID_SPEC if involved_kind == "ThinRuntimeProfile" || involved_kind == "CacheRuntimeClass" => None,
+        reason::CLASS_NOT_FOUND => Some("See what there is: kubectl get cacheruntimeclasses".into()),
         INVALID_SPEC | reason::NOT_ALLOWED | "Rejected" | reason::PROFILE_NOT_FOUND => {
             Some(format!("kubectl edit {}", subject.runtime_arguments()))
         }

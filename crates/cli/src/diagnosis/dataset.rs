@@ -212,10 +212,9 @@ impl Subject<'_> {
     fn runtime(&self, installation: &Installation) -> Finding {
         match self.runtime {
             Some(runtime) => {
-                let profile = runtime["spec"]["profileName"]
-                    .as_str()
-                    .map(|profile| format!(", profile {profile}"))
-                    .unwrap_or_default();
+                let named = |field: &str, noun: &str| Some(format!(", {noun} {}", runtime["spec"][field].as_str()?));
+                let profile =
+                    named("profileName", "profile").or(named("runtimeClassName", "class")).unwrap_or_default();
                 let parts =
                     if self.source.is_none() { workloads::parts(self, runtime, installation) } else { Vec::new() };
                 let state = if parts.is_empty() && !is_ready(runtime) { State::Pending } else { State::Ok };
@@ -234,7 +233,12 @@ impl Subject<'_> {
     }
 
     fn pvc(&self) -> Finding {
+        let has_no_fuse = self.runtime.is_some_and(|runtime| is_ready(runtime) && runtime["status"]["fusePhase"] == "");
+        let endpoint = text(&self.dataset["status"]["hcfs"]["endpoint"]);
         match self.pvc.map(|pvc| text(&pvc["status"]["phase"])) {
+            None if has_no_fuse && !endpoint.is_empty() => {
+                Finding::new("Service", State::Ok, format!("{endpoint} (there is no PVC)"))
+            }
             Some("Bound") => Finding::new("Claim", State::Ok, name(self.dataset)),
             Some(phase) => Finding::new("Claim", State::Pending, format!("{}, {phase}", name(self.dataset))),
             None if self.snapshot.could_read("PersistentVolumeClaim") => {

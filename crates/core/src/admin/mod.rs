@@ -7,6 +7,7 @@ mod backup;
 mod calls;
 mod errors;
 pub(crate) mod fingerprint;
+mod hooks;
 mod mount;
 pub(crate) mod mount_table;
 mod pod_client;
@@ -18,8 +19,9 @@ mod transport;
 pub use backup::MetadataBackup;
 #[cfg(any(test, feature = "mocks"))]
 pub use calls::MockAdmin;
-pub use calls::{Admin, NodeSurvey, Survey, unused_name};
+pub use calls::{Admin, MAX_SURVEYED_PODS, NodeSurvey, Survey, unused_name};
 pub use errors::{unparsable, unreachable};
+pub use hooks::{CacheSummary, Hooks, MountHook, SummaryHook};
 pub use mount::EngineMount;
 pub use pod_client::PodClient;
 #[doc(hidden)]

@@ -17,7 +17,7 @@ use k8s_openapi::api::core::v1::{
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use kube::api::ObjectMeta;
 
-use super::affinity::{master_affinity, worker_affinity};
+use super::affinity::{combine, master_affinity, worker_affinity};
 use crate::objects::metadata_keys::SETTINGS_HASH;
 use crate::objects::security_context::RunAs;
 use crate::objects::workload::{FUSE, MASTER, WORKER};
@@ -43,6 +43,8 @@ pub struct Component {
     pub pod_metadata: PodMetadata,
     /// More labels for the masters' Services.
     pub service_labels: BTreeMap<String, String>,
+    /// The Service under which masters or workers have their DNS names, if not the StatefulSet's name. It can never change.
+    pub service_name: Option<String>,
     /// Templates of PVCs that each master or worker gets for itself. They can never change.
     pub pvc_templates: Vec<PersistentVolumeClaim>,
     /// Whether masters or workers take a new template only when their pods are deleted.
@@ -53,7 +55,7 @@ pub struct Component {
     pub run_as: RunAs,
     /// The capabilities to add to the first container, such as `IPC_LOCK`.
     pub capabilities: &'static [&'static str],
-    /// The pod. Core sets its service account, and its security contexts from the fields above.
+    /// The pod. Core sets its service account, and its security contexts from the fields above. It adds to its affinity.
     pub pod: PodSpec,
 }
 
@@ -81,8 +83,7 @@ impl Component {
     /// The masters' StatefulSet, and a headless Service for each, named as its pod and with the pod's ports.
     ///
     /// The engine must watch Services. `ordered` starts each master only once the one before is ready.
-    pub fn masters(mut self, binding: &Binding, replicas: i32, ordered: bool) -> Result<Vec<Desired>> {
-        self.pod.affinity = Some(master_affinity(&self.selector)?);
+    pub fn masters(self, binding: &Binding, replicas: i32, ordered: bool) -> Result<Vec<Desired>> {
         let ports = self.pod.containers.iter().flat_map(|container| container.ports.iter().flatten());
         let ports: Vec<ServicePort> = ports
             .map(|port| ServicePort { name: port.name.clone(), port: port.container_port, ..ServicePort::default() })
@@ -108,9 +109,27 @@ impl Component {
             };
             objects.push(Desired::new(&Service { metadata, spec: Some(spec), status: None })?);
         }
-        let policy = if ordered { "OrderedReady" } else { "Parallel" };
-        objects.push(self.stateful_set(binding, MASTER, [], replicas, policy)?);
+        objects.push(self.master_stateful_set(binding, replicas, ordered)?);
         Ok(objects)
+    }
+
+    /// [`Self::masters`] without the Services.
+    pub fn master_stateful_set(mut self, binding: &Binding, replicas: i32, ordered: bool) -> Result<Desired> {
+        self.pod.affinity = Some(combine(self.pod.affinity.take(), master_affinity(&self.selector)?)?);
+        self.stateful_set(binding, MASTER, [], replicas, if ordered { "OrderedReady" } else { "Parallel" })
+    }
+
+    /// A headless Service of all the pods, ready or not. The engine must watch Services.
+    pub fn headless_service(&self, binding: &Binding, name: &str) -> Result<Desired> {
+        let mut metadata = ObjectMeta { name: Some(name.into()), ..binding.metadata(&self.suffix) };
+        metadata.labels.get_or_insert_default().extend(self.selector.clone());
+        let spec = ServiceSpec {
+            cluster_ip: Some("None".into()),
+            publish_not_ready_addresses: Some(true),
+            selector: Some(self.selector.clone()),
+            ..ServiceSpec::default()
+        };
+        Desired::new(&Service { metadata, spec: Some(spec), status: None })
     }
 
     /// A DaemonSet that has pods only on the nodes that the CSI plugin labels.
@@ -133,7 +152,7 @@ impl Component {
         // Two workers on one node would write to the same cache folder.
         let mut host_paths = self.pod.volumes.iter().flatten().filter_map(|volume| volume.host_path.as_ref());
         let caches_on_node = host_paths.any(|source| source.type_.as_deref() == Some("DirectoryOrCreate"));
-        self.pod.affinity = Some(worker_affinity(binding, shared, caches_on_node)?);
+        self.pod.affinity = Some(combine(self.pod.affinity.take(), worker_affinity(binding, shared, caches_on_node)?)?);
         let placement = if shared { "Shared" } else { "Exclusive" };
         let labels = [(label::WORKER_DATASET, binding.identity.id()), (label::WORKER_PLACEMENT, placement.into())];
         self.stateful_set(binding, WORKER, labels, replicas, "Parallel")
@@ -157,6 +176,7 @@ impl Component {
         self.pod.tolerations.get_or_insert_default().extend(binding.dataset.spec.tolerations.clone());
         let strategy = if self.defers_restart { "OnDelete" } else { "RollingUpdate" };
         let pvcs = Some(std::mem::take(&mut self.pvc_templates)).filter(|templates| !templates.is_empty());
+        let service_name = self.service_name.take();
         let (mut metadata, selector, template) = self.parts(binding, component, labels);
         if let Some(pvcs) = &pvcs {
             // The server fills in defaults, so only a hash tells whether they are the same.
@@ -168,7 +188,7 @@ impl Component {
         let spec = StatefulSetSpec {
             volume_claim_templates: pvcs,
             replicas: Some(replicas),
-            service_name: metadata.name.clone(),
+            service_name: service_name.or(metadata.name.clone()),
             pod_management_policy: Some(policy.into()),
             update_strategy: Some(StatefulSetUpdateStrategy { type_: Some(strategy.into()), rolling_update: None }),
             selector,

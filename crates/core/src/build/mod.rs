@@ -16,6 +16,7 @@ mod service_account;
 pub(crate) mod volume;
 
 use forebay_api::ManagedResource;
+use forebay_api::names::annotation::HOLDS_SOCKET;
 use forebay_controller::{Desired, ReadContext, Result};
 use kube::Resource;
 
@@ -39,8 +40,9 @@ use crate::{fuse_rollout, live_volume, source_check};
 pub(crate) struct Objects {
     pub components: Components,
     pub one_off_pods: OneOffPods,
-    pub pv: Desired,
-    pub pvc: Desired,
+    /// There is neither if there is no FUSE DaemonSet.
+    pub pv: Option<Desired>,
+    pub pvc: Option<Desired>,
 }
 
 /// What the later steps need to know about the objects.
@@ -95,6 +97,10 @@ pub(crate) async fn objects<E: CacheEngine>(
     )?;
     network.restrict(&mut components, layout, binding, context)?;
 
+    if layout.holds_socket {
+        workload::annotate_pods(&mut components.fuse, HOLDS_SOCKET, "true");
+    }
+
     // No edit after this outdates a running FUSE pod.
     let fuse_revision = labels::set_fuse_revision(&mut components.fuse, binding)?;
     let mut one_off_pods = OneOffPods::default();
@@ -117,8 +123,13 @@ pub(crate) async fn objects<E: CacheEngine>(
 
     layout.mount_type = volume::lasting_mount_type(&layout.mount_type, context)?;
     let applied_revision = rollout.fallback_revision.as_ref().unwrap_or(&fuse_revision);
-    let [mut pv, pvc] = volume::build(context.id(), runtime.meta(), binding, layout, applied_revision)?;
-    cache_roots::annotate(&mut pv, &components.fuse)?;
+    let [pv, pvc] = if workload::find(&components.fuse).is_some() {
+        let [mut pv, pvc] = volume::build(context.id(), runtime.meta(), binding, layout, applied_revision)?;
+        cache_roots::annotate(&mut pv, &components.fuse)?;
+        [Some(pv), Some(pvc)]
+    } else {
+        [None, None]
+    };
     layout.ignored.extend(binding.ignored(!components.workers.is_empty(), layout.metadata_backup.is_some()));
     let summary = Summary {
         workers: components.workers.iter().find_map(Desired::get).and_then(WorkerSelection::of),

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use forebay_api::ManagedResource;
+use forebay_api::status::RuntimeStatus;
 use forebay_controller::{Desired, Drift, Reader, Result, Watch};
 use k8s_openapi::api::core::v1::PodTemplateSpec;
 
@@ -11,7 +12,7 @@ use super::data_access::DataAccess;
 use super::loader::{Loader, Request};
 use super::runtime::RuntimeInterface;
 use super::sweep::Sweep;
-use crate::admin::{Admin, NodeSurvey, PodClient, Survey};
+use crate::admin::{Admin, Hooks, NodeSurvey, PodClient, Survey};
 use crate::runtime_layout::Layout;
 use crate::source_check::spec::SourceCheck;
 use crate::status;
@@ -95,11 +96,16 @@ pub trait CacheEngine: Send + Sync + 'static {
         Ok(Vec::new())
     }
 
-    /// The FUSE DaemonSet.
+    /// The FUSE DaemonSet. With none, the Dataset has no PV or PVC, and applications call [`Layout::hcfs_endpoint`].
     fn setup_fuse(&self, model: &Self::Model, binding: &Binding) -> Result<Vec<Desired>>;
 
     /// The calls to the running masters, if there are any. The Dataset is bound once they show [`Layout::mounts`].
     fn admin(&self, _model: &Self::Model, _binding: &Binding) -> Option<Arc<dyn Admin>> {
+        None
+    }
+
+    /// In place of [`Self::admin`], for an engine that mounts all sources in one call, or only summarizes its cache.
+    fn hooks(&self, _model: &Self::Model, _binding: &Binding) -> Option<Hooks> {
         None
     }
 
@@ -117,6 +123,9 @@ pub trait CacheEngine: Send + Sync + 'static {
     fn node_survey(&self, _model: &Self::Model, _binding: &Binding) -> Option<Arc<dyn NodeSurvey>> {
         None
     }
+
+    /// Makes the last edits to the status, whatever the outcome of the reconcile.
+    fn complete_status(&self, _status: &mut RuntimeStatus) {}
 
     /// Frees the workers' cache when the runtime is deleted. Core bounds it by [`Layout::clean_cache_policy`].
     async fn free_cache(&self, _master: &PodClient) -> Result<()> {

@@ -96,7 +96,10 @@ impl EngineHandle {
         settings: &Settings,
         context: &ReadContext,
     ) -> Result<ResolvedRuntime> {
-        let mut binding = Binding::new(dataset.parse()?, pairing::naming(dataset).unwrap_or(Naming::Name), settings)?;
+        // A Dataset with no mounts may have no spec.
+        let (parsed, spec) = dataset.parse_leniently()?;
+        spec?;
+        let mut binding = Binding::new(parsed, pairing::naming(dataset).unwrap_or(Naming::Name), settings)?;
         let kinds = [Kind::of::<StatefulSet>(), Kind::of::<DaemonSet>()];
         let workloads = kinds.iter().flat_map(|kind| context.objects_owned_by(kind, &runtime.id));
         let mut ports = workloads.map(|workload| host_ports::recorded(&workload));
@@ -138,8 +141,13 @@ impl<E: CacheEngine> ErasedEngine for E {
         let layout = self.layout(&model, &binding);
         // A loader pod has the image of one of these.
         let master = self.setup_master(&model, &binding)?;
+        let workers = self.setup_workers(&model, &binding)?;
         let fuse = self.setup_fuse(&model, &binding)?;
-        settings.check_tenant_pods::<E::Runtime>(master.iter().chain(&fuse), &layout.mount_path, &binding)?;
+        settings.check_tenant_pods::<E::Runtime>(
+            master.iter().chain(&workers).chain(&fuse),
+            &layout.mount_path,
+            &binding,
+        )?;
 
         let fuse_pod = fuse.iter().find_map(workload::pod);
         let mut fuse_node_selector = fuse_pod.and_then(|pod| pod.node_selector.clone()).unwrap_or_default();

@@ -150,6 +150,9 @@ pub struct Loader {
     /// Commands run in the image of its first container. Core keeps that container's variables and its
     /// files from ConfigMaps and Secrets, and the pod's pull secrets and service account. All else is dropped.
     pub pod: PodSpec,
+    /// Whether that container's own command and arguments do the whole load. Only its exit code then tells the outcome,
+    /// and `method`, `steps` and `capacity` are not used.
+    pub has_own_command: bool,
     /// Whether the pod needs the runtime's service account, because its commands call the store.
     pub uses_service_account: bool,
     /// The options that the engine acts on. Core names the others.

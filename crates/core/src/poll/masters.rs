@@ -63,7 +63,7 @@ impl MasterPoll {
             return Ok(Self(None));
         };
         let mounts = digest(&serde_json::to_string(&poller.layout.mounts)?);
-        let processes = digest(&format!("{:?}", pods.iter().map(|pod| (pod.uid(), restarts(pod))).collect::<Vec<_>>()));
+        let processes = processes(&pods);
         // Replicated masters keep their mounts when one of them restarts.
         let is_replicated = status.desired_master_number_scheduled > 1;
         let revision = if is_replicated { mounts.clone() } else { format!("{mounts}-{processes}") };
@@ -194,11 +194,16 @@ impl Count {
     }
 }
 
+/// A hash that changes when one of the pods is replaced or restarts.
+pub(super) fn processes(pods: &[Pod]) -> String {
+    digest(&format!("{:?}", pods.iter().map(|pod| (pod.uid(), restarts(pod))).collect::<Vec<_>>()))
+}
+
 fn restarts(pod: &Pod) -> i32 {
     let containers = pod.status.iter().flat_map(|status| status.container_statuses.iter().flatten());
     containers.map(|container| container.restart_count).sum()
 }
 
-fn not_ready(reason: &'static str, message: &str) -> Readiness {
+pub(super) fn not_ready(reason: &'static str, message: &str) -> Readiness {
     Readiness::NotReady(Cause::new(reason, message))
 }

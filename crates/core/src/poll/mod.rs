@@ -3,6 +3,7 @@
 //! The calls run as background tasks. A reconcile starts those that are due, and records their latest results.
 
 mod failure;
+mod hooks;
 mod masters;
 mod nodes;
 pub(crate) mod poller;
@@ -17,6 +18,7 @@ use forebay_api::status::RuntimeStatus;
 use forebay_controller::{Readiness, Result};
 use kube::Resource;
 
+use self::hooks::HookPoll;
 use self::masters::MasterPoll;
 use self::nodes::NodePoll;
 use self::poller::Poller;
@@ -32,6 +34,7 @@ pub(crate) enum Polled {
     #[default]
     Nothing,
     Masters(MasterPoll),
+    Hooks(HookPoll),
     Survey(SurveyPoll),
     /// The engine has a source check, and perhaps a call to each FUSE pod.
     Nodes(Option<NodePoll>),
@@ -50,6 +53,10 @@ pub(crate) async fn start<E: CacheEngine>(
         // These calls change the engine's mounts, so they count as a write.
         context.verify_reads().await?;
         return Ok(Polled::Masters(MasterPoll::start(&admin, runtime.status(), poller)?));
+    }
+    if let Some(hooks) = engine.hooks(model, binding) {
+        context.verify_reads().await?;
+        return Ok(Polled::Hooks(HookPoll::start(hooks, runtime.status(), poller)?));
     }
     if let Some(survey) = engine.survey(model, binding) {
         return Ok(Polled::Survey(SurveyPoll::start(survey, runtime.meta().generation.unwrap_or_default(), poller)?));
@@ -71,6 +78,7 @@ impl Polled {
         match self {
             Self::Nothing => statistics::record_no_engine(status),
             Self::Masters(poll) => readiness = poll.record(status),
+            Self::Hooks(poll) => readiness = poll.record(status),
             Self::Survey(poll) => poll.record(status),
             Self::Nodes(poll) => {
                 if let Some(check) = &summary.source_check {

@@ -80,7 +80,7 @@ pub(crate) fn clear_master(status: &mut RuntimeStatus) {
     status.master_reason.clear();
 }
 
-fn clear_fuse(status: &mut RuntimeStatus) {
+pub(crate) fn clear_fuse(status: &mut RuntimeStatus) {
     status.conditions.retain(|condition| !condition.type_.starts_with("Fuses") && condition.type_ != DEGRADED);
     status.desired_fuse_number_scheduled = 0;
     status.current_fuse_number_scheduled = 0;

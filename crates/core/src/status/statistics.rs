@@ -8,7 +8,7 @@ use forebay_api::status::{EngineStatus, RuntimeStatus};
 
 use super::notices;
 use super::notices::COUNT_FAILED;
-use crate::admin::{Report, Totals};
+use crate::admin::{CacheSummary, Report, Totals};
 
 /// Shown as the totals until they are counted.
 pub(crate) const CALCULATING: &str = "[Calculating]";
@@ -26,6 +26,17 @@ pub(crate) fn cache_states(report: &Report, total: Option<i64>) -> BTreeMap<Stri
         ("cachedPercentage", share),
     ];
     report.statistics.clone().into_iter().chain(sizes.map(|(key, value)| (key.into(), value))).collect()
+}
+
+pub(crate) fn summary_states(summary: &CacheSummary) -> BTreeMap<String, String> {
+    let percent = |value: f64| format!("{value:.1}%");
+    let states = [
+        ("cacheCapacity", summary.capacity.map(display_rounded)),
+        ("cached", summary.cached.map(display_rounded)),
+        ("cachedPercentage", summary.cached_percentage.map(percent)),
+        ("cacheHitRatio", summary.hit_percentage.map(percent)),
+    ];
+    states.map(|(key, value)| (key.into(), value.unwrap_or_else(|| "N/A".into()))).into()
 }
 
 pub(crate) fn record_totals(engine: &mut EngineStatus, totals: &Totals) {

@@ -9,9 +9,9 @@ use std::sync::Arc;
 
 use forebay_api::names::annotation;
 use forebay_api::{Condition, Dataset, Identity, ManagedResource, Naming};
-use forebay_controller::{CachedObject, Context, ReadContext, Result};
+use forebay_controller::{CachedObject, Context, Error, ReadContext, Result};
 use k8s_openapi::api::apps::v1::DaemonSet;
-use k8s_openapi::api::core::v1::ConfigMap;
+use k8s_openapi::api::core::v1::{ConfigMap, PersistentVolume, PersistentVolumeClaim};
 use kube::api::ObjectMeta;
 
 use crate::admin::Transport;
@@ -61,6 +61,22 @@ pub(crate) async fn tear_down<E: CacheEngine>(
     }
     context.prune(&[]).await?;
     release_dataset(runtime, E::Runtime::FINALIZER, context).await
+}
+
+/// Deletes the PV and PVC of a runtime that was edited to have no FUSE pods. The edit waits for their users.
+#[crate::boxed]
+pub(crate) async fn withdraw_volume(context: &Context) -> Result<()> {
+    if context.applied::<PersistentVolume>().is_empty() && context.applied::<PersistentVolumeClaim>().is_empty() {
+        return Ok(());
+    }
+    let explain = |error| match error {
+        Error::Stalled(cause) => {
+            Error::stalled(cause.reason, format!("With no FUSE pods, the Dataset's PVC must go. {}", cause.message))
+        }
+        other => other,
+    };
+    sharing::require_no_references(context).map_err(explain)?;
+    volume::remove(context).await.map_err(explain)
 }
 
 /// The last step: a Dataset that is being deleted is removed, and any other returns to `NotBound`.

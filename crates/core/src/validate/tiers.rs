@@ -49,6 +49,11 @@ impl Tier {
         Self { medium: Medium::Mem, dirs, high: None, low: None, empty_dir: None }
     }
 
+    /// Checks a level of a runtime whose API has another form. An error has the level's field, and what is wrong.
+    pub fn of(level: &Level) -> Result<Self, (&'static str, String)> {
+        tier(level)
+    }
+
     /// For engines that have no default for either. `index` is this level's place in the spec.
     pub fn require_paths_and_quotas(&self, runtime: &str, index: usize) -> Result<()> {
         let missing = |field: &str, example: &str| {

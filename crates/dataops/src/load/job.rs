@@ -16,7 +16,7 @@ const CONFIG_MAP_SUFFIX: &str = "data-load-script";
 
 /// `image` is Forebay's own.
 pub(super) fn build(spec: &DataLoadSpec, plan: &Plan, image: &str) -> Result<Workload> {
-    let inputs = vec![Desired::new(&config_map(plan)?)?];
+    let inputs = if plan.loader.has_own_command { Vec::new() } else { vec![Desired::new(&config_map(plan)?)?] };
     let mut pod = pod::build(spec, &plan.loader, &plan.binding, image, &plan.names.name(CONFIG_MAP_SUFFIX))?;
     pod.affinity = plan.affinity.clone();
     pod.node_selector = Some(plan.node_selector.clone()).filter(|selector| !selector.is_empty());

@@ -45,7 +45,9 @@ pub(super) fn build(
     own.image = Some(image.into());
     let plan_dir = PLAN_FILE.rsplit_once('/').unwrap_or_default().0;
     let mut mounts = files(loader);
-    mounts.push(mounted(config_map_volume("forebay-plan", plan), plan_dir, true));
+    if !loader.has_own_command {
+        mounts.push(mounted(config_map_volume("forebay-plan", plan), plan_dir, true));
+    }
     if loader.on_each_node {
         let pvc =
             json!({"name": "forebay-data", "persistentVolumeClaim": {"claimName": binding.name, "readOnly": true}});
@@ -58,15 +60,22 @@ pub(super) fn build(
         mounts.push((volume, VolumeMount { mount_propagation: Some("HostToContainer".into()), ..mount }));
     }
 
+    let args = Some(vec!["loader".into(), "run".into()]);
     let (mut main, init) = match loader.pod.containers.first() {
-        None => (Container { command: Some(vec!["forebay".into()]), ..own }, None),
+        None => (Container { command: Some(vec!["forebay".into()]), args, ..own }, None),
+        Some(engine) if loader.has_own_command => {
+            let Container { image, image_pull_policy, env, env_from, command, args, .. } = engine.clone();
+            let main = Container { image, image_pull_policy, env, env_from, command, args, ..container(spec, [0, 0]) };
+            // Nothing redacts its log, so that must not become the pod's status.
+            (Container { termination_message_policy: None, ..main }, None)
+        }
         Some(engine) => {
             let program = Program::new(image, own.resources)?;
             mounts.push(program.files);
             let Container { image, image_pull_policy, env, env_from, .. } = engine.clone();
             let command = Some(Program::command(&[]));
             // The engines' images have no other user that their programs are known to run as.
-            let main = Container { image, image_pull_policy, env, env_from, command, ..container(spec, [0, 0]) };
+            let main = Container { image, image_pull_policy, env, env_from, command, args, ..container(spec, [0, 0]) };
             (main, Some(vec![program.copier]))
         }
     };
@@ -77,7 +86,6 @@ pub(super) fn build(
     let (mut volumes, mounts): (Vec<Volume>, Vec<VolumeMount>) = mounts.into_iter().unzip();
     volumes.sort_by(|a, b| a.name.cmp(&b.name));
     volumes.dedup();
-    main.args = Some(vec!["loader".into(), "run".into()]);
     main.volume_mounts = Some(mounts);
     Ok(PodSpec {
         init_containers: init,

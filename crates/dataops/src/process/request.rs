@@ -3,6 +3,7 @@
 use std::path::{Component, Path};
 
 use forebay_api::DataProcess;
+use forebay_api::pod_spec::flatten_claim_sources;
 use forebay_api::process::{MountedDataset, ScriptProcessor};
 use forebay_controller::{Error, Kind, ObjectId, Result};
 use k8s_openapi::api::core::v1::{PodSpec, VolumeMount};
@@ -77,17 +78,6 @@ impl Request {
         }
         Ok(())
     }
-}
-
-/// Before Kubernetes 1.31, a resource claim had its fields under `source`.
-fn flatten_claim_sources(mut pod: Value) -> Value {
-    let claims = pod.get_mut("resourceClaims").and_then(Value::as_array_mut).into_iter().flatten();
-    for claim in claims.filter_map(Value::as_object_mut) {
-        if let Some(Value::Object(source)) = claim.remove("source") {
-            claim.extend(source);
-        }
-    }
-    pod
 }
 
 fn dataset_mount(id: &ObjectId, dataset: &MountedDataset) -> Result<Option<VolumeMount>> {

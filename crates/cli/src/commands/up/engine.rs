@@ -1,7 +1,7 @@
 //! Which engine a pair gets.
 
 use anyhow::Context;
-use forebay_core::catalog::Starter;
+use forebay_core::catalog::{Entry, Starter};
 use futures::future::join_all;
 use kube::api::{ApiResource, DynamicObject};
 use kube::{Api, ResourceExt};
@@ -22,7 +22,7 @@ pub struct Engine {
 impl Engine {
     /// The values of `--engine`.
     pub fn names() -> impl Iterator<Item = &'static str> {
-        engines::caches().map(|(entry, _)| entry.name)
+        supported().map(|(entry, _)| entry.name)
     }
 
     /// The flag wins, then the engine of the pair that an earlier `up` made, then the first of this build.
@@ -31,14 +31,14 @@ impl Engine {
         if let Some(current) = current.filter(|current| is_requested(current.name)) {
             return Ok(current);
         }
-        let mut fitting = engines::caches().filter(|(entry, _)| is_requested(entry.name));
-        let (entry, kind) = fitting.next().context("this build has no cache engine")?;
+        let mut fitting = supported().filter(|(entry, _)| is_requested(entry.name));
+        let (entry, kind) = fitting.next().context("this build has no engine that `up` can set up")?;
         Ok(Self { name: entry.name, kind, starter: entry.starter.clone() })
     }
 
     /// The engine of the runtime of this name, with that runtime's profile, if an earlier `up` made one.
     pub async fn current(cluster: &Cluster, namespace: &str, name: &str) -> Result<Option<Self>, RequestError> {
-        let reads = engines::caches().map(async |(entry, kind)| {
+        let reads = supported().map(async |(entry, kind)| {
             let api = Api::<DynamicObject>::namespaced_with(cluster.client.clone(), namespace, kind);
             let engine = Self { name: entry.name, kind, starter: entry.starter.clone() };
             (engine, cluster.request(format!("read {} {namespace}/{name}", kind.kind), api.get(name)).await)
@@ -69,4 +69,8 @@ impl Engine {
         let crds = engines::sources().map(|(_, crd)| crd).filter(|crd| crd.resource.kind == self.kind.kind);
         crds.flat_map(|crd| (crd.build)().spec.versions).any(|version| json!(version).pointer(FIELD).is_some())
     }
+}
+
+fn supported() -> impl Iterator<Item = (&'static Entry, &'static ApiResource)> {
+    engines::caches().filter(|(entry, _)| entry.starter.is_supported)
 }

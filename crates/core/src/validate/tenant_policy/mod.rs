@@ -26,10 +26,11 @@ use crate::settings::tenant_policy::TenantPolicy;
 
 /// Fields that are always allowed: what they can add to a pod is checked in the finished pod.
 #[rustfmt::skip]
-const HARMLESS_FIELDS: [&str; 22] = [
+const HARMLESS_FIELDS: [&str; 25] = [
     "cleanCachePolicy", "cleanPolicy", "data", "disabled", "disablePrometheus", "enabled", "image", "imagePullPolicy",
     "imagePullSecrets", "imageTag", "management", "metrics", "networkMode", "networkmode", "nodeSelector",
-    "profileName", "replicas", "resources", "secret", "serviceAccountName", "tieredstore", "tolerations",
+    "profileName", "replicas", "resources", "runtimeClassName", "runtimeVersion", "secret", "serviceAccountName",
+    "tieredStore", "tieredstore", "tolerations",
 ];
 const FUSE_DEVICE: &str = "/dev/fuse";
 
@@ -40,10 +41,11 @@ impl TenantPolicy {
             let fix = "refer to a Dataset of a trusted namespace with dataset://";
             return Err(check.refusal("kind", kind, "runtimes", fix));
         }
-        if let Some(name) =
-            runtime["spec"]["profileName"].as_str().filter(|profile| !check.allows(&self.profiles, profile))
-        {
-            return Err(check.refusal("spec.profileName", format!("profile {name:?}"), "profiles", "name another"));
+        for (field, noun) in [("profileName", "profile"), ("runtimeClassName", "class")] {
+            if let Some(name) = runtime["spec"][field].as_str().filter(|name| !check.allows(&self.profiles, name)) {
+                let field = format!("spec.{field}");
+                return Err(check.refusal(field, format!("{noun} {name:?}"), "profiles", "name another"));
+            }
         }
         check.fields("spec", &runtime["spec"])?;
         let check = Check { kind: "Dataset", ..check };
@@ -202,5 +204,5 @@ impl Check<'_> {
 /// Whether a field of the spec groups other fields, as `fuse`, `jobWorker` and `alluxioVersion` do.
 fn is_part(name: &str) -> bool {
     let name = name.to_ascii_lowercase();
-    ["fuse", "master", "worker", "version"].iter().any(|suffix| name.ends_with(suffix))
+    ["client", "fuse", "master", "worker", "version"].iter().any(|suffix| name.ends_with(suffix))
 }

@@ -53,6 +53,8 @@ fn only_harmless_and_listed_fields_pass() {
     assert_eq!(specs(json!({"profileName": "rclone", "replicas": 2, "fuse": fuse}), mount()), Ok(()));
     for (runtime, field) in [
         (json!({"profileName": "nfs"}), "spec.profileName: profile \"nfs\""),
+        (json!({"runtimeClassName": "nfs"}), "spec.runtimeClassName: class \"nfs\""),
+        (json!({"client": {"runtimeVersion": {}, "tieredStore": {}, "volumeMounts": []}}), "spec.client.volumeMounts"),
         (json!({"fuse": {"command": ["sh"]}}), "spec.fuse.command"),
         (json!({"jobWorker": {"env": {"A": "b"}}}), "spec.jobWorker.env"),
         (json!({"volumes": [{"name": "a"}]}), "spec.volumes"),

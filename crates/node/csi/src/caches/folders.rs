@@ -118,6 +118,7 @@ pub fn has_unsent_data(host: &Host, cache: &Cache) -> io::Result<bool> {
             Ok(found || any_file(&own, &Path::new(volume).join("rawstaging"), &|_| Ok(true))?)
         }),
         Kind::Native | Kind::Alluxio | Kind::JindoWorker | Kind::JindoMaster => Ok(false),
+        Kind::ClassWorker | Kind::ClassClient | Kind::VineyardWorker => Ok(false),
     }
 }
 

@@ -26,10 +26,13 @@ pub enum Kind {
     Alluxio,
     JindoWorker,
     JindoMaster,
+    ClassWorker,
+    ClassClient,
+    VineyardWorker,
 }
 
 impl Kind {
-    pub const ALL: [Self; 7] = [
+    pub const ALL: [Self; 10] = [
         Self::Native,
         Self::Rclone,
         Self::JuiceFsFuse,
@@ -37,6 +40,9 @@ impl Kind {
         Self::Alluxio,
         Self::JindoWorker,
         Self::JindoMaster,
+        Self::ClassWorker,
+        Self::ClassClient,
+        Self::VineyardWorker,
     ];
 
     /// The engine's folder, beneath the runtime's.
@@ -49,12 +55,15 @@ impl Kind {
             Self::Alluxio => "alluxioworker",
             Self::JindoWorker => "jindocache",
             Self::JindoMaster => "jindocache/server",
+            Self::ClassWorker => "cache-worker",
+            Self::ClassClient => "cache-client",
+            Self::VineyardWorker => "vineyard-worker",
         })
     }
 
-    /// Whether only the engine's master knows which of the files are copies.
+    /// Whether only the engine knows which of the files are copies.
     pub fn hides_writes(self) -> bool {
-        matches!(self, Self::Alluxio | Self::JindoWorker | Self::JindoMaster)
+        matches!(self, Self::Alluxio | Self::JindoWorker | Self::JindoMaster | Self::ClassWorker | Self::ClassClient)
     }
 
     fn of_volume(name: &str, pod: &ObjectMeta) -> Option<Self> {
@@ -68,6 +77,9 @@ impl Kind {
             ("alluxio-worker", "mem-" | "ssd-" | "hdd-") => Self::Alluxio,
             ("jindofs-worker", "datavolume-") => Self::JindoWorker,
             ("jindofs-master", "datavolume-") => Self::JindoMaster,
+            ("cache-worker", "tiered-store-") => Self::ClassWorker,
+            ("cache-client", "tiered-store-") => Self::ClassClient,
+            ("vineyard-worker", "vineyard-spill") => Self::VineyardWorker,
             _ => return None,
         })
     }
@@ -78,6 +90,7 @@ impl Kind {
             Self::JindoWorker => 0,
             Self::Native | Self::Rclone | Self::Alluxio => 2,
             Self::JuiceFsFuse | Self::JuiceFsWorker | Self::JindoMaster => 3,
+            Self::ClassWorker | Self::ClassClient | Self::VineyardWorker => 3,
         }
     }
 }

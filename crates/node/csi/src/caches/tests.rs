@@ -114,6 +114,9 @@ async fn each_engines_cache_is_closed_and_goes_after_its_workload() {
         (alluxio("alluxio-worker"), "alluxioworker/1"),
         (pod("jindofs-worker", "datavolume-1", "/ssd"), "jindocache/blocks/1"),
         (pod("jindofs-master", "datavolume-1", "/ssd/lab/pics/jindocache"), "jindocache/server/1"),
+        (pod("cache-worker", "tiered-store-0", "/ssd/lab/pics/cache-worker"), "cache-worker/1"),
+        (pod("cache-client", "tiered-store-1", "/ssd/lab/pics/cache-client"), "cache-client/1"),
+        (pod("vineyard-worker", "vineyard-spill", "/ssd/lab/pics/vineyard-worker"), "vineyard-worker/1"),
     ] {
         let file = format!("ssd/lab/pics/{file}");
         let node = Node::with(&[&file]);

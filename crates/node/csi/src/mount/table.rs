@@ -40,7 +40,8 @@ impl Mount {
     pub fn is_of_type(&self, mount_type: &str) -> bool {
         let has = |text: &str| self.fs_type.contains(text) || self.source.contains(text);
         let built_in = forebay_api::names::BUILT_IN_MOUNT_TYPES;
-        has(mount_type) || built_in.contains(&mount_type) && built_in.into_iter().any(has)
+        let is_any = mount_type == forebay_api::names::ANY_MOUNT_TYPE && !self.is_blocker();
+        is_any || has(mount_type) || built_in.contains(&mount_type) && built_in.into_iter().any(has)
     }
 
     pub fn is_blocker(&self) -> bool {

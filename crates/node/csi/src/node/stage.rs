@@ -3,7 +3,7 @@
 use std::{path::Path, time::Duration};
 
 use forebay_api::grant::{Grant, READ_LABEL, SHARED_WITH};
-use forebay_api::names::annotation;
+use forebay_api::names::{ANY_MOUNT_TYPE, annotation};
 use k8s_openapi::api::core::v1::{PersistentVolume, Pod};
 use kube::ResourceExt;
 use tokio::time::timeout;
@@ -58,6 +58,10 @@ impl NodePlugin {
         // Before the labels, so that no crash leaves a mount that nobody will clear.
         self.staged.record(fuse)?;
         self.protect_mount(fuse)?;
+        if volume.mount_type == ANY_MOUNT_TYPE && self.table().await?.at(&fuse.path).is_none() {
+            let created = self.source(volume, None).create_mount_point();
+            created.map_err(|error| Status::internal(format!("PersistentVolume {}: {error}", volume.id)))?;
+        }
         if requested && visited {
             return Ok(true);
         }

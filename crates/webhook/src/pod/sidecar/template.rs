@@ -5,6 +5,7 @@ use std::path::Path;
 
 use forebay_api::inline::{InlineVolume, Purpose};
 use forebay_api::names::{DISK_WAIT_CONTAINER, SECRET_COPY_SUFFIX};
+use forebay_api::pod_spec::secret_names;
 use forebay_sidecar::portable;
 use k8s_openapi::api::core::v1::{Container, EmptyDirVolumeSource, Volume, VolumeMount};
 use serde_json::{Value, json};
@@ -104,21 +105,7 @@ impl Sidecar {
 
     /// The Secrets that its volumes and variables name.
     pub fn secrets(&self) -> BTreeSet<String> {
-        let mut found = BTreeSet::new();
-        let mut pending: Vec<&Value> = self.containers.iter().chain(&self.volumes).collect();
-        while let Some(value) = pending.pop() {
-            pending.extend(items(value));
-            for (key, inner) in value.as_object().into_iter().flatten() {
-                let name = match key.as_str() {
-                    "secretName" => inner,
-                    "secret" | "secretRef" | "secretKeyRef" | "nodePublishSecretRef" => &inner["name"],
-                    _ => &Value::Null,
-                };
-                found.extend(name.as_str().map(String::from));
-                pending.push(inner);
-            }
-        }
-        found
+        self.containers.iter().chain(&self.volumes).flat_map(secret_names).collect()
     }
 }
 
