@@ -19,11 +19,13 @@ const MAX_BINARIES: usize = 3;
 const THREADS: usize = 8;
 
 /// The targets that take longest start first, in this order. `juicefs` is mostly one long test.
-const LONGEST_FIRST: [&str; 11] = [
+const LONGEST_FIRST: [&str; 13] = [
     "nodes",
     "api",
     "juicefs",
     "native",
+    "vineyard",
+    "cacheruntime",
     "jindocache",
     "alluxio",
     "nodeconfig",

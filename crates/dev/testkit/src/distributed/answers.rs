@@ -20,10 +20,7 @@ pub fn alluxio(call: &[&str], state: &mut State) -> Output {
             Some(error) => return Output::new(false, "", error),
             None => "{}".into(),
         },
-        ["sha256sum", files @ ..] => {
-            let sum = |file: &str| sha256(state.secret[file.rsplit('/').next().unwrap()].as_bytes());
-            files.iter().map(|file| format!("{}  {file}\n", sum(file))).collect()
-        }
+        ["sha256sum", files @ ..] => checksums(files, state),
         ["alluxio", "fs", "updateMount", ..] | ["bash", "-c", _, "is-open" | "updateMount", ..] => String::new(),
         ["bash", "-c", _, "exists", _] => if state.is_restoring { "found" } else { "" }.into(),
         ["rm", "-f", _] => std::mem::take(&mut state.is_restoring).to_string(),
@@ -58,4 +55,34 @@ pub fn jindocache(call: &[&str], state: &mut State) -> Output {
         _ => return Output::new(false, "", format!("the stand-in does not know {call:?}")),
     };
     Output::new(true, stdout, "")
+}
+
+/// For the class of [`crate::world::cache_class`].
+pub fn cacheruntime(call: &[&str], state: &mut State) -> Output {
+    let stdout = match call {
+        ["cat", "/etc/fluid/config/runtime.json"] => state.runtime_json.clone(),
+        ["sha256sum", files @ ..] => checksums(files, state),
+        ["mount-all"] => {
+            let config: Value = serde_json::from_str(&state.runtime_json).unwrap();
+            state.mounts.clear();
+            for mount in config["mounts"].as_array().unwrap() {
+                let output = state.mount(mount["path"].as_str().unwrap(), mount["mountPoint"].as_str().unwrap());
+                if !output.success {
+                    return output;
+                }
+            }
+            json!({"mounted": state.mounts.keys().collect::<Vec<_>>()}).to_string()
+        }
+        ["summary"] => {
+            let summary = json!({"cached": format!("{}Mi", state.cached_mib), "cacheCapacity": "2GiB"});
+            state.garbage.clone().unwrap_or(summary.to_string())
+        }
+        _ => return Output::new(false, "", format!("the stand-in does not know {call:?}")),
+    };
+    Output::new(true, stdout, "")
+}
+
+fn checksums(files: &[&str], state: &State) -> String {
+    let sum = |file: &str| sha256(state.secret[file.rsplit('/').next().unwrap()].as_bytes());
+    files.iter().map(|file| format!("{}  {file}\n", sum(file))).collect()
 }

@@ -28,6 +28,8 @@ pub struct State {
     pub store_error: Option<String>,
     /// The keys and values of a Secret, as the pods' files have them.
     pub secret: BTreeMap<&'static str, &'static str>,
+    /// A CacheRuntime's `runtime.json`, as the pods have it.
+    pub runtime_json: String,
     /// Replaces the report.
     pub garbage: Option<String>,
     pub hung_pods: Vec<String>,

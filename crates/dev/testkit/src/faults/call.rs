@@ -7,7 +7,8 @@ use hyper::http::request::Parts;
 
 use super::Fault;
 
-const CLUSTER_SCOPED: [&str; 7] = [
+const CLUSTER_SCOPED: [&str; 8] = [
+    "cacheruntimeclasses",
     "clusteroperators",
     "customresourcedefinitions",
     "namespaces",

@@ -27,7 +27,7 @@ const DROPPED: [&str; 13] = [
 static VARYING: LazyLock<Result<Regex, regex::Error>> = LazyLock::new(|| {
     Regex::new(concat!(
         r"(?<uid>[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12})|(?<hash>\b[0-9a-f]{16}\b)|(?<port>\b4[0-5][0-9]{3}\b)",
-        r"|(?<time>\d{4}-\d\d-\d\dT[0-9:.]+Z)|(?<pod>-(fuse|setup)-[b-df-hj-np-tv-z2-9]{5}\b)",
+        r"|(?<time>\d{4}-\d\d-\d\dT[0-9:.]+Z)|(?<pod>-(fuse|client|setup)-[b-df-hj-np-tv-z2-9]{5}\b)",
     ))
 });
 

@@ -10,11 +10,11 @@ use crate::{block_on, resource};
 
 const FLUID: &str = "data.fluid.io/v1alpha1";
 #[rustfmt::skip]
-const NAMESPACED: [(&str, &str); 17] = [
+const NAMESPACED: [(&str, &str); 19] = [
     (FLUID, "Dataset"), (FLUID, "DataLoad"), (FLUID, "ThinRuntime"), (FLUID, "AlluxioRuntime"), (FLUID, "JindoRuntime"),
     (FLUID, "JuiceFSRuntime"), ("apps/v1", "DaemonSet"), ("apps/v1", "StatefulSet"), ("batch/v1", "Job"),
     ("batch/v1", "CronJob"), ("policy/v1", "PodDisruptionBudget"), ("v1", "Pod"), ("v1", "ConfigMap"), ("v1", "Secret"),
-    ("v1", "Service"), ("v1", "PersistentVolumeClaim"), ("v1", "Event"),
+    ("v1", "Service"), ("v1", "PersistentVolumeClaim"), ("v1", "Event"), (FLUID, "VineyardRuntime"), (FLUID, "CacheRuntime"),
 ];
 const CLUSTER_WIDE: [(&str, &str); 4] =
     [(FLUID, "ThinRuntimeProfile"), ("v1", "Namespace"), ("v1", "Node"), ("v1", "PersistentVolume")];

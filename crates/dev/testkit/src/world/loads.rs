@@ -11,7 +11,7 @@ pub fn load(name: &str, spec: Value) -> Value {
     object("DataLoad", name, with(json!({"dataset": {"name": "pics"}}), spec))
 }
 
-/// Case 10, for a bound Dataset `pics` of any engine. Returns the plan.
+/// Case 10, for a bound Dataset `pics` of any engine. Returns the plan, or null if the engine needs none.
 pub fn a_cron_job_carries_every_field(lab: &Lab, app: &str) -> Result<Value> {
     let term = json!({"matchExpressions": [{"key": "zone", "operator": "In", "values": ["a"]}]});
     let placing = json!({
@@ -46,6 +46,9 @@ pub fn a_cron_job_carries_every_field(lab: &Lab, app: &str) -> Result<Value> {
 
     lab.patch("dataload/nightly", json!({"spec": {"schedule": "0 4 * * *"}}))?;
     lab.until("cronjob/nightly-loader-job", |cron_job| cron_job["spec"]["schedule"] == "0 4 * * *")?;
+    if !template.to_string().contains("forebay-plan") {
+        return Ok(Value::Null);
+    }
     let plan = lab.get(&["configmap/nightly-loader-data-load-script"])?["data"]["plan.json"].take();
     Ok(serde_json::from_str(plan.as_str().unwrap())?)
 }

@@ -28,3 +28,28 @@ pub fn condition<'a>(object: &'a Value, type_: &str) -> &'a Value {
 pub fn with_cache(path: &str) -> Value {
     json!({"replicas": 2, "tieredstore": {"levels": [{"mediumtype": "SSD", "path": path, "quota": "1Gi"}]}})
 }
+
+/// A CacheRuntimeClass with every component, entry and kind of file, whose programs do not exist.
+pub fn cache_class(name: &str) -> Value {
+    let component = |container: &str| {
+        let container =
+            json!({"name": container, "image": "engine:1", "ports": [{"name": "rpc", "containerPort": 7000}]});
+        json!({
+            "service": {"headless": {}},
+            "dependencies": {"extraResources": {"configMaps": [{"name": "files", "mountPath": "/files"}]}},
+            "template": {"spec": {"containers": [container]}},
+        })
+    };
+    let entries = json!({"mountUFS": {"command": ["mount-all"]}, "reportSummary": {"command": ["summary"]}});
+    json!({
+        "apiVersion": "data.fluid.io/v1alpha1", "kind": "CacheRuntimeClass", "metadata": {"name": name},
+        "fileSystemType": "demo",
+        "extraResources": {"configMaps": [{"name": "files", "data": {"settings": "1"}}]},
+        "dataOperationSpecs": [{"name": "DataLoad", "command": ["load"], "pathSeparator": "\n"}],
+        "topology": {
+            "master": with(component("master"), json!({"executionEntries": entries})),
+            "worker": component("worker"),
+            "client": component("client"),
+        },
+    })
+}

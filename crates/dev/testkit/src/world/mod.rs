@@ -20,6 +20,6 @@ pub mod webhook;
 
 pub use direct::Direct;
 pub use lab::Lab;
-pub use manifests::{bucket, condition, object, rclone, with, with_cache};
+pub use manifests::{bucket, cache_class, condition, object, rclone, with, with_cache};
 pub use setup::{DEPLOY, chart_policy, forebay, install_crds, pass_checks, plane, plane_with};
 pub use shared::{MANUAL_CHECK_PREFIX, PLANE_WITHOUT_OPERATOR, in_lab};
