@@ -10,7 +10,7 @@ image:
 imagePullSecrets: []
 
 # The engines to run. Only these get their CRDs and their rights.
-engines: [thin, alluxio, jindocache, juicefs, nodeconfig]
+engines: [thin, alluxio, jindocache, juicefs, cacheruntime, vineyard, nodeconfig]
 
 # The kubelet's --root-dir.
 kubeletRoot: /var/lib/kubelet

@@ -24,6 +24,10 @@ pub static ALL: LazyLock<Vec<Entry>> = LazyLock::new(|| {
         forebay_jindocache::entry(),
         #[cfg(feature = "juicefs")]
         forebay_juicefs::entry(),
+        #[cfg(feature = "vineyard")]
+        forebay_vineyard::entry(),
+        #[cfg(feature = "cacheruntime")]
+        forebay_cacheruntime::entry(),
         #[cfg(feature = "nodeconfig")]
         forebay_nodeconfig::entry(),
     ]

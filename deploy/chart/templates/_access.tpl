@@ -70,7 +70,7 @@ Takes CEL for a runtime and for its former self, which may be null. Ends in `uns
 and can give root on the nodes, apart from `tieredstore`.
 */}}
 {{- define "forebay.runtimeVariables" -}}
-{{- $parts := list "fuse" "master" "worker" "jobMaster" "jobWorker" -}}
+{{- $parts := list "fuse" "client" "master" "worker" "jobMaster" "jobWorker" -}}
 - name: spec
   expression: dyn({{ first . }}).?spec.orValue({})
 - name: old

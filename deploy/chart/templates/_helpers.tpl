@@ -19,11 +19,14 @@ app.kubernetes.io/component: {{ . }}
 {{/* The resources that belong to an engine. */}}
 {{- define "forebay.kinds" -}}
 alluxioruntimes: alluxio
+cacheruntimeclasses: cacheruntime
+cacheruntimes: cacheruntime
 jindoruntimes: jindocache
 juicefsruntimes: juicefs
 nodeconfigs: nodeconfig
 thinruntimeprofiles: thin
 thinruntimes: thin
+vineyardruntimes: vineyard
 {{- end }}
 
 {{/* The chosen engines' runtime resources with commas between them, or nothing. */}}

@@ -135,7 +135,7 @@ rules:
     {{- include "forebay.requireSecrets" . | trim | nindent 4 }}
 ---
 {{ include "forebay.accessBinding" "forebay-datasets" }}
-{{- $kinds := dict "alluxioruntimes" "AlluxioRuntime" "jindoruntimes" "JindoRuntime" "juicefsruntimes" "JuiceFSRuntime" "thinruntimes" "ThinRuntime" }}
+{{- $kinds := dict "alluxioruntimes" "AlluxioRuntime" "cacheruntimes" "CacheRuntime" "jindoruntimes" "JindoRuntime" "juicefsruntimes" "JuiceFSRuntime" "thinruntimes" "ThinRuntime" "vineyardruntimes" "VineyardRuntime" }}
 {{- range splitList ", " $runtimes }}
 {{- $name := print "forebay-datasets-of-" . }}
 ---

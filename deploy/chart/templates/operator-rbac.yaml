@@ -120,7 +120,12 @@ rules:
     resources: [secrets]
     verbs: [create, patch, delete]
   {{- end }}
-  {{- if or (has "alluxio" .Values.engines) (has "jindocache" .Values.engines) }}
+  {{- if has "cacheruntime" .Values.engines }}
+  - apiGroups: [data.fluid.io]
+    resources: [cacheruntimeclasses]
+    verbs: [get, list, watch]
+  {{- end }}
+  {{- if or (has "alluxio" .Values.engines) (has "cacheruntime" .Values.engines) (has "jindocache" .Values.engines) (has "vineyard" .Values.engines) }}
   - apiGroups: [""]
     resources: [services]
     verbs: [get, list, watch, create, patch, delete]

@@ -20,12 +20,16 @@ mod status;
 mod tests;
 mod validate;
 
-pub use engine::ClassEngine;
+use forebay_core::catalog::{Crd, Entry};
+use kube::CustomResourceExt;
+
+use crate::api::CacheRuntimeClass;
+pub use crate::engine::ClassEngine;
 
 /// CacheRuntimes and their classes.
-pub fn entry() -> forebay_core::catalog::Entry {
-    let mut entry = forebay_core::catalog::Entry::cache("cacheruntime", "CacheRuntime", |_| ClassEngine);
-    entry.crds.push(api::CacheRuntimeClass::definition);
+pub fn entry() -> Entry {
+    let mut entry = Entry::cache("cacheruntime", "CacheRuntime", |_| ClassEngine);
+    entry.crds.push(Crd { resource: CacheRuntimeClass::api_resource(), build: CacheRuntimeClass::definition });
     entry.starter.is_supported = false;
     entry
 }

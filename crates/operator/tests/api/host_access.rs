@@ -12,7 +12,8 @@ struct User<'a>(&'a Lab<'a>);
 impl<'a> User<'a> {
     fn new(lab: &'a Lab) -> Result<Self> {
         let user = Self(lab);
-        let resources = ["datasets", "dataloads", "thinruntimes", "alluxioruntimes", "alluxioruntimes/scale"];
+        let resources =
+            ["cacheruntimes", "datasets", "dataloads", "thinruntimes", "alluxioruntimes", "alluxioruntimes/scale"];
         user.grant("data", json!({"apiGroups": ["data.fluid.io"], "resources": resources, "verbs": ["*"]}))?;
         user.grant_named("s3-keys", "secrets", "get")?;
         lab.run(&[
@@ -94,6 +95,7 @@ fn what_gives_root_on_the_nodes_takes_a_right_of_its_own() -> Result<()> {
             ("ThinRuntime", json!({"profileName": "rclone"}), "the host network"),
             ("ThinRuntime", json!({"profileName": "nfs"}), "spec.profileName"),
             ("AlluxioRuntime", json!({}), "AlluxioRuntime host-access/trial: kind"),
+            ("CacheRuntime", json!({"runtimeClassName": "any"}), "CacheRuntime host-access/trial: kind"),
             ("Dataset", mount(json!({"mountPoint": "local:///etc"})), "the mountPoint of mount in"),
             ("Dataset", mount(json!({"options": {"service_account_file": "/a"}})), "option service_account_file"),
             ("Dataset", mount(json!({"encryptOptions": [from_secret("use_msi", "s3-keys")]})), "option use_msi"),
@@ -236,5 +238,24 @@ fn only_forebays_own_pods_get_inline_volumes() -> Result<()> {
             refused(create("ann", &plain), &not_yours)?;
         }
         user.run(&["annotate", "--dry-run=server", "daemonset/pics-fuse", "forebay.io/sweep-", "team=a"]).map(drop)
+    })
+}
+
+#[test]
+fn a_user_may_size_an_administrators_cache_runtime() -> Result<()> {
+    in_lab("host-access-class", |lab| {
+        let user = User::new(lab)?;
+        lab.apply(object("CacheRuntime", "pics", json!({"runtimeClassName": "any"})))?;
+        let edit = |spec: Value| user.patch("cacheruntime/pics", json!({"spec": spec}));
+        edit(json!({"worker": {"replicas": 3}, "client": {"cleanPolicy": "OnDemand"}}))?;
+        let store = json!({"levels": [{"hostPath": {"paths": ["/etc"], "quotas": ["1Gi"]}}]});
+        for (spec, field) in [
+            (json!({"runtimeClassName": "other"}), "spec.runtimeClassName"),
+            (json!({"client": {"args": ["a"]}}), "spec.client.args"),
+            (json!({"worker": {"tieredStore": store}}), "spec.worker.tieredStore"),
+        ] {
+            refused(edit(spec), &[field, NEEDS_THE_RIGHT])?;
+        }
+        Ok(())
     })
 }

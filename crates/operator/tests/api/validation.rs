@@ -69,7 +69,7 @@ fn what_can_never_work_is_refused_with_the_fix() -> Result<()> {
             (runtime("JindoRuntime", "a", json!({"jindoVersion": pull})), "use Always"),
             (runtime("JindoRuntime", "a", json!({"master": {"disabled": true}})), "workers need a master"),
         ];
-        for kind in RUNTIMES.into_iter().chain(["JuiceFSRuntime"]) {
+        for kind in RUNTIMES.into_iter().chain(["JuiceFSRuntime", "VineyardRuntime"]) {
             let specs = [
                 (level(json!({"quota": "10GB"})), "spec.tieredstore.levels[1].quota"),
                 (level(json!({"path": "/a,/b", "quotaList": "1Gi,10GB"})), "[1].quotaList: write sizes"),

@@ -16,7 +16,9 @@ fn the_examples_render_with_no_cluster() -> Result<()> {
     for (example, created) in [
         ("s3", "DaemonSet/demo-fuse"),
         ("alluxio", "StatefulSet/demo-worker"),
+        ("cacheruntime", "Service/svc-demo-worker"),
         ("jindocache", "PersistentVolume/lab-orders"),
+        ("vineyard", "ConfigMap/steps-rpc-conf"),
         ("nodeconfig", "ServiceAccount/forebay-node-agent"),
     ] {
         let text = std::fs::read_to_string(format!("{DEPLOY}/examples/{example}.yaml"))?;

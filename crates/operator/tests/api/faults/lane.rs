@@ -18,13 +18,13 @@ use super::subjects::Subject;
 
 const FLUID: &str = "data.fluid.io/v1alpha1";
 #[rustfmt::skip]
-const KINDS: [(&str, &str); 19] = [
+const KINDS: [(&str, &str); 21] = [
     (FLUID, "Dataset"), (FLUID, "ThinRuntime"), (FLUID, "AlluxioRuntime"), (FLUID, "JindoRuntime"),
     (FLUID, "JuiceFSRuntime"), ("scylla.scylladb.com/v1alpha1", "NodeConfig"), ("apps/v1", "DaemonSet"),
     ("apps/v1", "StatefulSet"), ("policy/v1", "PodDisruptionBudget"), ("rbac.authorization.k8s.io/v1", "Role"),
     ("rbac.authorization.k8s.io/v1", "RoleBinding"), ("v1", "ServiceAccount"), ("v1", "ConfigMap"), ("v1", "Service"),
     ("v1", "PersistentVolume"), ("v1", "PersistentVolumeClaim"), ("v1", "Pod"), ("v1", "Node"),
-    ("networking.k8s.io/v1", "NetworkPolicy"),
+    ("networking.k8s.io/v1", "NetworkPolicy"), (FLUID, "CacheRuntime"), (FLUID, "VineyardRuntime"),
 ];
 pub const NAME: &str = "pics";
 /// Longer than the operator waits before it reports a wait.
@@ -43,6 +43,7 @@ impl Cluster {
         world::install_crds(&plane)?;
         let profile = json!({"fileSystemType": "nfs", "fuse": {"image": "nfs:1"}});
         plane.kubectl().apply(world::object("ThinRuntimeProfile", "nfs", profile))?;
+        plane.kubectl().apply(world::cache_class("demo"))?;
         let client = plane.client()?;
         let mirror = Arc::new(Mirror::start(&client, &KINDS.map(|(version, kind)| resource(version, kind)))?);
         let checks = world::pass_checks(&plane)?;
@@ -83,7 +84,12 @@ impl<'a> Lane<'a> {
             // The mirror may be a moment behind the operator.
             let holder = forebay_testkit::Wait::seconds(1).until("the pod", || holder(&mirror, &home, pod));
             let mut states = states.lock().unwrap();
-            holder.map_or(Output::new(false, "", "no such pod"), |pod| answer(words, states.entry(pod).or_default()))
+            let Ok(holder) = holder else { return Output::new(false, "", "no such pod") };
+            let state = states.entry(holder).or_default();
+            if let Some(config) = mirror.get("ConfigMap", &home, &format!("fluid-runtime-config-{NAME}")) {
+                state.runtime_json = config["data"]["runtime.json"].as_str().unwrap().into();
+            }
+            answer(words, state)
         };
         let mut operator = forebay();
         operator.args([

@@ -88,7 +88,7 @@ macro_rules! for_engines {
     };
 }
 
-for_engines!(native, thin, alluxio, jindocache, juicefs, nodeconfig);
+for_engines!(native, thin, alluxio, cacheruntime, jindocache, juicefs, vineyard, nodeconfig);
 
 /// A request of each kind in every second of it would be about 1,000 for each operator.
 const MOST_REQUESTS_IN_OUTAGE: usize = 400;
@@ -97,7 +97,15 @@ const MOST_REQUESTS_IN_OUTAGE: usize = 400;
 #[ignore = "run by `cargo xtask faults`"]
 fn whole_minute_without_the_api_server() -> Result<()> {
     let Some((mut plane, cluster)) = or_skip(Cluster::start())? else { return Ok(()) };
-    let subjects = [subjects::thin, subjects::alluxio, subjects::jindocache, subjects::juicefs, subjects::nodeconfig];
+    let subjects = [
+        subjects::thin,
+        subjects::alluxio,
+        subjects::cacheruntime,
+        subjects::jindocache,
+        subjects::juicefs,
+        subjects::vineyard,
+        subjects::nodeconfig,
+    ];
     let lanes = subjects.iter().map(|subject| Lane::new(&plane, &cluster, subject())).collect::<Result<Vec<_>>>()?;
     let mut expected = Vec::new();
     let mut empty = Vec::new();

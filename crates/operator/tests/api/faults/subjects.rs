@@ -107,6 +107,27 @@ pub fn alluxio() -> Subject {
     Subject { answer: answers::alluxio, ..subject }
 }
 
+pub fn cacheruntime() -> Subject {
+    let store = |quota: &str| json!({"levels": [{"hostPath": {"paths": ["/cache"], "quotas": [quota]}}]});
+    let mut subject = cache_engine("cacheruntime", "CacheRuntime", json!({}));
+    subject.specs[1] = json!({"runtimeClassName": "demo", "worker": {"tieredStore": store("1Gi")}});
+    subject.edit[1] = json!({"worker": {"tieredStore": store("2Gi")}});
+    subject.scale = json!({"worker": {"replicas": 2}});
+    subject.knobs.extend([
+        knob(0, "placement", &[json!("Shared")]),
+        knob(1, "options", &[json!({"a": "1"}), json!({"b": "2"})]),
+        knob(1, "master.replicas", &[json!(3)]),
+        knob(1, "master.disabled", &[json!(true)]),
+        knob(1, "worker.replicas", &[json!(2), json!(3)]),
+        knob(1, "worker.disabled", &[json!(true)]),
+        knob(1, "worker.resources", &[json!({"limits": {"cpu": "0.5"}}), json!({"requests": {"memory": "1024Mi"}})]),
+        knob(1, "client.cleanPolicy", &[json!("OnDemand")]),
+        knob(1, "client.args", &[json!(["a"]), json!(["b", "a"])]),
+        knob(1, "imagePullSecrets", &[json!([{"name": "a"}]), json!([{"name": "b"}, {"name": "a"}])]),
+    ]);
+    Subject { answer: answers::cacheruntime, ..subject }
+}
+
 pub fn jindocache() -> Subject {
     let mut subject = cache_engine("jindocache", "JindoRuntime", json!({}));
     subject.knobs.extend(common_knobs(vec![
@@ -138,6 +159,25 @@ pub fn juicefs() -> Subject {
         knob(1, "fuse.options", &[json!({"prefetch": "2"}), json!({"buffer-size": "100"})]),
     ]);
     subject
+}
+
+/// An edit reaches a master or a worker only when that is deleted, so these leave their pods as they are.
+pub fn vineyard() -> Subject {
+    Subject {
+        engine: "vineyard",
+        kind: "VineyardRuntime",
+        specs: [json!({}), with(cache("1Gi"), json!({"replicas": 1}))],
+        edit: [bucket(), json!({"fuse": {"options": {"size": "1Gi"}}})],
+        scale: json!({"replicas": 2}),
+        knobs: vec![
+            knob(0, "sharedOptions", &[json!({"a": "1"})]),
+            knob(1, "replicas", &[json!(1), json!(2), json!(3)]),
+            knob(1, "fuse.cleanPolicy", &[json!("OnDemand")]),
+            knob(1, "fuse.env", &[json!({"A": "1"}), json!({"B": ""})]),
+            knob(1, "fuse.options", &[json!({"size": "1Gi"}), json!({"size": "2Gi", "spill_path": "/spill"})]),
+        ],
+        answer: |_, _| Output::new(true, r#"{"limit": 1024, "used": 512, "spilled": 0}"#, ""),
+    }
 }
 
 pub fn nodeconfig() -> Subject {
