@@ -213,10 +213,10 @@ rules:
     verbs: [update]
   # A Dataset's runtime is deleted before the Dataset goes.
   - apiGroups: [data.fluid.io]
-    resources: [alluxioruntimes, jindoruntimes, juicefsruntimes, thinruntimes]
+    resources: [alluxioruntimes, cacheruntimes, jindoruntimes, juicefsruntimes, thinruntimes, vineyardruntimes]
     verbs: [get, list, watch, patch, delete]
   - apiGroups: [data.fluid.io]
-    resources: [alluxioruntimes/status, jindoruntimes/status, juicefsruntimes/status, thinruntimes/status]
+    resources: [alluxioruntimes/status, cacheruntimes/status, jindoruntimes/status, juicefsruntimes/status, thinruntimes/status, vineyardruntimes/status]
     verbs: [update]
   # A data operation is deleted when its TTL runs out. Its progress is in its pods' logs.
   - apiGroups: [data.fluid.io]
@@ -281,6 +281,9 @@ rules:
   - apiGroups: [""]
     resources: [secrets]
     verbs: [create, patch, delete]
+  - apiGroups: [data.fluid.io]
+    resources: [cacheruntimeclasses]
+    verbs: [get, list, watch]
   - apiGroups: [""]
     resources: [services]
     verbs: [get, list, watch, create, patch, delete]
@@ -681,7 +684,7 @@ spec:
           args:
             - run
             - --enable-leader-election
-            - --engines=thin,alluxio,jindocache,juicefs,nodeconfig
+            - --engines=thin,alluxio,jindocache,juicefs,cacheruntime,vineyard,nodeconfig
             - --sharing=opt-in
             - --webhook-addr=:9443
           env:
@@ -1298,7 +1301,7 @@ spec:
     resourceRules:
       - apiGroups: [data.fluid.io]
         apiVersions: ["*"]
-        resources: [alluxioruntimes, jindoruntimes, juicefsruntimes, thinruntimes]
+        resources: [alluxioruntimes, cacheruntimes, jindoruntimes, juicefsruntimes, thinruntimes, vineyardruntimes]
         operations: [CREATE, UPDATE]
         scope: Namespaced
   variables:
@@ -1311,10 +1314,12 @@ spec:
         object.kind == 'ThinRuntime' && variables.spec.?profileName.orValue('') in ['', 'native', 'rclone']
     - name: changed
       expression: >-
-        variables.spec.filter(key, !(key in ["fuse","master","worker","jobMaster","jobWorker"]) && variables.spec[?key] != variables.old[?key])
+        variables.spec.filter(key, !(key in ["fuse","client","master","worker","jobMaster","jobWorker"]) && variables.spec[?key] != variables.old[?key])
           .map(key, 'spec.' + key) +
         variables.spec.?fuse.orValue({}).filter(key, variables.spec.fuse[?key] != variables.old.?fuse[?key])
           .map(key, 'spec.fuse.' + key) +
+        variables.spec.?client.orValue({}).filter(key, variables.spec.client[?key] != variables.old.?client[?key])
+          .map(key, 'spec.client.' + key) +
         variables.spec.?master.orValue({}).filter(key, variables.spec.master[?key] != variables.old.?master[?key])
           .map(key, 'spec.master.' + key) +
         variables.spec.?worker.orValue({}).filter(key, variables.spec.worker[?key] != variables.old.?worker[?key])
@@ -1656,10 +1661,12 @@ spec:
         params.kind == 'ThinRuntime' && variables.spec.?profileName.orValue('') in ['', 'native', 'rclone']
     - name: changed
       expression: >-
-        variables.spec.filter(key, !(key in ["fuse","master","worker","jobMaster","jobWorker"]) && variables.spec[?key] != variables.old[?key])
+        variables.spec.filter(key, !(key in ["fuse","client","master","worker","jobMaster","jobWorker"]) && variables.spec[?key] != variables.old[?key])
           .map(key, 'spec.' + key) +
         variables.spec.?fuse.orValue({}).filter(key, variables.spec.fuse[?key] != variables.old.?fuse[?key])
           .map(key, 'spec.fuse.' + key) +
+        variables.spec.?client.orValue({}).filter(key, variables.spec.client[?key] != variables.old.?client[?key])
+          .map(key, 'spec.client.' + key) +
         variables.spec.?master.orValue({}).filter(key, variables.spec.master[?key] != variables.old.?master[?key])
           .map(key, 'spec.master.' + key) +
         variables.spec.?worker.orValue({}).filter(key, variables.spec.worker[?key] != variables.old.?worker[?key])
@@ -1715,6 +1722,99 @@ spec:
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
+  name: forebay-datasets-of-cacheruntimes
+  labels:
+    app.kubernetes.io/name: forebay
+    app.kubernetes.io/component: access
+spec:
+  matchConstraints:
+    resourceRules:
+      - apiGroups: [data.fluid.io]
+        apiVersions: ["*"]
+        resources: [datasets]
+        operations: [CREATE, UPDATE]
+        scope: Namespaced
+  paramKind: {apiVersion: data.fluid.io/v1alpha1, kind: CacheRuntime}
+  # The API server learns of a new CRD late, and would refuse every Dataset until then.
+  failurePolicy: Ignore
+  matchConditions:
+    - name: its-runtime
+      expression: params != null && params.metadata.name == object.metadata.name
+    - name: sources-changed
+      expression: >-
+        oldObject == null || ['mounts', 'sharedOptions', 'sharedEncryptOptions', 'accessModes', 'owner'].exists(key,
+          dyn(object).?spec[?key] != dyn(oldObject).?spec[?key])
+  variables:
+    - name: spec
+      expression: dyn(params).?spec.orValue({})
+    - name: old
+      expression: "dyn(null) == null ? dyn({}) : dyn(null).?spec.orValue({})"
+    - name: isNative
+      expression: >-
+        params.kind == 'ThinRuntime' && variables.spec.?profileName.orValue('') in ['', 'native', 'rclone']
+    - name: changed
+      expression: >-
+        variables.spec.filter(key, !(key in ["fuse","client","master","worker","jobMaster","jobWorker"]) && variables.spec[?key] != variables.old[?key])
+          .map(key, 'spec.' + key) +
+        variables.spec.?fuse.orValue({}).filter(key, variables.spec.fuse[?key] != variables.old.?fuse[?key])
+          .map(key, 'spec.fuse.' + key) +
+        variables.spec.?client.orValue({}).filter(key, variables.spec.client[?key] != variables.old.?client[?key])
+          .map(key, 'spec.client.' + key) +
+        variables.spec.?master.orValue({}).filter(key, variables.spec.master[?key] != variables.old.?master[?key])
+          .map(key, 'spec.master.' + key) +
+        variables.spec.?worker.orValue({}).filter(key, variables.spec.worker[?key] != variables.old.?worker[?key])
+          .map(key, 'spec.worker.' + key) +
+        variables.spec.?jobMaster.orValue({}).filter(key, variables.spec.jobMaster[?key] != variables.old.?jobMaster[?key])
+          .map(key, 'spec.jobMaster.' + key) +
+        variables.spec.?jobWorker.orValue({}).filter(key, variables.spec.jobWorker[?key] != variables.old.?jobWorker[?key])
+          .map(key, 'spec.jobWorker.' + key)
+    - name: onHostNetwork
+      expression: >-
+        [variables.spec, variables.old].map(spec, spec.?fuse.?networkMode.orValue('') == '' ?
+          spec.?serviceAccountName.orValue('') == '' && (params.kind == 'JuiceFSRuntime' ||
+            !(spec.?profileName.orValue('') in ['', 'native']) && spec.?worker.?enabled.orValue(false) != true) :
+          spec.fuse.networkMode != 'ContainerNetwork')
+    - name: hasHostPid
+      expression: >-
+        [dyn(params), dyn(null)].map(runtime, runtime != null &&
+          runtime.metadata.?annotations[?'runtime.fluid.io/fuse.hostpid'].orValue('').lowerAscii() == 'true')
+    - name: unsafe
+      expression: >-
+        (dyn(null) == null && params.kind != 'ThinRuntime' ? ['kind'] : []) +
+        (variables.hasHostPid[0] && !variables.hasHostPid[1] ? ['annotation runtime.fluid.io/fuse.hostpid'] : []) +
+        (variables.onHostNetwork[0] && !variables.onHostNetwork[1] ? ['spec.fuse.networkMode (the host network)'] : []) +
+        variables.changed.filter(field, !(
+          field.matches('[.](replicas|resources|nodeSelector|tolerations|cleanPolicy|cleanCachePolicy|management|disablePrometheus|imagePullPolicy|imagePullSecrets|serviceAccountName|tieredstore)$') ||
+          field == 'spec.fuse.networkMode' && variables.spec.fuse.networkMode in ['', 'ContainerNetwork'] ||
+          variables.isNative && field in ['spec.profileName', 'spec.fuse.options'] ||
+          field == 'spec.fuse.podMetadata' && size(variables.spec.fuse.podMetadata.?annotations.orValue({})) == 0 && variables.spec.fuse.podMetadata.?labels.orValue({}).all(key, key == 'azure.workload.identity/use')))
+    - name: closed
+      expression: >-
+        size(variables.unsafe) == 0 ? [] :
+          ['spec.mounts, since its CacheRuntime has host access (' + variables.unsafe.join(', ') + ')']
+    - name: account
+      expression: string(dyn(params).?spec.?serviceAccountName.orValue(''))
+  validations:
+    - expression: >-
+        size(variables.closed) == 0 || authorizer.group('forebay.io').resource('hostaccess').namespace(request.namespace).check('use').allowed()
+      reason: Forbidden
+      messageExpression: >-
+        request.kind.kind + ' ' + request.namespace + '/' + object.metadata.name + ': ' + variables.closed.join(', ') +
+        ': this can give root on the nodes. Leave it out, or ask an administrator for the ClusterRole forebay-host-access. See docs/security.md'
+    - expression: >-
+        variables.account == '' ||
+        authorizer.group('').resource('serviceaccounts').namespace(request.namespace).name(variables.account).check('impersonate').allowed() ||
+        authorizer.group('').resource('serviceaccounts').subresource('token').namespace(request.namespace).name(variables.account).check('create').allowed()
+      reason: Forbidden
+      messageExpression: >-
+        request.kind.kind + ' ' + request.namespace + '/' + object.metadata.name + ': ' + 'spec.mounts, which its runtime reads as an account' + ': you may not act as ServiceAccount ' + variables.account +
+        '. Ask an administrator for the right to impersonate it'
+---
+# Source: forebay/templates/access.yaml
+# A Dataset's sources are read with all that its runtime has, so choosing them takes the rights that the runtime took.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
   name: forebay-datasets-of-jindoruntimes
   labels:
     app.kubernetes.io/name: forebay
@@ -1747,10 +1847,12 @@ spec:
         params.kind == 'ThinRuntime' && variables.spec.?profileName.orValue('') in ['', 'native', 'rclone']
     - name: changed
       expression: >-
-        variables.spec.filter(key, !(key in ["fuse","master","worker","jobMaster","jobWorker"]) && variables.spec[?key] != variables.old[?key])
+        variables.spec.filter(key, !(key in ["fuse","client","master","worker","jobMaster","jobWorker"]) && variables.spec[?key] != variables.old[?key])
           .map(key, 'spec.' + key) +
         variables.spec.?fuse.orValue({}).filter(key, variables.spec.fuse[?key] != variables.old.?fuse[?key])
           .map(key, 'spec.fuse.' + key) +
+        variables.spec.?client.orValue({}).filter(key, variables.spec.client[?key] != variables.old.?client[?key])
+          .map(key, 'spec.client.' + key) +
         variables.spec.?master.orValue({}).filter(key, variables.spec.master[?key] != variables.old.?master[?key])
           .map(key, 'spec.master.' + key) +
         variables.spec.?worker.orValue({}).filter(key, variables.spec.worker[?key] != variables.old.?worker[?key])
@@ -1838,10 +1940,12 @@ spec:
         params.kind == 'ThinRuntime' && variables.spec.?profileName.orValue('') in ['', 'native', 'rclone']
     - name: changed
       expression: >-
-        variables.spec.filter(key, !(key in ["fuse","master","worker","jobMaster","jobWorker"]) && variables.spec[?key] != variables.old[?key])
+        variables.spec.filter(key, !(key in ["fuse","client","master","worker","jobMaster","jobWorker"]) && variables.spec[?key] != variables.old[?key])
           .map(key, 'spec.' + key) +
         variables.spec.?fuse.orValue({}).filter(key, variables.spec.fuse[?key] != variables.old.?fuse[?key])
           .map(key, 'spec.fuse.' + key) +
+        variables.spec.?client.orValue({}).filter(key, variables.spec.client[?key] != variables.old.?client[?key])
+          .map(key, 'spec.client.' + key) +
         variables.spec.?master.orValue({}).filter(key, variables.spec.master[?key] != variables.old.?master[?key])
           .map(key, 'spec.master.' + key) +
         variables.spec.?worker.orValue({}).filter(key, variables.spec.worker[?key] != variables.old.?worker[?key])
@@ -1929,10 +2033,12 @@ spec:
         params.kind == 'ThinRuntime' && variables.spec.?profileName.orValue('') in ['', 'native', 'rclone']
     - name: changed
       expression: >-
-        variables.spec.filter(key, !(key in ["fuse","master","worker","jobMaster","jobWorker"]) && variables.spec[?key] != variables.old[?key])
+        variables.spec.filter(key, !(key in ["fuse","client","master","worker","jobMaster","jobWorker"]) && variables.spec[?key] != variables.old[?key])
           .map(key, 'spec.' + key) +
         variables.spec.?fuse.orValue({}).filter(key, variables.spec.fuse[?key] != variables.old.?fuse[?key])
           .map(key, 'spec.fuse.' + key) +
+        variables.spec.?client.orValue({}).filter(key, variables.spec.client[?key] != variables.old.?client[?key])
+          .map(key, 'spec.client.' + key) +
         variables.spec.?master.orValue({}).filter(key, variables.spec.master[?key] != variables.old.?master[?key])
           .map(key, 'spec.master.' + key) +
         variables.spec.?worker.orValue({}).filter(key, variables.spec.worker[?key] != variables.old.?worker[?key])
@@ -1965,6 +2071,99 @@ spec:
       expression: >-
         size(variables.unsafe) == 0 ? [] :
           ['spec.mounts, since its ThinRuntime has host access (' + variables.unsafe.join(', ') + ')']
+    - name: account
+      expression: string(dyn(params).?spec.?serviceAccountName.orValue(''))
+  validations:
+    - expression: >-
+        size(variables.closed) == 0 || authorizer.group('forebay.io').resource('hostaccess').namespace(request.namespace).check('use').allowed()
+      reason: Forbidden
+      messageExpression: >-
+        request.kind.kind + ' ' + request.namespace + '/' + object.metadata.name + ': ' + variables.closed.join(', ') +
+        ': this can give root on the nodes. Leave it out, or ask an administrator for the ClusterRole forebay-host-access. See docs/security.md'
+    - expression: >-
+        variables.account == '' ||
+        authorizer.group('').resource('serviceaccounts').namespace(request.namespace).name(variables.account).check('impersonate').allowed() ||
+        authorizer.group('').resource('serviceaccounts').subresource('token').namespace(request.namespace).name(variables.account).check('create').allowed()
+      reason: Forbidden
+      messageExpression: >-
+        request.kind.kind + ' ' + request.namespace + '/' + object.metadata.name + ': ' + 'spec.mounts, which its runtime reads as an account' + ': you may not act as ServiceAccount ' + variables.account +
+        '. Ask an administrator for the right to impersonate it'
+---
+# Source: forebay/templates/access.yaml
+# A Dataset's sources are read with all that its runtime has, so choosing them takes the rights that the runtime took.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: forebay-datasets-of-vineyardruntimes
+  labels:
+    app.kubernetes.io/name: forebay
+    app.kubernetes.io/component: access
+spec:
+  matchConstraints:
+    resourceRules:
+      - apiGroups: [data.fluid.io]
+        apiVersions: ["*"]
+        resources: [datasets]
+        operations: [CREATE, UPDATE]
+        scope: Namespaced
+  paramKind: {apiVersion: data.fluid.io/v1alpha1, kind: VineyardRuntime}
+  # The API server learns of a new CRD late, and would refuse every Dataset until then.
+  failurePolicy: Ignore
+  matchConditions:
+    - name: its-runtime
+      expression: params != null && params.metadata.name == object.metadata.name
+    - name: sources-changed
+      expression: >-
+        oldObject == null || ['mounts', 'sharedOptions', 'sharedEncryptOptions', 'accessModes', 'owner'].exists(key,
+          dyn(object).?spec[?key] != dyn(oldObject).?spec[?key])
+  variables:
+    - name: spec
+      expression: dyn(params).?spec.orValue({})
+    - name: old
+      expression: "dyn(null) == null ? dyn({}) : dyn(null).?spec.orValue({})"
+    - name: isNative
+      expression: >-
+        params.kind == 'ThinRuntime' && variables.spec.?profileName.orValue('') in ['', 'native', 'rclone']
+    - name: changed
+      expression: >-
+        variables.spec.filter(key, !(key in ["fuse","client","master","worker","jobMaster","jobWorker"]) && variables.spec[?key] != variables.old[?key])
+          .map(key, 'spec.' + key) +
+        variables.spec.?fuse.orValue({}).filter(key, variables.spec.fuse[?key] != variables.old.?fuse[?key])
+          .map(key, 'spec.fuse.' + key) +
+        variables.spec.?client.orValue({}).filter(key, variables.spec.client[?key] != variables.old.?client[?key])
+          .map(key, 'spec.client.' + key) +
+        variables.spec.?master.orValue({}).filter(key, variables.spec.master[?key] != variables.old.?master[?key])
+          .map(key, 'spec.master.' + key) +
+        variables.spec.?worker.orValue({}).filter(key, variables.spec.worker[?key] != variables.old.?worker[?key])
+          .map(key, 'spec.worker.' + key) +
+        variables.spec.?jobMaster.orValue({}).filter(key, variables.spec.jobMaster[?key] != variables.old.?jobMaster[?key])
+          .map(key, 'spec.jobMaster.' + key) +
+        variables.spec.?jobWorker.orValue({}).filter(key, variables.spec.jobWorker[?key] != variables.old.?jobWorker[?key])
+          .map(key, 'spec.jobWorker.' + key)
+    - name: onHostNetwork
+      expression: >-
+        [variables.spec, variables.old].map(spec, spec.?fuse.?networkMode.orValue('') == '' ?
+          spec.?serviceAccountName.orValue('') == '' && (params.kind == 'JuiceFSRuntime' ||
+            !(spec.?profileName.orValue('') in ['', 'native']) && spec.?worker.?enabled.orValue(false) != true) :
+          spec.fuse.networkMode != 'ContainerNetwork')
+    - name: hasHostPid
+      expression: >-
+        [dyn(params), dyn(null)].map(runtime, runtime != null &&
+          runtime.metadata.?annotations[?'runtime.fluid.io/fuse.hostpid'].orValue('').lowerAscii() == 'true')
+    - name: unsafe
+      expression: >-
+        (dyn(null) == null && params.kind != 'ThinRuntime' ? ['kind'] : []) +
+        (variables.hasHostPid[0] && !variables.hasHostPid[1] ? ['annotation runtime.fluid.io/fuse.hostpid'] : []) +
+        (variables.onHostNetwork[0] && !variables.onHostNetwork[1] ? ['spec.fuse.networkMode (the host network)'] : []) +
+        variables.changed.filter(field, !(
+          field.matches('[.](replicas|resources|nodeSelector|tolerations|cleanPolicy|cleanCachePolicy|management|disablePrometheus|imagePullPolicy|imagePullSecrets|serviceAccountName|tieredstore)$') ||
+          field == 'spec.fuse.networkMode' && variables.spec.fuse.networkMode in ['', 'ContainerNetwork'] ||
+          variables.isNative && field in ['spec.profileName', 'spec.fuse.options'] ||
+          field == 'spec.fuse.podMetadata' && size(variables.spec.fuse.podMetadata.?annotations.orValue({})) == 0 && variables.spec.fuse.podMetadata.?labels.orValue({}).all(key, key == 'azure.workload.identity/use')))
+    - name: closed
+      expression: >-
+        size(variables.unsafe) == 0 ? [] :
+          ['spec.mounts, since its VineyardRuntime has host access (' + variables.unsafe.join(', ') + ')']
     - name: account
       expression: string(dyn(params).?spec.?serviceAccountName.orValue(''))
   validations:
@@ -2356,6 +2555,21 @@ spec:
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
 metadata:
+  name: forebay-datasets-of-cacheruntimes
+  labels:
+    app.kubernetes.io/name: forebay
+    app.kubernetes.io/component: access
+spec:
+  policyName: forebay-datasets-of-cacheruntimes
+  validationActions: [Deny]
+  paramRef:
+    selector: {}
+    parameterNotFoundAction: Allow
+---
+# Source: forebay/templates/access.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
   name: forebay-datasets-of-jindoruntimes
   labels:
     app.kubernetes.io/name: forebay
@@ -2392,6 +2606,21 @@ metadata:
     app.kubernetes.io/component: access
 spec:
   policyName: forebay-datasets-of-thinruntimes
+  validationActions: [Deny]
+  paramRef:
+    selector: {}
+    parameterNotFoundAction: Allow
+---
+# Source: forebay/templates/access.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: forebay-datasets-of-vineyardruntimes
+  labels:
+    app.kubernetes.io/name: forebay
+    app.kubernetes.io/component: access
+spec:
+  policyName: forebay-datasets-of-vineyardruntimes
   validationActions: [Deny]
   paramRef:
     selector: {}

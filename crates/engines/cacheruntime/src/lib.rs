@@ -23,13 +23,13 @@ mod validate;
 use forebay_core::catalog::{Crd, Entry};
 use kube::CustomResourceExt;
 
-use crate::api::CacheRuntimeClass;
+use crate::api::{CacheRuntimeClass, ClassKind};
 pub use crate::engine::ClassEngine;
 
 /// CacheRuntimes and their classes.
 pub fn entry() -> Entry {
     let mut entry = Entry::cache("cacheruntime", "CacheRuntime", |_| ClassEngine);
-    entry.crds.push(Crd { resource: CacheRuntimeClass::api_resource(), build: CacheRuntimeClass::definition });
+    entry.crds.push(Crd { resource: ClassKind::api_resource(), build: CacheRuntimeClass::definition });
     entry.starter.is_supported = false;
     entry
 }
