@@ -8,7 +8,8 @@ use std::fs::File;
 use std::net::TcpStream;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
+use serde_json::Value;
 
 use self::layout::{CLUSTER_VARIABLE, GATEWAY, NODES, S3_METER, S3_SERVER};
 pub use self::node::{Node, NodeProcess};
@@ -77,6 +78,15 @@ impl Cluster {
 
     pub fn nodes(&self) -> Result<Vec<Node>> {
         NODES.iter().map(|name| self.node(name)).collect()
+    }
+
+    /// Ends each of the pod's processes that has this argument, as a crash would. The pod's volumes stay.
+    pub fn kill_in_pod(&self, pod: &Value, argument: &str) -> Result<()> {
+        let node = self.node(pod["spec"]["nodeName"].as_str().context("the pod has no node")?)?;
+        let mut processes = node.pod_processes(pod["metadata"]["uid"].as_str().context("the pod has no uid")?)?;
+        processes.retain(|process| process.args.iter().any(|given| given == argument));
+        ensure!(!processes.is_empty(), "no process of the pod has the argument {argument}");
+        processes.iter().try_for_each(|process| node.kill(process.id, "KILL"))
     }
 
     /// The S3 server itself. This traffic passes no relay, so it is never counted.

@@ -31,7 +31,7 @@ fn pods_share_arrays_that_outlast_spilling_and_a_restart_of_the_master() -> Resu
     assert!(kubectl.run(&["get", "--raw", &metrics])?.contains("instances_memory_limit_bytes 67108864"));
     scene.await_status(|status| status["cacheStates"]["cacheCapacity"] == "128.00MiB")?;
 
-    scene.kill("steps-master-0", "etcd")?;
+    scene.cluster.kill_in_pod(&kubectl.get(&["pod/steps-master-0"])?, "etcd")?;
     eventually_eq("the master's restart", "1", || scene.restarts("master"))?;
     eventually("a put after it", || scene.run("far", "put second"))?;
     eventually_eq("the old and the new array", "shared copied", || scene.run("near", "get first second"))?;

@@ -110,9 +110,7 @@ fn parallel_pods_resume_after_a_kill() -> Result<()> {
         ensure!(serde_json::from_str::<Value>(&log)?["copied"]["files"].as_u64() > Some(0), "{log}");
         Ok(pod)
     })?;
-    let node = scene.cluster.node(pod["spec"]["nodeName"].as_str().unwrap())?;
-    let processes = node.pod_processes(pod["metadata"]["uid"].as_str().unwrap())?;
-    node.kill(processes.iter().find(|process| process.args.contains(&"copy".into())).unwrap().id, "KILL")?;
+    scene.cluster.kill_in_pod(&pod, "copy")?;
     eventually_eq("progress in the status", FILES, || {
         Ok(kubectl.get(&["datamigrate/in"])?["status"]["progress"]["filesTotal"].take())
     })?;

@@ -52,9 +52,7 @@ fn acknowledged_writes_outlive_a_kill_and_reach_the_other_node() -> Result<()> {
 
 fn kill_on_first_node(scene: &Scene) -> Result<()> {
     let pods = scene.kubectl.get(&["pods", "--selector=role=thin-fuse", "--field-selector=spec.nodeName=node1"])?;
-    let processes = scene.node.pod_processes(pods["items"][0]["metadata"]["uid"].as_str().unwrap())?;
-    let engine = processes.iter().find(|process| process.args.contains(&"engine".into())).unwrap();
-    scene.node.kill(engine.id, "KILL")
+    scene.cluster.kill_in_pod(&pods["items"][0], "engine")
 }
 
 #[test]

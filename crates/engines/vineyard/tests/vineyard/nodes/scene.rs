@@ -68,15 +68,6 @@ impl Scene {
         self.kubectl.run(&["get", "pods", &selector, "-o=jsonpath={..containerStatuses[*].restartCount}"])
     }
 
-    /// Ends a pod's program as a crash would. Its volumes stay.
-    pub fn kill(&self, pod: &str, program: &str) -> Result<()> {
-        let pod = self.kubectl.get(&["pod", pod])?;
-        let node = self.cluster.node(pod["spec"]["nodeName"].as_str().context("it has no node")?)?;
-        let processes = node.pod_processes(pod["metadata"]["uid"].as_str().context("it has no uid")?)?;
-        let process = processes.iter().find(|process| process.args[0] == program);
-        node.kill(process.with_context(|| format!("{program} is not running"))?.id, "KILL")
-    }
-
     /// Returns once its successor is ready.
     pub fn replace(&self, pod: &str) -> Result<()> {
         self.kubectl.run(&["delete", "pod", pod, "--timeout=120s"])?;
