@@ -44,6 +44,14 @@ const DEFAULTS: [(&str, &str); 18] = [
 /// file that is opened soon after a change could be a mixture of versions.
 const CHECK_SOURCE_ON_OPEN: (&str, &str) = (SYNC_INTERVAL, "0");
 
+/// Each block has one worker that fetches it. Alluxio's own policy asks the reader's node, so that each node fetches a
+/// copy, and one reader can fill only one worker.
+const SPREAD_BLOCKS: (&str, &str) =
+    ("alluxio.user.ufs.block.read.location.policy", "alluxio.client.block.policy.DeterministicHashPolicy");
+
+/// Pods come and go, and a client with an old list calls lost workers and misses new ones.
+const FOLLOW_WORKERS: (&str, &str) = ("alluxio.user.worker.list.refresh.interval", "5sec");
+
 /// The newer S3 servlet would answer the REST paths too, with nothing.
 const OLDER_S3_SERVLET: (&str, &str) = ("alluxio.proxy.s3.v2.version.enabled", "false");
 
@@ -83,8 +91,10 @@ pub(crate) fn for_process(model: &Model, process: Process) -> Properties {
         Process::Master if model.restore.is_some() => &[block_ids::RESTORE, restore::NO_RESCAN],
         Process::Master => &[block_ids::RESTORE],
         Process::Gateway => &[CHECK_SOURCE_ON_OPEN, OLDER_S3_SERVLET],
-        Process::Fuse if model.is_writable => &[CHECK_SOURCE_ON_OPEN, uploads::UMOUNT_TIMEOUT],
-        Process::Fuse => &[CHECK_SOURCE_ON_OPEN],
+        Process::Fuse if model.is_writable => {
+            &[CHECK_SOURCE_ON_OPEN, SPREAD_BLOCKS, FOLLOW_WORKERS, uploads::UMOUNT_TIMEOUT]
+        }
+        Process::Fuse => &[CHECK_SOURCE_ON_OPEN, SPREAD_BLOCKS, FOLLOW_WORKERS],
         _ => &[],
     };
     own.extend(defaults.iter().map(|(key, value)| ((*key).into(), (*value).into())));

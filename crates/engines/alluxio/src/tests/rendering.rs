@@ -109,9 +109,9 @@ async fn fuse_is_read_only_whatever_its_arguments_say() {
     for (dataset, args, expected) in [
         (json!({}), json!(["fuse", "--fuse-opts=rw,direct_io"]), "direct_io,allow_other,ro"),
         (json!({}), json!(["fuse"]), "allow_other,ro"),
-        (writable.clone(), json!([]), "rw,attr_timeout=1,entry_timeout=0,allow_other,uid=7,gid=8"),
+        (writable.clone(), json!([]), "rw,attr_timeout=1,entry_timeout=0,allow_other,uid=7,gid=8,sync_read"),
         (writable, json!(["fuse", "--fuse-opts=uid=1"]), "uid=1,allow_other,gid=8"),
-        (web, json!([]), "attr_timeout=1,entry_timeout=0,allow_other,ro,max_readahead=0"),
+        (web, json!([]), "attr_timeout=1,entry_timeout=0,allow_other,ro,sync_read,max_readahead=0"),
     ] {
         let rendered = render(dataset, json!({"fuse": {"args": args}})).await.unwrap();
         assert_eq!(rendered.container("fuse")["args"][1], format!("--fuse-opts={expected}"));

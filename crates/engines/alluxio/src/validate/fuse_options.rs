@@ -34,6 +34,10 @@ pub(crate) fn resolve(args: &[String], spec: &AlluxioRuntimeSpec, binding: &Bind
     if let Some(owner) = &binding.dataset.spec.owner {
         needed.extend([format!("uid={}", owner.uid), format!("gid={}", owner.gid)]);
     }
+    if args.is_empty() {
+        // Alluxio takes the kernel's read-ahead for seeks if it comes out of order, and then fetches blocks again.
+        needed.push("sync_read".into());
+    }
     if args.is_empty() && is_all_web(binding) {
         needed.push("max_readahead=0".into());
     }
