@@ -68,15 +68,17 @@ pub fn run(options: &Options) -> Result<()> {
 
     #[cfg(target_os = "linux")]
     if crate::cluster::is_possible() {
-        let image = if alluxio { crate::image::alluxio::build()? } else { crate::image::juicefs::build()? };
-        let vineyard = (!alluxio).then(crate::image::vineyard::build).transpose()?;
+        let mut images = vec![crate::image::alluxio::build()?];
+        if !alluxio {
+            images.extend([crate::image::juicefs::build()?, crate::image::vineyard::build()?]);
+        }
         if slow {
             let tools = tools::install()?;
             tools::environments::install_clients(&tools)?;
             tools::crates::install_pjdfstest(&tools)?;
         }
         return crate::cluster::Owned::with_forebay("test", keep, |session| {
-            [image].into_iter().chain(vineyard).try_for_each(|image| session.load_image(image))?;
+            images.into_iter().try_for_each(|image| session.load_image(image))?;
             progress::step("Running the tests")?;
             run_all(&runs, &|command| session.set_environment(command))
         });

@@ -1,4 +1,4 @@
-//! Alluxio's published jars, and the Java and the libraries that they need. Installed only on demand.
+//! Alluxio's published jars, and the Java and the libraries that they need.
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
@@ -24,10 +24,6 @@ pub fn install(tools: &Tools) -> Result<PathBuf> {
     let _lock = tools.lock()?;
     tools.provide("maven", &format!("{POM} {PACKAGES:?} {LIBRARIES:?}"), fetch)?;
     Ok(tools.dir().join(FOLDER))
-}
-
-pub fn is_installed(tools: &Tools) -> bool {
-    tools.dir().join(FOLDER).exists()
 }
 
 fn fetch(scratch: &Path, output: &Path) -> Result<()> {

@@ -124,6 +124,7 @@ pub fn install() -> Result<Tools> {
 pub fn install_for_tests() -> Result<Tools> {
     let tools = install()?;
     stores::install(&tools)?;
+    alluxio::install(&tools)?;
     vineyard::install(&tools)?;
     crates::install_fsx(&tools)?;
     Ok(tools)

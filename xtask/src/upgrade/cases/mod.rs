@@ -13,11 +13,10 @@ mod unsent;
 use std::ffi::OsString;
 
 use anyhow::{Result, bail};
-use forebay_testkit::{Cluster, skip};
+use forebay_testkit::Cluster;
 
 use super::Upgrade;
 use crate::image::{self, Image};
-use crate::tools::{self, Tools};
 
 pub struct Case {
     pub name: &'static str,
@@ -40,7 +39,7 @@ static CASES: [Case; 11] = [
     Case { name: "alluxio", run: alluxio::run, image: Some(image::alluxio::build) },
 ];
 
-/// The cases with these names. With no name, all that need no long download.
+/// The cases with these names. With no name, all.
 pub fn choose(names: &[OsString]) -> Result<Vec<&'static Case>> {
     if !names.is_empty() {
         if let Some(name) = names.iter().find(|name| CASES.iter().all(|case| *name != case.name)) {
@@ -49,9 +48,5 @@ pub fn choose(names: &[OsString]) -> Result<Vec<&'static Case>> {
         }
         return Ok(CASES.iter().filter(|case| names.iter().any(|name| name == case.name)).collect());
     }
-    let has_alluxio = tools::alluxio::is_installed(&Tools::locate()?);
-    if !has_alluxio {
-        skip("the case alluxio, whose image is not built; `cargo xtask test --upgrade alluxio` builds it")?;
-    }
-    Ok(CASES.iter().filter(|case| has_alluxio || case.name != "alluxio").collect())
+    Ok(CASES.iter().collect())
 }

@@ -1,9 +1,10 @@
-//! What the Alluxio demo leaves out, on a real Alluxio. These take minutes: `cargo xtask test --alluxio` runs them.
+//! What the Alluxio demo leaves out, on a real Alluxio. `cargo xtask test --alluxio` runs those that are ignored.
 
 mod backup;
 mod load;
 mod network;
 mod reads;
+mod scale_out;
 mod writes;
 
 use std::fs;
@@ -74,7 +75,8 @@ impl Scene {
     fn apply(&self, kind: &str, mut spec: Value) -> Result<()> {
         if kind == "AlluxioRuntime" {
             spec["alluxioVersion"] = json!({"image": ALLUXIO_IMAGE});
-            (spec["replicas"], spec["jvmOptions"]) = (1.into(), json!(["-Xmx512m"]));
+            spec["replicas"] = spec["replicas"].as_u64().unwrap_or(1).into();
+            spec["jvmOptions"] = json!(["-Xmx512m"]);
         }
         let metadata = json!({"name": "data"});
         let object = json!({"apiVersion": "data.fluid.io/v1alpha1", "kind": kind, "metadata": metadata, "spec": spec});

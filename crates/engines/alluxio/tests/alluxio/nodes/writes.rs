@@ -57,7 +57,11 @@ fn writes_need_the_annotation_and_then_outlast_deletions() -> Result<()> {
     scene.kubectl.run(&["delete", "pod", "data-worker-0", "--timeout=3m"])?;
     assert_eq!(bucket.get("first")?.len(), SIZE);
 
-    LONG_WAIT.until("the new worker", || scene.exec("cp /etc/passwd /data/disk/probe"))?;
+    // Until the master has given it up and the client has asked again, a write can choose the old worker, and fails.
+    LONG_WAIT.until_eq("the lost workers", Some(1), || {
+        Ok(scene.info("data-master-0")?["lostWorkers"].as_array().map(Vec::len))
+    })?;
+    LONG_WAIT.until("the new worker", || scene.exec("sleep 6; cp /etc/passwd /data/disk/probe"))?;
     write("second")?;
     scene.stop_shell()?;
     assert_eq!(bucket.list()?, ["a", "first"]);
