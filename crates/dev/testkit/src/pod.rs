@@ -95,6 +95,11 @@ impl Pod {
         self
     }
 
+    pub fn with_label(mut self, key: &str, value: &str) -> Self {
+        self.manifest["metadata"]["labels"][key] = value.into();
+        self
+    }
+
     pub fn manifest(&self) -> &Value {
         &self.manifest
     }

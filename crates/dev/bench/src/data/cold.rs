@@ -29,7 +29,7 @@ pub fn measure(harness: &mut Harness, plan: &Plan) -> Result<Vec<Cell>> {
 }
 
 fn read(harness: &mut Harness, route: &Route, workload: Workload) -> Result<Samples> {
-    harness.evict.map_or(Ok(()), |evict| evict(workload))?;
+    harness.evict.filter(|_| route.way == Way::ByHand).map_or(Ok(()), |evict| evict(workload))?;
     let before = harness.relay.traffic().downloaded;
     let mut samples = Samples::default();
     harness.sample(route, workload, &Job::Time { root: route.root.clone(), workload, seconds: 0.0 }, &mut samples)?;

@@ -28,7 +28,7 @@ pub struct Dataset {
     pub is_writable: bool,
     /// In the bucket. Only a ThinRuntime takes one.
     pub prefix: &'static str,
-    /// Of the runtime. Only a ThinRuntime takes any.
+    /// A ThinRuntime's options, or an AlluxioRuntime's properties.
     pub options: &'static [(&'static str, &'static str)],
 }
 
@@ -108,11 +108,12 @@ impl Fixture {
                 "JuiceFSRuntime"
             }
             Engine::Alluxio => {
-                self.use_alluxio(&mut mount, &mut runtime);
+                self.use_alluxio(dataset, &mut mount, &mut runtime);
                 "AlluxioRuntime"
             }
         };
-        for (kind, spec) in [("Dataset", json!({"accessModes": [access_mode], "mounts": [mount]})), (kind, runtime)] {
+        let spec = json!({"accessModes": [access_mode], "mounts": [mount], "placement": "Shared"});
+        for (kind, spec) in [("Dataset", spec), (kind, runtime)] {
             self.kubectl.create(
                 json!({"apiVersion": "data.fluid.io/v1alpha1", "kind": kind, "metadata": {"name": name}, "spec": spec}),
             )?;

@@ -14,7 +14,7 @@ use super::way::{Route, Way};
 use super::writes;
 use crate::usage::cpu_seconds_at;
 
-/// Makes a workload's files cold again, for routes that share a cache.
+/// Makes a workload's files cold again, for a mount by hand that shares the PVC's cache.
 pub type Evict<'a> = &'a dyn Fn(Workload) -> Result<()>;
 
 pub struct Harness<'a> {

@@ -85,7 +85,7 @@ impl Fixture {
         let cache = format!("--cache-dir={}", self.folder(&format!("caches/{name}")));
         match engine {
             Engine::Native => bail!("`bench mount` mounts the native engine by hand"),
-            Engine::Alluxio => self.alluxio_mount(name, is_tuned),
+            Engine::Alluxio => self.alluxio_mount(name),
             Engine::Juicefs => {
                 let mut command =
                     vec!["/usr/local/bin/juicefs", "mount", &self.meta_url, &point, "--read-only", &cache];

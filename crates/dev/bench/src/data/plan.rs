@@ -9,7 +9,7 @@ use forebay_bench_reader::{Pattern, Workload};
 use super::way::Way;
 
 /// What to measure.
-#[derive(clap::Args)]
+#[derive(Clone, clap::Args)]
 pub struct Plan {
     /// Measure only these
     #[arg(long, value_delimiter = ',', value_name = "CELLS,..")]
@@ -20,6 +20,9 @@ pub struct Plan {
     /// Divide the data by this, to try the benchmark out
     #[arg(long, default_value = "1", value_parser = PossibleValuesParser::new(["1", "2", "4", "8", "16"]).try_map(|text| text.parse::<u64>()))]
     pub shrink: u64,
+    /// For an engine that opens only a few files a second.
+    #[arg(skip)]
+    has_few_files: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
@@ -34,6 +37,10 @@ enum Cells {
 }
 
 impl Plan {
+    pub fn with_few_files(&self, has_few_files: bool) -> Self {
+        Self { has_few_files, ..self.clone() }
+    }
+
     pub fn warm(&self) -> Vec<Workload> {
         self.choose(&[
             (Cells::Large, Pattern::Large),
@@ -61,7 +68,7 @@ impl Plan {
     pub fn warm_files(&self) -> Vec<Workload> {
         let is_read = |whole: &Pattern| self.warm().iter().any(|warm| warm.pattern.folder() == whole.folder());
         let patterns = [Pattern::Large, Pattern::Small].into_iter().filter(is_read);
-        patterns.map(|pattern| Workload { pattern, shrink: self.shrink }).collect()
+        patterns.map(|pattern| self.workload(pattern)).collect()
     }
 
     /// Workloads that have each file of the plan once.
@@ -76,6 +83,15 @@ impl Plan {
 
     fn choose(&self, all: &[(Cells, Pattern)]) -> Vec<Workload> {
         let chosen = all.iter().filter(|(cells, _)| self.only.is_empty() || self.only.contains(cells));
-        chosen.map(|&(_, pattern)| Workload { pattern, shrink: self.shrink }).collect()
+        chosen.map(|&(_, pattern)| self.workload(pattern)).collect()
+    }
+
+    fn workload(&self, pattern: Pattern) -> Workload {
+        let fewer = match pattern {
+            Pattern::Small | Pattern::Walk if self.has_few_files => 50,
+            Pattern::Ordered if self.has_few_files => 4,
+            _ => 1,
+        };
+        Workload { pattern, shrink: self.shrink * fewer }
     }
 }

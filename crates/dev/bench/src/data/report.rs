@@ -97,6 +97,11 @@ fn add_peers(table: &mut Table, cell: &Cell) {
 fn add_by_hand(table: &mut Table, cell: &Cell) {
     let Some(&pvc) = cell.samples.keys().find(|way| way.engine().is_some()) else { return };
     table.set("PVC to by hand", cell.ratio(pvc, Way::ByHand).map(|share| percent_of_at_least(share, 0.95)));
+    for other in [Way::AlluxioOwn, Way::AlluxioFluid] {
+        for way in [pvc, Way::AlluxioImmutable] {
+            table.set(&format!("{} to {}", way.title(), other.title()), cell.ratio(way, other).map(ahead));
+        }
+    }
     if cell.state == State::Emptied {
         table.set("PVC to bucket", cell.ratio_to_bucket(pvc).map(|gain| times_of_at_least(gain, 5.0)));
     }

@@ -23,7 +23,7 @@ const WRITABLE: &str = "writable";
 
 #[derive(clap::Args)]
 pub struct Options {
-    /// Compare this engine's PVC with the same engine mounted by hand; for native, with the disk alone
+    /// Compare this engine's PVC with the same engine mounted by hand, and with other defaults; for native, with the disk alone
     engine: Option<Engine>,
     /// The ways to compare with the local disk
     #[arg(long, value_delimiter = ',', value_name = "WAY,..", conflicts_with = "engine")]
@@ -38,12 +38,13 @@ pub struct Options {
 
 impl Options {
     fn ways(&self) -> Vec<Way> {
-        let by_hand = |pvc| vec![pvc, Way::ByHand, Way::ByHandPlain];
         let mut ways = match self.engine {
             None => self.ways.clone(),
             Some(Engine::Native) => vec![Way::Native],
-            Some(Engine::Juicefs) => by_hand(Way::Juicefs),
-            Some(Engine::Alluxio) => by_hand(Way::Alluxio),
+            Some(Engine::Juicefs) => vec![Way::Juicefs, Way::ByHand, Way::ByHandPlain],
+            Some(Engine::Alluxio) => {
+                vec![Way::Alluxio, Way::ByHand, Way::AlluxioImmutable, Way::AlluxioOwn, Way::AlluxioFluid]
+            }
         };
         ways.retain(|&way| way == Way::Native || !self.plan.files().is_empty());
         ways.push(Way::Disk);
@@ -55,8 +56,8 @@ impl Options {
 
 pub fn run(options: &Options) -> Result<()> {
     let ways = options.ways();
-    let plan = &options.plan;
     let is_alluxio = options.engine == Some(Engine::Alluxio);
+    let plan = &options.plan.with_few_files(is_alluxio);
     if options.list_ways {
         ways.iter().for_each(|way| println!("{}", way.name()));
         return Ok(());
@@ -82,7 +83,7 @@ pub fn run(options: &Options) -> Result<()> {
     all_datasets.extend(has_writes.then_some(writable));
     side_by_side(&all_datasets, |dataset| fixture.create(dataset))?;
     if is_alluxio {
-        fixture.await_alluxios_survey()?;
+        all_datasets.iter().try_for_each(|dataset| fixture.await_alluxio_count(&dataset.name))?;
     }
     let mut pod = reader_pod(&fixture, "reader");
     for &way in &ways {
@@ -131,7 +132,7 @@ fn datasets(way: Way, plan: &Plan) -> Vec<Dataset> {
     let part = |prefix| Dataset { prefix, options: way.options(), ..Dataset::new(&owner(way, prefix), Engine::Native) };
     match way.engine() {
         Some(Engine::Native) => plan.groups().map(part).collect(),
-        Some(engine) => vec![Dataset::new(way.name(), engine)],
+        Some(engine) => vec![Dataset { options: way.options(), ..Dataset::new(way.name(), engine) }],
         None => Vec::new(),
     }
 }
@@ -167,13 +168,16 @@ fn route(fixture: &Fixture, way: Way, options: &Options) -> Result<Route> {
     let server = |group: &'static str| {
         let name = owner(way, group);
         let own_pod = if way.engine().is_some() { format!("{name}-fuse-") } else { name.clone() };
-        // These serve every mount of their engine.
-        let (cache, shared_pods): (_, &[&str]) = match options.engine.or(way.engine()) {
-            Some(Engine::Juicefs) => (name.as_str(), &["valkey"]),
-            Some(Engine::Alluxio) => (Way::Alluxio.name(), &["alluxio-master-", "alluxio-worker-"]),
-            _ => (name.as_str(), &[]),
+        let (cache, mut pods) = match options.engine.or(way.engine()) {
+            Some(Engine::Juicefs) => (name.as_str(), vec!["valkey".into()]),
+            Some(Engine::Alluxio) => {
+                let dataset = if way == Way::ByHand { Way::Alluxio.name() } else { way.name() };
+                (dataset, vec![format!("{dataset}-master-"), format!("{dataset}-worker-")])
+            }
+            _ => (name.as_str(), Vec::new()),
         };
-        let processes = processes(fixture, &[&[own_pod.as_str()], shared_pods].concat())?;
+        pods.push(own_pod);
+        let processes = processes(fixture, &pods.iter().map(String::as_str).collect::<Vec<_>>())?;
         Ok(Server { group, cache: fixture.folder(&format!("caches/{cache}")).into(), processes })
     };
     let servers = options.plan.groups().filter(|_| way != Way::Disk).map(server).collect::<Result<_>>()?;

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use clap::ValueEnum;
 
-use super::Engine;
+use super::{Engine, alluxio};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, ValueEnum)]
 pub enum Way {
@@ -17,6 +17,13 @@ pub enum Way {
     S3fs,
     #[value(skip)]
     Alluxio,
+    /// Told that its sources never change, as the next two assume.
+    #[value(skip)]
+    AlluxioImmutable,
+    #[value(skip)]
+    AlluxioOwn,
+    #[value(skip)]
+    AlluxioFluid,
     /// An engine mounted by hand, with the options that Forebay gives it.
     #[value(skip)]
     ByHand,
@@ -36,6 +43,9 @@ impl Way {
             Self::Juicefs => "juicefs",
             Self::S3fs => "s3fs",
             Self::Alluxio => "alluxio",
+            Self::AlluxioImmutable => "alluxio-immutable",
+            Self::AlluxioOwn => "alluxio-own",
+            Self::AlluxioFluid => "alluxio-fluid",
             Self::ByHand => "same",
             Self::ByHandPlain => "plain",
         }
@@ -50,6 +60,9 @@ impl Way {
             Self::Juicefs => "JuiceFS",
             Self::S3fs => "s3fs",
             Self::Alluxio => "Alluxio",
+            Self::AlluxioImmutable => "Immutable",
+            Self::AlluxioOwn => "Alluxio's defaults",
+            Self::AlluxioFluid => "Fluid's defaults",
             Self::ByHand => "By hand, same options",
             Self::ByHandPlain => "By hand, its own defaults",
         }
@@ -60,14 +73,20 @@ impl Way {
         match self {
             Self::Native | Self::NativeOff => Some(Engine::Native),
             Self::Juicefs => Some(Engine::Juicefs),
-            Self::Alluxio => Some(Engine::Alluxio),
+            Self::Alluxio | Self::AlluxioImmutable | Self::AlluxioOwn | Self::AlluxioFluid => Some(Engine::Alluxio),
             Self::Disk | Self::Rclone | Self::S3fs | Self::ByHand | Self::ByHandPlain => None,
         }
     }
 
     /// The runtime options that differ from the defaults.
     pub fn options(self) -> &'static [(&'static str, &'static str)] {
-        if self == Self::NativeOff { &[("passthrough", "off")] } else { &[] }
+        match self {
+            Self::NativeOff => &[("passthrough", "off")],
+            Self::AlluxioImmutable => &[alluxio::IMMUTABLE],
+            Self::AlluxioOwn => alluxio::OWN_DEFAULTS,
+            Self::AlluxioFluid => alluxio::FLUID_DEFAULTS,
+            _ => &[],
+        }
     }
 }
 

@@ -51,9 +51,9 @@ fn the_example_class_serves_loads_readers_sidecars_and_applications() -> Result<
     let reader = |name: &str, command: &[&str]| Pod::new(name, command).with_claim("demo", "/mnt");
     let read = |pod: &str| kubectl.run(&["exec", pod, "--container=main", "--", "cat", &file]);
     reader("reader", &["sleep", "inf"]).on_node(NODES[0]).start(&kubectl)?;
-    let mut with_sidecar = reader("sidecar", &["sleep", "inf"]).on_node(NODES[1]).manifest().clone();
-    with_sidecar["metadata"]["labels"] = json!({"serverless.fluid.io/inject": "true"});
-    eventually("the webhook", || kubectl.create(&with_sidecar))?;
+    let with_sidecar =
+        reader("sidecar", &["sleep", "inf"]).with_label("serverless.fluid.io/inject", "true").on_node(NODES[1]);
+    eventually("the webhook", || kubectl.create(with_sidecar.manifest()))?;
     assert!(read("reader")? == content);
     assert!(LONG_WAIT.until("the sidecar", || read("sidecar"))? == content);
     let downloaded = relay.traffic().downloaded - loaded;

@@ -96,9 +96,8 @@ mod slow {
         assert_eq!(scene.run(NODES[0], "get remote")?, "shared");
         assert_eq!(scene.run(NODES[1], "get remote")?, "copied");
 
-        let mut sidecar = Scene::client("sidecar", NODES[0]).manifest().clone();
-        sidecar["metadata"]["labels"] = json!({"serverless.fluid.io/inject": "true"});
-        kubectl.create(sidecar)?;
+        kubectl
+            .create(Scene::client("sidecar", NODES[0]).with_label("serverless.fluid.io/inject", "true").manifest())?;
         eventually_eq("a pod with a sidecar", "copied", || scene.run("sidecar", "get remote"))?;
         kubectl.run(&["delete", "pod", "sidecar", "--timeout=120s"])?;
 
