@@ -195,6 +195,7 @@ impl Filesystem {
             }
             Ok(())
         };
+        self.0.opens.backings.close_unused();
         tree.cache.flush()?;
         match self.find(path)? {
             // The records also have the data of replaced versions and removed mounts.

@@ -95,6 +95,11 @@ impl Cache {
         Ok(self.open_checked(id, place, size, OFlags::empty())?.map(|file| (pin, file)))
     }
 
+    /// Whether a pin may outlast its file's last close. A writer would have to fetch a pinned file again.
+    pub fn can_spare_pins(&self) -> bool {
+        !self.is_writable && self.pinned.load(Relaxed) <= self.capacity() / 4
+    }
+
     /// Pins a complete file that the kernel reads since a predecessor's time. Call it before the recovery.
     pub fn restore_pin(self: &Arc<Self>, id: Id, place: Place, size: u64) -> Result<Pin> {
         let shared = self.entries.get(id)?;

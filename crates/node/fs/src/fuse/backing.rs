@@ -19,6 +19,8 @@ use crate::state::{Kind, Record, State, Word};
 const RETRY_PERIOD: Duration = Duration::from_secs(1);
 /// The most ids that can have been registered with no answer between two that had one.
 const MAX_UNANSWERED: u64 = 1024;
+/// The most closed files that stay registered.
+const MAX_IDLE: usize = 64;
 
 /// Registers passthrough files with a session's `/dev/fuse`, which needs `CAP_SYS_ADMIN` on the host.
 ///
@@ -48,6 +50,8 @@ pub struct Backings {
     registrar: OnceLock<Arc<dyn BackingFiles>>,
     state: Arc<State>,
     failed: Mutex<Option<Instant>>,
+    /// Files that were closed in the last second. A reader of ranges opens them again, and saves two calls each time.
+    idle: Mutex<Vec<Backing>>,
     /// The ids that no file uses and that are still registered.
     unused: Mutex<Vec<(Record, Option<Pin>)>>,
 }
@@ -68,7 +72,13 @@ impl Backing {
 
 impl Backings {
     pub fn new(state: Arc<State>) -> Self {
-        Self { registrar: OnceLock::new(), state, failed: Mutex::default(), unused: Mutex::default() }
+        Self {
+            registrar: OnceLock::new(),
+            state,
+            failed: Mutex::default(),
+            idle: Mutex::default(),
+            unused: Mutex::default(),
+        }
     }
 
     pub fn connect(&self, registrar: Arc<dyn BackingFiles>) {
@@ -77,8 +87,12 @@ impl Backings {
 
     /// Calls must not overlap.
     pub fn register(&self, inode: Id, pin: Pin, file: &File) -> Result<Backing, Errno> {
+        let identity = (inode, pin.place, pin.size);
+        if let Some(idle) = self.idle.lock().extract_if(.., |idle| idle.record.value() == Some(identity)).next() {
+            return Ok(idle);
+        }
         let id = self.call(|registrar| registrar.register(file.as_fd()))?;
-        let record = self.state.insert(Kind::Backing, id as u64, &(inode, pin.place, pin.size));
+        let record = self.state.insert(Kind::Backing, id as u64, &identity);
         // The kernel counts ids upwards. Any that it has skipped went to a call whose answer was lost.
         let first_unanswered = (self.state.get(Word::LastBackingId) + 1).max(record.key.saturating_sub(MAX_UNANSWERED));
         for unanswered in first_unanswered..record.key {
@@ -86,6 +100,14 @@ impl Backings {
         }
         self.state.word(Word::LastBackingId).store(record.key, Relaxed);
         Ok(Backing { id, pin, record })
+    }
+
+    pub fn keep_idle(&self, backing: Backing) {
+        let mut idle = self.idle.lock();
+        idle.push(backing);
+        let oldest = (idle.len() > MAX_IDLE).then(|| idle.remove(0));
+        drop(idle);
+        oldest.into_iter().for_each(|backing| self.close(backing));
     }
 
     pub fn close(&self, backing: Backing) {
@@ -100,6 +122,8 @@ impl Backings {
 
     /// Call it every second.
     pub fn close_unused(&self) {
+        let idle = std::mem::take(&mut *self.idle.lock());
+        idle.into_iter().for_each(|backing| self.close(backing));
         let mut unused = std::mem::take(&mut *self.unused.lock());
         unused.retain(|(record, _)| !self.unregister(record.key as i32));
         self.unused.lock().extend(unused);

@@ -154,7 +154,11 @@ impl Opens {
         {
             table.backed -= 1;
             drop(table);
-            self.backings.close(backing);
+            if self.tree.cache.can_spare_pins() {
+                self.backings.keep_idle(backing);
+            } else {
+                self.backings.close(backing);
+            }
         }
     }
 }

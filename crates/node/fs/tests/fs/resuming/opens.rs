@@ -1,5 +1,6 @@
 //! Passthrough files, which another process registers.
 
+use std::collections::BTreeSet;
 use std::fs::File;
 
 use anyhow::{Result, ensure};
@@ -75,6 +76,19 @@ fn files_open_while_the_plugin_is_down_and_no_id_leaks() -> Result<()> {
         session.plugin.lock().loses_answer = true;
         eventually_eq("a lost answer", false, || session.check("b").map(|()| session.plugin.lock().loses_answer))?;
         drop(open_with_passthrough(session, "a")?);
+        eventually_eq("no id", 0, || Ok(registered(session)))
+    })
+}
+
+#[test]
+fn a_file_that_is_opened_again_keeps_its_id_until_it_rests() -> Result<()> {
+    with_passthrough(|session| {
+        let mut ids = BTreeSet::new();
+        for _ in 0..50 {
+            let _file = File::open(path("a"))?;
+            ids.extend(session.plugin.lock().registered.iter().copied());
+        }
+        assert!((1..25).contains(&ids.len()), "{ids:?}");
         eventually_eq("no id", 0, || Ok(registered(session)))
     })
 }

@@ -5,7 +5,7 @@ use std::os::unix::fs::{DirEntryExt, MetadataExt, PermissionsExt};
 
 use anyhow::{Context, Result, ensure};
 use forebay_fs_api::load::{Call, Outcome, call};
-use forebay_testkit::{eventually, eventually_eq};
+use forebay_testkit::{Wait, eventually, eventually_eq};
 use rustix::io::Errno;
 use rustix::mount::MountFlags;
 use rustix::thread::UnshareFlags;
@@ -57,8 +57,7 @@ fn read_through_kills(seed: u64, kills: u32, passthrough: bool) -> Result<()> {
         // An id whose registration got no answer is found by the next one.
         eventually("no backing id to be left", || {
             session.check("held")?;
-            ensure!(session.plugin.lock().registered.is_empty());
-            Ok(())
+            Wait::seconds(3).until_eq("closed files' ids to go", 0, || Ok(session.plugin.lock().registered.len()))
         })
     })
 }
