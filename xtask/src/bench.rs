@@ -89,7 +89,7 @@ fn without_a_cluster(args: &[OsString]) -> Result<()> {
     cargo::show(bench.env("TMPDIR", scratch(&forebay)?))
 }
 
-/// No code of `forebay` is in a read, so its dev build will do.
+/// `forebay` takes part only in the first open of a passthrough file, so its dev build will do.
 #[cfg(target_os = "linux")]
 fn data(args: &[OsString]) -> Result<()> {
     let forebay = build_dev()?;

@@ -40,7 +40,8 @@ fn object(kind: &str, name: &str, spec: Value) -> Value {
 }
 
 #[test]
-fn it_names_the_reader_whose_mount_is_dead_and_not_the_one_that_was_repaired() -> Result<()> {
+#[ignore = "run by `cargo xtask test --slow`"]
+fn slow_it_names_the_reader_whose_mount_is_dead_and_not_the_one_that_was_repaired() -> Result<()> {
     let Some(scene) = Scene::new("doctor-dead")? else { return Ok(()) };
     let kubectl = &scene.kubectl;
     scene.up("data", "keys", S3_ENDPOINT, 0)?;

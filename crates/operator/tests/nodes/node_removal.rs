@@ -52,7 +52,8 @@ fn id(pod: &Value) -> (&str, &str) {
 }
 
 #[test]
-fn no_tool_ends_a_mount_before_its_reader_has_saved() -> Result<()> {
+#[ignore = "run by `cargo xtask test --slow`"]
+fn slow_no_tool_ends_a_mount_before_its_reader_has_saved() -> Result<()> {
     let Some(scene) = Scene::for_profile("native", "removal")? else { return Ok(()) };
     scene.bucket.put("input", "given")?;
     scene.dataset("ReadWriteMany", &[scene.mount("s3", "")])?;

@@ -39,7 +39,7 @@ fn with_life(subject: Subject, trials: fn(&Life, &mut Rng) -> Result<Counts>) ->
 fn quick(life: &Life, random: &mut Rng) -> Result<Counts> {
     let faults = match life.lane.subject.engine {
         "thin" | "nodeconfig" => ("stale lists", trials::stale_lists(life, random, 3)?),
-        "juicefs" | "native" => ("failed calls and watches", trials::storm(life, random)?),
+        "native" => ("failed calls and watches", trials::storm(life, random)?),
         engine => {
             let kill = if engine == "alluxio" { Fault::KillAfter } else { Fault::KillBefore };
             ("kills", trials::at_write(life, random.usize(..life.most_writes() / 3), &kill)?)
@@ -70,11 +70,11 @@ fn whole(life: &Life, random: &mut Rng) -> Result<Counts> {
 }
 
 macro_rules! for_engines {
-    ($($engine:ident),*) => {
+    (sample: $($sampled:ident),*; all: $($engine:ident),*) => {
         mod quick {
             $(#[test]
-            fn $engine() -> anyhow::Result<()> {
-                super::with_life(super::subjects::$engine(), super::quick)
+            fn $sampled() -> anyhow::Result<()> {
+                super::with_life(super::subjects::$sampled(), super::quick)
             })*
         }
 
@@ -88,7 +88,10 @@ macro_rules! for_engines {
     };
 }
 
-for_engines!(native, thin, alluxio, cacheruntime, jindocache, juicefs, vineyard, nodeconfig);
+for_engines!(
+    sample: native, thin, alluxio, cacheruntime, nodeconfig;
+    all: native, thin, alluxio, cacheruntime, jindocache, juicefs, vineyard, nodeconfig
+);
 
 /// A request of each kind in every second of it would be about 1,000 for each operator.
 const MOST_REQUESTS_IN_OUTAGE: usize = 400;

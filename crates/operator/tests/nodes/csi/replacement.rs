@@ -7,7 +7,8 @@ use serde_json::json;
 use super::scene::{NODE, Scene};
 
 #[test]
-fn an_outdated_fuse_pod_is_replaced_once_no_volume_uses_it() -> Result<()> {
+#[ignore = "run by `cargo xtask test --slow`"]
+fn slow_an_outdated_fuse_pod_is_replaced_once_no_volume_uses_it() -> Result<()> {
     let Some(scene) = Scene::new("idle")? else { return Ok(()) };
     let settings = |edition: &str| {
         let options = json!({"default-permissions": (edition == "2").to_string()});

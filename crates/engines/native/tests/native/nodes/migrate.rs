@@ -85,7 +85,8 @@ fn files_go_from_a_pvc_through_a_reference_and_back() -> Result<()> {
 }
 
 #[test]
-fn parallel_pods_resume_after_a_kill() -> Result<()> {
+#[ignore = "run by `cargo xtask test --slow`"]
+fn slow_parallel_pods_resume_after_a_kill() -> Result<()> {
     const FILES: usize = 24;
     let Some(scene) = scene("resuming")? else { return Ok(()) };
     let kubectl = &scene.kubectl;
