@@ -95,7 +95,7 @@ type SetEnvironment<'a> = &'a dyn Fn(&mut Command) -> Result<()>;
 fn run_all(runs: &[Vec<OsString>], set_environment: SetEnvironment) -> Result<()> {
     let prepare = |command: &mut Command| {
         // Kubernetes' programs collect garbage less often, which leaves the processors to the tests.
-        set_environment(command.env("GOGC", "400").env("GOMEMLIMIT", "1GiB"))
+        set_environment(command.env("GOGC", "400"))
     };
     let mut failed = Vec::new();
     for args in runs {
