@@ -10,9 +10,9 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::ResourceExt;
 
 use super::failure::{Failure, next_poll};
-use super::masters::{not_ready, processes};
+use super::masters::not_ready;
 use super::poller::Poller;
-use crate::admin::fingerprint::Fingerprint;
+use super::revision::Revision;
 use crate::admin::{CacheSummary, Hooks, MountHook, PodClient, SummaryHook};
 use crate::objects::pods;
 use crate::objects::workload::{MASTER, WORKER};
@@ -78,14 +78,10 @@ fn mount(hook: Arc<dyn MountHook>, status: Option<&RuntimeStatus>, poller: &Poll
     let Some(status) = status.filter(|_| !pods.is_empty()) else { return Ok(Mount::NoMaster) };
     let mounts = poller.layout.mounts.clone();
     let settings = digest(&format!("{}{}", serde_json::to_string(&mounts)?, hook.settings()));
-    let processes = processes(&pods);
-    let credentials = Fingerprint::revision(mounts.iter().flat_map(|mount| mount.secrets.values()));
-    let revision = format!("{settings}-{processes}-{credentials}");
+    let Revision { serving, whole: revision } = Revision::new(&settings, &pods, status, poller.layout);
     if status.engine.as_ref().is_some_and(|engine| engine.revision == revision) {
         return Ok(Mount::NotDue);
     }
-    // Replicated masters keep their mounts when one of them restarts.
-    let serving = if status.desired_master_number_scheduled > 1 { settings } else { format!("{settings}-{processes}") };
 
     let interval = poller.settings.poll_interval;
     let repeat_after = |last: &Result<(), Failure>| last.as_ref().err().map(|failure| failure.backoff_up_to(interval));

@@ -8,12 +8,11 @@ use forebay_api::status::{EngineStatus, RuntimeStatus, phase};
 use forebay_controller::{Cause, Readiness, Result, digest};
 use k8s_openapi::api::core::v1::Pod;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
-use kube::ResourceExt;
 use serde_json::json;
 
 use super::failure::{Failure, next_poll};
 use super::poller::{COUNT_TASK, COUNT_TIMEOUT, Poller};
-use crate::admin::fingerprint::Fingerprint;
+use super::revision::Revision;
 use crate::admin::mount_table::Mounted;
 use crate::admin::{Admin, PodClient, Report, Totals, mount_table};
 use crate::objects::pods;
@@ -63,15 +62,10 @@ impl MasterPoll {
             return Ok(Self(None));
         };
         let mounts = digest(&serde_json::to_string(&poller.layout.mounts)?);
-        let processes = processes(&pods);
-        // Replicated masters keep their mounts when one of them restarts.
-        let is_replicated = status.desired_master_number_scheduled > 1;
-        let revision = if is_replicated { mounts.clone() } else { format!("{mounts}-{processes}") };
-        // Not in the revision: the mounts keep serving while they get new credentials.
-        let credentials = Fingerprint::revision(poller.layout.mounts.iter().flat_map(|mount| mount.secrets.values()));
+        let Revision { serving: revision, whole } = Revision::new(&mounts, &pods, status, poller.layout);
 
         let engine = status.engine.clone().unwrap_or_default();
-        let last = poll(admin, &format!("{mounts}-{processes}-{credentials}"), &pods, &engine, poller);
+        let last = poll(admin, &whole, &pods, &engine, poller);
         let count = match last.as_deref() {
             Some(PollResult { outcome: Ok((master, _)), .. }) => count(admin, master, &engine, poller),
             _ => Count::NotDue,
@@ -192,16 +186,6 @@ impl Count {
             }
         }
     }
-}
-
-/// A hash that changes when one of the pods is replaced or restarts.
-pub(super) fn processes(pods: &[Pod]) -> String {
-    digest(&format!("{:?}", pods.iter().map(|pod| (pod.uid(), restarts(pod))).collect::<Vec<_>>()))
-}
-
-fn restarts(pod: &Pod) -> i32 {
-    let containers = pod.status.iter().flat_map(|status| status.container_statuses.iter().flatten());
-    containers.map(|container| container.restart_count).sum()
 }
 
 pub(super) fn not_ready(reason: &'static str, message: &str) -> Readiness {

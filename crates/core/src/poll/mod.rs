@@ -8,6 +8,7 @@ mod masters;
 mod nodes;
 pub(crate) mod poller;
 pub(crate) mod probes;
+mod revision;
 mod survey;
 pub(crate) mod volume_events;
 
