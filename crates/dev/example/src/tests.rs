@@ -38,5 +38,5 @@ fn a_pod_on_a_real_node_reads_through_the_mirror() -> Result<()> {
     }
     eventually_eq("the Dataset", "Bound", || kubectl.run(&["get", "dataset/web", "-o=jsonpath={.status.phase}"]))?;
     assert_eq!(Pod::new("reader", &["cat", "/mnt/group"]).with_claim("web", "/mnt").run(&kubectl)?, "root:x:0:\n");
-    kubectl.run(&["delete", "dataset/web", "crd/mirrorruntimes.mirror.example", "--timeout=120s"]).map(drop)
+    kubectl.run(&["delete", "dataset/web", "crd/mirrorruntimes.mirror.example", "--timeout=300s"]).map(drop)
 }

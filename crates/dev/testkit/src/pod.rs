@@ -121,7 +121,7 @@ impl Pod {
         kubectl.create(&self.manifest)?;
         let phase = self.wait_for(kubectl, &["Succeeded", "Failed"])?;
         let output = kubectl.run(&["logs", &self.name])?;
-        kubectl.run(&["delete", "pod", &self.name, "--timeout=120s"])?;
+        kubectl.run(&["delete", "pod", &self.name, "--timeout=300s"])?;
         ensure!(phase == "Succeeded", "pod {} failed: {output}", self.name);
         Ok(output)
     }

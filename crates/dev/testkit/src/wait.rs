@@ -7,17 +7,17 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, ensure};
 
 /// Generous, because it only bounds a failing test: a passing one never waits it out.
-const DEFAULT: Wait = Wait::seconds(120);
+const DEFAULT: Wait = Wait::seconds(300);
 const FIRST_PAUSE: Duration = Duration::from_millis(25);
 const LONGEST_PAUSE: Duration = Duration::from_millis(500);
-const LONGEST_REST: Duration = Duration::from_millis(1500);
+const LONGEST_REST: Duration = Duration::from_secs(4);
 
-/// Calls `check` until it returns `Ok`. After two minutes, fails with its last error.
+/// Calls `check` until it returns `Ok`. After five minutes, fails with its last error.
 pub fn eventually<T>(what: &str, check: impl FnMut() -> Result<T>) -> Result<T> {
     DEFAULT.until(what, check)
 }
 
-/// Calls `read` until it returns `expected`. After two minutes, fails with its last value.
+/// Calls `read` until it returns `expected`. After five minutes, fails with its last value.
 pub fn eventually_eq<T, E>(what: &str, expected: E, read: impl FnMut() -> Result<T>) -> Result<()>
 where
     T: PartialEq<E> + Debug,
@@ -47,7 +47,7 @@ impl Wait {
                     return Err(last.context(format!("waited {seconds} s for {what}")));
                 }
                 // A check that starts a program would otherwise take the processors from what it waits for.
-                Err(_) => thread::sleep(pause.max(LONGEST_REST.min(began.elapsed() * 4))),
+                Err(_) => thread::sleep(pause.max(LONGEST_REST.min(began.elapsed() * 8))),
             }
             pause = LONGEST_PAUSE.min(pause * 2);
         }

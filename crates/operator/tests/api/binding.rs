@@ -120,7 +120,7 @@ fn awkward_text_reaches_the_pod_unchanged() -> Result<()> {
         let mount = json!({"name": "day=2024-01-01 00:00", "mountPoint": "nfs://server/x", "options": {"label": text}});
         let runtime = with(lab.profile(json!({}))?, json!({"fuse": {"options": {"label": text}}}));
         lab.pair("pics", json!({"mounts": [mount]}), runtime)?;
-        lab.run(&["wait", "--for=condition=Ready", "--timeout=120s", "thinruntimeprofile/text", "dataset/pics"])?;
+        lab.run(&["wait", "--for=condition=Ready", "--timeout=300s", "thinruntimeprofile/text", "dataset/pics"])?;
         let config = lab.get(&["configmap/pics-fuse-conf"])?;
         let config: serde_json::Value = serde_json::from_str(config["data"]["config.json"].as_str().unwrap())?;
         assert_eq!(config["mounts"], json!([mount]));

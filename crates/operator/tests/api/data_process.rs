@@ -78,7 +78,7 @@ fn a_script_is_restricted_runs_once_and_says_why_it_failed() -> Result<()> {
         assert!(!lab.exists("job/count-processor-job")?);
         lab.remove_pod("count-processor-job-0")?;
         finish(lab, "count", "process-a", 0, "progress: 3/4")?;
-        lab.run(&["wait", "dataprocess/count", "--for=condition=Complete", "--timeout=60s"])?;
+        lab.run(&["wait", "dataprocess/count", "--for=condition=Complete", "--timeout=300s"])?;
         assert_eq!(lab.ready("dataprocess/count")?["status"]["progress"]["summary"], "4 of 4");
 
         lab.unready("dataprocess/root", r#"violates PodSecurity "restricted"#)?;

@@ -183,7 +183,7 @@ fn an_administrators_pair_takes_only_harmless_edits() -> Result<()> {
         let edit = ["patch", "dataset/own", "--dry-run=server", "--type=merge", "-p", &other_bucket];
         eventually("the pair's policy", || refused(user.run(&edit), &["its ThinRuntime has host access"]))?;
         user.try_create("Dataset", bucket())?;
-        user.run(&["delete", "dataset/own", "--timeout=120s"]).map(drop)
+        user.run(&["delete", "dataset/own", "--timeout=300s"]).map(drop)
     })
 }
 

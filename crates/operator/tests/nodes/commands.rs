@@ -23,7 +23,8 @@ fn cached(scene: &Scene) -> Result<Value> {
 }
 
 #[test]
-fn a_wrong_bucket_key_host_or_prefix_is_reported_with_no_reader() -> Result<()> {
+#[ignore = "run by `cargo xtask test --slow`"]
+fn slow_a_wrong_bucket_key_host_or_prefix_is_reported_with_no_reader() -> Result<()> {
     let Some(scene) = Scene::new("mistakes")? else { return Ok(()) };
     let bucket = &scene.namespace;
     let endpoint = scene.cluster.s3_relay()?;

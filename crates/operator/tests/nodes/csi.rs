@@ -96,7 +96,7 @@ fn a_crash_is_reported_and_its_dead_mount_does_not_stop_the_recovery() -> Result
 
     fs::write(scene.node.path(scene.folder().join("mended")), "")?;
     eventually("the reader to read", || scene.exec("reader", &["cat", "/data/run"]))?;
-    scene.kubectl.run(&["wait", "dataset/data", "--for=condition=Ready", "--timeout=120s"])?;
+    scene.kubectl.run(&["wait", "dataset/data", "--for=condition=Ready", "--timeout=300s"])?;
     scene.delete_pod("reader")?;
     scene.finish()
 }

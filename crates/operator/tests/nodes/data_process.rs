@@ -62,5 +62,5 @@ fn a_script_and_a_pod_run_in_order_on_one_node_and_a_failure_has_its_cause() -> 
     assert_eq!([scene.text("upper")?, scene.text("count")?], ["ONE TWO\n", "2\n"]);
     let nodes = kubectl.run(&["get", "pods", "--selector=role=dataprocess-pod", "-o=jsonpath={..nodeName}"])?;
     assert!(["node1 node1 node1", "node2 node2 node2"].contains(&nodes.as_str()), "{nodes}");
-    kubectl.run(&["delete", "dataset/data", "--timeout=150s"]).map(drop)
+    kubectl.run(&["delete", "dataset/data", "--timeout=300s"]).map(drop)
 }

@@ -8,7 +8,8 @@ use crate::commands::scene::Scene;
 const CANARY: &str = "CANARY-91c4";
 
 #[test]
-fn it_names_a_wrong_key_an_unreachable_store_and_a_missing_image() -> Result<()> {
+#[ignore = "run by `cargo xtask test --slow`"]
+fn slow_it_names_a_wrong_key_an_unreachable_store_and_a_missing_image() -> Result<()> {
     let Some(scene) = Scene::new("doctor")? else { return Ok(()) };
     let kubectl = &scene.kubectl;
     let relay = scene.cluster.s3_relay()?;

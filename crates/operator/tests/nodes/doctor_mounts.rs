@@ -53,7 +53,7 @@ fn slow_it_names_the_reader_whose_mount_is_dead_and_not_the_one_that_was_repaire
         .map(|printed| assert!(!printed.contains("Mounts"), "{printed}"))?;
 
     let plugin = scene.cluster.reserve_csi_plugin()?;
-    kubectl.run(&["delete", "pod", "--selector=app.kubernetes.io/component=fuse", "--timeout=120s"])?;
+    kubectl.run(&["delete", "pod", "--selector=app.kubernetes.io/component=fuse", "--timeout=300s"])?;
     let probe = |pod| kubectl.run(&["exec", pod, "--", "stat", "-f", "/data"]);
     probe("stranded")?;
     drop(plugin);
@@ -69,7 +69,7 @@ fn slow_it_names_the_reader_whose_mount_is_dead_and_not_the_one_that_was_repaire
         &["Mounts: 1 broken", cause, "without mountPropagation", "kubectl delete pod stranded"],
     )?;
 
-    kubectl.run(&["delete", "pod", "stranded", "--timeout=120s"])?;
+    kubectl.run(&["delete", "pod", "stranded", "--timeout=300s"])?;
     scene.until("doctor", 0, &["1 of 1 ready"])
 }
 

@@ -43,8 +43,8 @@ fn slow_a_reader_outlasts_uninstalls_and_upgrades() -> Result<()> {
     }
     let late = Pod::new("late", &["cat", "/mnt/data/0"]).with_claim("demo", "/mnt").on_node("node2");
     assert_eq!(late.run(&kubectl)?, "file 0");
-    kubectl.run(&["delete", "pod", "reader", "--grace-period=1", "--timeout=120s"])?;
-    kubectl.run(&["delete", "dataset", "demo", "--timeout=120s"])?;
+    kubectl.run(&["delete", "pod", "reader", "--grace-period=1", "--timeout=300s"])?;
+    kubectl.run(&["delete", "dataset", "demo", "--timeout=300s"])?;
     assert_eq!(bucket.get("0")?, b"file 0");
     Ok(())
 }

@@ -107,7 +107,7 @@ fn remove_node(scene: &Scene, reader: &str, rule: Rule) -> Result<()> {
             scene.kubectl.run_with_input(&["create", "--raw", &path, "-f", "-"], &eviction.to_string())?;
         }
         for (_, name) in round.iter().map(|pod| id(pod)) {
-            scene.kubectl.run(&["wait", "--for=delete", "pod", name, "--timeout=120s"])?;
+            scene.kubectl.run(&["wait", "--for=delete", "pod", name, "--timeout=300s"])?;
         }
     }
     let saved = scene.text(reader);

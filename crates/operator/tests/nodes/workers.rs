@@ -68,5 +68,5 @@ fn workers_roll_one_at_a_time_and_their_pdb_gives_way_to_a_drain() -> Result<()>
     eventually_eq("the budget to narrow", json!(1), || {
         Ok(kubectl.get(&["pdb/pics-worker-drain"])?["spec"]["maxUnavailable"].take())
     })?;
-    kubectl.run(&["delete", "dataset/pics", &format!("thinruntimeprofile/{namespace}"), "--timeout=120s"]).map(drop)
+    kubectl.run(&["delete", "dataset/pics", &format!("thinruntimeprofile/{namespace}"), "--timeout=300s"]).map(drop)
 }

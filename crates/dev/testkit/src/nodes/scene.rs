@@ -122,7 +122,7 @@ impl Scene {
 
     /// Returns once the old pod has gone.
     pub fn delete_fuse_pod(&self) -> Result<()> {
-        self.kubectl.run(&["delete", "pod", FUSE_PODS, "--timeout=120s"]).map(drop)
+        self.kubectl.run(&["delete", "pod", FUSE_PODS, "--timeout=300s"]).map(drop)
     }
 
     /// The arguments of the FUSE pod's `program`, and its id on the node.

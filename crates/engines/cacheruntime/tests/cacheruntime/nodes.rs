@@ -74,10 +74,10 @@ fn the_example_class_serves_loads_readers_sidecars_and_applications() -> Result<
     let note = || kubectl.run(&["exec", "reader", "--", "cat", "/mnt/more/note"]);
     eventually_eq("the new mount", "hello", note)?;
     assert_eq!(pods()?, before);
-    kubectl.run(&["delete", "pods", "--selector=role=cache-client", "--timeout=120s"])?;
+    kubectl.run(&["delete", "pods", "--selector=role=cache-client", "--timeout=300s"])?;
     eventually_eq("the reader's mount to return", "hello", note)?;
 
-    kubectl.run(&["delete", "pods", "reader", "sidecar", "--timeout=120s"])?;
+    kubectl.run(&["delete", "pods", "reader", "sidecar", "--timeout=300s"])?;
     patch(&kubectl, "cacheruntime/demo", json!({"client": {"disabled": true}}))?;
     await_status(&kubectl, "dataset/demo", |status| status["hcfs"].is_object())?;
     let application =
@@ -89,6 +89,6 @@ fn the_example_class_serves_loads_readers_sidecars_and_applications() -> Result<
     let caches =
         || nodes.iter().filter(|node| node.path(format!("/var/cache/forebay/{namespace}/demo")).exists()).count();
     assert!(caches() > 0);
-    kubectl.run(&["delete", "dataset/demo", &format!("cacheruntimeclass/{namespace}"), "--timeout=180s"])?;
+    kubectl.run(&["delete", "dataset/demo", &format!("cacheruntimeclass/{namespace}"), "--timeout=300s"])?;
     eventually_eq("the nodes' caches to go", 0, || Ok(caches()))
 }

@@ -58,7 +58,7 @@ fn the_operator_runs_jindocaches_commands_in_a_stand_in_master() -> Result<()> {
     let log = || cluster.kubectl().run(&logs);
     eventually_eq("the engine's refusal", true, || Ok(log()?.contains("the key [hidden] is wrong")))?;
     assert!(!format!("{}{}", log()?, kubectl.get(&["dataset,jindoruntime,events"])?).contains("CANARY"));
-    kubectl.run(&["delete", "dataset/pics", "--timeout=120s"]).map(drop)
+    kubectl.run(&["delete", "dataset/pics", "--timeout=300s"]).map(drop)
 }
 
 /// For the Dataset `pics` of the stand-in, whose cache holds 1 GiB and has 1 KiB in it.

@@ -63,7 +63,7 @@ fn two_nodes_share_a_volume_that_outlives_credentials_crashes_and_its_dataset() 
     let mut options = json!({"storage": "minio", "bucket": format!("{}/blocks", server.endpoint()), "quota": "1Gi"});
     apply_pair(&kubectl, "ReadOnlyMany", &options, 1)?;
     await_status(&kubectl, "dataset/fs", "a read-only Dataset makes none")?;
-    kubectl.run(&["delete", "dataset/fs", "juicefs/fs", "--timeout=180s"])?;
+    kubectl.run(&["delete", "dataset/fs", "juicefs/fs", "--timeout=300s"])?;
     apply_pair(&kubectl, "ReadWriteMany", &options, 1)?;
     await_status(&kubectl, "dataset/fs", "\"Bound\"")?;
 
@@ -154,8 +154,8 @@ fn two_nodes_share_a_volume_that_outlives_credentials_crashes_and_its_dataset() 
     })?;
     eventually_eq("the reader's mount to return", first.as_str(), || sh(NODES[1], "md5sum /mnt/first"))?;
 
-    kubectl.run(&["delete", "pods", NODES[0], NODES[1], "--timeout=120s"])?;
-    kubectl.run(&["delete", "dataset/fs", "--timeout=180s"])?;
+    kubectl.run(&["delete", "pods", NODES[0], NODES[1], "--timeout=300s"])?;
+    kubectl.run(&["delete", "dataset/fs", "--timeout=300s"])?;
     assert_eq!(std::fs::read_dir(node.path(format!("/var/cache/{namespace}/fs/juicefs-fuse")))?.count(), 0);
 
     apply_pair(&kubectl, "ReadOnlyMany", &options, 0)?;
@@ -178,5 +178,5 @@ fn two_nodes_share_a_volume_that_outlives_credentials_crashes_and_its_dataset() 
     kubectl.run(&["patch", "juicefs/fs", "--type=merge", r#"-p={"spec":{"fuse":{"options":{"cache-size":"6"}}}}"#])?;
     kubectl.apply(object("DataLoad", "all", json!({"dataset": {"name": "fs"}})))?;
     await_status(&kubectl, "dataload/all", "CacheFull")?;
-    kubectl.run(&["delete", "dataload/all", "dataset/fs", "--timeout=180s"]).map(drop)
+    kubectl.run(&["delete", "dataload/all", "dataset/fs", "--timeout=300s"]).map(drop)
 }

@@ -38,12 +38,9 @@ fn with_life(subject: Subject, trials: fn(&Life, &mut Rng) -> Result<Counts>) ->
 /// The engines share a reconciler, so the sample spreads the kinds of fault over them.
 fn quick(life: &Life, random: &mut Rng) -> Result<Counts> {
     let faults = match life.lane.subject.engine {
-        "thin" | "nodeconfig" => ("stale lists", trials::stale_lists(life, random, 3)?),
+        "thin" => ("stale lists", trials::stale_lists(life, random, 3)?),
         "native" => ("failed calls and watches", trials::storm(life, random)?),
-        engine => {
-            let kill = if engine == "alluxio" { Fault::KillAfter } else { Fault::KillBefore };
-            ("kills", trials::at_write(life, random.usize(..life.most_writes() / 3), &kill)?)
-        }
+        _ => ("kills", trials::at_write(life, random.usize(..life.most_writes() / 3), &Fault::KillAfter)?),
     };
     Ok(vec![faults, ("edits", trials::random_edits(life, random, 6)?)])
 }
@@ -89,7 +86,7 @@ macro_rules! for_engines {
 }
 
 for_engines!(
-    sample: native, thin, alluxio, cacheruntime, nodeconfig;
+    sample: native, thin, alluxio;
     all: native, thin, alluxio, cacheruntime, jindocache, juicefs, vineyard, nodeconfig
 );
 

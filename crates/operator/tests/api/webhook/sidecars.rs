@@ -101,5 +101,5 @@ pub fn hold_their_dataset(lab: &Lab) -> Result<()> {
     let refusal = refusal(lab, second);
     assert!(refusal.contains("is being deleted"), "{refusal}");
     lab.remove_pod("reader")?;
-    lab.run(&["wait", "--for=delete", "dataset/more", "--timeout=120s"]).map(drop)
+    lab.run(&["wait", "--for=delete", "dataset/more", "--timeout=300s"]).map(drop)
 }

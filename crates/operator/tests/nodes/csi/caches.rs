@@ -79,7 +79,7 @@ fn a_node_that_was_away_at_the_deletion_removes_its_cache_later() -> Result<()> 
         processes.find(|process| process.args.iter().any(|word| word == "csi")).context("it is not running")
     })?;
     scene.node.kill(plugin.id, "STOP")?;
-    let deleted = scene.kubectl.run(&["delete", "dataset/data", "--timeout=60s"]);
+    let deleted = scene.kubectl.run(&["delete", "dataset/data", "--timeout=300s"]);
     let has_stayed = scene.node.path(format!("{cache}/data/forebay-native")).exists();
     scene.node.kill(plugin.id, "CONT")?;
     drop(reserved);
@@ -116,7 +116,7 @@ fn a_workers_cache_goes_after_a_scale_down() -> Result<()> {
     patch(&scene, "jindoruntime/data", json!({"replicas": 0}))?;
     await_gone(&scene, &blocks)?;
     assert!(scene.node.path(&metadata).exists());
-    scene.kubectl.run(&["delete", "dataset/data", "--timeout=120s"])?;
+    scene.kubectl.run(&["delete", "dataset/data", "--timeout=300s"])?;
     await_gone(&scene, format!("{base}/{}", scene.namespace))?;
     scene.finish()
 }

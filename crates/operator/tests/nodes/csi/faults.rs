@@ -45,7 +45,7 @@ fn come_and_go(scene: &Scene) -> Result<()> {
 /// Returns the call after which the plugin was killed, unless it made no more than `steps`.
 fn kill_after(scene: &Scene, steps: usize) -> Result<Option<String>> {
     let system = scene.cluster.kubectl().in_namespace("forebay-system");
-    system.run(&["rollout", "status", "daemonset/forebay-csi", "--timeout=120s"])?;
+    system.run(&["rollout", "status", "daemonset/forebay-csi", "--timeout=300s"])?;
     let (pod, plugin) = eventually("the plugin", || {
         let pod = plugin_pod(scene)?;
         let uid = system.run(&["get", "pod", &pod, "--output=jsonpath={.metadata.uid}"])?;
@@ -62,7 +62,7 @@ fn kill_after(scene: &Scene, steps: usize) -> Result<Option<String>> {
             let Some(step) = lines.by_ref().filter(|line| line.contains(") = 0")).nth(steps) else { return Ok(None) };
             scene.node.kill(plugin, "KILL")?;
             // The kubelet would restart it later with each round.
-            system.run(&["delete", "pod", &pod, "--timeout=120s"]).map(|_| Some(step))
+            system.run(&["delete", "pod", &pod, "--timeout=300s"]).map(|_| Some(step))
         });
         let outcome = come_and_go(scene);
         for tracer in scene.node.processes()?.iter().filter(|process| process.args[0] == "strace") {

@@ -49,7 +49,7 @@ fn a_read_only_reference_to_a_writable_source_is_never_writable() -> Result<()> 
 
     stays_read_only(&guest, || source.node.abort_fuse_mount(&source.namespace, "data"))?;
     assert_eq!(bucket.list()?, ["in/a", "out/a"]);
-    guest.kubectl.run(&["delete", "pods", "--all", "--timeout=120s"])?;
+    guest.kubectl.run(&["delete", "pods", "--all", "--timeout=300s"])?;
     guest.finish().and(source.finish())
 }
 

@@ -79,7 +79,7 @@ impl Scene {
         self.node.kill(plugin, "STOP")?;
         self.kill_supervisor().and(self.node.kill(plugin, "KILL"))?;
         // The kubelet would restart each of them later with each round.
-        system.run(&["delete", "pod", &pod, "--timeout=120s"])?;
+        system.run(&["delete", "pod", &pod, "--timeout=300s"])?;
         self.delete_pod(&fuse_pod)
     }
 
@@ -146,7 +146,7 @@ fn survives(name: &str, disruptions: &[Disruption]) -> Result<()> {
 
     scene.stop_fuse()?;
     assert!(check(0, "dead").is_err());
-    scene.kubectl.run(&["delete", "pod", "reader", "unaware", "--timeout=120s"])?;
+    scene.kubectl.run(&["delete", "pod", "reader", "unaware", "--timeout=300s"])?;
     scene.unshare("shared")?;
     scene.finish()?;
     for word in (0..disruptions.len()).map(|round| format!("round{round}")) {

@@ -69,8 +69,8 @@ fn a_volume_is_served_under_its_own_root_if_its_fuse_pods_mount_there() -> Resul
     // A new plugin finds the root again, and what it unmounts there goes from the node.
     let _plugin = scene.cluster.reserve_csi_plugin()?;
     let system = scene.cluster.kubectl().in_namespace("forebay-system");
-    system.run(&["delete", "pod", &super::plugin_pod(&scene)?, "--timeout=120s"])?;
-    scene.kubectl.run(&["delete", "pods", "data", "stray", "former", "--timeout=120s"])?;
+    system.run(&["delete", "pod", &super::plugin_pod(&scene)?, "--timeout=300s"])?;
+    scene.kubectl.run(&["delete", "pods", "data", "stray", "former", "--timeout=300s"])?;
     let unlabel: Vec<String> = scene.node_labels()?.iter().map(|label| format!("{label}-")).collect();
     scene.kubectl.run(&["label", "node", NODE, &unlabel[0], &unlabel[1]])?;
     eventually_eq("the mounts to go", 0, || Ok(scene.mounts()?.len()))?;

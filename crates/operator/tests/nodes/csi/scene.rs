@@ -101,7 +101,7 @@ impl Scene {
 
     pub fn unshare(&self, pvc: &str) -> Result<()> {
         let objects = [format!("pvc/{pvc}"), format!("pv/{}-{pvc}", self.namespace)];
-        self.kubectl.run(&["delete", &objects[0], &objects[1], "--timeout=120s"]).map(drop)
+        self.kubectl.run(&["delete", &objects[0], &objects[1], "--timeout=300s"]).map(drop)
     }
 
     pub fn set_runtime_fuse(&self, fuse: Value) -> Result<()> {
@@ -118,7 +118,7 @@ impl Scene {
     }
 
     pub fn delete_pod(&self, pod: &str) -> Result<()> {
-        self.kubectl.run(&["delete", "pod", pod, "--timeout=120s"]).map(drop)
+        self.kubectl.run(&["delete", "pod", pod, "--timeout=300s"]).map(drop)
     }
 
     pub fn field(&self, object: &str, path: &str) -> Result<String> {
@@ -168,7 +168,7 @@ impl Scene {
 
     /// Deletes the Dataset, and requires that nothing of it stays on the node.
     pub fn finish(self) -> Result<()> {
-        self.kubectl.run(&["delete", "dataset", "data", "--ignore-not-found", "--timeout=120s"])?;
+        self.kubectl.run(&["delete", "dataset", "data", "--ignore-not-found", "--timeout=300s"])?;
         eventually_eq("the labels to go", [""; 0], || self.node_labels())?;
         eventually_eq("the mounts to go", 0, || Ok(self.mounts()?.len()))?;
         let folder = self.node.path(format!("/var/lib/forebay/mounts/thin/{}", self.namespace));

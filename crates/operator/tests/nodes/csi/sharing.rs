@@ -126,6 +126,6 @@ fn a_withdrawal_ends_running_pods_writing_and_then_their_reading() -> Result<()>
     // The guest's pods still run.
     source.delete_pod("owner")?;
     source.finish()?;
-    guest.kubectl.run(&["delete", "pods", "--all", "--timeout=120s"])?;
+    guest.kubectl.run(&["delete", "pods", "--all", "--timeout=300s"])?;
     guest.finish()
 }

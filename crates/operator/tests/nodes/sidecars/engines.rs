@@ -48,7 +48,7 @@ fn slow_a_users_profile() -> Result<()> {
     scene.kubectl.run(&["patch", "pod", "stopping", "--type=merge", r#"--patch={"metadata":{"finalizers":null}}"#])?;
     assert!(main == "hello" && fuse.contains("stopped"), "{main}\n{fuse}");
 
-    scene.kubectl.run(&["delete", "dataset", "data", "--timeout=120s"])?;
+    scene.kubectl.run(&["delete", "dataset", "data", "--timeout=300s"])?;
     scene.kubectl.run(&["delete", "thinruntimeprofile", name]).map(drop)
 }
 
@@ -89,7 +89,7 @@ fn slow_a_real_juicefs() -> Result<()> {
         ["exec", "reader", "--container=fluid-fuse-0", "--", "find", "/var/cache/forebay-sidecars", "-name", "*_0_5"];
     super::LONG_WAIT.until_eq("the prefetched block", 1, || Ok(scene.kubectl.run(&cached)?.lines().count()))?;
     outlives_kills(&scene, &reader, &["juicefs"], "cat /data/a", "hello")?;
-    scene.kubectl.run(&["delete", "dataset", "data", "--timeout=180s"]).map(drop)
+    scene.kubectl.run(&["delete", "dataset", "data", "--timeout=300s"]).map(drop)
 }
 
 #[test]

@@ -9,7 +9,8 @@ use serde_json::json;
 use super::{apply_pair, on};
 
 #[test]
-fn a_bucket_is_copied_in_by_two_pods_and_the_volume_out_to_another_engine() -> Result<()> {
+#[ignore = "run by `cargo xtask test --slow`"]
+fn slow_a_bucket_is_copied_in_by_two_pods_and_the_volume_out_to_another_engine() -> Result<()> {
     let Some(scene) = Scene::for_profile("native", "from-juicefs")? else { return Ok(()) };
     scene.enforce("privileged")?;
     let kubectl = &scene.kubectl;

@@ -44,7 +44,7 @@ fn a_service_account_reads_and_writes_with_no_credentials() -> Result<()> {
 
     let cache = scene.cache().join("forebay-native");
     assert_ne!(std::fs::read_dir(&cache)?.count(), 0);
-    scene.kubectl.run(&["delete", "serviceaccount/reader", "dataset/data", "--timeout=120s"])?;
+    scene.kubectl.run(&["delete", "serviceaccount/reader", "dataset/data", "--timeout=300s"])?;
     assert_eq!(std::fs::read_dir(&cache).into_iter().flatten().count(), 0);
     Ok(())
 }

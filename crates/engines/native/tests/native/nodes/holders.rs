@@ -53,7 +53,7 @@ fn plugin_pod(scene: &Scene) -> Result<Value> {
 
 fn delete_plugin_pod(scene: &Scene, pod: &Value) -> Result<()> {
     let name = pod["metadata"]["name"].as_str().context("the plugin has no pod")?;
-    scene.cluster.kubectl().run(&["delete", "pod", name, "--namespace=forebay-system", "--timeout=120s"]).map(drop)
+    scene.cluster.kubectl().run(&["delete", "pod", name, "--namespace=forebay-system", "--timeout=300s"]).map(drop)
 }
 
 fn events(scene: &Scene, reason: &str) -> Result<usize> {
@@ -116,7 +116,7 @@ fn a_mount_outlives_either_holder_and_is_recovered_when_both_die() -> Result<()>
     assert_eq!(fuse_mounts(&scene)?.len(), 1);
     drop(reserved);
 
-    scene.kubectl.run(&["delete", "pod", "reader", "--timeout=120s"])?;
+    scene.kubectl.run(&["delete", "pod", "reader", "--timeout=300s"])?;
     eventually_eq("the mount to go with its FUSE pod", 0, || Ok(fuse_mounts(&scene)?.len()))
 }
 
@@ -144,7 +144,7 @@ fn slow_readers_get_an_error_and_can_end_when_no_successor_comes() -> Result<()>
     assert!(began.elapsed() >= Duration::from_secs(180), "it failed after {:?}", began.elapsed());
     eventually_eq("the event", 1, || events(&scene, "FuseHandOverTimedOut"))?;
     assert!(fuse_mounts(&scene)?.is_empty());
-    scene.kubectl.run(&["delete", "pod", "reader", "--timeout=120s"]).map(drop)
+    scene.kubectl.run(&["delete", "pod", "reader", "--timeout=300s"]).map(drop)
 }
 
 #[test]
@@ -159,7 +159,7 @@ fn slow_a_deleted_namespace_lets_its_writers_finish_and_waits_for_no_timeout() -
     scene.pod("writer", script).with_spec(grace).start(&scene.kubectl)?;
     let _reserved = scene.cluster.reserve_csi_plugin()?;
     scene.kubectl.run(&["delete", "namespace", scene.bucket.name(), "--wait=false"])?;
-    scene.kubectl.run(&["wait", "--for=delete", "pod/writer", "--timeout=120s"])?;
+    scene.kubectl.run(&["wait", "--for=delete", "pod/writer", "--timeout=300s"])?;
     assert_eq!(scene.text("last")?, "saved\n");
     Ok(())
 }

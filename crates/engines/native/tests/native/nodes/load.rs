@@ -10,7 +10,8 @@ use serde_json::json;
 use super::{MIB, scene};
 
 #[test]
-fn a_load_warms_the_chosen_nodes_and_reports_what_does_not_fit() -> Result<()> {
+#[ignore = "run by `cargo xtask test --slow`"]
+fn slow_a_load_warms_the_chosen_nodes_and_reports_what_does_not_fit() -> Result<()> {
     let Some(scene) = scene("warming")? else { return Ok(()) };
     let kubectl = &scene.kubectl;
     let content = bytes::random(3 * MIB)?;
@@ -59,6 +60,6 @@ fn a_load_warms_the_chosen_nodes_and_reports_what_does_not_fit() -> Result<()> {
         json!({"nodeSelector": on_node, "target": [{"path": "/slow"}], "loadMetadata": true}),
     )?;
     eventually_eq("the load to run", "Executing", || Ok(kubectl.get(&["dataload/slow"])?["status"]["phase"].take()))?;
-    kubectl.run(&["delete", "dataset/data", "--timeout=150s"])?;
+    kubectl.run(&["delete", "dataset/data", "--timeout=300s"])?;
     eventually_eq("the loads to go", "", || kubectl.run(&["get", "dataloads,jobs", "-o=name"]))
 }

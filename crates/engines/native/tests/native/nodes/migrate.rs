@@ -43,7 +43,8 @@ fn create_pvc(scene: &Scene, path: &str) -> Result<()> {
 }
 
 #[test]
-fn files_go_from_a_pvc_through_a_reference_and_back() -> Result<()> {
+#[ignore = "run by `cargo xtask test --slow`"]
+fn slow_files_go_from_a_pvc_through_a_reference_and_back() -> Result<()> {
     let Some(scene) = scene("migrating")? else { return Ok(()) };
     let kubectl = &scene.kubectl;
     let namespace = scene.bucket.name();

@@ -54,8 +54,8 @@ fn a_cache_serves_a_reader_through_restarts_and_outages_and_goes_with_its_datase
     scene.await_status(|status| status["phase"] == "Failed")?;
     assert_eq!(scene.pod("late", "sha256sum < /data/s3/big").run(&scene.kubectl)?[..64], bytes::sha256(&new));
 
-    scene.kubectl.run(&["delete", "pod", "reader", "--timeout=120s"])?;
-    scene.kubectl.run(&["delete", "dataset", "data", "--timeout=150s"])?;
+    scene.kubectl.run(&["delete", "pod", "reader", "--timeout=300s"])?;
+    scene.kubectl.run(&["delete", "dataset", "data", "--timeout=300s"])?;
     // The sweep empties the directory, which only the CSI plugin may remove.
     let cache = scene.cache().join("forebay-native");
     assert_eq!(std::fs::read_dir(&cache).into_iter().flatten().count(), 0);

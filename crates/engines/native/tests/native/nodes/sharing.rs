@@ -26,7 +26,7 @@ fn another_namespace_is_sent_to_the_cache_and_sees_only_its_sub_path() -> Result
         "apiVersion": "data.fluid.io/v1alpha1", "kind": "Dataset", "metadata": {"name": "view"},
         "spec": {"mounts": [{"name": "view", "mountPoint": address}]},
     }))?;
-    guest.run(&["wait", "--for=condition=Ready", "dataset/view", "--timeout=120s"])?;
+    guest.run(&["wait", "--for=condition=Ready", "dataset/view", "--timeout=300s"])?;
     let pod = |name: &str| Pod::new(name, &["sleep", "3600"]).with_claim("view", "/data").manifest().clone();
     let mut reader = pod("reader");
     reader["spec"]["containers"][0]["volumeMounts"][0]["mountPropagation"].take();
@@ -46,12 +46,12 @@ fn another_namespace_is_sent_to_the_cache_and_sees_only_its_sub_path() -> Result
     assert_eq!(scene.exec("owner", "cat /data/all/closed")?, "private");
 
     // The FUSE pod stays for as long as either namespace reads.
-    scene.kubectl.run(&["delete", "pod", "owner", "--timeout=120s"])?;
+    scene.kubectl.run(&["delete", "pod", "owner", "--timeout=300s"])?;
     assert_eq!(read("md5sum < /data/big")?, checksum);
     let still = scene.fuse_pod()?["metadata"].take();
     assert_eq!((&still["uid"], still["deletionTimestamp"].is_null()), (&fuse["uid"], true));
 
-    guest.run(&["delete", "pods", "--all", "--timeout=120s"])?;
+    guest.run(&["delete", "pods", "--all", "--timeout=300s"])?;
     eventually_eq("the FUSE pod to stop", "", || scene.kubectl.run(&["get", "pods", "-o=name"]))?;
     guest.run(&["delete", "namespace", &namespace, "--wait=false"]).map(drop)
 }

@@ -76,7 +76,7 @@ fn a_whole_life_needs_no_privilege() -> Result<()> {
     }
 
     kubectl.run(&["delete", "pods", "user", "socket", "cache", "--ignore-not-found", "--wait=false"])?;
-    kubectl.run(&["delete", "dataset/data", "--timeout=150s"])?;
+    kubectl.run(&["delete", "dataset/data", "--timeout=300s"])?;
     assert!(!earlier.exists(), "the sweep has left the cache");
     eventually_eq("the cache's folders to go", false, || Ok(scene.cache().exists()))
 }

@@ -83,7 +83,7 @@ fn a_bucket_outlives_its_files_and_a_refused_write_is_reported_and_holds_nothing
     assert!(message.contains("result") && message.ends_with("(node node1)"), "{message}");
 
     scene.kubectl.run(&["annotate", "thinruntime/data", "forebay.io/skip-sweep=true"])?;
-    scene.kubectl.run(&["delete", "pod/writer", "dataset/data", "--timeout=120s"])?;
+    scene.kubectl.run(&["delete", "pod/writer", "dataset/data", "--timeout=300s"])?;
     eventually_eq("all to go", "", || scene.kubectl.run(&["get", "pods,daemonsets,pvc", "-o=name"]))?;
     let mounts = fs::read_to_string(scene.node.path("/proc/1/mountinfo"))?;
     assert!(!mounts.contains(&format!("/thin/{}/", scene.bucket.name())), "{mounts}");

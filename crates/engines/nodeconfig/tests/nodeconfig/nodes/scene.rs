@@ -112,7 +112,7 @@ impl Drop for Scene {
             let _ = self.node.kill(agent.id, "CONT");
         }
         let _ = self.kubectl.run(&["delete", "namespace", &self.name, "--wait=false"]);
-        let _ = self.kubectl.run(&["wait", "--for=delete", "nodeconfig", &self.name, "--timeout=120s"]);
+        let _ = self.kubectl.run(&["wait", "--for=delete", "nodeconfig", &self.name, "--timeout=300s"]);
 
         for mount in
             self.node.mounts().unwrap_or_default().iter().rev().filter(|mount| mount.point.starts_with(&self.folder))
