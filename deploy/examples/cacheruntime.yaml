@@ -101,6 +101,8 @@ extraResources:
               case $address in *\"*) fail "$path: remove the quote from the address" ;; s3://*) ;; *) fail "$path: write an s3:// address" ;; esac
               case $path in / | /*/* | *[\"\\=]*) fail "$path: mount it in a plain folder at the top" ;; esac
               export "RCLONE_CONFIG_M${n}_PROVIDER=$([ -z "$(get "mounts/$n/options/endpoint")" ] && echo AWS || echo Other)"
+              odd=$(printf '%s\n' "$config" | sed -En "s#^mounts/$n/(options|encryptOptions)/([^\t]*[^a-z0-9_\t][^\t]*)\t.*#\2#p")
+              [ -z "$odd" ] || fail "$path: write the option $odd as rclone names it, such as access_key_id"
               for name in $(printf '%s\n' "$config" | sed -En "s#^mounts/$n/(options|encryptOptions)/([a-z0-9_]+)\t.*#\2#p"); do
                 file=$(get "mounts/$n/encryptOptions/$name")
                 value=$(if [ -n "$file" ]; then cat "$file"; else get "mounts/$n/options/$name"; fi)
@@ -124,6 +126,7 @@ extraResources:
         # Checks each source, and then has master.sh start a server with the present mounts and credentials.
         mount.sh: |
           . /scripts/common.sh
+          [ "$(get master/replicas)" = 1 ] || fail "these masters share no state; set spec.master.replicas to 1"
           load_remotes
           for i in $(seq 0 $((n - 1))); do
             address=$(get "mounts/$i/mountPoint")

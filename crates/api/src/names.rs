@@ -60,6 +60,8 @@ pub mod reason {
     pub const DELETING: &str = "Deleting";
     /// A deletion waits for the pods or the references that use the Dataset.
     pub const IN_USE: &str = "InUse";
+    /// The Dataset is bound, but scaled to none of the pods that serve reads.
+    pub const SCALED_TO_ZERO: &str = "ScaledToZero";
     /// The check has not ended yet. It is no failure.
     pub const CHECKING_SOURCE: &str = "CheckingSource";
     /// The check found a source that cannot be read.

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use forebay_api::names::reason::SCALED_TO_ZERO;
 use forebay_api::{Dataset, ManagedResource};
 use forebay_controller::{
     Context, Desired, Drift, Engine, Error, ObjectId, ReadContext, Readiness, Result, Stage, Watch,
@@ -260,7 +261,8 @@ impl<E: CacheEngine> Engine for Cached<E> {
     async fn finish(&self, runtime: &mut E::Runtime, model: &Self::Model, _context: &Context) -> Result<()> {
         let metadata = runtime.meta().clone();
         status::runtime::record_success(runtime.status_mut(), &metadata, &model.validated.binding);
-        Ok(())
+        let Some(field) = &model.validated.layout.scaled_to_zero else { return Ok(()) };
+        Err(Error::waiting(SCALED_TO_ZERO, format!("{field} is 0, so no pod serves the data; raise it")))
     }
 
     async fn observe(&self, runtime: &mut E::Runtime, context: &ReadContext) -> Result<()> {

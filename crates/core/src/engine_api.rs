@@ -16,7 +16,7 @@ pub use crate::network::peer_proxy::PEER_PROXY_CONTAINER;
 #[doc(hidden)]
 pub use crate::network::{FORMER_NETWORK, NETWORK_ANNOTATION};
 pub use crate::objects::pod_security::is_restricted;
-pub use crate::objects::pod_spec::{config_map_volume, field_env, host_path, literal, mounted};
+pub use crate::objects::pod_spec::{config_map_volume, field_env, host_path, literal, mounted, upsert};
 pub use crate::objects::security_context::{NOBODY, RunAs, restricted};
 #[doc(hidden)]
 pub use crate::pairing::{no_runtime, release};
@@ -33,7 +33,7 @@ pub use crate::validate::binding::Binding;
 pub use crate::validate::local_sources::LOCAL_ROOT;
 pub use crate::validate::mounts::Source;
 pub use crate::validate::path::clean_path;
-pub use crate::validate::runtime::{require_replicas, require_volumes, unmounted_volumes};
+pub use crate::validate::runtime::{require_distinct_volumes, require_replicas, require_volumes, unmounted_volumes};
 pub use crate::validate::secrets::{LIVE_VOLUME, require_secret, secret_volume};
 pub use crate::validate::tiers::{Tier, TierDir, reserve_memory, tiers};
 

@@ -5,6 +5,7 @@ use std::fmt::Debug;
 
 use forebay_api::spec::CleanCachePolicy;
 use forebay_controller::{Error, ReadContext, Result};
+use k8s_openapi::api::networking::v1::NetworkPolicyPort;
 
 use crate::admin::{EngineMount, MetadataBackup, Redactor};
 use crate::validate::binding::Binding;
@@ -24,10 +25,11 @@ pub struct Layout {
     ///
     /// No mount flag limits what a pod does through a socket, so such a Dataset takes no `dataset://` reference.
     pub holds_socket: bool,
-    /// The names of the masters' and workers' ports that every pod of the namespace may call.
-    pub client_ports: Vec<&'static str>,
-    /// More such ports, by number.
-    pub client_port_numbers: Vec<i32>,
+    /// The masters' and workers' ports that every pod of the namespace may call.
+    pub client_ports: Vec<NetworkPolicyPort>,
+    /// The field, such as `spec.replicas`, that asks for none of the pods that reads need. The Dataset is then bound,
+    /// but not ready.
+    pub scaled_to_zero: Option<String>,
     /// Why the Dataset is read-only despite its access modes. Core fills it in.
     pub(crate) writes_disabled: Option<String>,
     /// When FUSE pods leave idle nodes.
@@ -42,7 +44,7 @@ pub struct Layout {
     pub ignored: Vec<String>,
     /// What the masters should have mounted.
     pub mounts: Vec<EngineMount>,
-    /// Secrets that the masters can read besides the Dataset's. Their values are hidden in the engine's errors.
+    /// Secrets that the engine's pods can read besides the Dataset's. Their values are hidden in the engine's errors.
     pub other_secrets: Vec<String>,
     /// The ConfigMap, among those of `setup_master`, that shows the settings in effect.
     pub value_file: Option<String>,

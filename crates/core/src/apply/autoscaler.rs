@@ -13,13 +13,12 @@ use k8s_openapi::api::core::v1::PersistentVolume;
 use kube::ResourceExt;
 use serde_json::{Value, json};
 
-use crate::objects::metadata_keys::{SAFE_TO_EVICT, SOURCE_NAME, SOURCE_NAMESPACE};
+use crate::objects::metadata_keys::{DO_NOT_DISRUPT, SAFE_TO_EVICT, SOURCE_NAME, SOURCE_NAMESPACE};
 use crate::objects::pvc_users::PvcUsers;
 use crate::objects::workload::{FUSE, MASTER, WORKER};
 use crate::objects::{pods, workload};
 
 const EVICT_DAEMON: &str = "cluster-autoscaler.kubernetes.io/enable-ds-eviction";
-const DO_NOT_DISRUPT: &str = "karpenter.sh/do-not-disrupt";
 const TASK: &str = "readers";
 const POLL_INTERVAL: Duration = Duration::from_secs(60);
 

@@ -12,7 +12,7 @@ use k8s_openapi::api::core::v1::Pod;
 use serde_json::{Value, json};
 
 use crate::fuse_rollout::Scope;
-use crate::objects::metadata_keys::REVISION_LABEL;
+use crate::objects::metadata_keys::{HOLDS_ONLY_COPY, REVISION_LABEL};
 use crate::objects::pods;
 
 pub(crate) async fn replace(workload: &Desired, context: &Context) -> Result<()> {
@@ -33,7 +33,8 @@ pub(crate) async fn replace(workload: &Desired, context: &Context) -> Result<()>
         }
         let is_old_fuse = differs(fuse_revision, pod.annotation(annotation::FUSE_REVISION));
         let is_outdated = is_old_fuse || differs(&json["status"]["updateRevision"], pod.label(REVISION_LABEL));
-        let waits_for_idle_node = is_old_fuse && !rollout.can_hand_over(&pod.metadata);
+        let waits_for_idle_node =
+            is_old_fuse && !rollout.can_hand_over(&pod.metadata) && pod.annotation(HOLDS_ONLY_COPY).is_none();
         let is_stuck = |pod: &Pod| !pods::is_running(pod) && !rollout.has_turn(pod);
         if is_outdated && is_stuck(&pod.parse()?) {
             // Only if unchanged, since it may have started in the meantime.

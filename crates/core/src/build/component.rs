@@ -18,7 +18,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use kube::api::ObjectMeta;
 
 use super::affinity::{combine, master_affinity, worker_affinity};
-use crate::objects::metadata_keys::SETTINGS_HASH;
+use crate::objects::metadata_keys::{DO_NOT_DISRUPT, HOLDS_ONLY_COPY, SAFE_TO_EVICT, SETTINGS_HASH};
 use crate::objects::security_context::RunAs;
 use crate::objects::workload::{FUSE, MASTER, WORKER};
 use crate::validate::binding::Binding;
@@ -80,6 +80,15 @@ impl Component {
         self.pod_metadata.annotations.insert(SETTINGS_HASH.into(), digest(settings));
     }
 
+    /// For pods whose data exists nowhere else: no edit restarts them, and autoscalers leave their nodes.
+    ///
+    /// Call it before [`Self::add_metadata`], so that the user can let the autoscalers evict them.
+    pub fn holds_only_copy(&mut self) {
+        self.defers_restart = true;
+        let annotations = [(HOLDS_ONLY_COPY, "true"), (SAFE_TO_EVICT, "false"), (DO_NOT_DISRUPT, "true")];
+        self.pod_metadata.annotations.extend(annotations.map(|(key, value)| (key.into(), value.into())));
+    }
+
     /// The masters' StatefulSet, and a headless Service for each, named as its pod and with the pod's ports.
     ///
     /// The engine must watch Services. `ordered` starts each master only once the one before is ready.
@@ -99,14 +108,7 @@ impl Component {
                 .get_or_insert_default()
                 .extend(self.service_labels.clone().into_iter().chain(selector.clone()));
             selector.insert("statefulset.kubernetes.io/pod-name".into(), metadata.name.clone().unwrap_or_default());
-            let spec = ServiceSpec {
-                cluster_ip: Some("None".into()),
-                // Masters must find each other to elect a leader, before any of them is ready.
-                publish_not_ready_addresses: Some(true),
-                selector: Some(selector),
-                ports: Some(ports.clone()),
-                ..ServiceSpec::default()
-            };
+            let spec = ServiceSpec { ports: Some(ports.clone()), ..headless(selector) };
             objects.push(Desired::new(&Service { metadata, spec: Some(spec), status: None })?);
         }
         objects.push(self.master_stateful_set(binding, replicas, ordered)?);
@@ -123,13 +125,7 @@ impl Component {
     pub fn headless_service(&self, binding: &Binding, name: &str) -> Result<Desired> {
         let mut metadata = ObjectMeta { name: Some(name.into()), ..binding.metadata(&self.suffix) };
         metadata.labels.get_or_insert_default().extend(self.selector.clone());
-        let spec = ServiceSpec {
-            cluster_ip: Some("None".into()),
-            publish_not_ready_addresses: Some(true),
-            selector: Some(self.selector.clone()),
-            ..ServiceSpec::default()
-        };
-        Desired::new(&Service { metadata, spec: Some(spec), status: None })
+        Desired::new(&Service { metadata, spec: Some(headless(self.selector.clone())), status: None })
     }
 
     /// A DaemonSet that has pods only on the nodes that the CSI plugin labels.
@@ -241,5 +237,15 @@ impl Component {
             ObjectMeta { labels: Some(pod_labels), annotations: Some(annotations), ..ObjectMeta::default() };
         let selector = LabelSelector { match_labels: Some(self.selector), match_expressions: None };
         (metadata, selector, PodTemplateSpec { metadata: Some(pod_metadata), spec: Some(self.pod) })
+    }
+}
+
+fn headless(selector: BTreeMap<String, String>) -> ServiceSpec {
+    ServiceSpec {
+        cluster_ip: Some("None".into()),
+        // Servers must find each other, for example to elect a leader, before any of them is ready.
+        publish_not_ready_addresses: Some(true),
+        selector: Some(selector),
+        ..ServiceSpec::default()
     }
 }

@@ -61,7 +61,7 @@ impl ResolvedRuntime {
     pub fn loader(&self, request: &Request) -> Result<Loader> {
         let mut loader = (self.loader)(&self.binding, request)?;
         if loader.uses_service_account {
-            loader.pod.service_account_name = self.service_account.clone();
+            loader.pod.service_account_name = self.service_account.clone().or(loader.pod.service_account_name);
         }
         Ok(loader)
     }

@@ -88,7 +88,7 @@ impl Request {
         match self.targets.iter().position(|target| target.replicas > workers) {
             None => Ok(()),
             Some(_) if workers == 0 => {
-                Err(self.unsupported("the runtime has no workers to hold a cache; set its spec.replicas"))
+                Err(self.unsupported("the runtime has no workers to hold a cache; raise their replicas"))
             }
             Some(index) => Err(self.invalid(
                 format!("spec.target[{index}].replicas"),

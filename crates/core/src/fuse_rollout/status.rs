@@ -9,6 +9,7 @@ use kube::ResourceExt;
 use super::Scope;
 use super::record::{RECORD, Record};
 use crate::message::join_first_few;
+use crate::objects::metadata_keys::HOLDS_ONLY_COPY;
 use crate::objects::pods;
 use crate::objects::workload::FUSE;
 use crate::status::notices::{FUSES_OUTDATED, FUSES_ROLLED_BACK};
@@ -40,13 +41,20 @@ pub(crate) fn record(set: &ObjectId, revision: &str, status: &mut RuntimeStatus,
     let (rolling, waiting): (Vec<Pod>, Vec<Pod>) =
         outdated.into_iter().partition(|pod| scope.as_ref().is_some_and(|scope| scope.can_hand_over(&pod.metadata)));
 
+    let (kept, waiting): (Vec<Pod>, Vec<Pod>) =
+        waiting.into_iter().partition(|pod| pod.annotations().contains_key(HOLDS_ONLY_COPY));
+
     let how = match context.with_state(|wait: &mut Wait| *wait) {
         _ if stopped.is_some() => "kept, since the rollout has stopped",
         Wait::Nothing => "replaced under its readers, one node at a time",
         Wait::Plugin => "replaced under its readers once its node's CSI plugin is up and not being replaced",
         Wait::SourceCheck => "replaced under its readers once the check of the sources passes",
     };
-    let parts = [describe(&rolling, how), describe(&waiting, "replaced once no pod on its node uses the Dataset")];
+    let parts = [
+        describe(&rolling, how),
+        describe(&waiting, "replaced once no pod on its node uses the Dataset"),
+        describe(&kept, "kept until it is deleted, since its data goes with it"),
+    ];
     let parts: Vec<String> = parts.into_iter().flatten().collect();
     notices::set(status, FUSES_OUTDATED, (!parts.is_empty()).then(|| parts.join(". ")));
     let rolled_back = stopped.map(|(node, failure)| {

@@ -141,9 +141,7 @@ fn policy(binding: &Binding, layout: &Layout) -> Result<Desired> {
         json!({"from": [{"podSelector": {"matchLabels": peers}}, {"podSelector": {"matchLabels": sidecars}}]}),
         json!({"ports": [{"protocol": "TCP", "port": METRICS_PORT}]}),
     ];
-    let for_namespace = |port| json!({"from": [{"podSelector": {}}], "ports": [{"protocol": "TCP", "port": port}]});
-    let names = layout.client_ports.iter().map(|name| json!(name));
-    ingress.extend(names.chain(layout.client_port_numbers.iter().map(|number| json!(number))).map(for_namespace));
+    ingress.extend(layout.client_ports.iter().map(|port| json!({"from": [{"podSelector": {}}], "ports": [port]})));
     let policy: NetworkPolicy = from_value(json!({
         "metadata": binding.metadata("servers"),
         "spec": {

@@ -8,6 +8,10 @@ pub(crate) const CLEAN_CACHE_POLICY: &str = "forebay.io/clean-cache-policy";
 pub(crate) const SETTINGS_HASH: &str = "forebay.io/settings";
 /// An annotation on a pod, for the cluster autoscaler.
 pub(crate) const SAFE_TO_EVICT: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict";
+/// An annotation on a pod, for Karpenter.
+pub(crate) const DO_NOT_DISRUPT: &str = "karpenter.sh/do-not-disrupt";
+/// An annotation on a FUSE pod that stays until it is deleted, however outdated and idle.
+pub(crate) const HOLDS_ONLY_COPY: &str = "forebay.io/holds-only-copy";
 /// The label that a StatefulSet's controller puts on its pods.
 pub(crate) const REVISION_LABEL: &str = "controller-revision-hash";
 /// Labels on a reference's PV and PVC. Despite their names, they name the source.

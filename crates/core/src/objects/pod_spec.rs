@@ -41,6 +41,17 @@ pub fn field_env(name: &str, path: &str) -> EnvVar {
     EnvVar { name: name.into(), value: None, value_from: Some(EnvVarSource { field_ref, ..EnvVarSource::default() }) }
 }
 
+/// Adds each item, or puts it in the place of the one with its key. Server-side apply refuses a repeated key.
+pub fn upsert<T, K: PartialEq>(list: &mut Option<Vec<T>>, items: impl IntoIterator<Item = T>, key: impl Fn(&T) -> K) {
+    for item in items {
+        let list = list.get_or_insert_default();
+        match list.iter_mut().find(|old| key(old) == key(&item)) {
+            Some(old) => *old = item,
+            None => list.push(item),
+        }
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -1,7 +1,7 @@
 //! Copies a reconcile's outcome and the runtime's status to the Dataset.
 
 use forebay_api::dataset::{DatasetStatus, Hcfs, RuntimeRef, phase};
-use forebay_api::names::reason::{CHECKING_SOURCE, DELETING, IN_USE};
+use forebay_api::names::reason::{CHECKING_SOURCE, DELETING, IN_USE, SCALED_TO_ZERO};
 use forebay_api::status::RuntimeStatus;
 use forebay_api::{Condition, Dataset, ObservedStatus};
 use forebay_controller::{Context, Error, Result};
@@ -34,7 +34,7 @@ pub(crate) async fn update(
     let before = dataset.status.unwrap_or_default();
     let mut status = before.clone();
     describe(&mut status, dataset.metadata.generation, runtime, outcome);
-    if let Some((_, layout)) = validated.filter(|_| outcome.is_ok()) {
+    if let Some((_, layout)) = validated.filter(|_| is_bound(outcome)) {
         let mut served_by = RuntimeRef::default();
         served_by.namespace = context.id().namespace.clone();
         served_by.name = context.id().name.clone();
@@ -66,15 +66,19 @@ pub(crate) async fn update(
     Ok(())
 }
 
+fn is_bound(outcome: &Result<()>) -> bool {
+    outcome.as_ref().err().and_then(Error::cause).is_none_or(|cause| cause.reason == SCALED_TO_ZERO)
+}
+
 fn describe(status: &mut DatasetStatus, generation: Option<i64>, runtime: &RuntimeStatus, outcome: &Result<()>) {
     let cause = outcome.as_ref().err().and_then(Error::cause);
     let was_bound = phase::was_bound(&status.phase);
     let is_deleting = cause.is_some_and(|cause| [IN_USE, DELETING].contains(&cause.reason));
     status.phase = match cause {
-        None => phase::BOUND.into(),
+        _ if is_bound(outcome) => phase::BOUND.into(),
         Some(cause) if [IN_USE, CHECKING_SOURCE].contains(&cause.reason) && was_bound => status.phase.clone(),
-        Some(_) if was_bound && !is_deleting => phase::FAILED.into(),
-        Some(_) => phase::NOT_BOUND.into(),
+        _ if was_bound && !is_deleting => phase::FAILED.into(),
+        _ => phase::NOT_BOUND.into(),
     };
     status.show_migration();
     let ready = match cause {
@@ -135,6 +139,7 @@ mod tests {
             (Err(Error::waiting("FuseNotReady", "crashed")), "Failed", "Ready=False"),
             (Err(Error::transient("ApiError", "down")), "Failed", "Ready=False NotReady=True"),
             (Ok(()), "Bound", "Ready=True"),
+            (Err(Error::waiting(SCALED_TO_ZERO, "idle")), "Bound", "Ready=False"),
             (Err(Error::waiting(CHECKING_SOURCE, "edited")), "Bound", "Ready=False"),
             (Err(Error::stalled(IN_USE, "pods")), "Bound", "Ready=False"),
             (Err(Error::waiting("Deleting", "volume")), "NotBound", "Ready=False"),

@@ -68,6 +68,7 @@ impl CacheEngine for AlluxioEngine {
         layout.api_gateway = ports::find(&model.ports, Process::Gateway, "web").and_then(|port| addresses(port).next());
         layout.peer_proxy = network::peer_proxy(spec, binding);
         layout.master_replicas = Process::Master.settings(spec).replicas;
+        layout.scaled_to_zero = (spec.replicas.unwrap_or(0) == 0).then(|| "spec.replicas".into());
         layout.metadata_backup.insert(backup::command()).owner = spec.run_as.clone();
         layout.skips_count = management.skips_count();
         layout.clean_cache_policy = management.clean_cache_policy.unwrap_or_default();

@@ -58,7 +58,9 @@ impl CacheEngine for ClassEngine {
         }
         layout.master_replicas = model.part(Role::Master).and_then(|master| master.replicas);
         layout.hcfs_endpoint = endpoints::address(model, binding);
-        layout.client_port_numbers = endpoints::ports(model);
+        layout.client_ports = endpoints::ports(model);
+        let idle = model.parts.iter().find(|part| part.replicas == Some(0));
+        layout.scaled_to_zero = idle.map(|part| format!("spec.{}.replicas", part.role.as_str()));
         layout.value_file = Some(names::config_map(binding));
         layout.other_secrets = model.secrets();
         layout.ignored = ignored::fields(model, binding);

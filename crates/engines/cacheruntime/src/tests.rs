@@ -207,6 +207,13 @@ async fn mistakes_name_their_object_and_field() {
         ("/topology/worker/template", json!({}), "topology.worker.template.spec.containers: there is none"),
         ("/extraResources/configMaps/0/name", json!("other"), "topology.master.dependencies.extraResources"),
         ("/extraResources/configMaps/0/name", json!("A/b"), "extraResources.configMaps[0].name: write a name"),
+        ("/extraResources/configMaps/0/name", json!("a..b"), "extraResources.configMaps[0].name: write a name"),
+        ("/extraResources/configMaps/0/data", json!({"a b": ""}), "extraResources.configMaps[0].data: \"a b\" is no"),
+        (
+            "/topology/worker/dependencies/extraResources/configMaps/0/mountPath",
+            json!("/etc/fluid/config/"),
+            "topology.worker.dependencies.extraResources.configMaps[0].mountPath: runtime.json is there",
+        ),
         ("/topology/master/executionEntries/mountUFS/command", json!([]), "topology.master.executionEntries.mountUFS"),
     ] {
         let mut class = class();
@@ -215,6 +222,53 @@ async fn mistakes_name_their_object_and_field() {
         assert!(error.starts_with(&format!("CacheRuntimeClass demo: {expected}")), "{error}");
     }
     assert!(error(Value::Null, json!({})).await.ends_with("CacheRuntimeClass \"demo\" does not exist; create it"));
+}
+
+#[tokio::test]
+async fn a_volume_or_mount_that_the_pod_already_has_is_refused() {
+    for (name, path, expected) in
+        [("tiered-store-0", "/a", "spec.volumes"), ("a", "/dev/shm", "spec.worker.volumeMounts")]
+    {
+        let worker = json!({"tieredStore": store(), "volumeMounts": [{"name": name, "mountPath": path}]});
+        let spec = json!({"worker": worker, "volumes": [{"name": name, "emptyDir": {}}]});
+        let (model, binding) = resolve(class(), dataset("s3://b"), spec).await.unwrap();
+        let error = ClassEngine.setup_workers(&model, &binding).unwrap_err().to_string();
+        assert!(error.contains(&format!("{expected}: worker pods already have")), "{error}");
+    }
+}
+
+#[tokio::test]
+async fn only_a_pod_with_no_secret_reports_its_log() {
+    let mut class = class();
+    for role in ["worker", "client"] {
+        class["topology"][role]["template"]["spec"]["containers"][0]["terminationMessagePolicy"] =
+            "FallbackToLogsOnError".into();
+    }
+    let key = json!({"name": "KEY", "valueFrom": {"secretKeyRef": {"name": "own", "key": "id"}}});
+    for (spec, expected) in [(json!({}), [false, true]), (json!({"client": {"env": [key]}}), [false, false])] {
+        let objects = objects(class.clone(), dataset("s3://b"), spec.clone()).await;
+        let reports = |id: &str| objects[id].to_string().contains("FallbackToLogsOnError");
+        assert_eq!(["StatefulSet/pics-worker", "DaemonSet/pics-client"].map(reports), expected);
+        let (model, binding) = resolve(class.clone(), dataset("s3://b"), spec).await.unwrap();
+        let layout = ClassEngine.layout(&model, &binding);
+        assert!(layout.ignored[0].contains("topology.worker terminationMessagePolicy"));
+        assert_eq!(layout.other_secrets == ["own"], !expected[1]);
+    }
+}
+
+#[tokio::test]
+async fn with_no_client_each_declared_port_is_open_and_zero_workers_are_named() {
+    let mut class = class();
+    class["topology"]["client"].take();
+    class["topology"]["worker"]["template"]["spec"]["containers"][0]["ports"] =
+        json!([{"containerPort": 7000}, {"containerPort": 9000, "protocol": "UDP"}]);
+    let (model, binding) = resolve(class, dataset("s3://b"), json!({"worker": {"replicas": 0}})).await.unwrap();
+    let layout = ClassEngine.layout(&model, &binding);
+    assert_eq!(
+        json!(layout.client_ports),
+        json!([{"port": 7000, "protocol": "TCP"}, {"port": 9000, "protocol": "UDP"}])
+    );
+    assert_eq!(layout.scaled_to_zero.unwrap(), "spec.worker.replicas");
 }
 
 #[tokio::test]
@@ -250,6 +304,14 @@ async fn a_load_gets_its_paths_whole_or_is_refused() {
     class["dataOperationSpecs"][0]["pathSeparator"] = "\n".into();
     let container = json!(load(class.clone(), ["/a", "/00:00"]).await.unwrap().pod.containers[0]);
     assert_eq!(container["env"][3]["value"], "/a\n/00:00");
+    let worker = &mut class["topology"]["worker"]["template"]["spec"];
+    worker["serviceAccountName"] = "cloud".into();
+    worker["volumes"] = json!([{"name": "own", "configMap": {"name": "files"}}, {"name": "key", "secret": {}}]);
+    worker["containers"][0]["volumeMounts"] =
+        json!([{"name": "own", "mountPath": "/own"}, {"name": "key", "mountPath": "/key"}]);
+    let pod = json!(load(class.clone(), ["/a", "/b"]).await.unwrap().pod);
+    assert_eq!(fields(&pod["containers"][0]["volumeMounts"], "mountPath"), ["/etc/fluid/config", "/files", "/own"]);
+    assert_eq!(pod["serviceAccountName"], "cloud");
     class["dataOperationSpecs"] = json!([]);
     assert!(load(class, ["/a", "/b"]).await.unwrap_err().to_string().contains("has no command for a DataLoad"));
 }

@@ -8,6 +8,8 @@ use forebay_core::cache::load::{Loader, Request};
 use forebay_core::cache::{Binding, CacheEngine, Layout};
 use forebay_core::{Desired, Reader, Result, Watch};
 use k8s_openapi::api::core::v1::Service;
+use k8s_openapi::api::networking::v1::NetworkPolicyPort;
+use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 
 use crate::api::VineyardRuntime;
 use crate::build::{addresses, fuse, master, worker};
@@ -54,7 +56,9 @@ impl CacheEngine for VineyardEngine {
     fn layout(&self, model: &Model, binding: &Binding) -> Layout {
         let mut layout = Layout::new(format!("{}/{MOUNT}", binding.mount_dir(ENGINE)), MOUNT);
         layout.holds_socket = true;
-        layout.client_ports = vec![RPC.name];
+        let port = Some(IntOrString::String(RPC.name.into()));
+        layout.client_ports = vec![NetworkPolicyPort { port, protocol: Some("TCP".into()), end_port: None }];
+        layout.scaled_to_zero = (model.workers == 0 && model.local_store.is_none()).then(|| "spec.replicas".into());
         layout.clean_policy = model.clean_policy;
         layout.worker_tiers = [model.tiers.memory.clone()].into_iter().chain(model.tiers.spill.clone()).collect();
         layout.master_replicas = model.masters;

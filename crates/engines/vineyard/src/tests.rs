@@ -117,8 +117,27 @@ fn a_size_gives_fuse_pods_a_store_that_only_the_namespace_reaches() {
 }
 
 #[test]
+fn autoscalers_and_edits_spare_the_pods_that_hold_the_only_copy() {
+    let are_spared = |spec: Value| {
+        let objects = render(spec).unwrap();
+        [MASTER, WORKER, FUSE].map(|workload| {
+            let annotations = &objects[workload]["spec"]["template"]["metadata"]["annotations"];
+            annotations["cluster-autoscaler.kubernetes.io/safe-to-evict"] == "false"
+                && annotations["karpenter.sh/do-not-disrupt"] == "true"
+        })
+    };
+    assert_eq!(are_spared(json!({})), [true, true, false]);
+    assert_eq!(
+        are_spared(json!({"master": {"replicas": 3}, "fuse": {"options": {"size": "1Gi"}}})),
+        [false, true, true]
+    );
+    let own = json!({"podMetadata": {"annotations": {"karpenter.sh/do-not-disrupt": "false"}}});
+    assert_eq!(are_spared(json!({"worker": own})), [true, false, false]);
+}
+
+#[test]
 fn the_users_variable_and_data_volume_replace_the_defaults() {
-    let mount = json!({"name": "kept", "mountPath": "/etcd-data"});
+    let mount = json!({"name": "kept", "mountPath": "/etcd-data/"});
     let master = json!({"env": {"ETCD_AUTO_COMPACTION_RETENTION": "2h"}, "volumeMounts": [mount]});
     let volume = json!({"name": "kept", "persistentVolumeClaim": {"claimName": "etcd"}});
     let objects = render(json!({"master": master, "volumes": [volume]})).unwrap();
@@ -132,7 +151,14 @@ fn errors_name_their_field() {
     let memory = json!({"mediumtype": "MEM", "quota": "1Gi"});
     let secret = json!({"name": "a", "valueFrom": {"secretKeyRef": {"name": "b", "key": "c"}}});
     let endpoint = |endpoint: Value| json!({"master": {"endpoint": endpoint}});
+    let mounted = |name: &str, path: &str| {
+        let mounts = json!([{"name": name, "mountPath": path}]);
+        json!({"volumes": [{"name": name, "emptyDir": {}}], "worker": {"volumeMounts": mounts}})
+    };
     for (spec, expected) in [
+        (mounted("x", "/vineyard/"), "spec.worker.volumeMounts: worker pods already have a mount at"),
+        (mounted("forebay", "/x"), "spec.volumes: worker pods already have a volume"),
+        (json!({"fuse": {"options": {"spill_lower_rate": "0.9"}}}), "spec.fuse.options[spill_lower_rate]: it is above"),
         (json!({"replicas": -1}), "spec.replicas: it is negative"),
         (json!({"replicas": 5001}), "spec.replicas: each worker needs a node"),
         (json!({"master": {"replicas": 8}}), "spec.master.replicas: use 1 to 7"),
@@ -163,7 +189,13 @@ fn fields_with_no_effect_are_named() {
         resolve(dataset, spec).map(|(model, binding)| engine().layout(&model, &binding).ignored).unwrap()
     };
     assert_eq!(ignored(json!({}), json!({"replicas": 2, "fuse": {"options": {"size": "0"}}})), [""; 0]);
+    let marked = [
+        json!({"mediumtype": "MEM", "quota": "1Gi", "high": "0.9"}),
+        json!({"mediumtype": "SSD", "path": "/a", "low": "0.7"}),
+    ];
     for (dataset, spec, expected) in [
+        (json!({}), levels(json!(marked)), "high and low of the level on disk"),
+        (json!({}), json!({"fuse": {"options": {"size": "1Gi", "etcd_prefix": "/a"}}}), "options[etcd_prefix]"),
         (json!({"accessModes": ["ReadOnlyMany"]}), json!({}), "Dataset spec.accessModes"),
         (json!({"mounts": [{"mountPoint": "s3://bucket"}]}), json!({}), "Dataset spec.mounts"),
         (json!({}), json!({"replicas": 2, "worker": {"replicas": 3}}), "spec.worker.replicas"),

@@ -1,9 +1,12 @@
 //! Tells applications where the servers are, if the runtime has no client.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use forebay_core::cache::Binding;
 use forebay_core::{Desired, Result};
+use k8s_openapi::api::core::v1::ContainerPort;
+use k8s_openapi::api::networking::v1::NetworkPolicyPort;
+use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 
 use crate::names::Role;
 use crate::validate::model::{Model, Part};
@@ -15,11 +18,17 @@ pub(crate) fn address(model: &Model, binding: &Binding) -> Option<String> {
     Some(port(server).map_or(host.clone(), |port| format!("{host}:{port}")))
 }
 
-/// The ports that applications are told of.
-pub(crate) fn ports(model: &Model) -> Vec<i32> {
-    let mut ports: Vec<i32> = servers(model).iter().filter_map(port).collect();
-    ports.dedup();
-    ports
+/// The ports that applications may call.
+pub(crate) fn ports(model: &Model) -> Vec<NetworkPolicyPort> {
+    let ports = servers(model).iter().flat_map(declared_ports);
+    let ports: BTreeSet<(i32, &str)> =
+        ports.map(|port| (port.container_port, port.protocol.as_deref().unwrap_or("TCP"))).collect();
+    let open = |(number, protocol): (i32, &str)| NetworkPolicyPort {
+        port: Some(IntOrString::Int(number)),
+        protocol: Some(protocol.into()),
+        end_port: None,
+    };
+    ports.into_iter().map(open).collect()
 }
 
 /// The ConfigMap `NAME-endpoints`, whose keys suit `envFrom`.
@@ -41,7 +50,11 @@ fn host(server: &Part, binding: &Binding) -> String {
     format!("{}.{}.svc", server.role.service(binding), binding.namespace)
 }
 
-/// The first that its first container declares.
+/// The one that applications are told of.
 fn port(server: &Part) -> Option<i32> {
-    Some(server.pod.spec.containers.first()?.ports.as_ref()?.first()?.container_port)
+    declared_ports(server).first().map(|port| port.container_port)
+}
+
+fn declared_ports(server: &Part) -> &[ContainerPort] {
+    server.pod.spec.containers.first().and_then(|main| main.ports.as_deref()).unwrap_or_default()
 }

@@ -3,7 +3,7 @@
 use forebay_core::Result;
 use forebay_core::cache::load::{Loader, Request};
 use forebay_core::cache::{Binding, literal};
-use k8s_openapi::api::core::v1::{Container, PodSpec};
+use k8s_openapi::api::core::v1::{Container, PodSpec, Volume, VolumeMount};
 
 use super::pod;
 use crate::api::OperationName;
@@ -48,7 +48,12 @@ pub(crate) fn loader(model: &Model, binding: &Binding, request: &Request) -> Res
         literal("FLUID_DATALOAD_METADATA", &request.load_metadata.to_string()),
     ]);
 
-    let (volumes, mounts) = pod::files(part, binding).into_iter().unzip();
+    let (mut volumes, mut mounts): (Vec<Volume>, Vec<VolumeMount>) = pod::files(part, binding).into_iter().unzip();
+    let own_mounts = || part.pod.spec.containers.iter().take(1).flat_map(|main| main.volume_mounts.iter().flatten());
+    for volume in part.pod.spec.volumes.iter().flatten().filter(|volume| volume.config_map.is_some()) {
+        mounts.extend(own_mounts().filter(|mount| mount.name == volume.name).cloned());
+        volumes.push(volume.clone());
+    }
     let mut container = Container {
         command: Some(entry.command.clone()).filter(|command| !command.is_empty()),
         args: Some(entry.args.clone()).filter(|args| !args.is_empty()),
@@ -68,6 +73,7 @@ pub(crate) fn loader(model: &Model, binding: &Binding, request: &Request) -> Res
         containers: vec![container],
         volumes: Some(volumes),
         image_pull_secrets: part.pod.spec.image_pull_secrets.clone(),
+        service_account_name: part.pod.spec.service_account_name.clone(),
         ..PodSpec::default()
     };
     Ok(loader)

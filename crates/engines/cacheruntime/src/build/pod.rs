@@ -1,13 +1,13 @@
 //! Gives a component's pod its variables and files.
 
 use forebay_core::Result;
-use forebay_core::cache::{Binding, config_map_volume, literal, mounted};
+use forebay_core::cache::{Binding, config_map_volume, literal, mounted, require_distinct_volumes, upsert};
 use k8s_openapi::api::core::v1::{EnvVar, PodSpec, Volume, VolumeMount};
 
 use super::store;
+use crate::api::CacheRuntime;
 use crate::names::{self, CONFIG_DIR, ENGINE, Role};
 use crate::validate::model::Part;
-use crate::validate::pod::upsert;
 
 pub(super) fn build(part: &Part, binding: &Binding) -> Result<PodSpec> {
     let mut pod = part.pod.spec.clone();
@@ -23,8 +23,7 @@ pub(super) fn build(part: &Part, binding: &Binding) -> Result<PodSpec> {
         // Ours come first, so that the class's can refer to them.
         let own = container.env.replace(env.clone()).unwrap_or_default();
         upsert(&mut container.env, own, |variable| variable.name.clone());
-        let mounts = files.iter().map(|(_, mount)| mount.clone());
-        upsert(&mut container.volume_mounts, mounts, |mount| mount.mount_path.clone());
+        container.volume_mounts.get_or_insert_default().extend(files.iter().map(|(_, mount)| mount.clone()));
     }
 
     let mut of_main = store::volumes(part, binding);
@@ -36,11 +35,11 @@ pub(super) fn build(part: &Part, binding: &Binding) -> Result<PodSpec> {
         of_main.push(binding.mount_volume(ENGINE, "fluid-cache-runtime-shared-path"));
     }
     if let Some(main) = pod.containers.first_mut() {
-        let mounts = of_main.iter().map(|(_, mount)| mount.clone());
-        upsert(&mut main.volume_mounts, mounts, |mount| mount.mount_path.clone());
+        main.volume_mounts.get_or_insert_default().extend(of_main.iter().map(|(_, mount)| mount.clone()));
         main.resources.iter_mut().for_each(|resources| store::add_memory(part, resources));
     }
-    upsert(&mut pod.volumes, files.into_iter().chain(of_main).map(|(volume, _)| volume), |volume| volume.name.clone());
+    pod.volumes.get_or_insert_default().extend(files.into_iter().chain(of_main).map(|(volume, _)| volume));
+    require_distinct_volumes(&binding.runtime::<CacheRuntime>(), part.role.as_str(), &pod)?;
     Ok(pod)
 }
 

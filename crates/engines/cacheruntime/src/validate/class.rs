@@ -8,6 +8,7 @@ use forebay_core::{Error, Reader, Result};
 use kube::api::ApiResource;
 
 use crate::api::{CacheRuntimeClass, ClassKind, ComponentDefinition};
+use crate::names::CONFIG_DIR;
 
 /// `runtime` is the object that names the class.
 pub(super) async fn read(runtime: &str, name: &str, reader: &dyn Reader) -> Result<CacheRuntimeClass> {
@@ -23,8 +24,16 @@ pub(super) async fn read(runtime: &str, name: &str, reader: &dyn Reader) -> Resu
     for (index, config_map) in config_maps.iter().enumerate() {
         let field = format!("extraResources.configMaps[{index}].name");
         let is_plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit();
-        if !config_map.name.ends_with(is_plain) || !config_map.name.chars().all(|c| is_plain(c) || "-.".contains(c)) {
-            return Err(invalid(name, field, "write a name of lower-case letters, digits, '-' and '.'"));
+        let is_label = |label: &str| {
+            label.starts_with(is_plain) && label.ends_with(is_plain) && label.chars().all(|c| is_plain(c) || c == '-')
+        };
+        if !config_map.name.split('.').all(is_label) {
+            return Err(invalid(name, field, "write a name of lower-case letters and digits, with '-' or '.' between"));
+        }
+        let is_key = |key: &str| !key.is_empty() && key.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c));
+        if let Some(key) = config_map.data.keys().find(|key| !is_key(key)) {
+            let problem = format!("{key:?} is no file name; use letters, digits, '-', '_' and '.'");
+            return Err(invalid(name, format!("extraResources.configMaps[{index}].data"), problem));
         }
         if config_maps[..index].iter().any(|earlier| earlier.name == config_map.name) {
             return Err(invalid(name, field, format!("{:?} is repeated; keep one", config_map.name)));
@@ -46,7 +55,10 @@ pub(super) fn check_component(
             let problem = format!("there is no ConfigMap {:?}; add it to extraResources.configMaps", mount.name);
             return Err(invalid(name, format!("{field}.name"), problem));
         }
-        clean_path(&mount.mount_path).map_err(|problem| invalid(name, format!("{field}.mountPath"), problem))?;
+        let invalid_path = |problem| invalid(name, format!("{field}.mountPath"), problem);
+        if clean_path(&mount.mount_path).map_err(invalid_path)? == CONFIG_DIR {
+            return Err(invalid_path("runtime.json is there; use another path".into()));
+        }
     }
     for (key, entry) in [("mountUFS", definition.mount_entry()), ("reportSummary", definition.summary_entry())] {
         if entry.is_some_and(|entry| entry.command.is_empty()) {

@@ -26,6 +26,10 @@ pub(crate) fn fields(model: &Model, binding: &Binding) -> Vec<String> {
                 ignored.push(format!("CacheRuntime spec.{role}.tieredStore.levels[{index}].hostPath.type"));
             }
         }
+        if part.hides_log {
+            ignored
+                .push(format!("CacheRuntimeClass topology.{role} terminationMessagePolicy (its log may hold Secrets)"));
+        }
         let entries = [
             ("mountUFS", part.definition.mount_entry(), model.mount_entry()),
             ("reportSummary", part.definition.summary_entry(), model.summary_entry()),

@@ -36,6 +36,8 @@ pub(crate) struct Part {
     pub levels: Vec<CheckedLevel>,
     pub has_service: bool,
     pub mounts_secrets: bool,
+    /// Whether a container asked for its log as its termination message, and does not get that.
+    pub hides_log: bool,
 }
 
 impl Model {
@@ -74,10 +76,9 @@ impl Model {
         self.parts.iter().find(|part| part.role == role)
     }
 
-    /// The Secrets that the class or the runtime gives to a server, whose entries could print their values.
+    /// The Secrets that the class or the runtime gives to a pod, whose entries or probes could print their values.
     pub(crate) fn secrets(&self) -> Vec<String> {
-        let servers = self.parts.iter().filter(|part| part.role != Role::Client);
-        servers.flat_map(|server| secret_names(&json!(server.pod.spec))).collect()
+        self.parts.iter().flat_map(|part| secret_names(&json!(part.pod.spec))).collect()
     }
 
     /// The master, and its `mountUFS`.
@@ -117,14 +118,17 @@ impl Part {
             Role::Client => (None, spec.client.as_ref().and_then(|client| client.tiered_store.as_ref())),
         };
         let secret_mount = definition.dependencies.as_ref().and_then(|dependencies| dependencies.secret_mount.as_ref());
+        let mounts_secrets = secret_mount.map_or(role != Role::Client, |mount| mount.enabled);
+        let has_secrets = mounts_secrets || !secret_names(&json!(pod.spec)).is_empty();
         Ok(Self {
             role,
+            hides_log: has_secrets && pod.hide_log(),
             pod,
             replicas,
             options: definition.options.clone().into_iter().chain(spec.options.clone()).chain(own.options).collect(),
             levels: store::levels(&object, role, store)?,
             has_service: definition.service.as_ref().is_some_and(|service| service.headless.is_some()),
-            mounts_secrets: secret_mount.map_or(role != Role::Client, |mount| mount.enabled),
+            mounts_secrets,
             definition,
         })
     }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use forebay_api::pod_spec::flatten_claim_sources;
 use forebay_api::spec::PodMetadata;
-use forebay_core::cache::{Binding, image, require_volumes};
+use forebay_core::cache::{Binding, image, require_volumes, upsert};
 use forebay_core::{Error, Result};
 use k8s_openapi::api::core::v1::{EnvVar, PodSpec, ResourceRequirements, Toleration, Volume, VolumeMount};
 use serde::de::DeserializeOwned;
@@ -96,20 +96,12 @@ impl Pod {
         }
         Ok(())
     }
-}
 
-/// Adds each item, or puts it in the place of the one with its key. Server-side apply refuses a repeated key.
-pub(crate) fn upsert<T, K: PartialEq>(
-    list: &mut Option<Vec<T>>,
-    items: impl IntoIterator<Item = T>,
-    key: impl Fn(&T) -> K,
-) {
-    for item in items {
-        let list = list.get_or_insert_default();
-        match list.iter_mut().find(|old| key(old) == key(&item)) {
-            Some(old) => *old = item,
-            None => list.push(item),
-        }
+    /// Keeps the logs out of termination messages, which reach the status unredacted. Returns whether any asked for that.
+    pub fn hide_log(&mut self) -> bool {
+        let containers = self.spec.init_containers.iter_mut().flatten().chain(&mut self.spec.containers);
+        let policies = containers.map(|container| &mut container.termination_message_policy);
+        policies.filter_map(|policy| policy.take_if(|policy| policy == "FallbackToLogsOnError")).count() > 0
     }
 }
 

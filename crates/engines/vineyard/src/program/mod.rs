@@ -17,7 +17,7 @@ use clap::Parser;
 
 use self::supervisor::Server;
 use self::volume::Volume;
-use crate::plan::{self, Plan, Store};
+use crate::plan::{self, POD_NAME, Plan, Store};
 
 #[derive(Parser)]
 pub(crate) enum Command {
@@ -36,7 +36,12 @@ pub(crate) enum Command {
 impl Command {
     pub async fn run(self, shutdown: impl Future<Output = ()>) -> Result<()> {
         let plan = std::env::var(plan::VARIABLE).with_context(|| format!("reading {}", plan::VARIABLE))?;
-        let plan: Plan = serde_json::from_str(&plan).with_context(|| format!("parsing {}", plan::VARIABLE))?;
+        let mut plan: Plan = serde_json::from_str(&plan).with_context(|| format!("parsing {}", plan::VARIABLE))?;
+        if let Plan::Worker(Store { spill_dir: Some(dir), .. }) = &mut plan {
+            // Workers may share a volume of the user's, and each empties its directory when it starts or ends.
+            dir.push(std::env::var(POD_NAME).with_context(|| format!("reading {POD_NAME}"))?);
+            std::fs::create_dir_all(&dir).with_context(|| format!("cannot create {}", dir.display()))?;
+        }
         match (self, &plan) {
             (Self::Run { sidecar }, _) => tokio::select! {
                 failure = serve(&plan, sidecar) => failure.map(|never| match never {}),

@@ -31,6 +31,10 @@ pub(crate) fn fields(model: &Model, binding: &Binding) -> Vec<String> {
         ),
         ("high and low (there is no level to spill to)", has_watermarks && model.tiers.spill.is_none()),
         (
+            "high and low of the level on disk (the MEM level's win)",
+            has_watermarks && model.tiers.spill.as_ref().is_some_and(|tier| tier.high.or(tier.low).is_some()),
+        ),
+        (
             "the quota of the level on disk (vineyardd spills until the disk is full)",
             model.tiers.spill.as_ref().is_some_and(|tier| tier.bytes() > 0),
         ),

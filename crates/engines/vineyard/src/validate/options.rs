@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use forebay_api::quantity;
 use http::uri::Authority;
 
+use super::tiers::{DEFAULT_HIGH, DEFAULT_LOW};
 use crate::names::SPILL_DIR;
 use crate::plan::Store;
 
@@ -14,10 +15,11 @@ pub(super) const OF_WORKER: [(&str, &str); 3] = [
     ("vineyardd.reserve.memory", "reserve_memory"),
     ("wait.etcd.timeout", "meta_timeout"),
 ];
+/// Not `etcd_endpoint` or `etcd_prefix`: with any but the workers', a store would not see their objects.
 #[rustfmt::skip]
-pub(super) const OF_FUSE: [&str; 11] = [
-    "allocator", "compression", "coredump", "etcd_endpoint", "etcd_prefix", "meta_timeout", "reserve_memory", "size",
-    "spill_lower_rate", "spill_path", "spill_upper_rate",
+pub(super) const OF_FUSE: [&str; 9] = [
+    "allocator", "compression", "coredump", "meta_timeout", "reserve_memory", "size", "spill_lower_rate", "spill_path",
+    "spill_upper_rate",
 ];
 const SMALLEST_SIZE: u64 = 1 << 20;
 
@@ -35,6 +37,13 @@ pub(super) fn apply(
             set(store, name, value).map_err(|problem| (*option, problem))?;
         }
     }
+    let rate = |option: &str, default: u16| {
+        options.get(option).and_then(|text| text.parse().ok()).unwrap_or(f64::from(default) / 1000.0)
+    };
+    let upper = rate("spill_upper_rate", DEFAULT_HIGH);
+    if known.iter().any(|(option, _)| *option == "spill_lower_rate") && rate("spill_lower_rate", DEFAULT_LOW) > upper {
+        return Err(("spill_lower_rate", format!("it is above spill_upper_rate; write {upper} or less")));
+    }
     Ok(())
 }
 
@@ -50,7 +59,6 @@ fn set(store: &mut Store, name: &str, value: &str) -> Result<(), String> {
         "spill_lower_rate" | "spill_upper_rate" => {
             flag(value.parse::<f64>().is_ok_and(|rate| rate > 0.0 && rate <= 1.0), "a share above 0 and up to 1")?
         }
-        "etcd_endpoint" => store.etcd = etcd_address(value)?,
         "etcd_prefix" if value.is_empty() || value.contains('\0') => return Err("write one such as /vineyard".into()),
         "etcd_prefix" => store.prefix = value.into(),
         // Only the pod sees the directory, so its path does not matter.

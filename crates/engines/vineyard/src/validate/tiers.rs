@@ -6,8 +6,8 @@ use forebay_core::{Error, Result};
 
 const DEFAULT_MEMORY: u64 = 4 << 30;
 /// vineyardd's own, in thousandths.
-const DEFAULT_HIGH: u16 = 800;
-const DEFAULT_LOW: u16 = 300;
+pub(super) const DEFAULT_HIGH: u16 = 800;
+pub(super) const DEFAULT_LOW: u16 = 300;
 
 pub(crate) struct Tiers {
     pub memory: Tier,

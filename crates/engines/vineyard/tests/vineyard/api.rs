@@ -1,8 +1,9 @@
-//! Vineyard on a real API server. With an etcd of the user's and no workers it binds without any pod.
+//! Vineyard on a real API server. With an etcd of the user's and stores only in FUSE pods, it is ready without any pod.
 
 use std::sync::Arc;
 
 use anyhow::Result;
+use forebay_api::names::label;
 use forebay_core::admin::{MockTransport, Output};
 use forebay_core::cache::{Cached, Settings};
 use forebay_testkit::conformance::Conformance;
@@ -23,7 +24,8 @@ fn it_passes_the_conformance_suite() -> Result<()> {
 
 fn bind(lab: &Lab) -> Result<()> {
     lab.apply(json!({"apiVersion": "data.fluid.io/v1alpha1", "kind": "Dataset", "metadata": {"name": "steps"}}))?;
-    let runtime = json!({"replicas": 0, "master": {"endpoint": {"uri": "etcd:2379"}}});
+    let fuse = json!({"options": {"size": "1Gi"}});
+    let runtime = json!({"replicas": 0, "master": {"endpoint": {"uri": "etcd:2379"}}, "fuse": fuse});
     lab.apply(object("VineyardRuntime", "steps", runtime))?;
     lab.ready("dataset/steps").map(drop)
 }
@@ -59,6 +61,27 @@ fn an_edit_that_would_split_the_cluster_is_refused() -> Result<()> {
         lab.patch("v6d/steps", json!({"spec": {"master": {"endpoint": null}}}))?;
         lab.unready("dataset/steps", "The number of masters, their endpoint")?;
         assert!(!lab.exists("statefulset/steps-master")?);
+        Ok(())
+    })
+}
+
+#[test]
+fn with_no_store_it_is_bound_but_not_ready_and_a_store_in_a_fuse_pod_outlasts_the_edit() -> Result<()> {
+    in_lab("vineyard-zero", |lab| {
+        bind(lab)?;
+        let running = json!({"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]});
+        lab.pod_of("daemonset/steps-fuse", "steps-fuse-a", "a", running)?;
+        let uid = lab.get(&["daemonset/steps-fuse"])?["metadata"]["uid"].take();
+        let owner = json!({"apiVersion": "apps/v1", "kind": "DaemonSet", "name": "steps-fuse", "uid": uid});
+        lab.patch("pod/steps-fuse-a", json!({"metadata": {"ownerReferences": [owner]}}))?;
+        lab.patch("v6d/steps", json!({"spec": {"fuse": {"options": null}}}))?;
+        let dataset = lab.unready("dataset/steps", "spec.replicas is 0")?;
+        assert_eq!(dataset["status"]["phase"], "Bound");
+        let generation = lab.get(&["daemonset/steps-fuse"])?["metadata"]["generation"].take();
+        lab.set_status("daemonset/steps-fuse", json!({"observedGeneration": generation}))?;
+        lab.until("v6d/steps", |runtime| runtime["status"].to_string().contains("kept until it is deleted"))?;
+        lab.settle(0)?;
+        assert!(lab.get(&["pod/steps-fuse-a"])?["metadata"]["labels"][label::OUTDATED].is_null());
         Ok(())
     })
 }

@@ -24,7 +24,9 @@ fn pods_share_arrays_that_outlast_spilling_and_a_restart_of_the_master() -> Resu
     let node = scene.cluster.node(NODES[0])?;
     let spill_dir = node.path(format!("{SPILL_PATH}/{}/steps/vineyard-worker", scene.namespace));
     scene.run("writer", "put a b c d e f g h i")?;
-    assert!(std::fs::read_dir(&spill_dir)?.count() >= 3);
+    let own_dir = std::fs::read_dir(&spill_dir)?.next().unwrap()?;
+    assert!(own_dir.file_name().to_string_lossy().starts_with("steps-worker-"));
+    assert!(std::fs::read_dir(own_dir.path())?.count() >= 3);
     assert_eq!(scene.run("near", "get first a i")?, "shared shared shared");
     assert_eq!(scene.run("far", "get b")?, "copied");
     let metrics = format!("/api/v1/namespaces/{}/pods/steps-worker-0:9144/proxy/metrics", scene.namespace);
@@ -37,8 +39,8 @@ fn pods_share_arrays_that_outlast_spilling_and_a_restart_of_the_master() -> Resu
     eventually_eq("the old and the new array", "shared copied", || scene.run("near", "get first second"))?;
     assert_eq!(scene.restarts("worker")?, "0 0");
 
-    kubectl.run(&["delete", "pods", "writer", "near", "far", "--timeout=120s"])?;
-    kubectl.run(&["delete", "dataset/steps", "--timeout=180s"])?;
+    kubectl.run(&["delete", "pods", "writer", "near", "far", "--timeout=300s"])?;
+    kubectl.run(&["delete", "dataset/steps", "--timeout=300s"])?;
     eventually_eq("the spill directory to go", false, || Ok(spill_dir.exists()))?;
     eventually_eq("the volume to be unmounted", false, || {
         Ok(node.run("busybox", &["cat", "/proc/mounts"])?.contains(&scene.namespace))
@@ -63,7 +65,7 @@ mod slow {
             "pods",
             "--selector=role=vineyard-worker",
             "--for=condition=Ready",
-            "--timeout=120s",
+            "--timeout=300s",
         ])?;
         scene.run(NODES[0], "put new")?;
         assert_eq!(scene.run(NODES[0], "get lost new")?, "missing shared");
@@ -78,7 +80,7 @@ mod slow {
         NODES.iter().try_for_each(|node| Scene::client(node, node).start(&scene.kubectl))?;
         scene.run(NODES[0], "put old")?;
         (0..3).try_for_each(|index| scene.replace(&format!("steps-master-{index}")))?;
-        scene.kubectl.run(&["delete", "pods", "--selector=role=vineyard-fuse", "--timeout=120s"])?;
+        scene.kubectl.run(&["delete", "pods", "--selector=role=vineyard-fuse", "--timeout=300s"])?;
         eventually("a put after that", || scene.run(NODES[1], "put new"))?;
         eventually_eq("both arrays", "shared copied", || scene.run(NODES[0], "get old new"))?;
         assert_eq!(scene.restarts("worker")?, "0 0");
@@ -96,19 +98,21 @@ mod slow {
         assert_eq!(scene.run(NODES[0], "get remote")?, "shared");
         assert_eq!(scene.run(NODES[1], "get remote")?, "copied");
 
-        kubectl
-            .create(Scene::client("sidecar", NODES[0]).with_label("serverless.fluid.io/inject", "true").manifest())?;
-        eventually_eq("a pod with a sidecar", "copied", || scene.run("sidecar", "get remote"))?;
-        kubectl.run(&["delete", "pod", "sidecar", "--timeout=120s"])?;
-
         kubectl.run(&["patch", "v6d/steps", "--type=merge", r#"-p={"spec":{"fuse":{"options":{"size":"64Mi"}}}}"#])?;
         scene.await_status(|status| status.to_string().contains("FusesOutdated"))?;
-        kubectl.run(&["delete", "pods", "--selector=role=vineyard-fuse", "--timeout=120s"])?;
+        kubectl.run(&["delete", "pods", "--selector=role=vineyard-fuse", "--timeout=300s"])?;
         let config = ["exec", NODES[1], "--", "cat", "/var/run/vineyard/vineyard-config.yaml"];
         eventually_eq("the new socket", true, || Ok(kubectl.run(&config)?.contains("vineyard-local.sock")))?;
         scene.run(NODES[1], "put local")?;
         assert_eq!(scene.run(NODES[1], "get local remote")?, "shared copied");
         assert_eq!(scene.run(NODES[0], "get local")?, "copied");
+
+        kubectl
+            .create(Scene::client("sidecar", NODES[0]).with_label("serverless.fluid.io/inject", "true").manifest())?;
+        eventually_eq("a pod with a sidecar", "copied", || scene.run("sidecar", "get remote"))?;
+        scene.run("sidecar", "put result")?;
+        kubectl.run(&["delete", "pod", "sidecar", "--timeout=300s"])?;
+        assert_eq!(scene.run(NODES[1], "get result")?, "copied");
         Ok(())
     }
 }

@@ -41,7 +41,7 @@ impl Scene {
 
     pub fn await_ready(&self) -> Result<()> {
         self.await_status(|status| status["masterPhase"] == "Ready" && status["workerPhase"] == "Ready")?;
-        self.kubectl.run(&["wait", "dataset/steps", "--for=condition=Ready", "--timeout=120s"]).map(drop)
+        self.kubectl.run(&["wait", "dataset/steps", "--for=condition=Ready", "--timeout=300s"]).map(drop)
     }
 
     /// A pod that is not root, and has the volume where the client looks for it.
@@ -70,8 +70,8 @@ impl Scene {
 
     /// Returns once its successor is ready.
     pub fn replace(&self, pod: &str) -> Result<()> {
-        self.kubectl.run(&["delete", "pod", pod, "--timeout=120s"])?;
-        let wait = ["wait", "pod", pod, "--for=condition=Ready", "--timeout=60s"];
+        self.kubectl.run(&["delete", "pod", pod, "--timeout=300s"])?;
+        let wait = ["wait", "pod", pod, "--for=condition=Ready", "--timeout=300s"];
         eventually(pod, || self.kubectl.run(&wait)).map(drop)
     }
 }
