@@ -33,7 +33,8 @@ pub(crate) struct Network {
     is_former: bool,
     /// False while a running FUSE pod would be locked out.
     may_restrict: bool,
-    /// The names of the servers' node ports. They keep those numbers on the pod network: journals and clients know them.
+    /// The names of the node ports that stay, asked for or not. An engine with masters keeps those numbers on the pod
+    /// network, since its journal and clients know them.
     held_ports: Vec<String>,
 }
 
@@ -45,15 +46,17 @@ impl Network {
         let servers = find(MASTER).or(find(WORKER)).and_then(|set| context.get_cached(&set.id));
         let mut network =
             Self { image: image.map(Into::into), is_former: false, may_restrict: true, held_ports: vec![] };
-        network.held_ports.extend(servers.iter().flat_map(|set| host_ports::recorded(set).into_keys()));
-        let Some(servers) = servers.filter(|set| set.annotation(NETWORK_ANNOTATION) != Some(RESTRICTED)) else {
-            return Ok(network);
-        };
-        let fuse_pods = pods::of_component(FUSE, context)?;
-        let mut statuses = fuse_pods.iter().filter_map(|pod| pod.status.as_ref());
-        let has_host_caller = statuses.any(|status| status.pod_ip.is_some() && status.pod_ip == status.host_ip);
-        network.is_former = keeps_former_network(&servers)? && !fuse_pods.is_empty();
-        network.may_restrict = !network.is_former && !has_host_caller;
+        let Some(servers) = servers else { return Ok(network) };
+        if servers.annotation(NETWORK_ANNOTATION) != Some(RESTRICTED) {
+            let fuse_pods = pods::of_component(FUSE, context)?;
+            let mut statuses = fuse_pods.iter().filter_map(|pod| pod.status.as_ref());
+            let has_host_caller = statuses.any(|status| status.pod_ip.is_some() && status.pod_ip == status.host_ip);
+            network.is_former = keeps_former_network(&servers)? && !fuse_pods.is_empty();
+            network.may_restrict = !network.is_former && !has_host_caller;
+        }
+        if network.is_former || find(MASTER).is_some() {
+            network.held_ports.extend(host_ports::recorded(&servers).into_keys());
+        }
         Ok(network)
     }
 

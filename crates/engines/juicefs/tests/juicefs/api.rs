@@ -46,6 +46,17 @@ fn a_quota_that_is_removed_while_no_pod_runs_is_remembered_for_the_next() -> Res
 
 /// Of the engines, these two sweep.
 #[test]
+fn a_node_port_is_freed_once_no_pod_needs_it() -> Result<()> {
+    in_lab("juicefs-ports", |lab| {
+        bound(lab, "pics")?;
+        let has_port = |fuse: &Value| fuse["metadata"]["annotations"]["forebay.io/host-ports"].is_string();
+        lab.until("daemonset/pics-fuse", has_port)?;
+        lab.patch("juicefsruntime/pics", json!({"spec": {"disablePrometheus": true}}))?;
+        lab.until("daemonset/pics-fuse", |fuse| !has_port(fuse)).map(drop)
+    })
+}
+
+#[test]
 fn a_sweep_pod_has_the_fuse_pods_metadata_and_not_their_selector() -> Result<()> {
     let metadata = json!({"labels": {"azure.workload.identity/use": "true"}, "annotations": {"note": "kept"}});
     let level = json!({"mediumtype": "SSD", "path": "/cache", "quota": "1Gi"});
