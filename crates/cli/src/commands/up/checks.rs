@@ -19,13 +19,18 @@ pub async fn pods(cluster: &Cluster, namespace: &str, runtime: &str) -> Vec<Valu
     pods
 }
 
+/// As for the operator, it ends with its container. Its phase follows seconds later.
 pub fn has_ended(pod: &Value) -> bool {
-    pod["status"]["phase"] == "Succeeded" || pod["status"]["phase"] == "Failed"
+    termination(pod).is_object() || pod["status"]["phase"] == "Failed"
+}
+
+fn termination(pod: &Value) -> &Value {
+    &pod["status"]["containerStatuses"][0]["state"]["terminated"]
 }
 
 /// What a check found, if its pod has ended with a verdict.
 pub fn verdict(pod: &Value) -> Option<SourceCheck> {
-    serde_json::from_str(pod["status"]["containerStatuses"][0]["state"]["terminated"]["message"].as_str()?).ok()
+    serde_json::from_str(termination(pod)["message"].as_str()?).ok()
 }
 
 /// Cuts short the pause after a check that failed or found nothing, since the user may have mended the store.
@@ -44,4 +49,18 @@ pub async fn repeat(cluster: &Cluster, namespace: &str, runtime: &str) -> bool {
             cluster.request("delete a check's pod", api.delete(name(pod), &DeleteParams::default())).await.is_ok();
     }
     is_due
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_check_has_ended_before_its_pods_phase_says_so() {
+        let pod = |state: Value| json!({"status": {"phase": "Running", "containerStatuses": [{"state": state}]}});
+        assert!(has_ended(&pod(json!({"terminated": {"exitCode": 0}}))));
+        assert!(!has_ended(&pod(json!({"running": {}}))));
+    }
 }
