@@ -130,7 +130,8 @@ extraResources:
           load_remotes
           for i in $(seq 0 $((n - 1))); do
             address=$(get "mounts/$i/mountPoint")
-            rclone lsd "m$i:${address#s3://}" --retries=1 --low-level-retries=2 >/dev/null
+            rclone lsd "m$i:${address#s3://}" --retries=1 --low-level-retries=2 >/dev/null ||
+              fail "cannot list $address; check the bucket, the endpoint and the keys"
           done
           old=$(cat /tmp/server.pid)
           kill "$old" 2>/dev/null || true

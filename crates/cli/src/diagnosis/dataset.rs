@@ -166,7 +166,7 @@ impl Subject<'_> {
         }
         // A source counts as working only if the Dataset is ready and the store has been contacted.
         let is_proven = self.unready.is_none() && self.has_contacted_store();
-        if source.cause.is_none() && !is_proven {
+        if source.cause.is_none() && !is_proven && !sources.is_empty() {
             source.state = State::Unknown;
             source.summary += if self.unready.is_none() { " (not tried until a pod reads it)" } else { "" };
         }

@@ -46,6 +46,13 @@ fn tree(snapshot: &Snapshot) -> String {
 }
 
 #[test]
+fn a_dataset_with_no_mounts_has_no_source_to_try() {
+    let mut snapshot = pair("", &ready(true, "DatasetReady", ""), json!({}));
+    snapshot.datasets[0]["spec"] = json!({});
+    assert!(tree(&snapshot).contains("✓ Source   none\n"), "{}", tree(&snapshot));
+}
+
+#[test]
 fn the_cause_is_reported_once_at_the_broken_part() {
     let status = json!({"masterPhase": "Ready", "masterNumberReady": 1, "desiredMasterNumberScheduled": 1,
         "workerPhase": "NotReady", "desiredWorkerNumberScheduled": 2});
