@@ -20,6 +20,7 @@ def run(program, *arguments):
     variables = {
         "PATH": f"{TOOLS}/bin:/bin",
         "HOME": SCRATCH,
+        "GIT_CONFIG_NOSYSTEM": "1",
         "GIT_EXEC_PATH": TOOLS / "libexec/git-core",
         "GIT_TEMPLATE_DIR": TOOLS / "share/git-core/templates",
     }
